@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SEEDS ?= 5000
+
+.PHONY: test lint demo dev bench soak clean
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 3 --dist worksteal
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/flights/demo.py
+
+dev: $(VENV)/.demo
+	$(BIN)/headwater dev -f examples/flights/pipeline.py
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.faults.soak $(SEEDS)
+
+clean:
+	rm -rf $(VENV) .headwater dist
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
+
+# One stamp for each set of extras, so that the demo installs only what it needs.
+$(VENV)/.demo $(VENV)/.dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -e '.[$(subst .,,$(@F))]'
+	touch $@

@@ -1,0 +1,96 @@
+"""Headwater: declare the data that should exist and how fresh it must be.
+
+The names listed here are the public interface. Each is imported on first use, which keeps
+`import headwater` quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from headwater import watch
+    from headwater.define import (
+        DAG,
+        Alert,
+        Asset,
+        AssetAll,
+        AssetAny,
+        Context,
+        Cron,
+        Daily,
+        Debounce,
+        Event,
+        Hourly,
+        Keys,
+        Latest,
+        Monthly,
+        Output,
+        Pool,
+        Schedule,
+        Skip,
+        Weekly,
+        Window,
+        asset,
+        materialize,
+        on_alert,
+        resource,
+        task,
+    )
+    from headwater.model.errors import DefinitionError, HeadwaterError, UsageError
+    from headwater.simulate import Simulation
+
+__version__ = "0.1.0"
+__all__ = [
+    "DAG",
+    "Alert",
+    "Asset",
+    "AssetAll",
+    "AssetAny",
+    "Context",
+    "Cron",
+    "Daily",
+    "Debounce",
+    "DefinitionError",
+    "Event",
+    "HeadwaterError",
+    "Hourly",
+    "Keys",
+    "Latest",
+    "Monthly",
+    "Output",
+    "Pool",
+    "Schedule",
+    "Simulation",
+    "Skip",
+    "UsageError",
+    "Weekly",
+    "Window",
+    "asset",
+    "materialize",
+    "on_alert",
+    "resource",
+    "task",
+    "watch",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            from headwater.model.errors import suggest
+
+            raise AttributeError(f"headwater has no {name!r}.{suggest(name, __all__)}")
+        if name == "watch":
+            return importlib.import_module("headwater.watch")
+        home = (
+            "simulate"
+            if name == "Simulation"
+            else "model.errors"
+            if name.endswith("Error")
+            else "define"
+        )
+        value = globals()[name] = getattr(importlib.import_module(f"headwater.{home}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,119 @@
+"""What people, watchers and the web ask of the scheduler, and its replies."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from headwater.model.facts import WatcherHealth
+
+MAX_EXTRA_BYTES = 2 * 1024 * 1024
+MAX_RANGE_SLOTS = 500_000
+
+
+class NewUpdate(Struct, frozen=True, omit_defaults=True):
+    asset: str  # a name or a URI
+    partition: str | None = None
+    extra: dict[str, Any] | None = None
+    data_version: str | None = None
+    uri: str | None = None  # of the object that changed
+    receipt: str | None = None  # a repeat for the same asset counts once
+    history: bool = False
+    partitions_unknown: bool = False  # every partition that exists may have changed
+
+
+class CursorChange(Struct, frozen=True):
+    """Entries to set in a watcher's cursor, a map of text to text. None removes one."""
+
+    watcher: str
+    entries: dict[str, str | None]
+
+
+class RecordUpdates(Struct, frozen=True, tag="updates"):
+    """All of the updates and the cursor are stored together, or the command is refused."""
+
+    updates: tuple[NewUpdate, ...]
+    cursor: CursorChange | None = None
+
+
+class ReportWatcher(Struct, frozen=True, tag="watcher"):
+    """Sent when a watcher's error or notes change, and after its first look."""
+
+    health: WatcherHealth
+
+
+class Trigger(Struct, frozen=True, tag="trigger"):
+    job: str
+    partition: str | None = None
+    params: dict[str, Any] | None = None
+
+
+class Build(Struct, frozen=True, tag="build"):
+    jobs: tuple[str, ...] = ()  # none: all but the manual ones
+    partition: str | None = None
+    force: bool = False
+
+
+class Backfill(Struct, frozen=True, tag="backfill"):
+    jobs: tuple[str, ...]
+    first: str | None = None
+    last: str | None = None
+    only: Literal["missing", "stale", "failed"] | None = None
+    force: bool = False
+    concurrency: int | None = None
+    quiet: bool = False  # consumers show as stale and do not wake
+
+
+class SteerRequest(Struct, frozen=True, tag="steer"):
+    request: int
+    action: Literal["pause", "resume", "cancel"]
+
+
+class CancelRun(Struct, frozen=True, tag="cancel"):
+    run: int
+
+
+class RetryRun(Struct, frozen=True, tag="retry"):
+    run: int
+
+
+class SetPaused(Struct, frozen=True, tag="pause"):
+    paused: bool
+    jobs: tuple[str, ...] = ()  # none: everything
+
+
+class Mark(Struct, frozen=True, tag="mark"):
+    """Adopt data that exists: the partitions become complete, and nothing is woken."""
+
+    name: str
+    first: str | None = None
+    last: str | None = None
+
+
+class Carry(Struct, frozen=True, tag="carry"):
+    """Mark the partitions that the complete ones of a job's earlier scheme wholly cover."""
+
+    job: str
+
+
+Command = (
+    RecordUpdates
+    | ReportWatcher
+    | Trigger
+    | Build
+    | Backfill
+    | SteerRequest
+    | CancelRun
+    | RetryRun
+    | SetPaused
+    | Mark
+    | Carry
+)
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    error: str | None = None  # the command was refused, and changed nothing
+    field: str | None = None
+    not_found: bool = False
+    request: int | None = None
+    updates: tuple[int, ...] = ()  # the ids of those stored: repeats and same versions have none
+    count: int = 0  # of slots marked

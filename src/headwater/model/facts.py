@@ -1,0 +1,186 @@
+"""Small current facts. The ledger keeps one row for each `identity` and loads all at start."""
+
+from msgspec import Struct
+
+from headwater.model.cron import Cron
+from headwater.model.lineage import Observation
+from headwater.model.records import AlertKind
+
+
+class _Fact(Struct, omit_defaults=True):
+    @property
+    def subject(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    @property
+    def identity(self) -> str:
+        return "\x1f".join((str(self.__struct_config__.tag), *self.subject))
+
+
+class Counters(_Fact, tag="counters"):
+    """The last position and ids that were given out."""
+
+    position: int = 1
+    run: int = 0
+    attempt: int = 0
+    request: int = 0
+    alert: int = 0
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return ()
+
+
+class Timing(Struct, array_like=True, gc=False):
+    """A running estimate of a duration."""
+
+    mean: float
+    jitter: float = 0.0
+    samples: int = 1
+
+
+class Progress(_Fact, tag="progress"):
+    """One job under one partition scheme: how it was last declared, and running totals."""
+
+    job: str
+    scheme: str
+    since: float  # when it was first loaded
+    code_version: str = ""
+    reads: tuple[str, ...] = ()
+    shape: str = ""  # a digest of the other declarations that decide which slots are owed
+    current: bool = True  # in the loaded graph
+    due: int | None = None  # the last period that was seen to fall due
+    built: dict[str, int] = {}  # complete slots, by the code version that built them
+    empty: int = 0
+    duration: Timing | None = None
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.job, self.scheme
+
+
+class Arrivals(_Fact, tag="arrivals"):
+    """How many partitions of an asset have had an update, and its newest update."""
+
+    asset: str
+    scheme: str
+    count: int = 0
+    newest: int = 0
+    time: float = 0.0
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.asset, self.scheme
+
+
+class Tick(_Fact, tag="tick"):
+    """How far a cron has been followed."""
+
+    role: str  # "job", "schedule", "condition" or "deadline"
+    name: str
+    cron: Cron
+    last: float
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.role, self.name, self.cron.expression, self.cron.tz
+
+
+class Pause(_Fact, tag="pause"):
+    job: str  # "" pauses everything
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return (self.job,)
+
+
+class KnownName(_Fact, tag="name"):
+    """A key that the growing `Keys()` of a job or asset has."""
+
+    owner: str
+    name: str
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.owner, self.name
+
+
+class Incident(_Fact, tag="incident"):
+    """An alert whose trouble is not over, so that it is raised only once."""
+
+    kind: AlertKind
+    name: str
+    key: str
+    since: float
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.kind, self.name, self.key
+
+
+class WatcherHealth(_Fact, tag="watcher"):
+    asset: str
+    watcher: str  # an id that is stable across restarts; its cursor is stored under it
+    last_good: float | None = None
+    error: str | None = None  # the cause and the fix, while it fails
+    notes: dict[str, str] = {}  # by partition key: what has arrived of a drop that is not whole
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.asset, self.watcher
+
+
+class Worker(Struct, frozen=True, omit_defaults=True):
+    name: str
+    slots: int = 1  # attempts at once
+    provides: dict[str, float] = {}
+    problem: str | None = None  # why it takes no work
+
+
+class Workforce(_Fact, tag="workers"):
+    workers: tuple[Worker, ...] = ()
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return ()
+
+
+class Observed(_Fact, tag="observed"):
+    """What the latest observed attempt of a step showed."""
+
+    job: str
+    step: str
+    observation: Observation
+    run: int
+    wasted_runs: int = 0
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.job, self.step
+
+
+class Notice(_Fact, tag="notice"):
+    """Something to show people until it is withdrawn, such as a broken edit."""
+
+    topic: str  # "definitions" for an error at load, "scheme:<job>" for a change of scheme
+    message: str
+    time: float
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return (self.topic,)
+
+
+Fact = (
+    Counters
+    | Progress
+    | Arrivals
+    | Tick
+    | Pause
+    | KnownName
+    | Incident
+    | WatcherHealth
+    | Workforce
+    | Observed
+    | Notice
+)

@@ -1,0 +1,102 @@
+"""The compiled definitions: what exists, with none of the user's code and none of their secrets.
+
+A graph is stored in the ledger and passed between processes. `Topology` derives the arrows.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from headwater.model.conditions import Condition, Debounce
+from headwater.model.cron import Cron
+from headwater.model.partitions import UNPARTITIONED, Partitions
+
+LineageMode = Literal["warn", "strict", "off"]
+
+
+class Read(Struct, frozen=True, omit_defaults=True):
+    asset: str
+    parameter: str | None = None  # None only declares
+    window: tuple[int, int] | None = None
+    latest: bool = False
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    name: str
+    reads: tuple[Read, ...] = ()
+    writes: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()  # steps of the same job that come first
+    takes_context: bool = False  # only then are events and previous values looked up
+    retries: int = 0
+    retry_delay_seconds: float = 1.0  # before the first retry; it doubles for each one after
+    timeout_seconds: float | None = None
+    expected_seconds: float | None = None
+    pool: str | None = None
+    requires: tuple[tuple[str, float], ...] = ()
+    lineage: LineageMode | None = None  # None takes the default
+    fingerprint: bool = False
+    location: str = ""  # "file:line"
+
+
+class Job(Struct, frozen=True, omit_defaults=True):
+    name: str
+    steps: tuple[Step, ...]  # each after those that it names in `after`
+    kind: Literal["asset", "task", "dag"] = "asset"
+    cron: Cron | None = None
+    condition: Condition | None = None
+    manual: bool = False
+    max_lag_seconds: float | None = None
+    downstream: bool = False  # max_lag="downstream"
+    due_by: Cron | None = None
+    debounce: Debounce | None = None
+    per_update: bool = False
+    partitions: Partitions = UNPARTITIONED
+    catchup: bool = False
+    lookback: int = 0
+    depends_on_past: bool = False
+    max_active_runs: int | None = None
+    code_version: str = ""
+    priority: int = 0  # higher goes first
+    tags: tuple[str, ...] = ()
+    description: str = ""
+    location: str = ""
+
+
+class Watch(Struct, frozen=True):
+    """What may be shown and stored of a watcher. Its options stay with the definitions."""
+
+    kind: str
+    place: str  # with no credentials in it
+
+
+class Asset(Struct, frozen=True, omit_defaults=True):
+    name: str
+    uri: str | None = None
+    partitions: Partitions = UNPARTITIONED
+    complete_by_time: bool = False
+    watches: tuple[Watch, ...] = ()
+    due_by: Cron | None = None
+    present: bool = False  # external, and taken to exist before its first update
+    location: str = ""
+
+
+class Schedule(Struct, frozen=True):
+    name: str
+    cron: Cron
+    jobs: tuple[str, ...]
+
+
+class Graph(Struct, frozen=True, omit_defaults=True):
+    jobs: tuple[Job, ...] = ()
+    assets: tuple[Asset, ...] = ()  # every asset that is declared, written or read
+    schedules: tuple[Schedule, ...] = ()
+    pools: dict[str, int] = {}
+    alert_handlers: tuple[str, ...] = ()
+
+
+class Origin(Struct, frozen=True):
+    """Where definitions come from: an absolute file or folder path, or a module name."""
+
+    kind: Literal["file", "module"]
+    target: str
+    directory: str  # the working directory, which is also searched for modules

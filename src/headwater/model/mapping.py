@@ -1,0 +1,146 @@
+"""Which partitions of an asset a slot reads, and which slots read a partition.
+
+Both directions follow from the periods and keys of the two schemes, one axis at a time.
+"""
+
+from collections.abc import Iterable
+
+from headwater.model.partitions import Partitions
+from headwater.model.periods import Periods
+
+_NESTS_IN = {"hourly": ("daily", "weekly", "monthly"), "daily": ("weekly", "monthly")}
+
+
+class Mapping:
+    """From the slots of a reader to the partitions of one asset that it reads."""
+
+    __slots__ = ("_aligned", "asset", "identical", "open", "reader", "single", "window")
+
+    def __init__(
+        self, reader: Partitions, asset: Partitions, window: tuple[int, int] | None = None
+    ) -> None:
+        self.reader = reader
+        self.asset = asset
+        self.window = window
+        mine, theirs = reader.periods, asset.periods
+        self._aligned = bool(mine and theirs and _aligned(mine, theirs))
+        self.identical = window is None and reader == asset
+        #: The slot takes whichever partitions are complete, and needs none in particular.
+        self.open = bool(asset) and (
+            not reader or bool(theirs and not mine) or (asset.growing and not reader.keyed)
+        )
+        #: Each slot reads one partition, so its value arrives bare and not in a dict.
+        self.single = (
+            window is None
+            and (reader.keyed or not asset.keyed)
+            and (theirs is None or self._aligned or bool(mine and _nests(mine, theirs)))
+        )
+
+    def problem(self) -> str | None:
+        """Say why no mapping follows from the two schemes, and what to declare."""
+        reader, asset = self.reader, self.asset
+        if self.window and not (reader.periods and asset.periods):
+            return "a Window counts periods, so both need time partitions. Give them to both"
+        shared = (reader.periods and asset.periods) or (reader.keyed and asset.keyed)
+        if reader and asset and not shared:
+            return (
+                "one is partitioned by time and the other by keys. Declare the reader's "
+                "partitions as the two crossed (days * hw.Keys(...)), or read it with "
+                "hw.Latest(...) to take all that is there"
+            )
+        if asset.names and (extra := [n for n in reader.names if n not in asset.name_order]):
+            return (
+                f"the asset lacks the keys {extra[:5]}. Declare the same hw.Keys(...) on both, "
+                "or read it with hw.Latest(...)"
+            )
+        return None
+
+    def parents(self, key: str, known_names: Iterable[str] = ()) -> list[str] | None:
+        """Return the partitions that a slot reads, oldest first; None for those of all time.
+
+        `known_names` are the keys that a growing asset has so far.
+        """
+        if self.identical:
+            return [key]
+        asset = self.asset
+        numbers: Iterable[int] = ()
+        if asset.periods:
+            if not self.reader.periods:
+                return None
+            numbers = self._parent_periods(self.reader.periods, asset.periods, key)
+        if not (self.reader.keyed and asset.keyed):
+            return asset.keys(numbers, known_names)
+        name = self.reader.split(key)[1]
+        if asset.names and name not in asset.name_order:
+            return []
+        return _with_name(asset, numbers, name)
+
+    def covers(self, key: str, parent: str) -> bool:
+        """Whether the name parts agree: the filter to apply when `parents` gives None."""
+        if self.reader.keyed and self.asset.keyed:
+            return self.reader.split(key)[1] == self.asset.split(parent)[1]
+        return True
+
+    def children(self, parent: str, now: float, known_names: Iterable[str] = ()) -> list[str]:
+        """Return the slots that a change to a partition reaches, due yet or not.
+
+        A change with no period reaches only the newest due period. `known_names` are the keys
+        that a growing reader has so far.
+        """
+        if self.identical:
+            return [parent]
+        reader = self.reader
+        numbers: Iterable[int] = ()
+        if reader.periods and self.asset.periods:
+            numbers = self._child_periods(reader.periods, self.asset.periods, parent)
+        elif reader.periods and (newest := reader.periods.newest_due(now)) is not None:
+            numbers = (newest,)
+        if not (reader.keyed and self.asset.keyed):
+            return reader.keys(numbers, known_names)
+        name = self.asset.split(parent)[1]
+        if reader.names and name not in reader.name_order:
+            return []
+        return _with_name(reader, numbers, name)
+
+    def _parent_periods(self, mine: Periods, theirs: Periods, key: str) -> list[int]:
+        own = _offsets(mine, self.reader.number(key), *(self.window or (0, 0)))
+        return [number for number in self._across(mine, theirs, own) if theirs.has(number)]
+
+    def _child_periods(self, mine: Periods, theirs: Periods, parent: str) -> list[int]:
+        first, last = self.window or (0, 0)
+        touched = filter(mine.in_calendar, self._across(theirs, mine, [self.asset.number(parent)]))
+        readers = {each for number in touched for each in _offsets(mine, number, -last, -first)}
+        return sorted(filter(mine.has, readers))
+
+    def _across(self, source: Periods, target: Periods, numbers: list[int]) -> Iterable[int]:
+        if self._aligned:
+            return numbers
+        spans = (target.overlapping(source.starts(each), source.ends(each)) for each in numbers)
+        return dict.fromkeys(number for span in spans for number in span)
+
+
+def _offsets(periods: Periods, number: int, first: int, last: int) -> list[int]:
+    numbers = [periods.shift(number, first)]
+    for _ in range(last - first):
+        numbers.append(periods.shift(numbers[-1], 1))
+    return numbers
+
+
+def _with_name(partitions: Partitions, numbers: Iterable[int], name: str) -> list[str]:
+    periods = partitions.periods
+    return [partitions.join(periods.key(n), name) for n in numbers] if periods else [name]
+
+
+def _aligned(one: Periods, other: Periods) -> bool:
+    """Whether the two number their periods alike. Hours do in any zones whole hours apart."""
+    if one.kind == other.kind == "hourly":
+        return one.start % 3600 == other.start % 3600
+    return one.scheme == other.scheme
+
+
+def _nests(inner: Periods, outer: Periods) -> bool:
+    if outer.kind not in _NESTS_IN.get(inner.kind, ()):
+        return False
+    if inner.kind == "hourly":
+        return inner.start % 3600 == outer.starts(outer.first) % 3600
+    return inner.tz == outer.tz

@@ -1,0 +1,94 @@
+"""A partition scheme: periods, keys, or the two crossed. The key of no partition is ""."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec import Struct
+
+from headwater.model.periods import Periods
+
+
+class Partition(Struct, frozen=True):
+    """One key taken apart. `start` and `end` are None without periods, `name` without keys."""
+
+    key: str
+    start: float | None
+    end: float | None
+    name: str | None
+
+
+class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
+    periods: Periods | None = None
+    names: tuple[str, ...] = ()  # fixed keys
+    growing: bool = False  # keys that updates name
+
+    def __bool__(self) -> bool:
+        return self.periods is not None or self.keyed
+
+    @property
+    def keyed(self) -> bool:
+        return self.growing or bool(self.names)
+
+    @cached_property
+    def scheme(self) -> str:
+        """What records belong to. Those of another scheme are kept and ignored."""
+        return self.join(self.periods.scheme if self.periods else "", "keys" if self.keyed else "")
+
+    @cached_property
+    def name_order(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    @staticmethod
+    def join(period_key: str, name: str) -> str:
+        return f"{period_key}|{name}" if period_key and name else period_key or name
+
+    def split(self, key: str) -> tuple[str, str]:
+        """Return a key's period part and its name part, "" for one that it lacks."""
+        if self.periods is None:
+            return "", key
+        period_key, _, name = key.partition("|")
+        return period_key, name
+
+    def number(self, key: str) -> int:
+        """Return the number of a key's period, or 0 without periods."""
+        return self.periods.number(key.partition("|")[0]) if self.periods else 0
+
+    def has(self, key: str) -> bool:
+        """Whether a well-formed key is within the start, end, calendar and listed keys."""
+        if self.periods and not self.periods.has(self.number(key)):
+            return False
+        return not self.names or self.split(key)[1] in self.name_order
+
+    def falls_due(self, key: str) -> float:
+        return self.periods.falls_due(self.number(key)) if self.periods else 0.0
+
+    def previous(self, key: str) -> str | None:
+        """Return the partition one period earlier, with the same name part."""
+        if not self.periods or (number := self.periods.before(self.number(key))) is None:
+            return None
+        return self.join(self.periods.key(number), self.split(key)[1])
+
+    def order(self, key: str) -> tuple[int, int, str]:
+        """A sort key: oldest first, then as the keys were listed."""
+        name = self.split(key)[1]
+        return self.number(key), self.name_order.get(name, 0), name
+
+    def keys(self, numbers: Iterable[int], known_names: Iterable[str] = ()) -> list[str]:
+        """Cross periods with the fixed keys, or with `known_names` if the keys grow."""
+        names = sorted(known_names) if self.growing else self.names or ("",)
+        if self.periods is None:
+            return list(names)
+        period_keys = map(self.periods.key, numbers)
+        return [self.join(period_key, name) for period_key in period_keys for name in names]
+
+    def describe(self, key: str) -> Partition:
+        name = self.split(key)[1] or None
+        if self.periods is None:
+            return Partition(key, None, None, name)
+        number = self.number(key)
+        return Partition(key, self.periods.starts(number), self.periods.ends(number), name)
+
+
+UNPARTITIONED = Partitions()
+# A `per_update` job keeps one slot for each update that it has yet to handle, under its id.
+PER_UPDATE_SCHEME = "update"

@@ -1,0 +1,155 @@
+"""Why something ran, waits or is in its state: data first, and a sentence for people."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from headwater.model.times import format_time
+
+
+class Why(StrEnum):
+    """The kinds of reason. Each is stored by its value and has a sentence below."""
+
+    # Causes of a run, and changes that a slot has not absorbed.
+    MISSING = "missing"
+    UPDATED = "updated"
+    NEW_CODE = "new_code"
+    NEW_INPUT = "new_input"
+    TICK = "tick"
+    DUE = "due"
+    LOOKBACK = "lookback"
+    CONDITION = "condition"
+    TARGET = "target"
+    PULLED = "pulled"
+    TRIGGERED = "triggered"
+    BUILD = "build"
+    BACKFILL = "backfill"
+    RETRIED = "retried"
+    DAMAGED = "damaged"
+    # States.
+    FRESH = "fresh"
+    EMPTY = "empty"
+    HISTORY = "history"
+    NOT_DUE = "not_due"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    QUEUED = "queued"
+    RUNNING = "running"
+    UPSTREAM_STALE = "upstream_stale"
+    UPSTREAM_BEHIND = "upstream_behind"
+    OUTSIDE_MOVES = "outside_moves"
+    LAST_UPDATE = "last_update"
+    NO_UPDATE = "no_update"
+    LATE = "late"
+    OVERDUE = "overdue"
+    IMPOSSIBLE = "impossible"
+    PARTITIONS = "partitions"
+    WATCHER_FAILING = "watcher_failing"
+    WATCHER_NOTE = "watcher_note"
+    LINEAGE = "lineage"
+    # What a slot or a run waits for.
+    UPSTREAM_BUSY = "upstream_busy"
+    PARENT_MISSING = "parent_missing"
+    PARENT_FAILED = "parent_failed"
+    PARENT_BLOCKED = "parent_blocked"
+    AWAITS_UPDATE = "awaits_update"
+    AWAITS_PAST = "awaits_past"
+    CONDITION_HOLDS = "condition_holds"
+    CONDITION_OPEN = "condition_open"
+    PAUSED = "paused"
+    DEBOUNCED = "debounced"
+    BACKOFF = "backoff"
+    RETRY_DELAY = "retry_delay"
+    LIMIT = "limit"
+    POOL_FULL = "pool_full"
+    WORKERS_BUSY = "workers_busy"
+    NO_WORKER = "no_worker"
+    # When it runs next.
+    NEXT_TICK = "next_tick"
+    NEXT_DUE = "next_due"
+    NEXT_TARGET = "next_target"
+    ON_CHANGE = "on_change"
+    ON_DEMAND = "on_demand"
+    ONLY_ASKED = "only_asked"
+
+
+_SENTENCES = {
+    Why.MISSING: "It has never been built.",
+    Why.UPDATED: "{name} has a new version from {time}.",
+    Why.NEW_CODE: "The code_version of {name} changed to {detail}.",
+    Why.NEW_INPUT: "It now reads {name}, which it has not consumed.",
+    Why.TICK: "The schedule {detail} ticked at {time}.",
+    Why.DUE: "The partition fell due at {time}.",
+    Why.LOOKBACK: "{name} fell due, and its lookback covers this partition.",
+    Why.CONDITION: "The condition {detail} holds.",
+    Why.TARGET: "The target of {name} needs it by {time}.",
+    Why.PULLED: "{name} needs it.",
+    Why.TRIGGERED: "A person triggered it.",
+    Why.BUILD: "A person asked for a build.",
+    Why.BACKFILL: "Backfill {id} asks for it.",
+    Why.RETRIED: "A person retried run {id}.",
+    Why.DAMAGED: "Its stored value is damaged: {detail}",
+    Why.FRESH: "It has absorbed every change; its last run started at {time}.",
+    Why.EMPTY: "It is complete with no data: its runs skipped, or all its inputs were empty.",
+    Why.HISTORY: "It is history, which only a backfill, an upstream update or a pull rebuilds.",
+    Why.NOT_DUE: "{name} does not fall due until {time}.",
+    Why.FAILED: "Run {id} of {name} failed: {detail}",
+    Why.CANCELLED: "Run {id} of {name} was cancelled; it waits for new input or a person.",
+    Why.QUEUED: "Run {id} is queued.",
+    Why.RUNNING: "Run {id} has been running since {time}.",
+    Why.UPSTREAM_STALE: "{name}, which is upstream, is stale.",
+    Why.UPSTREAM_BEHIND: "{name}, which is upstream, has not absorbed a change from {time}.",
+    Why.OUTSIDE_MOVES: "{name} last looked at the outside world at {time}.",
+    Why.LAST_UPDATE: "It was last updated at {time}.",
+    Why.NO_UPDATE: "No update to {name} has been recorded.",
+    Why.LATE: "It has been late since {time}: {detail}.",
+    Why.OVERDUE: "{name} was due by {time} and has not arrived.{detail}",
+    Why.IMPOSSIBLE: "Its target cannot be met: {detail}. It runs as often as it can.",
+    Why.PARTITIONS: "Partitions: {detail}.",
+    Why.WATCHER_FAILING: "The watcher of {name} has had no good look since {time}: {detail}",
+    Why.WATCHER_NOTE: "The watcher of {name} reports: {detail}",
+    Why.LINEAGE: "Lineage: {detail}",
+    Why.UPSTREAM_BUSY: "It waits for {name}, which has work under way.",
+    Why.PARENT_MISSING: "It waits for {name}, which is missing.",
+    Why.PARENT_FAILED: "It waits for {name}, which failed.",
+    Why.PARENT_BLOCKED: "It waits for {name}, which cannot run yet.",
+    Why.AWAITS_UPDATE: "It waits for the first update to {name}.",
+    Why.AWAITS_PAST: "It waits for the partition before it, {name}.",
+    Why.CONDITION_HOLDS: "Holds: {detail}.",
+    Why.CONDITION_OPEN: "Does not hold yet: {detail}.",
+    Why.PAUSED: "{detail} is paused.",
+    Why.DEBOUNCED: "Its debounce holds it until {time}.",
+    Why.BACKOFF: "A target needs it, so it is tried again at {time}.",
+    Why.RETRY_DELAY: "Step {detail} is retried at {time}.",
+    Why.LIMIT: "It waits for room under {detail}.",
+    Why.POOL_FULL: "It waits for room in the pool {detail}.",
+    Why.WORKERS_BUSY: "It waits for a free worker.",
+    Why.NO_WORKER: "No worker can take it: {detail}",
+    Why.NEXT_TICK: "It runs next at {time}, on the schedule {detail}.",
+    Why.NEXT_DUE: "Its next partition, {detail}, falls due at {time}.",
+    Why.NEXT_TARGET: "It runs next at about {time}, for the target of {name}.",
+    Why.ON_CHANGE: "It runs next when an input or its code changes.",
+    Why.ON_DEMAND: "It runs next when a consumer needs it.",
+    Why.ONLY_ASKED: "It runs only when asked.",
+}
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    kind: Why
+    name: str = ""  # the job or asset that it points at
+    partition: str = ""
+    time: float | None = None
+    id: int = 0  # of a run or a request
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return _SENTENCES[self.kind].format(
+            name=label(self.name, self.partition),
+            time="" if self.time is None else format_time(self.time),
+            id=self.id,
+            detail=self.detail,
+        )
+
+
+def label(name: str, partition: str | None) -> str:
+    return f"{name}[{partition}]" if partition else name

@@ -1,0 +1,222 @@
+"""The rows of the ledger.
+
+The planner changes slots, runs, attempts and requests in place and hands them to the ledger to
+store, so unlike the rest of the model these are not frozen. A partition key of "" means none.
+
+A *position* is a place in the ledger's one order. Each update and each request takes the next.
+"""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from headwater.model.reasons import Reason
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Outcome(StrEnum):
+    """How an attempt ended."""
+
+    SUCCEEDED = "succeeded"
+    SKIPPED = "skipped"
+    FAILED = "failed"  # an exception, a crash or a timeout: `Failure.kind` says which
+    CANCELLED = "cancelled"
+    LOST = "lost"  # its scheduler or machine went away, which costs no retry
+
+
+class RequestState(StrEnum):
+    OPEN = "open"
+    PAUSED = "paused"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+AlertKind = Literal["failed", "late", "overdue", "watcher", "lineage", "recovered"]
+RequestKind = Literal["trigger", "build", "backfill", "tick", "schedule", "target"]
+
+
+class Value(Struct, frozen=True, array_like=True):
+    """An immutable file in the value store. A step that returns None stores none."""
+
+    path: str  # relative to the store
+    format: str
+    size: int
+    checksum: str
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    kind: Literal["error", "crash", "timeout", "lineage", "damaged"]
+    message: str  # one line, such as "ValueError: no rows"
+    traceback: str = ""  # the user's frames only
+
+
+class Update(Struct, frozen=True, omit_defaults=True, gc=False):
+    """This partition of this asset has a new version. The newest is the asset's *head*."""
+
+    id: int  # its position
+    asset: str
+    scheme: str
+    key: str
+    time: float
+    run: int | None = None
+    value: Value | None = None
+    data_version: str | None = None
+    uri: str | None = None
+    extra: dict[str, Any] | None = None
+    history: bool = False  # found or adopted and not news: it wakes nobody and is no event
+    receipt: str | None = None  # the sender's id, by which a repeat is dropped
+
+
+class Slot(Struct, omit_defaults=True, gc=False):
+    job: str
+    scheme: str
+    key: str
+    # The last success.
+    complete: bool = False
+    empty: bool = False
+    position: int = 0  # it consumed every update up to here
+    started: float = 0.0
+    code_version: str = ""
+    results: dict[str, Value] | None = None  # by step, for `context.previous` of tasks
+    # The last run that ended, in any way.
+    run: int = 0
+    outcome: RunState | None = None
+    tried: int = 0  # the position that it read up to
+    ended: float = 0.0
+    failures: int = 0  # in a row
+    error: str = ""
+    # What it has not absorbed, each as the time of the oldest such change.
+    behind: float | None = None  # changes that reached it through its inputs
+    owed: float | None = None  # its own: new code, a tick, or falling due
+    reason: Reason | None = None
+    # A change that no run has tried yet.
+    woken: int = 0  # the position that it waits to settle
+    woken_at: float = 0.0
+    changed_at: float = 0.0
+    pulls: bool = False  # whether it may pull missing history
+
+    @property
+    def pending(self) -> bool:
+        """Whether anything is left to do or to report."""
+        return (
+            self.behind is not None
+            or self.owed is not None
+            or self.woken > 0
+            or self.outcome is RunState.FAILED
+        )
+
+
+class StepProgress(Struct, omit_defaults=True):
+    attempts: int = 0
+    failures: int = 0
+    outcome: Outcome | None = None  # set once the step is over
+    value: Value | None = None
+    retry_at: float | None = None
+
+
+class Run(Struct, omit_defaults=True):
+    id: int
+    job: str
+    scheme: str
+    key: str  # of its slot: a partition, or under `PER_UPDATE_SCHEME` an update's id
+    cause: Reason
+    run_after: float
+    created: float
+    state: RunState = RunState.QUEUED
+    ad_hoc: bool = False  # has no slot
+    asked: bool = False  # a person wants it, so it starts even while paused
+    request: int | None = None
+    params: dict[str, Any] | None = None
+    priority: int = 0
+    start_by: float | None = None
+    root: int = 0  # the position of what caused it
+    filling: bool = False  # builds history, so what it wakes pulls nothing
+    quiet: bool = False  # its updates wake no consumer
+    code_version: str = ""
+    position: int = 0  # its inputs are bound here; 0 until it starts
+    consumed: int = 0  # its events are the updates after here, up to `position`
+    started: float | None = None
+    ended: float | None = None
+    absorbs: float | None = None  # the time of the oldest change that it takes in
+    behind: float | None = None  # what arrived after it started, as on a slot
+    owed: float | None = None
+    steps: dict[str, StepProgress] = {}
+    cancelling: bool = False
+    error: str = ""
+
+    @property
+    def live(self) -> bool:
+        return self.state is RunState.QUEUED or self.state is RunState.RUNNING
+
+    @property
+    def attempts(self) -> int:
+        """How many times its most tried step was attempted."""
+        return max((step.attempts for step in self.steps.values()), default=0)
+
+
+class Attempt(Struct, omit_defaults=True):
+    id: int
+    run: int
+    step: str
+    number: int  # from 1, within its run and step
+    started: float
+    ended: float | None = None
+    outcome: Outcome | None = None
+    failure: Failure | None = None
+    worker: str = ""
+
+
+class Request(Struct, omit_defaults=True):
+    """A durable demand for slots. Those of ticks and targets are dropped once they end."""
+
+    id: int
+    kind: RequestKind
+    position: int
+    created: float
+    cause: Reason
+    jobs: tuple[str, ...]
+    keys: tuple[str, ...] | None = None  # named slots; else the range, or whatever is pending
+    first: str | None = None
+    last: str | None = None
+    only: Literal["missing", "stale", "failed"] | None = None
+    force: bool = False
+    params: dict[str, Any] | None = None
+    threshold: float | None = None  # absorb every change older than this
+    deadline: float | None = None
+    concurrency: int | None = None
+    quiet: bool = False
+    state: RequestState = RequestState.OPEN
+    ended: float | None = None
+    # Counts of slots. `stalled` is set while nothing that is left can move.
+    total: int = 0
+    done: int = 0
+    failed: int = 0
+    stalled: Reason | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.state is RequestState.OPEN or self.state is RequestState.PAUSED
+
+    @property
+    def asked(self) -> bool:
+        """Whether a person made it."""
+        return self.kind in ("trigger", "build", "backfill")
+
+
+class Alert(Struct, frozen=True):
+    id: int
+    kind: AlertKind
+    asset: str  # or the job, if it writes no asset of its own name
+    key: str
+    time: float
+    message: str
+    run: int | None = None

@@ -1,0 +1,62 @@
+"""What passes between the planner and the ledger."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from msgspec import Struct
+
+from headwater.model.commands import CursorChange, Reply
+from headwater.model.facts import Fact
+from headwater.model.graph import Graph, Origin
+from headwater.model.records import Alert, Attempt, Request, Run, Slot, Update
+
+
+class Snapshot(Struct):
+    """The current rows that a planner starts from, read at one moment."""
+
+    facts: list[Fact] = []
+    slots: list[Slot] = []  # those with no partition, and those that are `pending`
+    heads: list[Update] = []  # the newest update of each unpartitioned asset
+    runs: list[Run] = []  # live
+    attempts: list[Attempt] = []  # with no outcome
+    requests: list[Request] = []  # live
+
+
+class Archive(Protocol):
+    """The stored rows that a snapshot leaves out, fetched when first needed."""
+
+    def slot(self, job: str, scheme: str, key: str) -> Slot | None: ...
+
+    def slots(self, job: str, scheme: str) -> Iterable[Slot]: ...
+
+    def head(self, asset: str, scheme: str, key: str) -> Update | None: ...
+
+    def heads(self, asset: str, scheme: str) -> Iterable[Update]: ...
+
+    def run(self, id: int) -> Run | None: ...
+
+    def request(self, id: int) -> Request | None: ...
+
+    def has_receipt(self, asset: str, receipt: str) -> bool: ...
+
+
+class Changes(Struct):
+    """One transaction. Each row appears once, as it now is."""
+
+    updates: list[Update] = []  # new, in order; each becomes the head of its partition
+    slots: list[Slot] = []
+    dropped_slots: list[Slot] = []
+    runs: list[Run] = []  # by id, so a slot's run ends before its next one is stored
+    attempts: list[Attempt] = []
+    requests: list[Request] = []
+    dropped_requests: list[int] = []
+    alerts: list[Alert] = []
+    facts: list[Fact] = []
+    dropped_facts: list[str] = []  # identities
+    cursors: list[CursorChange] = []
+    replies: dict[int, Reply] = {}  # by inbox row, which this transaction deletes
+    graph: Graph | None = None
+    origin: Origin | None = None
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, name) for name in self.__struct_fields__)

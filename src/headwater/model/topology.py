@@ -1,0 +1,235 @@
+"""The arrows of a graph, and what each job's declarations make of it."""
+
+from collections import deque
+from collections.abc import Iterable
+from enum import StrEnum
+
+from headwater.model.conditions import Updated, leaves
+from headwater.model.errors import DefinitionError, NotFoundError, suggest
+from headwater.model.graph import Asset, Graph, Job, Read, Schedule
+from headwater.model.mapping import Mapping
+from headwater.model.names import canonical
+from headwater.model.partitions import PER_UPDATE_SCHEME, UNPARTITIONED, Partitions
+
+_WHOLE = Mapping(UNPARTITIONED, UNPARTITIONED)
+
+
+class Mode(StrEnum):
+    """What makes a job run without being asked."""
+
+    EAGER = "eager"
+    SOURCE = "source"
+    TARGET = "target"
+    DOWNSTREAM = "downstream"
+    CRON = "cron"
+    CONDITION = "condition"
+    MANUAL = "manual"
+
+
+class AssetNode:
+    __slots__ = ("asset", "name", "owner", "partitions", "readers", "scheme", "writers")
+
+    def __init__(self, asset: Asset) -> None:
+        self.asset = asset
+        self.name = asset.name
+        self.partitions = asset.partitions
+        self.scheme = asset.partitions.scheme
+        self.writers: list[JobNode] = []
+        self.readers: list[Arrow] = []  # without `Latest` reads
+        #: The one job whose slots are this asset's partitions. Without one, the asset is a
+        #: boundary: it is known by its updates alone.
+        self.owner: JobNode | None = None
+
+
+class Arrow:
+    """One job's reading of one asset."""
+
+    __slots__ = ("asset", "in_condition", "mapping", "reader")
+
+    def __init__(self, asset: AssetNode, reader: "JobNode", mapping: Mapping) -> None:
+        self.asset = asset
+        self.reader = reader
+        self.mapping = mapping
+        self.in_condition = False
+
+
+class JobNode:
+    __slots__ = (
+        "boundary", "feeds_target", "inputs", "job", "latest", "level", "mode", "moving", "name",
+        "outputs", "partitions", "schedules", "scheme", "targeted",
+    )  # fmt: skip
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.name = job.name
+        self.partitions = job.partitions
+        self.scheme = PER_UPDATE_SCHEME if job.per_update else job.partitions.scheme
+        self.inputs: list[Arrow] = []  # what wakes it and passes on staleness and lag
+        self.latest: list[Arrow] = []  # `Latest` reads, and reads of what it writes itself
+        self.outputs: list[AssetNode] = []
+        self.schedules: tuple[Schedule, ...] = ()
+        self.level = 0  # more than that of every job upstream
+        self.mode = Mode.EAGER
+        self.boundary = False
+        self.moving = False  # reads an outside world that always moves
+        self.targeted = job.max_lag_seconds is not None or job.due_by is not None  # can be late
+        self.feeds_target = False  # it, or something that its lag reaches, can be late
+
+    def parents(self) -> list["JobNode"]:
+        return [writer for arrow in self.inputs for writer in arrow.asset.writers]
+
+    def children(self) -> list["JobNode"]:
+        return [arrow.reader for asset in self.outputs for arrow in asset.readers]
+
+
+class Topology:
+    """Raises `DefinitionError` for a cycle or a mapping that cannot be derived."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.assets = {asset.name: AssetNode(asset) for asset in graph.assets}
+        self.jobs = {job.name: JobNode(job) for job in graph.jobs}
+        self._uris = {canonical(a.uri): a.name for a in graph.assets if a.uri}
+        self._mappings: dict[tuple[Partitions, Partitions, tuple[int, int] | None], Mapping] = {}
+        for schedule in graph.schedules:
+            for name in schedule.jobs:
+                self.jobs[name].schedules += (schedule,)
+        for node in self.jobs.values():
+            self._connect(node)
+        for asset in self.assets.values():
+            if len(asset.writers) == 1 and asset.writers[0].scheme == asset.scheme:
+                asset.owner = asset.writers[0]
+        #: Every job after all that it reads from.
+        self.order = self._sorted()
+        for node in reversed(self.order):
+            _classify(node)
+
+    def find_asset(self, name: str) -> AssetNode | None:
+        """Look an asset up by its name or its URI."""
+        identity = canonical(name.strip())
+        return self.assets.get(identity) or self.assets.get(self._uris.get(identity, ""))
+
+    def asset(self, name: str) -> AssetNode:
+        if (asset := self.find_asset(name)) is None:
+            hint = suggest(name, [*self.assets, *self._uris])
+            raise NotFoundError(f"There is no asset {name!r}.{hint}", "asset")
+        return asset
+
+    def job(self, name: str) -> JobNode:
+        """Look a job up by its name, or by the name of an asset that it alone writes."""
+        if node := self.jobs.get(name.strip()):
+            return node
+        if (asset := self.find_asset(name)) is None:
+            hint = suggest(name, [*self.jobs, *self.assets])
+            raise NotFoundError(f"There is no job or asset {name!r}.{hint}", "job")
+        if len(asset.writers) == 1:
+            return asset.writers[0]
+        if asset.writers:
+            writers = ", ".join(writer.name for writer in asset.writers)
+            raise NotFoundError(f"Several jobs write {name!r}. Name one: {writers}.", "job")
+        raise NotFoundError(
+            f"No job writes {name!r}: it is external. "
+            f"Record a change to it with `headwater assets update {name}`.",
+            "job",
+        )
+
+    def mapping(self, node: JobNode, read: Read) -> Mapping:
+        asset = self.assets[read.asset]
+        if not (node.partitions or asset.partitions or read.window):
+            return _WHOLE
+        shape = (node.partitions, asset.partitions, read.window)
+        if (mapping := self._mappings.get(shape)) is None:
+            mapping = self._mappings[shape] = Mapping(*shape)
+        if problem := mapping.problem():
+            if read.latest:
+                return Mapping(UNPARTITIONED, asset.partitions)
+            raise DefinitionError(
+                f"{node.name!r} reads {asset.name!r}, but their partitions do not map: {problem}.",
+                node.job.location,
+            )
+        return mapping
+
+    def _connect(self, node: JobNode) -> None:
+        job = node.job
+        for name in dict.fromkeys(name for step in job.steps for name in step.writes):
+            node.outputs.append(self.assets[name])
+            self.assets[name].writers.append(node)
+        reads = [read for step in job.steps for read in step.reads]
+        awaited: list[str] = []
+        if job.condition is not None:
+            awaited = [leaf.asset for leaf in leaves(job.condition) if isinstance(leaf, Updated)]
+            declared = {read.asset for read in reads if not read.latest}
+            reads += [Read(name) for name in awaited if name not in declared]
+        for read in {(read.asset, read.window, read.latest): read for read in reads}.values():
+            asset = self.assets[read.asset]
+            arrow = Arrow(asset, node, self.mapping(node, read))
+            if read.latest or asset in node.outputs:
+                node.latest.append(arrow)
+            else:
+                arrow.in_condition = read.asset in awaited
+                node.inputs.append(arrow)
+                asset.readers.append(arrow)
+
+    def _sorted(self) -> list[JobNode]:
+        unmet = {node: len(node.parents()) for node in self.jobs.values()}
+        ready = deque(node for node, count in unmet.items() if not count)
+        order = []
+        while ready:
+            order.append(node := ready.popleft())
+            for child in node.children():
+                child.level = max(child.level, node.level + 1)
+                unmet[child] -= 1
+                if not unmet[child]:
+                    ready.append(child)
+        if len(order) < len(unmet):
+            raise _cycle({node: None for node, count in unmet.items() if count})
+        return order
+
+
+def reach(start: Iterable[JobNode], *, upstream: bool) -> set[JobNode]:
+    """Return the jobs given and all that are upstream, or downstream, of them."""
+    found = set(start)
+    frontier = list(found)
+    while frontier:
+        node = frontier.pop()
+        for other in node.parents() if upstream else node.children():
+            if other not in found:
+                found.add(other)
+                frontier.append(other)
+    return found
+
+
+def _classify(node: JobNode) -> None:
+    """Set a job's mode. Its consumers have theirs already."""
+    job = node.job
+    consumers = node.children()
+    if job.condition is not None or job.per_update:
+        node.mode = Mode.CONDITION
+    elif job.cron or node.schedules:
+        node.mode = Mode.CRON
+    elif job.manual:
+        node.mode = Mode.MANUAL
+    elif node.targeted:
+        node.mode = Mode.TARGET
+    elif job.downstream and not any(c.mode in (Mode.EAGER, Mode.CONDITION) for c in consumers):
+        node.mode = Mode.DOWNSTREAM
+    else:
+        # This includes "downstream" above a consumer that wants every change at once.
+        node.mode = Mode.EAGER if node.inputs else Mode.SOURCE
+    node.boundary = node.mode in (Mode.CRON, Mode.CONDITION, Mode.MANUAL)
+    node.moving = not (node.inputs or node.boundary or job.partitions.periods)
+    node.feeds_target = node.targeted or any(child.feeds_target for child in consumers)
+
+
+def _cycle(stuck: dict[JobNode, None]) -> DefinitionError:
+    node = next(iter(stuck))
+    path: dict[JobNode, int] = {}
+    while node not in path:
+        path[node] = len(path)
+        node = next(parent for parent in node.parents() if parent in stuck)
+    names = [each.name for each in reversed([*path, node][path[node] :])]
+    return DefinitionError(
+        f"These jobs form a cycle: {' -> '.join(names)}. Remove one of the reads, or make it "
+        "hw.Latest(...), which takes what is there and never waits.",
+        node.job.location,
+    )

@@ -1,0 +1,82 @@
+"""What the scheduler and an executor say to each other."""
+
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from headwater.model.facts import Workforce
+from headwater.model.lineage import Observation
+from headwater.model.records import Failure, Outcome, Update, Value
+
+
+class Input(Struct, frozen=True, omit_defaults=True):
+    """What one parameter receives.
+
+    Each part is a stored value, or the URI of data that is kept elsewhere, or None.
+    """
+
+    asset: str
+    parts: dict[str, Value | str | None]  # by partition key, in order, without the empty ones
+    single: bool = True  # pass the one part bare (None if there is none), and not a dict
+
+
+class Assignment(Struct, frozen=True, omit_defaults=True):
+    """One attempt at one step."""
+
+    attempt: int
+    run: int
+    job: str
+    step: str
+    number: int
+    run_after: float
+    now: float
+    partition: str | None = None
+    ad_hoc: bool = False
+    params: dict[str, Any] | None = None
+    inputs: dict[str, Input] = {}  # by parameter
+    results: dict[str, Value | None] = {}  # of the steps of this run that are over
+    previous: dict[str, Value] = {}  # by step: of the partition before, or the last success
+    events: tuple[Update, ...] = ()
+    timeout_seconds: float | None = None
+    requires: tuple[tuple[str, float], ...] = ()
+
+
+class Produced(Struct, frozen=True, omit_defaults=True):
+    asset: str
+    key: str = ""  # canonical, and in the asset's scheme
+    value: Value | None = None
+    data_version: str | None = None
+    extra: dict[str, Any] | None = None
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
+    """The end of an attempt. It is reported only once none of the attempt's code can still run."""
+
+    attempt: int
+    outcome: Outcome
+    outputs: tuple[Produced, ...] = ()
+    value: Value | None = None  # what a task returned, for later steps and `context.previous`
+    failure: Failure | None = None
+    damaged: tuple[str, str] | None = None  # the asset and key whose stored value was unreadable
+    observation: Observation | None = None
+    worker: str = ""
+
+
+Report = Result | Workforce
+
+
+class Executor(Protocol):
+    """Runs attempts. It is made with a thread-safe function to which it gives each `Report`.
+
+    It reports a `Workforce` when ready and whenever that changes, and exactly one `Result` for
+    each attempt. No method blocks on user code or on the network.
+    """
+
+    def start(self, assignment: Assignment) -> None:
+        """Begin an attempt. The scheduler starts no more at once than the workers have slots."""
+
+    def stop(self, attempt: int) -> None:
+        """Kill an attempt, whose result is then `CANCELLED` unless it had ended already."""
+
+    def close(self) -> None:
+        """Kill all that runs and release the workers."""
