@@ -1,0 +1,261 @@
+"""Queries about assets: their states, reasons, neighbours, updates and values."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict
+
+from headwater.model.errors import UsageError
+from headwater.model.facts import WatcherHealth
+from headwater.model.keys import parse_key
+from headwater.model.records import RunState, Update
+from headwater.model.status import SlotState, Status
+from headwater.service import declared
+from headwater.service.declared import Subject, status_view
+from headwater.service.paging import DEFAULT_LIMIT, by_id, by_offset, checked_limit
+from headwater.service.present import Present
+from headwater.service.selection import Selection
+from headwater.service.views import (
+    AssetView,
+    LagPoint,
+    Link,
+    Page,
+    Place,
+    ReasonView,
+    StatusView,
+    Summary,
+    TableView,
+    Trouble,
+    UpdateView,
+    WatcherView,
+    WhyView,
+    moment,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from headwater.execute.store import Store
+
+MAX_PREVIEW_ROWS = 1000
+_FLAGS = ("late", "overdue", "paused", "troubled")
+
+
+class Assets:
+    """A name may be that of an asset or a job, or an asset's URI."""
+
+    def __init__(self, present: Present, store: "Callable[[], Store]") -> None:
+        self._present = present
+        self._ledger = present.ledger
+        self._store = store
+
+    def statuses(
+        self,
+        selection: Sequence[str] = (),
+        *,
+        states: Sequence[str] = (),
+        search: str = "",
+        cursor: str | None = None,
+        limit: int | None = DEFAULT_LIMIT,
+    ) -> Page[StatusView]:
+        """List assets upstream first, then other jobs. `states` may also hold late and so on."""
+        for state in states:
+            if state not in (*SlotState, *_FLAGS):
+                known = ", ".join((*SlotState, *_FLAGS))
+                raise UsageError(f"{state!r} is not a state. Use one of: {known}.", "state")
+        with self._present.read() as reading:
+            rows, topology = reading.statuses(), reading.topology
+        if selection:
+            names = Selection(topology, selection).names
+            rows = [row for row in rows if row.name in names]
+        if states:
+            rows = [row for row in rows if any(_is(row, state) for state in states)]
+        if text := search.strip().casefold():
+            rows = [row for row in rows if text in row.name.casefold()]
+        return by_offset(rows, lambda row: status_view(topology, row), cursor, limit)
+
+    def summary(self) -> Summary:
+        with self._present.read() as reading:
+            rows = reading.statuses()
+        return Summary(
+            total=len(rows),
+            states={state.value: n for state, n in Counter(row.state for row in rows).items()},
+            late=sum(row.late for row in rows),
+            overdue=sum(row.overdue for row in rows),
+            troubled=sum(map(_troubled, rows)),
+        )
+
+    def troubles(self, limit: int = DEFAULT_LIMIT) -> list[Trouble]:
+        """Group the first `limit` that are in trouble by root cause, the largest group first."""
+        groups: dict[Place, Trouble] = {}
+        with self._present.read() as reading:
+            for row in list(filter(_troubled, reading.statuses()))[: checked_limit(limit)]:
+                explanation = reading.outlook.why(row.name)
+                name, key = explanation.root or (row.name, "")
+                root = Place(name, key or None)
+                if root not in groups:
+                    reasons = explanation.trail[-1:] or explanation.reasons[:1]
+                    groups[root] = Trouble(root, ReasonView.of(reasons[0]) if reasons else None, [])
+                groups[root].affected.append(status_view(reading.topology, row))
+        return sorted(groups.values(), key=lambda trouble: -len(trouble.affected))
+
+    def status(self, name: str, partition: str | None = None) -> StatusView:
+        with self._present.read() as reading:
+            return status_view(reading.topology, reading.outlook.status(name, partition))
+
+    def why(self, name: str, partition: str | None = None) -> WhyView:
+        with self._present.read() as reading:
+            explanation = reading.outlook.why(name, partition)
+        root = explanation.root
+        return WhyView(
+            **asdict(status_view(reading.topology, explanation.status)),
+            why=str(explanation),
+            reasons=[ReasonView.of(reason) for reason in explanation.reasons],
+            trail=[ReasonView.of(reason) for reason in explanation.trail],
+            root=Place(root[0], root[1] or None) if root else None,
+            next_run=moment(explanation.next_run),
+            next_for=explanation.next_for,
+        )
+
+    def show(self, name: str) -> AssetView:
+        with self._present.read() as reading:
+            topology = reading.topology
+            subject = Subject.find(topology, name)
+            status = status_view(topology, reading.outlook.status(subject.name))
+        asset, node = subject.asset, subject.job
+        newest = self._ledger.updates(asset.name, limit=1) if asset else []
+        return AssetView(
+            **asdict(status),
+            job=node.name if node else None,
+            description=node.job.description if node else "",
+            location=(node.job.location if node else "") or (asset.asset.location if asset else ""),
+            code_version=(node.job.code_version or None) if node else None,
+            writers=declared.writers(asset) if asset else [],
+            consumers=self.consumers(subject.name, limit=None).items,
+            reads=declared.reads(node) if node else [],
+            writes=[output.name for output in node.outputs] if node else [],
+            watches=[f"{w.kind} {w.place}" for w in asset.asset.watches] if asset else [],
+            watchers=[
+                watcher_view(health)
+                for health in reading.facts(WatcherHealth)
+                if health.asset == subject.name
+            ],
+            last_update=_update_view(newest[0]) if newest else None,
+        )
+
+    def consumers(
+        self, name: str, *, cursor: str | None = None, limit: int | None = DEFAULT_LIMIT
+    ) -> Page[Link]:
+        """List the jobs that read an asset, or that read what a job writes."""
+        topology = self._present.topology
+        subject = Subject.find(topology, name)
+        assets = [subject.asset] if subject.asset else topology.job(name).outputs
+        return by_offset(declared.consumers(topology, assets), lambda link: link, cursor, limit)
+
+    def updates(
+        self,
+        name: str,
+        partition: str | None = None,
+        *,
+        cursor: str | None = None,
+        limit: int = DEFAULT_LIMIT,
+    ) -> Page[UpdateView]:
+        """List an asset's updates, newest first. A job that is no asset has none."""
+        subject = Subject.find(self._present.topology, name)
+        key = parse_key(subject.partitions, partition) if partition else None
+        return by_id(
+            lambda before, n: self._ledger.updates(subject.name, key=key, before=before, limit=n),
+            _update_view,
+            cursor,
+            limit,
+        )
+
+    def lag(self, name: str, limit: int = 200) -> list[LagPoint]:
+        """Plot lag from the last `limit` successes up to now."""
+        with self._present.read() as reading:
+            node = Subject.find(reading.topology, name).job
+            lag_seconds, now = reading.outlook.status(name).lag_seconds, reading.now
+        if node is None:
+            return []
+        runs = self._ledger.runs(
+            job=node.name, states=[RunState.SUCCEEDED], limit=checked_limit(limit)
+        )
+        spans = [
+            (run.ended, run.started if run.absorbs is None else run.absorbs)
+            for run in runs
+            if run.started is not None and run.ended is not None
+            if not (run.filling or run.ad_hoc)
+        ]
+        return lag_points([*spans, (now, now - lag_seconds)]) if spans or lag_seconds else []
+
+    def rows(self, name: str, partition: str | None = None, limit: int = 20) -> TableView | None:
+        """Return the first rows of a table value: that of the newest update, unless named."""
+        if not 1 <= limit <= MAX_PREVIEW_ROWS:
+            raise UsageError(f"Ask for 1 to {MAX_PREVIEW_ROWS:,} rows.", "limit")
+        subject = Subject.find(self._present.topology, name)
+        if partition:
+            key = parse_key(subject.partitions, partition)
+            head = self._ledger.archive.head(subject.name, subject.partitions.scheme, key)
+        else:
+            head = next(iter(self._ledger.updates(subject.name, limit=1)), None)
+        if head is None or head.value is None:
+            return None
+        table = self._store().preview(head.value, limit)
+        return None if table is None else TableView(table.columns, table.rows, table.total_rows)
+
+
+def lag_points(spans: list[tuple[float, float]]) -> list[LagPoint]:
+    """Return the corners of lag, given when each change was absorbed and when it happened."""
+    spans = sorted(spans)
+    oldest_open = list(accumulate((changed for _, changed in reversed(spans)), min))[::-1]
+    corners: list[tuple[float, float]] = []
+    previous = min(oldest_open[0], spans[0][0])
+    for (absorbed, _), oldest in zip(spans, oldest_open, strict=True):
+        oldest = min(oldest, absorbed)
+        corners.append((previous, max(previous - oldest, 0.0)))
+        if oldest > previous:
+            corners.append((oldest, 0.0))
+        corners.append((absorbed, absorbed - oldest))
+        previous = absorbed
+    return [LagPoint(moment(time), round(lag, 3)) for time, lag in dict.fromkeys(corners)]
+
+
+def watcher_view(health: WatcherHealth) -> WatcherView:
+    return WatcherView(
+        health.asset,
+        health.watcher,
+        health.error is None,
+        moment(health.last_good),
+        health.error,
+        health.notes,
+    )
+
+
+def _update_view(update: Update) -> UpdateView:
+    return UpdateView(
+        id=update.id,
+        asset=update.asset,
+        partition=update.key or None,
+        time=moment(update.time),
+        run=update.run,
+        data_version=update.data_version,
+        uri=update.uri,
+        extra=update.extra or {},
+        history=update.history,
+        format=update.value.format if update.value else None,
+        size_bytes=update.value.size if update.value else None,
+    )
+
+
+def _troubled(status: Status) -> bool:
+    return (
+        status.late or status.overdue or status.watcher_failing or status.state is SlotState.FAILED
+    )
+
+
+def _is(status: Status, state: str) -> bool:
+    if state == "troubled":
+        return _troubled(status)
+    return bool(getattr(status, state)) if state in _FLAGS else status.state == state

@@ -1,0 +1,146 @@
+"""The system as a whole: its health, its alerts, what comes next, and pausing it."""
+
+import os
+from collections.abc import Sequence
+from typing import get_args
+
+from headwater.model.commands import NewUpdate, RecordUpdates, SetPaused
+from headwater.model.errors import UsageError
+from headwater.model.facts import Notice, Pause, Progress, WatcherHealth, Workforce
+from headwater.model.records import Alert, AlertKind, RunState
+from headwater.plan import warnings
+from headwater.service.assets import watcher_view
+from headwater.service.inputs import checked_update
+from headwater.service.paging import DEFAULT_LIMIT, by_id, checked_limit
+from headwater.service.present import Present, Reading
+from headwater.service.selection import Selection
+from headwater.service.sending import Send
+from headwater.service.views import (
+    AlertView,
+    CheckView,
+    CheckWarning,
+    Health,
+    NoticeView,
+    Page,
+    ReasonView,
+    Recorded,
+    SchedulerView,
+    Upcoming,
+    WorkerView,
+    moment,
+)
+
+MAX_UPDATES_AT_ONCE = 10_000
+
+
+class Operations:
+    def __init__(self, present: Present, send: Send) -> None:
+        self._present = present
+        self._ledger = present.ledger
+        self._send = send
+
+    def health(self) -> Health:
+        holder = self._ledger.holder()
+        with self._present.read() as reading:
+            paused = sorted(pause.job for pause in reading.facts(Pause))
+            states = [run.state for run in reading.snapshot.runs]
+        workers = [worker for force in reading.facts(Workforce) for worker in force.workers]
+        return Health(
+            scheduler=None
+            if holder is None
+            else SchedulerView(
+                holder.pid, holder.host, holder.command, holder.url, moment(holder.since)
+            ),
+            paused="" in paused,
+            paused_jobs=[job for job in paused if job],
+            running=states.count(RunState.RUNNING),
+            queued=states.count(RunState.QUEUED),
+            # Workers go with their scheduler, whatever it last stored of them.
+            workers=[
+                WorkerView(worker.name, worker.slots, worker.provides, worker.problem)
+                for worker in (workers if holder else [])
+            ],
+            watchers=[watcher_view(health) for health in reading.facts(WatcherHealth)],
+            notices=[
+                NoticeView(notice.topic, notice.message, moment(notice.time))
+                for notice in reading.facts(Notice)
+            ],
+        )
+
+    def upcoming(self, limit: int = 20) -> list[Upcoming]:
+        """List what runs next, soonest first."""
+        with self._present.read() as reading:
+            found = reading.outlook.upcoming(checked_limit(limit))
+        return [Upcoming(job, moment(reason.time), ReasonView.of(reason)) for job, reason in found]
+
+    def alerts(
+        self,
+        *,
+        asset: str | None = None,
+        kind: str | None = None,
+        cursor: str | None = None,
+        limit: int = DEFAULT_LIMIT,
+    ) -> Page[AlertView]:
+        """List alerts, newest first."""
+        if kind and kind not in get_args(AlertKind):
+            known = ", ".join(get_args(AlertKind))
+            raise UsageError(f"{kind!r} is not a kind of alert. Use one of: {known}.", "kind")
+        name = asset or None
+        if asset and not self._ledger.alerts(asset=asset, limit=1):
+            topology = self._present.topology
+            name = (topology.find_asset(asset) or topology.job(asset)).name
+        return by_id(
+            lambda before, n: self._ledger.alerts(
+                asset=name, kind=kind or None, before=before, limit=n
+            ),
+            _alert_view,
+            cursor,
+            limit,
+        )
+
+    def check(self) -> CheckView:
+        """Warn of what valid definitions cannot do, given the durations measured so far."""
+        with self._present.read() as reading:
+            topology = reading.topology
+            durations = {
+                progress.job: progress.duration.mean
+                for progress in reading.facts(Progress)
+                if progress.current and progress.duration
+            }
+        found = [CheckWarning(*warning) for warning in warnings(topology, durations)]
+        return CheckView(len(topology.assets), len(topology.jobs), found)
+
+    def set_paused(self, paused: bool, selection: Sequence[str] = ()) -> Health:
+        """Pause or resume the jobs of a selection, or everything."""
+        jobs = Selection(self._present.topology, selection).jobs if selection else ()
+        self._send(SetPaused(paused, jobs))
+        return self.health()
+
+    def recording(self, updates: Sequence[NewUpdate]) -> RecordUpdates:
+        """Return the checked command that stores these updates together."""
+        if not 0 < len(updates) <= MAX_UPDATES_AT_ONCE:
+            raise UsageError(f"Send 1 to {MAX_UPDATES_AT_ONCE:,} updates at once.", "updates")
+        topology = self._present.topology
+        return RecordUpdates(tuple(checked_update(topology, update) for update in updates))
+
+    def record(self, updates: Sequence[NewUpdate]) -> Recorded:
+        """Store all of these updates, or none."""
+        return Recorded(list(self._send(self.recording(updates)).updates))
+
+
+def worker_slots(reading: Reading) -> int:
+    """How many attempts can run at once: as last reported, or else as by default."""
+    workers = (worker for force in reading.facts(Workforce) for worker in force.workers)
+    return sum(worker.slots for worker in workers if not worker.problem) or os.cpu_count() or 1
+
+
+def _alert_view(alert: Alert) -> AlertView:
+    return AlertView(
+        alert.id,
+        alert.kind,
+        alert.asset,
+        alert.key or None,
+        moment(alert.time),
+        alert.message,
+        alert.run,
+    )

@@ -1,0 +1,145 @@
+"""People's demands for slots: builds, triggers, retries and backfills."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from headwater.model.commands import Backfill, Build, Command, RetryRun, SteerRequest, Trigger
+from headwater.model.errors import NotFoundError, UsageError
+from headwater.model.records import Request, RequestState, RunState
+from headwater.service.inputs import checked_object
+from headwater.service.operations import worker_slots
+from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
+from headwater.service.present import Present
+from headwater.service.selection import Selection
+from headwater.service.sending import Send
+from headwater.service.views import Page, PreviewView, ReasonView, RequestView, moment
+
+_PACE_RUNS = 200
+
+
+class Requests:
+    def __init__(self, present: Present, send: Send) -> None:
+        self._present = present
+        self._ledger = present.ledger
+        self._send = send
+
+    def build(
+        self, selection: Sequence[str] = (), partition: str | None = None, *, force: bool = False
+    ) -> RequestView:
+        """Build what is missing, stale, failed or late in a selection, or in everything."""
+        jobs = Selection(self._present.topology, selection).jobs if selection else ()
+        return self.start(Build(jobs, partition, force))
+
+    def trigger(
+        self, job: str, partition: str | None = None, params: dict[str, Any] | None = None
+    ) -> RequestView:
+        name = self._present.topology.job(job).name
+        return self.start(Trigger(name, partition, checked_object(params, "params")))
+
+    def retry(self, run: int) -> RequestView:
+        if not is_id(run):
+            raise NotFoundError(f"There is no run {run}.", "run")
+        return self.start(RetryRun(run))
+
+    def backfill(
+        self,
+        selection: Sequence[str],
+        first: str | None = None,
+        last: str | None = None,
+        *,
+        only: Literal["missing", "stale", "failed"] | None = None,
+        force: bool = False,
+        concurrency: int | None = None,
+        wake: bool = True,
+    ) -> Backfill:
+        """Return the command, to `preview` or to `start`."""
+        if concurrency is not None and not is_id(concurrency):
+            raise UsageError("The concurrency is a number of runs, at least 1.", "concurrency")
+        if only and force:
+            raise UsageError(
+                f"A forced backfill reruns every partition, so it cannot take only the {only} "
+                "ones. Leave one of the two out.",
+                "only",
+            )
+        jobs = Selection(self._present.topology, selection).jobs
+        return Backfill(jobs, first, last, only, force, concurrency, quiet=not wake)
+
+    def preview(self, backfill: Backfill, workers: int | None = None) -> PreviewView:
+        with self._present.read() as reading:
+            workers = workers or worker_slots(reading)
+            preview = reading.outlook.preview(backfill, workers)
+        return PreviewView(
+            selected=preview.selected,
+            runs=sum(preview.runs.values()),
+            runs_by_job=preview.runs,
+            work_seconds=round(preview.work_seconds, 3),
+            elapsed_seconds=round(preview.elapsed_seconds, 3),
+            workers=workers,
+        )
+
+    def start(self, command: Command) -> RequestView:
+        """Send a command that makes a request."""
+        request = self._send(command).request
+        assert request is not None
+        return self.show(request)
+
+    def steer(self, id: int, action: Literal["pause", "resume", "cancel"]) -> RequestView:
+        self._send(SteerRequest(self.show(id).id, action))
+        return self.show(id)
+
+    def show(self, id: int) -> RequestView:
+        if not is_id(id) or (request := self._ledger.archive.request(id)) is None:
+            raise NotFoundError(
+                f"There is no backfill or request {id}. `headwater backfills list` shows them.",
+                "request",
+            )
+        return self._view(request)
+
+    def backfills(
+        self, *, cursor: str | None = None, limit: int = DEFAULT_LIMIT
+    ) -> Page[RequestView]:
+        """List backfills, newest first."""
+        return by_id(
+            lambda before, n: self._ledger.requests(kind="backfill", before=before, limit=n),
+            self._view,
+            cursor,
+            limit,
+        )
+
+    def _view(self, request: Request) -> RequestView:
+        return RequestView(
+            id=request.id,
+            kind=request.kind,
+            state=request.state,
+            jobs=list(request.jobs),
+            first=request.first,
+            last=request.last,
+            only=request.only,
+            force=request.force,
+            concurrency=request.concurrency,
+            wake=not request.quiet,
+            total=request.total,
+            done=request.done,
+            failed=request.failed,
+            created=moment(request.created),
+            ended=moment(request.ended),
+            left_seconds=self._left_seconds(request),
+            stalled=ReasonView.of(request.stalled) if request.stalled else None,
+        )
+
+    def _left_seconds(self, request: Request) -> float | None:
+        """Estimate from the time that its latest runs kept it busy, so a pause does not count."""
+        if request.state is not RequestState.OPEN or request.stalled:
+            return None
+        runs = self._ledger.runs(
+            request=request.id, states=[RunState.SUCCEEDED, RunState.FAILED], limit=_PACE_RUNS
+        )
+        own = sum(not request.jobs or run.job in request.jobs for run in runs)
+        if not own:
+            return None
+        busy_seconds = reached = 0.0
+        for began, ended in sorted((run.created, run.ended or run.created) for run in runs):
+            busy_seconds += max(ended - max(began, reached), 0.0)
+            reached = max(reached, ended)
+        left = max(request.total - request.done - request.failed, 0)
+        return round(left * busy_seconds / own, 1)

@@ -1,0 +1,187 @@
+"""Runs, their attempts and their logs."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict
+
+from headwater.model.commands import CancelRun
+from headwater.model.errors import NotFoundError, UsageError
+from headwater.model.keys import parse_key
+from headwater.model.partitions import PER_UPDATE_SCHEME
+from headwater.model.records import Attempt, Run, RunState, StepProgress
+from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
+from headwater.service.present import Present
+from headwater.service.sending import Send
+from headwater.service.views import (
+    AttemptView,
+    LogView,
+    Page,
+    ReasonView,
+    RunDetail,
+    RunView,
+    StepView,
+    moment,
+)
+
+if TYPE_CHECKING:
+    from headwater.execute.store import Store
+
+
+class Runs:
+    def __init__(self, present: Present, send: Send, store: "Callable[[], Store]") -> None:
+        self._present = present
+        self._ledger = present.ledger
+        self._send = send
+        self._store = store
+
+    def page(
+        self,
+        *,
+        job: str | None = None,
+        partition: str | None = None,
+        states: Sequence[str] = (),
+        request: int | None = None,
+        cursor: str | None = None,
+        limit: int = DEFAULT_LIMIT,
+    ) -> Page[RunView]:
+        """List runs, newest first."""
+        name, key = self._slot(job, partition) if job else (None, partition or None)
+        wanted = [_run_state(state) for state in states]
+        if request is not None and not is_id(request):
+            raise NotFoundError(f"There is no request {request}.", "request")
+        now = self._present.clock()
+        return by_id(
+            lambda before, n: self._ledger.runs(
+                job=name, key=key, states=wanted, request=request, before=before, limit=n
+            ),
+            lambda run: _run_view(run, now),
+            cursor,
+            limit,
+        )
+
+    def show(self, id: int) -> RunDetail:
+        run, now = self._run(id), self._present.clock()
+        waiting = None
+        if run.live:
+            with self._present.read() as reading:
+                waiting = reading.outlook.waiting(id)
+        node = self._present.topology.jobs.get(run.job)
+        after = {step.name: list(step.after) for step in node.job.steps} if node else {}
+        attempts: dict[str, list[AttemptView]] = {}
+        # A run that is over keeps the steps that it had, whatever the definitions say now.
+        if run.live or run.steps.keys() <= after.keys():
+            attempts = {name: [] for name in after}
+        for attempt in self._ledger.attempts(id):
+            attempts.setdefault(attempt.step, []).append(_attempt_view(attempt, now))
+        steps = [
+            _step_view(run, name, after.get(name, []), tries) for name, tries in attempts.items()
+        ]
+        return RunDetail(
+            **asdict(_run_view(run, now)),
+            steps=steps,
+            waiting=ReasonView.of(waiting) if waiting else None,
+        )
+
+    def log(self, id: int, attempt: int | None = None, offset: int = 0) -> LogView:
+        """Read on in the log of the attempt with this id, or of the run's latest."""
+        from headwater.execute.logs import read_log
+
+        self._run(id)
+        if offset and not is_id(offset):
+            raise UsageError("The offset is 0, or the `next_offset` of the part before.", "offset")
+        found = [each for each in self._ledger.attempts(id) if attempt in (None, each.id)]
+        if not found:
+            which = "attempts yet" if attempt is None else f"attempt {attempt}"
+            raise NotFoundError(f"Run {id} has no {which}.", "attempt")
+        chosen = found[-1]
+        text, next_offset = read_log(self._store(), id, chosen.id, offset)
+        live = chosen.outcome is None
+        return LogView(id, chosen.id, chosen.step, chosen.number, text, next_offset, live)
+
+    def cancel(self, id: int) -> RunDetail:
+        self._send(CancelRun(self._run(id).id))
+        return self.show(id)
+
+    def _run(self, id: int) -> Run:
+        if not is_id(id) or (run := self._ledger.run(id)) is None:
+            raise NotFoundError(f"There is no run {id}. `headwater runs list` shows them.", "run")
+        return run
+
+    def _slot(self, job: str, partition: str | None) -> tuple[str, str | None]:
+        try:
+            node = self._present.topology.job(job)
+        except NotFoundError:
+            # A job that has left the definitions still has its history.
+            if self._ledger.runs(job=job, limit=1):
+                return job, partition or None
+            raise
+        return node.name, parse_key(node.partitions, partition) if partition else None
+
+
+def _run_state(text: str) -> RunState:
+    try:
+        return RunState(text)
+    except ValueError:
+        raise UsageError(
+            f"{text!r} is not a run's state. Use one of: {', '.join(RunState)}.", "state"
+        ) from None
+
+
+def _seconds(started: float, ended: float | None, now: float) -> float:
+    return round(max((now if ended is None else ended) - started, 0.0), 4)
+
+
+def _run_view(run: Run, now: float) -> RunView:
+    per_update = run.scheme == PER_UPDATE_SCHEME
+    return RunView(
+        id=run.id,
+        job=run.job,
+        partition=None if per_update else run.key or None,
+        state=run.state,
+        attempts=run.attempts,
+        cause=ReasonView.of(run.cause),
+        run_after=moment(run.run_after),
+        created=moment(run.created),
+        started=moment(run.started),
+        ended=moment(run.ended),
+        duration_seconds=None if run.started is None else _seconds(run.started, run.ended, now),
+        error=run.error or None,
+        request=run.request,
+        update=int(run.key) if per_update and run.key.isdigit() else None,
+        ad_hoc=run.ad_hoc,
+        cancelling=run.cancelling and run.live,
+        code_version=run.code_version or None,
+        params=run.params or {},
+    )
+
+
+def _attempt_view(attempt: Attempt, now: float) -> AttemptView:
+    failure = attempt.failure
+    return AttemptView(
+        id=attempt.id,
+        step=attempt.step,
+        number=attempt.number,
+        outcome=attempt.outcome,
+        started=moment(attempt.started),
+        ended=moment(attempt.ended),
+        duration_seconds=_seconds(attempt.started, attempt.ended, now),
+        worker=attempt.worker or None,
+        failure=failure.kind if failure else None,
+        error=failure.message if failure else None,
+        traceback=(failure.traceback or None) if failure else None,
+    )
+
+
+def _step_view(run: Run, name: str, after: list[str], attempts: list[AttemptView]) -> StepView:
+    progress = run.steps.get(name, StepProgress())
+    last = attempts[-1].outcome if attempts else None
+    if progress.outcome is not None:
+        state = progress.outcome.value
+    elif not run.live:
+        state = last.value if last else "not_run"
+    elif attempts:
+        state = "retrying" if last else "running"
+    else:
+        state = "waiting"
+    return StepView(name, state, after, moment(progress.retry_at if run.live else None), attempts)

@@ -1,0 +1,78 @@
+"""One object through which a front end sees and does everything."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from headwater.ledger import Ledger
+from headwater.model.commands import Command, Reply
+from headwater.model.graph import Graph
+from headwater.model.topology import Topology
+from headwater.service.assets import Assets
+from headwater.service.operations import Operations
+from headwater.service.partitions import PartitionGrid
+from headwater.service.present import Present, Reading
+from headwater.service.requests import Requests
+from headwater.service.runs import Runs
+from headwater.service.selection import Selection
+from headwater.service.sending import Courier, accepted, through_inbox
+
+if TYPE_CHECKING:
+    from headwater.execute.store import Store
+
+
+class Service:
+    """Thread-safe. Bad input raises a `UsageError` that names its field.
+
+    With `graph`, queries show those definitions in place of the ledger's.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        store_url: str,
+        *,
+        graph: Graph | None = None,
+        courier: Courier | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.ledger = ledger
+        self._store_url = store_url
+        self._courier = courier or through_inbox(ledger)
+        self._present = present = Present(ledger, graph, clock)
+        self.assets = Assets(present, lambda: self.store)
+        self.partitions = PartitionGrid(present, self.send)
+        self.runs = Runs(present, self.send, lambda: self.store)
+        self.requests = Requests(present, self.send)
+        self.operations = Operations(present, self.send)
+
+    @property
+    def topology(self) -> Topology:
+        """The same object until the definitions change. Empty before any are loaded."""
+        return self._present.topology
+
+    @cached_property
+    def store(self) -> "Store":
+        from headwater.execute.store import Store
+
+        return Store(self._store_url)
+
+    def read(self) -> AbstractContextManager[Reading]:
+        """Borrow the cached reading of the ledger, for a query that is not here."""
+        return self._present.read()
+
+    def revision(self) -> int:
+        """Catch up with the ledger, and return the revision that queries now show."""
+        with self.read() as reading:
+            return reading.revision
+
+    def select(self, terms: Sequence[str]) -> Selection:
+        return Selection(self.topology, terms)
+
+    def send(self, command: Command) -> Reply:
+        """Return once the scheduler has applied a command, or raise its refusal."""
+        (reply,) = self._courier([command])
+        self._present.forget()
+        return accepted(reply)
