@@ -1,0 +1,28 @@
+"""Workers, executors and the value store."""
+
+import contextlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from headwater.execute.dask import DaskExecutor
+    from headwater.execute.host import Host
+    from headwater.execute.local import LocalExecutor
+    from headwater.model.work import Report
+
+
+def open_executor(
+    url: str | None, host: "Host", store_url: str, report: "Callable[[Report], None]", workers: int
+) -> "LocalExecutor | DaskExecutor":
+    """Return the executor that `--executor` names. Once it is made, it owns the host."""
+    from headwater.execute.store import Store, StoreUnavailable
+
+    with contextlib.suppress(StoreUnavailable):  # it may be back before a step needs it
+        Store(store_url).check()
+    if url is None or url.strip().lower() in ("", "local"):
+        from headwater.execute.local import LocalExecutor
+
+        return LocalExecutor(host, store_url, report, workers)
+    from headwater.execute.dask import DaskExecutor
+
+    return DaskExecutor(url, host, store_url, report)

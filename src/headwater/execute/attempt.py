@@ -1,0 +1,113 @@
+"""Run one attempt in this process: load its inputs, call the step and store what it gives."""
+
+from msgspec.structs import replace
+
+from headwater.define.invoke import Resources, Returned, invoke
+from headwater.define.loading import Definitions
+from headwater.execute.failures import describe_error
+from headwater.execute.fingerprint import fingerprint
+from headwater.execute.store import DamagedValue, Store
+from headwater.lineage import Observer
+from headwater.model.records import Failure, Outcome, Value
+from headwater.model.work import Assignment, Produced, Result
+
+
+class _DamagedInput(DamagedValue):
+    def __init__(self, name: str, key: str, cause: DamagedValue) -> None:
+        subject = f"{name} [{key}]" if key else name
+        super().__init__(f"The stored value of {subject} is damaged: {cause}.")
+        self.slot = name, key
+
+
+def run_attempt(
+    definitions: Definitions,
+    assignment: Assignment,
+    store: Store,
+    resources: Resources,
+    *,
+    observe: bool = True,
+) -> Result:
+    """Whatever the step raises becomes a failed result, except `KeyboardInterrupt`."""
+    observer = Observer(definitions.topology, [store.url]) if observe else None
+    return Runner(definitions, store, resources, observer).run(assignment)
+
+
+class Runner:
+    """What the attempts of one process share."""
+
+    def __init__(
+        self,
+        definitions: Definitions,
+        store: Store,
+        resources: Resources,
+        observer: Observer | None,
+    ) -> None:
+        self._definitions = definitions
+        self._store = store
+        self._resources = resources
+        self._observer = observer
+
+    def run(self, assignment: Assignment) -> Result:
+        watching = self._observer.watch(assignment) if self._observer else None
+        observation = None
+        try:
+            if watching is None:
+                returned = invoke(self._definitions, assignment, self._read, self._resources)
+            else:
+                whole = False  # a step that stopped early may not have reached all its reads
+                try:
+                    with watching:
+                        returned = invoke(
+                            self._definitions,
+                            assignment,
+                            self._read,
+                            self._resources,
+                            watching.record,
+                        )
+                    whole = not returned.skipped
+                finally:
+                    observation = watching.observation(whole)
+                if failure := watching.violation(observation):
+                    return Result(
+                        assignment.attempt, Outcome.FAILED, failure=failure, observation=observation
+                    )
+            result = self._keep(assignment, returned)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            result = self.failed(assignment, error)
+        return result if observation is None else replace(result, observation=observation)
+
+    def failed(self, assignment: Assignment, error: BaseException) -> Result:
+        failure = describe_error(error, self._definitions.files)
+        damaged = None
+        if isinstance(error, _DamagedInput):
+            failure, damaged = Failure("damaged", failure.message), error.slot
+        return Result(assignment.attempt, Outcome.FAILED, failure=failure, damaged=damaged)
+
+    def _read(self, value: Value, name: str, key: str) -> object:
+        try:
+            return self._store.get(value)
+        except DamagedValue as error:
+            raise _DamagedInput(name, key, error) from None
+
+    def _keep(self, assignment: Assignment, returned: Returned) -> Result:
+        if returned.skipped:
+            return Result(assignment.attempt, Outcome.SKIPPED)
+        stored: dict[int, Value | None] = {}  # a task may give one object to several assets
+
+        def put(value: object) -> Value | None:
+            if id(value) not in stored:
+                stored[id(value)] = self._store.put(assignment.attempt, value)
+            return stored[id(value)]
+
+        steps = self._definitions.topology.jobs[assignment.job].job.steps
+        by_content = any(step.fingerprint and step.name == assignment.step for step in steps)
+        outputs = []
+        for output in returned.outputs:
+            value = put(output.value)
+            version = output.data_version
+            if version is None and by_content:
+                version = fingerprint(output.value)
+            outputs.append(Produced(output.asset, output.key, value, version, output.extra))
+        return Result(assignment.attempt, Outcome.SUCCEEDED, tuple(outputs), put(returned.value))

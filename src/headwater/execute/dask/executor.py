@@ -1,0 +1,359 @@
+"""The part that lives in the scheduler. All its state belongs to one thread's event loop."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import json
+from msgspec.structs import replace
+
+from headwater.execute.dask.station import Answer, Beat, Task, answer_beat, close_station, run_task
+from headwater.execute.failures import describe_error
+from headwater.execute.files import LocalFiles
+from headwater.execute.host import Host
+from headwater.execute.pool import fits
+from headwater.execute.store import Store
+from headwater.model.errors import HeadwaterError, UsageError, import_extra
+from headwater.model.facts import Worker, Workforce
+from headwater.model.names import redact
+from headwater.model.records import Outcome
+from headwater.model.times import parse_duration
+from headwater.model.work import Assignment, Report, Result
+
+_DEFAULT_LEASE = "15s"
+_MIN_LEASE_SECONDS = 2.0
+_KILL_SECONDS = 1.0  # allowed for a station's processes to die once its lease is over
+_CONNECT_SECONDS = 10.0
+_CLOSE_SECONDS = 15.0
+_SCHEMES = {"dask": "tcp", "tcp": "tcp", "tls": "tls"}
+
+
+def _address(url: str) -> str:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url.strip())
+        if parts.scheme in _SCHEMES and parts.hostname and "@" not in parts.netloc:
+            port = "" if parts.port else ":8786"
+            return f"{_SCHEMES[parts.scheme]}://{parts.netloc}{port}"
+    raise UsageError(
+        f"Unknown executor {redact(url)!r}. Use local, dask://host:port or tls://host:port.",
+        "executor",
+    )
+
+
+def _lease_seconds() -> float:
+    try:
+        seconds = parse_duration(os.environ.get("HEADWATER_LEASE") or _DEFAULT_LEASE)
+    except ValueError as error:
+        raise UsageError(f"HEADWATER_LEASE: {error}") from None
+    if seconds < _MIN_LEASE_SECONDS:
+        raise UsageError(f"HEADWATER_LEASE must be at least {_MIN_LEASE_SECONDS:.0f}s.")
+    return seconds
+
+
+class _Ticket:
+    def __init__(self, number: int, assignment: Assignment, link: "_Link") -> None:
+        self.number = number
+        self.assignment = assignment
+        self.link = link
+        self.stopped = False
+        self.revoked = False
+        self.carrier: asyncio.Task[None] | None = None
+
+
+class _Link:
+    """One Dask worker, and the station on it."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.answer: Answer | None = None  # the latest
+        self.expires = 0.0  # nothing runs there after this `time.monotonic()`
+        self.heard = False  # it answered the latest beat in time
+        self.error: str | None = None
+        self.issued = 0
+        self.tickets: dict[int, _Ticket] = {}  # by attempt
+        self.tried = asyncio.Event()
+        self.urgent = asyncio.Event()
+
+
+class DaskExecutor:
+    """It connects before it returns, and from then on rides out a cluster that comes and goes."""
+
+    def __init__(
+        self, url: str, host: Host, store_url: str, report: Callable[[Report], None]
+    ) -> None:
+        self._address = _address(url)
+        self._term_seconds = _lease_seconds()
+        self.lease_seconds = self._term_seconds + _KILL_SECONDS
+        self._beat_seconds = min(1.0, self._term_seconds / 10)
+        self._distributed = import_extra("distributed", "dask", "Running on Dask")
+        self._store = Store(store_url)
+        if isinstance(self._store.files, LocalFiles):
+            self._store.prepare()  # by which a worker can tell that the folder is shared
+        self._report = report
+        self._origin, self._digest = host.origin, host.wait().digest
+        self._client: Any = None
+        self._outage: str | None = None
+        self._links: dict[str, _Link] = {}
+        self._queue: list[Assignment] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._workforce: Workforce | None = None
+        self._surveyed = False
+        self._loop = asyncio.new_event_loop()
+        self._closing = asyncio.Event()
+        connected: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._thread = threading.Thread(
+            target=self._run, args=[connected], name="headwater-dask", daemon=True
+        )
+        self._thread.start()
+        connected.result()
+        host.close()  # each station loads the definitions for itself
+
+    def start(self, assignment: Assignment) -> None:
+        self._loop.call_soon_threadsafe(self._start, assignment)
+
+    def stop(self, attempt: int) -> None:
+        self._loop.call_soon_threadsafe(self._stop, attempt)
+
+    def reload(self, host: Host) -> None:
+        self._loop.call_soon_threadsafe(self._reload, host, host.wait().digest)
+
+    def close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # closed already
+            self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join()
+
+    def _run(self, connected: concurrent.futures.Future[None]) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve(connected))
+
+    async def _serve(self, connected: concurrent.futures.Future[None]) -> None:
+        await self._connect()
+        if self._outage is not None:
+            connected.set_exception(
+                HeadwaterError(
+                    f"The Dask scheduler at {self._address} {self._outage}. "
+                    "Check that it runs, and the address in --executor."
+                )
+            )
+            return
+        connected.set_result(None)
+        self._spawn(self._survey())
+        await self._closing.wait()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._give_back(self._queue)
+        await asyncio.gather(*map(self._release, self._links.values()), return_exceptions=True)
+        await self._disconnect()
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = self._loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _connect(self) -> None:
+        await self._disconnect()
+        try:
+            self._client = self._distributed.Client(
+                self._address,
+                name="headwater",
+                asynchronous=True,
+                set_as_default=False,
+                timeout=_CONNECT_SECONDS,
+            )
+            await self._client
+            self._outage = None
+        except Exception as error:
+            cause = describe_error(error.__cause__ or error, ()).message
+            self._outage = f"cannot be reached ({cause})"
+            await self._disconnect()
+
+    async def _disconnect(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            with contextlib.suppress(Exception):
+                await asyncio.wait_for(client.close(), 2)
+
+    async def _survey(self) -> None:
+        """Link to each worker that joins the cluster."""
+        while not self._closing.is_set():
+            try:
+                addresses = await asyncio.wait_for(self._client.nthreads(), _CONNECT_SECONDS)
+            except Exception:
+                self._outage = self._outage or "cannot be reached"
+                self._review()
+                await self._connect()
+                addresses = ()
+            for address in set(addresses) - set(self._links):
+                link = self._links[address] = _Link(address)
+                self._spawn(self._keep(link))
+            if not self._surveyed:  # the first report should not miss a worker that is there
+                await asyncio.gather(*(link.tried.wait() for link in self._links.values()))
+                self._surveyed = True
+            self._review()
+            await asyncio.sleep(self._beat_seconds)
+
+    async def _call(self, link: _Link, function: Any, argument: object, seconds: float) -> bytes:
+        async with asyncio.timeout(seconds):
+            answers = await self._client.run(function, argument, workers=[link.address])
+        return bytes(answers[link.address])
+
+    async def _keep(self, link: _Link) -> None:
+        """Renew a station's lease until it fails to answer for the whole of one."""
+        link.expires = time.monotonic() + self.lease_seconds
+        while (left_seconds := link.expires - time.monotonic()) > 0:
+            link.urgent.clear()
+            answer = None
+            try:
+                seconds = min(left_seconds, self._term_seconds / 3 if link.answer else left_seconds)
+                message = await self._call(link, answer_beat, self._beat(link), seconds)
+                answer = json.decode(message, type=Answer | None)
+            except (OSError, KeyError):  # it is gone, or frozen
+                pass
+            except Exception as error:
+                if link.answer is None and self._outage is None:
+                    link.error = f"it cannot run Headwater ({describe_error(error, ()).message})"
+            link.heard = answer is not None
+            if answer is not None:
+                link.answer, link.error = answer, None
+                link.expires = time.monotonic() + self.lease_seconds
+                for result in answer.results:
+                    self._finish(link, result)
+            link.tried.set()
+            self._review()
+            loading = answer is not None and answer.digest != self._digest and not answer.problem
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.05 if loading else self._beat_seconds):
+                    await link.urgent.wait()
+            if self._closing.is_set():
+                return
+        del self._links[link.address]
+        for attempt, ticket in list(link.tickets.items()):
+            outcome = Outcome.CANCELLED if ticket.stopped else Outcome.LOST
+            self._finish(link, Result(attempt, outcome))
+        self._review()
+
+    def _beat(self, link: _Link) -> bytes:
+        tickets = link.tickets.values()
+        beat = Beat(None, self._origin, self._digest, self._store.url, self._term_seconds)
+        if link.answer is not None:
+            beat.station, beat.clock = link.answer.station, link.answer.clock
+            beat.issued = link.issued
+            beat.tickets = {ticket.number: ticket.assignment.attempt for ticket in tickets}
+            beat.stop = [ticket.number for ticket in tickets if ticket.stopped]
+            beat.revoke = [ticket.number for ticket in tickets if ticket.revoked]
+        return json.encode(beat)
+
+    async def _release(self, link: _Link) -> None:
+        if link.answer is not None and link.heard:
+            message = await self._call(link, close_station, link.answer.station, _CLOSE_SECONDS)
+            for result in json.decode(message, type=list[Result]):
+                self._finish(link, result)
+
+    def _review(self) -> None:
+        """Report the workers if they have changed, and place what waits."""
+        workers = []
+        for link in self._links.values():
+            if link.error is not None:
+                workers.append(Worker(link.address, problem=link.error))
+            elif (answer := link.answer) is not None:
+                problem = answer.problem if link.heard else "it does not answer"
+                workers.append(Worker(answer.name, answer.slots, answer.provides, problem))
+        if self._outage is not None:
+            workers = [Worker(self._address, problem=f"the Dask scheduler {self._outage}")]
+        workforce = Workforce(tuple(sorted(workers, key=lambda worker: worker.name)))
+        if self._surveyed and workforce != self._workforce:
+            self._workforce = workforce
+            self._report(workforce)
+        if self._surveyed:
+            usable = [worker for worker in workers if worker.problem is None]
+            self._give_back(
+                [a for a in self._queue if not any(fits(a, w.provides, ()) for w in usable)]
+            )
+        self._place()
+
+    def _give_back(self, assignments: list[Assignment]) -> None:
+        """Return attempts that never began, which costs them no retry."""
+        for assignment in list(assignments):
+            self._queue.remove(assignment)
+            self._report(Result(assignment.attempt, Outcome.LOST))
+
+    def _start(self, assignment: Assignment) -> None:
+        self._queue.append(assignment)
+        self._place()
+
+    def _stop(self, attempt: int) -> None:
+        for assignment in self._queue:
+            if assignment.attempt == attempt:
+                self._queue.remove(assignment)
+                self._report(Result(attempt, Outcome.CANCELLED))
+                return
+        for link in self._links.values():
+            if ticket := link.tickets.get(attempt):
+                ticket.stopped = True
+                link.urgent.set()
+
+    def _reload(self, host: Host, digest: str) -> None:
+        self._loop.run_in_executor(None, host.close)
+        self._give_back(self._queue)  # they were planned against the old graph
+        self._origin, self._digest = host.origin, digest
+        for link in self._links.values():
+            link.urgent.set()
+
+    def _place(self) -> None:
+        for assignment in list(self._queue):
+            free = [
+                (link, answer)
+                for link in self._links.values()
+                if (answer := link.answer) is not None
+                and link.heard
+                and answer.digest == self._digest
+                and answer.problem is None
+                and len(link.tickets) < answer.slots
+                and fits(assignment, answer.provides, (t.assignment for t in link.tickets.values()))
+            ]
+            if free:
+                # Workers with tags are kept free for the steps that need them.
+                link, answer = min(free, key=lambda f: (len(f[1].provides), len(f[0].tickets)))
+                self._queue.remove(assignment)
+                link.issued += 1
+                ticket = link.tickets[assignment.attempt] = _Ticket(link.issued, assignment, link)
+                task = Task(answer.station, ticket.number, self._digest, assignment)
+                ticket.carrier = self._spawn(self._carry(ticket, task, answer.resources))
+
+    async def _carry(self, ticket: _Ticket, task: Task, resources: list[str]) -> None:
+        result = future = None
+        try:
+            future = self._client.submit(
+                run_task,
+                json.encode(task),
+                key=f"headwater-{task.station}{task.ticket:08x}",
+                workers=[ticket.link.address],
+                resources={tag: n for tag, n in task.assignment.requires if tag in resources},
+            )
+            result = json.decode(await future, type=Result | None)
+        except Exception:  # whatever Dask says, only the station knows whether the attempt runs
+            pass
+        finally:
+            if future is not None:
+                future.release()  # or Dask would run the task again when its worker goes
+            ticket.carrier = None
+            ticket.revoked = result is None
+        if result is None:
+            ticket.link.urgent.set()
+        else:
+            self._finish(ticket.link, result)
+            self._place()
+
+    def _finish(self, link: _Link, result: Result) -> None:
+        if ticket := link.tickets.pop(result.attempt, None):
+            if ticket.carrier is not None:
+                ticket.carrier.cancel()
+            self._report(replace(result, worker=link.answer.name if link.answer else ""))

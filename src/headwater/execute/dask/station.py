@@ -1,0 +1,241 @@
+"""The part that lives in a Dask worker. Dask calls the three functions at the end by name."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct, json
+
+from headwater.execute.files import LocalFiles
+from headwater.execute.host import Host
+from headwater.execute.local import read_provides
+from headwater.execute.pool import WorkerPool, mismatch
+from headwater.execute.store import Store
+from headwater.model.graph import Origin
+from headwater.model.records import Outcome
+from headwater.model.work import Assignment, Result
+
+_MAX_PAUSE_SECONDS = 60.0
+
+
+class Beat(Struct):
+    station: str | None  # None opens one
+    origin: Origin
+    digest: str
+    store_url: str
+    lease_seconds: float
+    clock: float = 0.0  # from the last answer
+    issued: int = 0  # tickets up to here are over, unless listed below
+    tickets: dict[int, int] = {}  # the attempt of each that has no result yet
+    stop: Sequence[int] = ()
+    revoke: Sequence[int] = ()  # Dask has dropped their tasks
+
+
+class Answer(Struct):
+    station: str
+    clock: float
+    name: str
+    slots: int
+    provides: dict[str, float]
+    resources: list[str]  # the tags that Dask itself counts
+    digest: str | None  # of the definitions that it is ready to run
+    problem: str | None
+    results: list[Result]
+
+
+class Task(Struct):
+    station: str
+    ticket: int
+    digest: str
+    assignment: Assignment
+
+
+class _Claim:
+    def __init__(self, attempt: int) -> None:
+        self.attempt = attempt
+        self.result: Result | None = None
+        self.over = threading.Event()
+
+    def settle(self, result: Result) -> None:
+        self.result = result
+        self.over.set()
+
+
+class _Station:
+    """Its lock is taken before the pool's, and never by the pool's callbacks."""
+
+    def __init__(self, beat: Beat, dask_worker: Any) -> None:
+        self.id = os.urandom(8).hex()
+        self._name = str(dask_worker.name)
+        self._slots = dask_worker.state.nthreads
+        self._resources = dict(dask_worker.state.total_resources)
+        self._provides = read_provides() | self._resources
+        self._store = Store(beat.store_url)
+        self._beat = beat
+        self._lease = time.monotonic() + beat.lease_seconds
+        self._changed = threading.Condition()
+        self._claims: dict[int, _Claim] = {}  # by ticket
+        self._running: dict[int, _Claim] = {}  # by attempt
+        self._pool: WorkerPool | None = None
+        self._loading: Host | None = None
+        self._digest: str | None = None
+        self._refusal = ("", "")  # a digest, and why it is not loaded
+        self._health: tuple[int, str | None] = (self._slots, None)
+        self._thread = threading.Thread(target=self._tend, name="headwater-station", daemon=True)
+        _stations[self.id] = self
+        self._thread.start()
+
+    def answer(self, beat: Beat) -> Answer | None:
+        with self._changed:
+            if time.monotonic() >= self._lease:
+                return None
+            if beat.clock >= self._beat.clock:  # and not overtaken by a later one
+                self._follow(beat)
+            usable, problem = self._health
+            if self._digest != beat.digest:
+                usable, problem = self._slots, None
+                if self._refusal[0] == beat.digest:
+                    usable, problem = 0, self._refusal[1]
+            return Answer(
+                self.id,
+                time.monotonic(),
+                self._name,
+                usable or self._slots,
+                self._provides,
+                list(self._resources),
+                self._digest,
+                None if usable else problem,
+                [claim.result for claim in self._claims.values() if claim.result],
+            )
+
+    def run(self, task: Task) -> Result | None:
+        attempt = task.assignment.attempt
+        with self._changed:
+            over = task.ticket <= self._beat.issued and task.ticket not in self._beat.tickets
+            if over or time.monotonic() >= self._lease:
+                return None
+            claim = self._claims.get(task.ticket)
+            if claim is None:
+                claim = self._claims[task.ticket] = _Claim(attempt)
+                if self._pool is None or task.digest != self._digest:
+                    claim.settle(Result(attempt, Outcome.LOST))
+                else:
+                    self._running[attempt] = claim
+                    self._pool.start(task.assignment)
+        claim.over.wait()
+        return claim.result
+
+    def close(self) -> list[Result]:
+        with self._changed:
+            self._lease = 0.0
+            self._changed.notify()
+            loading = self._loading
+        if loading is not None:
+            loading.close()
+        self._thread.join()
+        return [claim.result for claim in self._claims.values() if claim.result]
+
+    def _follow(self, beat: Beat) -> None:
+        self._beat = beat
+        self._lease = max(self._lease, beat.clock + beat.lease_seconds)
+        if self._pool is not None:
+            self._pool.renew(self._lease)
+        if self._loading is not None:
+            self._loading.keeper.lease(self._lease)
+        for ticket in [t for t in self._claims if t <= beat.issued and t not in beat.tickets]:
+            del self._claims[ticket]
+        for ticket in (*beat.stop, *beat.revoke):
+            attempt, stopped = beat.tickets[ticket], ticket in beat.stop
+            if ticket not in self._claims:
+                claim = self._claims[ticket] = _Claim(attempt)
+                claim.settle(Result(attempt, Outcome.CANCELLED if stopped else Outcome.LOST))
+            elif stopped and self._pool is not None:
+                self._pool.stop(attempt)
+        self._changed.notify()
+
+    def _tend(self) -> None:
+        """Keep the scheduler's definitions loaded for as long as the lease holds."""
+        retry_at, pause_seconds = 0.0, 1.0
+        try:
+            while (now := time.monotonic()) < self._lease:
+                with self._changed:
+                    beat = self._beat
+                    resting = self._refusal[0] == beat.digest and now < retry_at
+                    if resting or beat.digest == self._digest:
+                        self._changed.wait(self._lease - now)
+                        continue
+                if problem := self._unshared() or self._load(beat):
+                    self._refusal = beat.digest, problem
+                    retry_at = time.monotonic() + pause_seconds
+                    pause_seconds = min(pause_seconds * 2, _MAX_PAUSE_SECONDS)
+                else:
+                    self._refusal, pause_seconds = ("", ""), 1.0
+        finally:
+            self._lease = 0.0
+            if self._pool is not None:
+                self._pool.close()
+            del _stations[self.id]
+
+    def _unshared(self) -> str | None:
+        files = self._store.files
+        if isinstance(files, LocalFiles) and not os.path.isdir(files.root):
+            return (
+                f"it cannot see the value store {files.root}; set HEADWATER_STORE to a shared one"
+            )
+        return None
+
+    def _load(self, beat: Beat) -> str | None:
+        try:
+            host = Host(beat.origin)
+        except OSError as error:
+            return f"it cannot start a process ({error})"
+        with self._changed:
+            self._loading = host
+            host.keeper.lease(self._lease)
+        problem = mismatch(host, beat.digest)
+        with self._changed:
+            self._loading = None
+            if problem is None and time.monotonic() < self._lease:
+                if self._pool is None:
+                    self._pool = WorkerPool(
+                        host, self._store, self._slots, self._settle, self._note, self._provides
+                    )
+                    self._pool.renew(self._lease)
+                else:
+                    self._pool.reload(host)
+                self._digest = beat.digest
+                return None
+        host.close()
+        return problem
+
+    def _settle(self, result: Result) -> None:
+        self._running.pop(result.attempt).settle(result)
+
+    def _note(self, usable: int, problem: str | None) -> None:
+        self._health = usable, problem
+
+
+_stations: dict[str, _Station] = {}
+
+
+def answer_beat(message: bytes, dask_worker: Any) -> bytes:
+    """Return an `Answer`, or null if the station is gone."""
+    beat = json.decode(message, type=Beat)
+    station = _Station(beat, dask_worker) if beat.station is None else _stations.get(beat.station)
+    return json.encode(station and station.answer(beat))
+
+
+def run_task(message: bytes) -> bytes:
+    """Return the `Result`, or null if the ticket is not good here."""
+    task = json.decode(message, type=Task)
+    station = _stations.get(task.station)
+    return json.encode(station and station.run(task))
+
+
+async def close_station(id: str) -> bytes:
+    """Kill what runs, and return the last results."""
+    station = _stations.get(id)
+    return json.encode(await asyncio.to_thread(station.close) if station else [])

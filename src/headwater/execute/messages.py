@@ -1,0 +1,43 @@
+"""What the scheduler's side and the processes that hold user code say to each other.
+
+Each message is one line of JSON on a socket that only the two of them have.
+"""
+
+from msgspec import Struct, json
+
+from headwater.model.graph import Graph
+from headwater.model.work import Result
+
+
+class Setup(Struct):
+    """The first line to a new process. With a store it is a worker, without one a loader."""
+
+    store_url: str | None = None
+
+
+class Loaded(Struct, frozen=True, tag=True):
+    graph: Graph
+    files: list[str]
+    digest: str  # equal wherever the same code is loaded
+    forks: bool  # whether workers can be forked from the loader
+
+
+class Refused(Struct, tag=True):
+    """The definitions did not load."""
+
+    message: str
+    location: str = ""
+
+
+class Ready(Struct, tag=True):
+    digest: str
+    secrets: list[str]  # the definitions may have added to the environment
+
+
+class Finished(Struct, tag=True):
+    result: Result
+    last: bool = False  # the worker now exits, and the result counts once it has
+
+
+def line(message: Struct) -> bytes:
+    return json.encode(message) + b"\n"

@@ -1,0 +1,376 @@
+"""A fixed number of warm workers on this machine, tended by one thread that sleeps between events.
+
+Every method may be called from any thread.
+"""
+
+import contextlib
+import functools
+import itertools
+import math
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from headwater.execute.failures import describe_exit
+from headwater.execute.forker import Forker
+from headwater.execute.host import LOADER, Host
+from headwater.execute.messages import Finished, Ready, Refused
+from headwater.execute.process import WorkerProcess
+from headwater.execute.store import Store
+from headwater.model.errors import DefinitionError
+from headwater.model.records import Outcome
+from headwater.model.work import Assignment, Result
+
+_OTHER_CODE = (
+    "its definitions differ from the scheduler's; give both the same code and release, "
+    "and restart the scheduler if its own is out of date"
+)
+_MAX_PAUSE_SECONDS = 60.0
+_MAX_SLEEP_SECONDS = 86_400.0  # the system refuses a wait of weeks
+
+
+def fits(assignment: Assignment, provides: Mapping[str, float], busy: Iterable[Assignment]) -> bool:
+    """Return whether what a worker provides covers one more attempt."""
+    if not assignment.requires:
+        return True
+    used = [need for other in busy for need in other.requires]
+    return all(
+        amount + sum(taken for name, taken in used if name == tag) <= provides.get(tag, 0) + 1e-9
+        for tag, amount in assignment.requires
+    )
+
+
+def mismatch(host: Host, digest: str) -> str | None:
+    """Wait for a host to load, and say why it cannot run the definitions with this digest."""
+    try:
+        return None if host.wait().digest == digest else _OTHER_CODE
+    except DefinitionError as error:
+        return _problem(Refused(error.message, error.location))
+
+
+class WorkerPool:
+    """`on_health` gets the number of usable workers and what is wrong with the others."""
+
+    def __init__(
+        self,
+        host: Host,
+        store: Store,
+        size: int,
+        on_result: Callable[[Result], None],
+        on_health: Callable[[int, str | None], None],
+        provides: Mapping[str, float],
+    ) -> None:
+        self._store = store
+        self._size = size
+        self._on_result = on_result
+        self._on_health = on_health
+        self._provides = provides
+        self._lock = threading.RLock()
+        self._numbers = itertools.count(LOADER + 1)
+        self._workers: dict[int, WorkerProcess] = {}
+        self._idle: list[WorkerProcess] = []
+        self._queue: list[Assignment] = []
+        self._hosts: list[Host] = []  # the current one, and those whose workers are finishing
+        self._helpers: list[threading.Thread] = []
+        self._revival: Host | None = None
+        self._health: tuple[int, str | None] = (size, None)
+        self._spawn_at = 0.0
+        self._pause_seconds = 1.0
+        self._lease = math.inf
+        self._closed = False
+        self._selector = selectors.DefaultSelector()
+        self._woken, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
+        self._selector.register(self._woken, selectors.EVENT_READ, lambda: self._woken.recv(4096))
+        self._adopt(host)
+        self._thread = threading.Thread(target=self._run, name="headwater-workers", daemon=True)
+        self._thread.start()
+
+    def start(self, assignment: Assignment) -> None:
+        with self._lock:
+            self._queue.append(assignment)
+            if self._dispatch():
+                self._wake()
+
+    def stop(self, attempt: int) -> None:
+        with self._lock:
+            for assignment in self._queue:
+                if assignment.attempt == attempt:
+                    self._queue.remove(assignment)
+                    self._on_result(Result(attempt, Outcome.CANCELLED))
+                    return
+            for worker in self._workers.values():
+                if worker.assignment is not None and worker.assignment.attempt == attempt:
+                    worker.kill(Outcome.CANCELLED)
+
+    def reload(self, host: Host) -> None:
+        """Move to new definitions. Attempts under way finish on the old."""
+        host.wait()
+        with self._lock:
+            if self._closed:
+                self._aside(host.close)
+                return
+            self._give_back()  # they were planned against the old graph
+            self._adopt(host)
+            self._wake()
+
+    def renew(self, until: float) -> None:
+        """Let work go on until this `time.monotonic()`. Once a lease lapses, the pool closes."""
+        with self._lock:
+            if time.monotonic() < self._lease:
+                self._lease = until
+                for host in self._hosts:
+                    host.keeper.lease(until)
+                self._wake()
+
+    def close(self) -> None:
+        with self._lock:
+            self._shut()
+            self._wake()
+        self._thread.join()
+
+    def _wake(self) -> None:
+        with contextlib.suppress(OSError):
+            self._waker.send(b".")
+
+    def _aside(self, function: Callable[[], None]) -> None:
+        self._helpers = [helper for helper in self._helpers if helper.is_alive()]
+        self._helpers.append(threading.Thread(target=function, name="headwater-host", daemon=True))
+        self._helpers[-1].start()
+
+    def _adopt(self, host: Host) -> None:
+        loaded = host.wait()
+        self._host = host
+        self._digest = loaded.digest
+        self._forker = host.loader if loaded.forks else host.keeper
+        self._hosts.append(host)
+        self._spawn_at = 0.0
+        if self._lease < math.inf:
+            host.keeper.lease(self._lease)
+        for forker in {host.keeper, self._forker}:
+            self._watch(forker.connection, functools.partial(self._on_exit, host, forker))
+        self._cancel_revival()
+        self._retire_idle()
+        self._set_health(self._size, None)
+
+    def _shut(self) -> None:
+        self._closed = True
+        self._cancel_revival()
+        self._give_back()
+        self._retire_idle()
+        for worker in self._workers.values():
+            if not worker.leaving:
+                worker.kill(Outcome.LOST)
+
+    def _retire_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().retire()
+
+    def _give_back(self) -> None:
+        while self._queue:
+            self._on_result(Result(self._queue.pop(0).attempt, Outcome.LOST))
+
+    def _set_health(self, usable: int, problem: str | None) -> None:
+        if self._health != (usable, problem):
+            self._health = usable, problem
+            self._on_health(usable, problem)
+
+    def _dispatch(self) -> bool:
+        """Hand out what can start, and return whether the thread has to know."""
+        if self._closed or not self._health[0] or time.monotonic() >= self._lease:
+            self._give_back()
+        wake = False
+        for assignment in list(self._queue) if self._idle else ():
+            busy = (other.assignment for other in self._workers.values() if other.assignment)
+            if self._idle and fits(assignment, self._provides, busy):
+                self._queue.remove(assignment)
+                worker = self._idle.pop()  # the last to work is the warmest
+                worker.begin(assignment)
+                if worker.unsent:
+                    self._listen(worker)
+                wake = wake or bool(worker.unsent) or worker.deadline is not None
+        return wake
+
+    def _watch(self, source: Any, handler: Callable[[], object], write: bool = False) -> None:
+        self._unwatch(source)
+        events = selectors.EVENT_READ | (selectors.EVENT_WRITE if write else 0)
+        self._selector.register(source, events, handler)
+
+    def _unwatch(self, source: Any) -> None:
+        with contextlib.suppress(KeyError):
+            self._selector.unregister(source)
+
+    def _listen(self, worker: WorkerProcess) -> None:
+        handler = functools.partial(self._on_socket, worker)
+        self._watch(worker.connection, handler, write=bool(worker.unsent))
+
+    def _run(self) -> None:
+        events: list[tuple[selectors.SelectorKey, int]] = []
+        while True:
+            with self._lock:
+                if time.monotonic() >= self._lease and not self._closed:
+                    self._shut()
+                for key, _ in events:
+                    if self._selector.get_map().get(key.fd) is key:  # not dropped meanwhile
+                        key.data()
+                self._dispatch()
+                wake_at = self._tend()
+                if self._closed and not self._hosts:
+                    break
+            seconds = min(wake_at - time.monotonic(), _MAX_SLEEP_SECONDS)
+            events = self._selector.select(seconds)
+        for helper in self._helpers:
+            helper.join()
+        with self._lock:
+            for closable in (self._selector, self._woken, self._waker):
+                closable.close()
+
+    def _tend(self) -> float:
+        """Do what is due, and return when something next will be."""
+        now = time.monotonic()
+        wake_at = math.inf if self._closed else self._lease
+        missing = self._size
+        for worker in self._workers.values():
+            if worker.deadline is not None and worker.deadline <= now:
+                worker.time_out()
+            if worker.deadline is not None:
+                wake_at = min(wake_at, worker.deadline)
+            missing -= worker.host is self._host and not worker.leaving
+        for host in [host for host in self._hosts if self._closed or host is not self._host]:
+            if not any(worker.host is host for worker in self._workers.values()):
+                self._drop(host)
+                self._aside(host.close)
+        if self._closed or not missing or self._revival is not None:
+            return wake_at
+        if now < self._spawn_at:
+            return min(wake_at, self._spawn_at)
+        try:
+            if self._host in self._hosts:
+                for _ in range(missing):
+                    self._spawn()
+            else:
+                self._revival = Host(self._host.origin)
+                self._aside(functools.partial(self._revive, self._revival))
+        except OSError as error:
+            self._fail(f"it cannot be started ({error})")
+            return min(wake_at, self._spawn_at)
+        return wake_at
+
+    def _spawn(self) -> None:
+        worker = WorkerProcess(next(self._numbers), self._host, self._forker, self._store)
+        self._workers[worker.number] = worker
+        self._listen(worker)
+        self._watch(worker.output, functools.partial(self._on_output, worker))
+
+    def _fail(self, problem: str) -> None:
+        """Note that a worker could not be made, and pause before the next try."""
+        if time.monotonic() >= self._spawn_at:
+            self._spawn_at = time.monotonic() + self._pause_seconds
+            self._pause_seconds = min(self._pause_seconds * 2, _MAX_PAUSE_SECONDS)
+        self._set_health(self._usable(), problem)
+        self._dispatch()
+
+    def _usable(self) -> int:
+        workers = self._workers.values()
+        return sum(w.ready and not w.leaving and w.host is self._host for w in workers)
+
+    def _on_output(self, worker: WorkerProcess) -> None:
+        if not worker.read_output() and worker.output_closed():
+            self._unwatch(worker.output)
+
+    def _on_socket(self, worker: WorkerProcess) -> None:
+        if worker.unsent:
+            worker.send()
+            self._listen(worker)
+        messages = worker.receive()
+        if messages is None:
+            self._unwatch(worker.connection)
+            if worker in self._idle:
+                self._idle.remove(worker)
+                worker.retire()
+        for message in messages or ():
+            if isinstance(message, Finished):
+                if message.last or worker.leaving:
+                    worker.retire(message.result)
+                else:
+                    worker.finish(message.result, self._on_result)
+                    self._rest(worker)
+            else:
+                self._greet(worker, message)
+
+    def _greet(self, worker: WorkerProcess, message: Ready | Refused) -> None:
+        worker.read_output()  # what the import printed belongs to no attempt
+        if worker.leaving or worker.host is not self._host:
+            worker.retire()
+        elif isinstance(message, Refused) or message.digest != self._digest:
+            worker.retire()
+            self._fail(_problem(message))
+        else:
+            worker.ready, worker.secrets = True, message.secrets
+            self._rest(worker)
+            if (usable := self._usable()) == self._size:
+                self._pause_seconds = 1.0
+                self._set_health(usable, None)
+            elif self._health[1] is not None:
+                self._set_health(usable, self._health[1])
+
+    def _rest(self, worker: WorkerProcess) -> None:
+        if worker.host is self._host:
+            self._idle.append(worker)
+        else:
+            worker.retire()
+
+    def _on_exit(self, host: Host, forker: Forker) -> None:
+        ended = forker.next_exit()
+        if ended is not None and ended[0] != LOADER:
+            self._bury(self._workers[ended[0]], ended[1])
+            return
+        self._drop(host)
+        host.close()  # its workers may be reported only once they are dead; that is quick
+        for worker in [worker for worker in self._workers.values() if worker.host is host]:
+            self._bury(worker, None)
+
+    def _bury(self, worker: WorkerProcess, status: int | None) -> None:
+        self._on_socket(worker)  # its last message may still be waiting
+        self._unwatch(worker.connection)
+        self._unwatch(worker.output)
+        del self._workers[worker.number]
+        if worker in self._idle:
+            self._idle.remove(worker)
+        if time.monotonic() >= self._lease:
+            worker.kill(Outcome.LOST)
+        if not (worker.ready or worker.leaving) and worker.host is self._host:
+            self._fail(f"it {describe_exit(status)} as it started")
+        worker.bury(status, self._on_result)
+
+    def _drop(self, host: Host) -> None:
+        self._hosts.remove(host)
+        self._unwatch(host.keeper.connection)
+        self._unwatch(host.loader.connection)
+
+    def _revive(self, host: Host) -> None:
+        """Replace a host that was killed, provided that the code is still the same."""
+        problem = mismatch(host, self._digest)
+        with self._lock:
+            if self._revival is host:
+                self._revival = None
+                self._wake()
+                if problem is None:
+                    self._adopt(host)
+                    return
+                self._fail(problem)
+        host.close()
+
+    def _cancel_revival(self) -> None:
+        if self._revival is not None:
+            self._aside(self._revival.close)
+            self._revival = None
+
+
+def _problem(message: Ready | Refused) -> str:
+    if isinstance(message, Ready):
+        return _OTHER_CODE
+    return f"it cannot load the definitions: {DefinitionError(message.message, message.location)}"

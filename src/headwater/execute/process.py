@@ -1,0 +1,156 @@
+"""One worker process, as the pool sees it: its socket, its output and its attempt."""
+
+import contextlib
+import fcntl
+import functools
+import logging
+import os
+import select
+import socket
+import sys
+import termios
+import time
+from collections.abc import Callable
+
+from msgspec import json
+
+from headwater.execute.failures import describe_exit
+from headwater.execute.forker import Forker
+from headwater.execute.host import Host
+from headwater.execute.logs import LogWriter
+from headwater.execute.messages import Finished, Ready, Refused, Setup, line
+from headwater.execute.redaction import scrub
+from headwater.execute.store import Store
+from headwater.model.records import Failure, Outcome
+from headwater.model.times import format_duration
+from headwater.model.work import Assignment, Result
+
+CLEANUP_SECONDS = 10.0  # for resources, when a worker is told to exit
+_CHUNK_BYTES = 64 << 10
+_MAX_FAREWELL_BYTES = 16 << 10
+_decode = json.Decoder(Ready | Refused | Finished).decode
+_logger = logging.getLogger(__name__)
+
+
+class WorkerProcess:
+    def __init__(self, number: int, host: Host, forker: Forker, store: Store) -> None:
+        self.number = number
+        self.host = host
+        self.ready = False
+        self.leaving = False  # it takes no more work
+        self.assignment: Assignment | None = None
+        self.deadline: float | None = None  # when it is killed, by `time.monotonic()`
+        self.secrets: list[str] = []
+        self.unsent = b""
+        self._forker = forker
+        self._store = store
+        self._result: Result | None = None  # what to report once it is dead
+        self._log: LogWriter | None = None
+        self._received = bytearray()
+        self._farewell = b""
+        self.connection, theirs = socket.socketpair()
+        self.output, pipe = os.pipe()
+        with theirs:
+            self.connection.sendall(line(Setup(store.url)))
+            forker.fork(number, [theirs.fileno(), pipe])
+        os.close(pipe)
+        self.connection.setblocking(False)
+
+    def begin(self, assignment: Assignment) -> None:
+        self.assignment = assignment
+        if assignment.timeout_seconds is not None:
+            self.deadline = time.monotonic() + assignment.timeout_seconds
+        self.unsent = line(assignment)
+        self.send()
+
+    def send(self) -> None:
+        try:
+            self.unsent = self.unsent[self.connection.send(self.unsent) :]
+        except BlockingIOError:
+            pass
+        except OSError:  # it is dead, as its forker will report
+            self.unsent = b""
+
+    def receive(self) -> list[Ready | Refused | Finished] | None:
+        """Return the whole messages that have come, or None once no more can."""
+        data = b""
+        try:
+            while chunk := self.connection.recv(_CHUNK_BYTES):
+                data += chunk
+                if len(chunk) < _CHUNK_BYTES:
+                    break
+        except BlockingIOError:
+            if not data:
+                return []
+        except OSError:
+            pass
+        if not data:
+            return None
+        self._received += data
+        if b"\n" not in data:
+            return []
+        *lines, self._received = self._received.split(b"\n")
+        return [_decode(text) for text in lines]
+
+    def read_output(self) -> bool:
+        """Take what waits in the pipe and no more, and return whether there was any."""
+        size = int.from_bytes(fcntl.ioctl(self.output, termios.FIONREAD, bytes(4)), sys.byteorder)
+        if not size:
+            return False
+        data = os.read(self.output, size)
+        if (assignment := self.assignment) is not None:
+            if self._log is None:
+                self._log = LogWriter(self._store, assignment.run, assignment.attempt, self.secrets)
+            self._log.write(data)
+        elif self.leaving and self.ready and len(self._farewell) < _MAX_FAREWELL_BYTES:
+            self._farewell += data
+        return True
+
+    def output_closed(self) -> bool:
+        poll = select.poll()
+        poll.register(self.output, select.POLLIN)
+        return any(events & select.POLLHUP for _, events in poll.poll(0))
+
+    def finish(self, result: Result, report: Callable[[Result], None]) -> None:
+        """Report the attempt's result once its log is whole."""
+        self.read_output()
+        log, self._log = self._log, None
+        self.assignment = self.deadline = self._result = None
+        if log is None:
+            report(result)
+        else:
+            log.finish(functools.partial(report, result))
+
+    def retire(self, result: Result | None = None) -> None:
+        """Let it clean up and exit."""
+        self._result = result or self._result
+        if not self.leaving:
+            self.leaving = True
+            self.deadline = time.monotonic() + CLEANUP_SECONDS
+            with contextlib.suppress(OSError):
+                self.connection.shutdown(socket.SHUT_WR)
+
+    def kill(self, outcome: Outcome, failure: Failure | None = None) -> None:
+        if self.assignment is not None and self._result is None:
+            self._result = Result(self.assignment.attempt, outcome, failure=failure)
+        self.leaving = True
+        self.deadline = None
+        self._forker.kill(self.number)
+
+    def time_out(self) -> None:
+        seconds = self.assignment and self.assignment.timeout_seconds
+        message = f"Timed out after {format_duration(seconds or 0)}"
+        self.kill(Outcome.FAILED, Failure("timeout", message))
+
+    def bury(self, status: int | None, report: Callable[[Result], None]) -> None:
+        """Close a process that has ended, and report on the attempt that it had."""
+        if self.assignment is not None:
+            failure = Failure("crash", f"The worker {describe_exit(status)}")
+            crash = Result(self.assignment.attempt, Outcome.FAILED, failure=failure)
+            self.finish(self._result or crash, report)
+        else:
+            self.read_output()
+        if text := self._farewell.decode(errors="replace").strip():
+            _logger.warning("A worker printed as it stopped: %s", scrub(text, self.secrets))
+        self.connection.close()
+        os.close(self.output)

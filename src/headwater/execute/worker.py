@@ -1,0 +1,103 @@
+"""A warm worker: it runs one attempt after another until its socket closes."""
+
+import contextlib
+import logging
+import os
+import socket
+import sys
+import time
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from headwater.define.invoke import Resources
+from headwater.define.loading import Definitions
+from headwater.execute.attempt import Runner
+from headwater.execute.failures import describe_error
+from headwater.execute.forker import has_children, leave, libc
+from headwater.execute.messages import Finished, Ready, line
+from headwater.execute.redaction import environment_secrets
+from headwater.execute.store import Store
+from headwater.lineage import Observer
+from headwater.model.records import Outcome
+from headwater.model.work import Assignment
+
+
+def capture(pipe: int) -> None:
+    """Send all output, that of C code and of subprocesses too, down a pipe."""
+    os.dup2(pipe, 1)
+    os.dup2(pipe, 2)
+    os.close(pipe)
+    streams: list[Any] = [sys.__stdout__, sys.__stderr__]
+    for stream in streams:
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+
+
+def flush() -> bool:
+    """Write out what was printed, and return whether printing still works."""
+    libc.fflush(None)
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except Exception:
+        return False
+    return True
+
+
+def work(connection: socket.socket, definitions: Definitions, digest: str, store_url: str) -> None:
+    _keep_logging()
+    store = Store(store_url)
+    resources = Resources(definitions)
+    ignore = [store.url, os.path.abspath(os.environ.get("HEADWATER_HOME") or ".headwater")]
+    runner = Runner(definitions, store, resources, Observer(definitions.topology, ignore))
+    decode = json.Decoder(Assignment).decode
+    pid, directory, streams = os.getpid(), os.getcwd(), (sys.stdout, sys.stderr)
+    try:
+        flush()
+        connection.sendall(line(Ready(digest, environment_secrets())))
+        for request in connection.makefile("rb"):
+            assignment = decode(request)
+            try:
+                result = runner.run(assignment)
+            except KeyboardInterrupt as error:
+                result = runner.failed(assignment, error)
+            if os.getpid() != pid:  # the step forked, and this is its child
+                leave(int(result.outcome is Outcome.FAILED))
+            sys.stdout, sys.stderr = streams
+            with contextlib.suppress(OSError):
+                os.chdir(directory)
+            # What a failed attempt started must not work on beside the retry.
+            last = not flush() or (result.outcome is Outcome.FAILED and has_children())
+            try:
+                answer = line(Finished(result, last))
+            except UnicodeError as error:
+                result = replace(result, observation=None)  # it may hold any file's name
+                try:
+                    answer = line(Finished(result, last))
+                except UnicodeError:
+                    answer = line(Finished(runner.failed(assignment, error), last))
+            connection.sendall(answer)
+            if last:
+                break
+    finally:
+        try:
+            resources.close()
+        except Exception as error:
+            failure = describe_error(error, definitions.files)
+            print(f"A resource failed to clean up.\n{failure.traceback or failure.message}")
+
+
+def _keep_logging() -> None:
+    """Have `logging` write to the attempt's log, unless the definitions already see to that."""
+    root = logging.getLogger()
+    if not root.handlers and root.level == logging.WARNING:
+        root.setLevel(logging.INFO)
+    if not any(getattr(h, "stream", None) in (sys.stdout, sys.stderr) for h in root.handlers):
+        formatter = logging.Formatter(
+            "%(asctime)s %(levelname)s %(name)s: %(message)s", "%Y-%m-%dT%H:%M:%SZ"
+        )
+        formatter.converter = time.gmtime
+        handler = logging.StreamHandler()
+        handler.setFormatter(formatter)
+        root.addHandler(handler)
