@@ -136,7 +136,7 @@ def _span(periods: Periods, text: str, *, loose: bool = False) -> tuple[int, int
     Unless `loose`, it must start where a period starts.
     """
     try:
-        start, end = _instants(periods, text)
+        start, end = parse_span(periods, text)
     except UsageError:
         raise
     except (ValueError, OverflowError):
@@ -151,7 +151,8 @@ def _span(periods: Periods, text: str, *, loose: bool = False) -> tuple[int, int
     return numbers[0], numbers[-1]
 
 
-def _instants(periods: Periods, text: str) -> tuple[float, float]:
+def parse_span(periods: Periods, text: str) -> tuple[float, float]:
+    """Return the start and end of a month, a day or a second, in the zone of `periods`."""
     tz = zone(periods.tz)
     if slashed := _SLASHED.fullmatch(text):
         raise _ambiguous(text, *map(int, slashed.groups()))

@@ -25,7 +25,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
     due_at_start: bool = False
     delay_seconds: float = 0.0
     weekdays: tuple[int, ...] = EVERY_DAY  # daily only; Monday is 0
-    skip: frozenset[str] = frozenset()  # daily only: keys that are left out
+    skip: tuple[str, ...] = ()  # daily only: keys that are left out, sorted
     first_day: int = 0  # weekly only
 
     @cached_property
@@ -41,6 +41,10 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
     def stop(self) -> float:
         """The number after the last period."""
         return NEVER if self.end is None else self.number_at(self.end - 0.001) + 1
+
+    @cached_property
+    def _skipped(self) -> frozenset[int]:
+        return frozenset(map(self.number, self.skip))
 
     def starts(self, number: int) -> float:
         if self.kind == "hourly":
@@ -81,7 +85,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
         """Whether the weekdays and skipped dates allow a period, whatever the start and end."""
         if self.kind != "daily":
             return True
-        if (number - 1) % 7 not in self.weekdays or (self.skip and self.key(number) in self.skip):
+        if (number - 1) % 7 not in self.weekdays or number in self._skipped:
             return False
         # A zone that moved across the date line has a day with no time in it.
         return self.tz == "UTC" or self.starts(number) < self.ends(number)

@@ -1,0 +1,17 @@
+"""What users write, compiled to a `Graph`."""
+
+from headwater.define.assets import Asset, Latest, Window
+from headwater.define.building import materialize
+from headwater.define.conditions import AssetAll, AssetAny, Cron, Debounce
+from headwater.define.context import Alert, Context, Event
+from headwater.define.dag import DAG
+from headwater.define.declarations import Pool, Schedule, on_alert, resource
+from headwater.define.decorators import asset, task
+from headwater.define.outputs import Output, Skip
+from headwater.define.partitions import Daily, Hourly, Keys, Monthly, Weekly
+
+__all__ = [
+    "DAG", "Alert", "Asset", "AssetAll", "AssetAny", "Context", "Cron", "Daily", "Debounce",
+    "Event", "Hourly", "Keys", "Latest", "Monthly", "Output", "Pool", "Schedule", "Skip", "Weekly",
+    "Window", "asset", "materialize", "on_alert", "resource", "task",
+]  # fmt: skip

@@ -1,0 +1,80 @@
+"""Other tools' module names, which resolve only while definitions load or run."""
+
+import importlib
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+
+# Each of these modules has `aliased(name) -> ModuleType`. They build on this package, so they are
+# named here and imported only when a user's file asks for them.
+_PROVIDERS = {
+    "airflow": "headwater.compat.airflow.modules",
+    "dagster": "headwater.compat.dagster.modules",
+    "pendulum": "headwater.compat.airflow.modules",
+}
+# Airflow files take this for granted, since Airflow installs it. The real one wins.
+_IF_MISSING = "pendulum"
+
+
+class _Aliases:
+    """An import hook that is installed while anything is inside `active`."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.served: set[str] = set()
+        self.hidden: dict[str, ModuleType] = {}
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        root = name.partition(".")[0]
+        if root not in _PROVIDERS:
+            return None
+        if root == _IF_MISSING and root not in self.served and PathFinder.find_spec(root):
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        provider = importlib.import_module(_PROVIDERS[spec.name.partition(".")[0]])
+        module: ModuleType = provider.aliased(spec.name)
+        self.served.add(spec.name)
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        """An alias is complete once it is made."""
+
+    def install(self) -> None:
+        roots = [root for root in _PROVIDERS if root != _IF_MISSING and root in sys.modules]
+        if roots:
+            names = [name for name in list(sys.modules) if name.partition(".")[0] in roots]
+            self.hidden = {name: sys.modules.pop(name) for name in names}
+        sys.meta_path.insert(0, self)
+
+    def remove(self) -> None:
+        sys.meta_path.remove(self)
+        while self.served:
+            sys.modules.pop(self.served.pop(), None)
+        sys.modules.update(self.hidden)
+        self.hidden = {}
+
+
+_aliases = _Aliases()
+
+
+@contextmanager
+def active() -> Iterator[None]:
+    with _aliases.lock:
+        if not _aliases.users:
+            _aliases.install()
+        _aliases.users += 1
+    try:
+        yield
+    finally:
+        with _aliases.lock:
+            _aliases.users -= 1
+            if not _aliases.users:
+                _aliases.remove()

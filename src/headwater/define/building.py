@@ -1,0 +1,147 @@
+"""`materialize`: build once, in this process, with no ledger and no store."""
+
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from typing import Any
+
+from headwater.define.definitions import Definitions
+from headwater.define.invoke import Resources, invoke
+from headwater.define.loading import collect
+from headwater.model.errors import UsageError
+from headwater.model.graph import Read
+from headwater.model.keys import parse_key
+from headwater.model.records import Value
+from headwater.model.topology import JobNode
+from headwater.model.work import Assignment, Input
+
+
+def materialize(
+    objects: Iterable[object],
+    partition: object = None,
+    inputs: Mapping[str, Any] | None = None,
+    resources: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Run these jobs in dependency order, and return the values by name.
+
+    `partition` is built for the last partitioned jobs, and upstream whichever partitions they
+    read; an asset built for several gives `{key: value}`. `inputs` stand in for assets.
+    """
+    definitions = collect(objects, resources=resources or (), inputs=inputs or ())
+    with closing(Resources(definitions, resources)) as built:
+        return _Build(definitions, built, inputs or {}, dict(params or {})).run(partition)
+
+
+class _Build:
+    def __init__(
+        self,
+        definitions: Definitions,
+        resources: Resources,
+        inputs: Mapping[str, Any],
+        params: dict[str, Any],
+    ) -> None:
+        self._definitions = definitions
+        self._topology = definitions.topology
+        self._resources = resources
+        self._params = params
+        self._store: list[object] = []
+        self._given = {self._topology.asset(name).name: self._put(v) for name, v in inputs.items()}
+        self._assets: dict[str, dict[str, Value]] = {}
+        self._results: dict[str, dict[str, Value]] = {}
+        self._steps: dict[tuple[str, str], dict[str, Value]] = {}
+
+    def run(self, partition: object) -> dict[str, Any]:
+        for job, keys in self._wanted(partition):
+            for key in keys:
+                self._run(job, key)
+        found = {}
+        for name, parts in (self._results | self._assets).items():
+            values = {key: self._get(value) for key, value in parts.items()}
+            found[name] = next(iter(values.values())) if len(values) == 1 else values
+        return found
+
+    def _wanted(self, partition: object) -> list[tuple[JobNode, list[str]]]:
+        wanted: dict[JobNode, set[str]] = {}
+        jobs = [
+            job
+            for job in self._topology.order
+            if not job.outputs or any(asset.name not in self._given for asset in job.outputs)
+        ]
+        for job in reversed(jobs):
+            keys = wanted[job] = wanted.get(job) or self._own_keys(job, partition)
+            for arrow in job.inputs:
+                if (owner := arrow.asset.owner) and not arrow.mapping.open:
+                    for key in keys:
+                        wanted.setdefault(owner, set()).update(arrow.mapping.parents(key) or ())
+        return [(job, sorted(wanted[job], key=job.partitions.order)) for job in jobs]
+
+    @staticmethod
+    def _own_keys(job: JobNode, partition: object) -> set[str]:
+        scheme = job.partitions
+        if scheme and partition is not None:
+            return {parse_key(scheme, partition)}
+        if scheme.periods or scheme.growing:
+            raise UsageError(f"{job.name!r} is partitioned. Say which to build with partition=.")
+        return set(scheme.keys(()))
+
+    def _run(self, job: JobNode, key: str) -> None:
+        results = self._steps[job.name, key] = {}
+        before = (job.name, job.partitions.previous(key) or "")
+        now = time.time()
+        for step in job.job.steps:
+            inputs = {r.parameter: self._input(job, key, r) for r in step.reads if r.parameter}
+            assignment = Assignment(
+                attempt=0,
+                run=0,
+                job=job.name,
+                step=step.name,
+                number=1,
+                run_after=now,
+                now=now,
+                partition=key or None,
+                params=self._params,
+                inputs=inputs,
+                results=dict(results),
+                previous=self._steps.get(before, {}) if key else {},
+            )
+            returned = invoke(self._definitions, assignment, self._get, self._resources)
+            for output in returned.outputs:
+                self._assets.setdefault(output.asset, {})[output.key] = self._put(output.value)
+            if returned.skipped:
+                continue
+            if job.job.kind == "asset":
+                results[step.name] = self._put(returned.outputs[0].value)
+            else:
+                results[step.name] = self._put(returned.value)
+                name = f"{job.name}.{step.name}" if job.job.kind == "dag" else job.name
+                self._results.setdefault(name, {})[key] = results[step.name]
+
+    def _input(self, job: JobNode, key: str, read: Read) -> Input:
+        if read.asset in self._given:
+            return Input(read.asset, {"": self._given[read.asset]})
+        asset = self._topology.assets[read.asset]
+        uri = asset.asset.uri
+        if not (asset.writers or uri or read.latest):
+            raise UsageError(
+                f"{job.name!r} reads {asset.name!r}, which nothing here builds. "
+                f"List its function too, or pass inputs={{{asset.name!r}: ...}}."
+            )
+        mapping = self._topology.mapping(job, read)
+        built = self._assets.get(asset.name, {})
+        keys = mapping.parents(key, built) if asset.partitions else [""]
+        if keys is None:
+            keys = [each for each in built if mapping.covers(key, each)]
+        parts: dict[str, Value | str | None] = {}
+        for each in keys:
+            if each in built or not asset.writers:
+                stored = each in built and self._get(built[each]) is not None
+                parts[each] = built[each] if stored else uri
+        return Input(asset.name, parts, mapping.single)
+
+    def _put(self, value: object) -> Value:
+        self._store.append(value)
+        return Value(str(len(self._store) - 1), "memory", 0, "")
+
+    def _get(self, value: Value, *_: str) -> object:
+        return self._store[int(value.path)]

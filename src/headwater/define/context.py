@@ -1,0 +1,215 @@
+"""What user code is told: about its run, the updates that it consumes, and alerts."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from headwater.define import partitions as schemes
+from headwater.define.assets import Named, Reference, parse_uri
+from headwater.model.errors import UsageError, suggest
+from headwater.model.keys import parse_key
+from headwater.model.partitions import Partitions
+from headwater.model.periods import Kind, Periods
+from headwater.model.records import AlertKind, Value
+from headwater.model.times import parse_time, to_datetime, zone
+from headwater.model.watch import restore_body
+from headwater.model.work import Assignment
+
+if TYPE_CHECKING:
+    import logging
+
+Reader = Callable[[Value, str, str], object]
+Recorder = Callable[[Literal["read", "write"], str, str | None], None]
+
+_KINDS: dict[Kind, str] = {
+    "monthly": r"\d{4}-\d\d",
+    "daily": r"\d{4}-\d\d-\d\d",
+    "hourly": r"\d{4}-\d\d-\d\dT\d\d.*",
+}
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A run's partition. It covers `start` up to but not including `end`, in its own zone."""
+
+    key: str
+    start: datetime | None = None  # None without time partitions
+    end: datetime | None = None
+    name: str | None = None  # the part of the key that comes from `Keys`
+
+    def __str__(self) -> str:
+        return self.key
+
+
+@dataclass(frozen=True)
+class Event:
+    """An update that a run consumes."""
+
+    id: int = 0
+    asset: str = ""
+    partition: str | None = None
+    uri: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+    time: datetime = field(default_factory=_now)
+    data_version: str | None = None
+
+
+@dataclass(frozen=True)
+class Alert:
+    """What an `@on_alert` handler receives. One that is delivered again has the same `id`."""
+
+    kind: AlertKind
+    asset: str
+    partition: str | None = None
+    message: str = ""
+    time: datetime = field(default_factory=_now)
+    run_id: int | None = None
+    id: int = 0
+
+    def __str__(self) -> str:
+        return self.message or f"{self.asset}: {self.kind}"
+
+
+class Context:
+    """What a parameter named `context` receives. Build one by hand to test a function."""
+
+    def __init__(
+        self,
+        partition: str | date | Partition | None = None,
+        *,
+        partitions: schemes.Scheme | None = None,
+        params: Mapping[str, Any] | None = None,
+        events: Iterable[Event] = (),
+        previous: Any = None,
+        run_id: int = 0,
+        attempt: int = 1,
+        now: str | datetime | None = None,
+        run_after: str | datetime | None = None,
+        job: str = "test",
+        log: "logging.Logger | None" = None,
+    ) -> None:
+        if not (partition is None or isinstance(partition, Partition)):
+            scheme = schemes.compiled(partitions) if partitions else _guess_scheme(str(partition))
+            partition = describe(scheme, parse_key(scheme, partition))
+        self.partition = partition
+        self.params = dict(params or {})
+        self.events = list(events)
+        self.run_id = run_id
+        self.attempt = attempt
+        self.now = _now() if now is None else to_datetime(parse_time(now))
+        self.run_after = self.now if run_after is None else to_datetime(parse_time(run_after))
+        self.job = self.step = job
+        self._previous = previous
+        self._record: Recorder | None = None
+        if log:
+            self.log = log
+
+    @property
+    def previous(self) -> Any:
+        """The value of the partition before, or of the last success if unpartitioned; or None."""
+        return self._previous
+
+    @cached_property
+    def log(self) -> "logging.Logger":
+        import logging
+
+        logger = logging.getLogger(f"job.{self.job}")
+        if not logger.level and not logger.isEnabledFor(logging.INFO):
+            logger.setLevel(logging.INFO)
+        return logger
+
+    def record_read(self, asset: Reference, partition: object = None) -> None:
+        """Tell lineage of a read that it cannot see, such as one by another program."""
+        self._note("read", asset, partition)
+
+    def record_write(self, asset: Reference, partition: object = None) -> None:
+        """Tell lineage of a write that it cannot see. This records no update."""
+        self._note("write", asset, partition)
+
+    def _note(self, kind: Literal["read", "write"], asset: Any, partition: object) -> None:
+        name = asset.name if isinstance(asset, Named) else parse_uri(asset)
+        if self._record:
+            self._record(kind, name, None if partition is None else str(partition))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            known = [each for each in dir(self) if not each.startswith("_")]
+            if name in known:  # a property raised AttributeError; let that one be seen
+                return object.__getattribute__(self, name)
+            raise AttributeError(f"The context has no {name!r}.{suggest(name, known)}")
+
+
+class RunContext(Context):
+    """The context of a real attempt. Stored values are read only if they are asked for."""
+
+    def __init__(
+        self, assignment: Assignment, scheme: Partitions, read: Reader, record: Recorder | None
+    ) -> None:
+        key = assignment.partition
+        super().__init__(
+            describe(scheme, key) if key and scheme else None,
+            params=assignment.params,
+            events=[
+                Event(
+                    update.id,
+                    update.asset,
+                    update.key or None,
+                    update.uri,
+                    restore_body(dict(update.extra or {})),
+                    to_datetime(update.time),
+                    update.data_version,
+                )
+                for update in assignment.events
+            ],
+            run_id=assignment.run,
+            attempt=assignment.number,
+            now=to_datetime(assignment.now),
+            run_after=to_datetime(assignment.run_after),
+            job=assignment.job,
+        )
+        self.step = assignment.step
+        self._assignment = assignment
+        self._scheme = scheme
+        self._read = read
+        self._record = record
+
+    @cached_property
+    def previous(self) -> Any:
+        return self._previous_of(self.step)
+
+    def _previous_of(self, step: str) -> Any:
+        key = self._scheme.previous(self.partition.key) if self.partition else None
+        value = self._assignment.previous.get(step)
+        return value and self._read(value, step, key or "")
+
+    def _result_of(self, step: str) -> Any:
+        value = self._assignment.results.get(step)
+        return value and self._read(value, step, self._assignment.partition or "")
+
+
+def describe(scheme: Partitions, key: str) -> Partition:
+    parts = scheme.describe(key)
+    if not scheme.periods or parts.start is None or parts.end is None:
+        return Partition(key, name=parts.name)
+    tz = zone(scheme.periods.tz)
+    start, end = (datetime.fromtimestamp(time, tz) for time in (parts.start, parts.end))
+    return Partition(key, start, end, parts.name)
+
+
+def _guess_scheme(key: str) -> Partitions:
+    """Tell from a key's shape what it covers, in UTC, for a test that names no scheme."""
+    period, crossed, _ = key.partition("|")
+    for kind, shape in _KINDS.items():
+        if re.fullmatch(shape, period):
+            return Partitions(Periods(kind, parse_time("1900-01-01")), growing=bool(crossed))
+    if crossed:
+        raise UsageError(f"{key!r} is not a key. Crossed keys look like '2026-03-08|eu'.")
+    return Partitions(growing=True)

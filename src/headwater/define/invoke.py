@@ -1,0 +1,144 @@
+"""The one place that calls a step's function."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import closing
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any
+
+from msgspec import Struct
+
+from headwater.define.context import Alert, Reader, Recorder, RunContext
+from headwater.define.definitions import Definitions, ResultOf
+from headwater.define.outputs import MAX_OUTPUTS, Emitted, Output, Skip, emitted
+from headwater.define.resources import Loop, Resources, call
+from headwater.define.steps import substitute
+from headwater.model import records
+from headwater.model.errors import UsageError
+from headwater.model.names import redact
+from headwater.model.times import to_datetime
+from headwater.model.work import Assignment, Input
+
+__all__ = ["Emitted", "Resources", "Returned", "call_handler", "invoke"]
+
+
+class Returned(Struct, frozen=True):
+    skipped: bool = False
+    value: Any = None  # a task's return value; None for an asset, whose value is in `outputs`
+    outputs: list[Emitted] = []
+
+
+def invoke(
+    definitions: Definitions,
+    assignment: Assignment,
+    read: Reader,
+    resources: Resources,
+    record: Recorder | None = None,
+) -> Returned:
+    """Run one step. The user's exceptions, other than `Skip`, pass through."""
+    job = definitions.topology.jobs[assignment.job]
+    step = next(each for each in job.job.steps if each.name == assignment.step)
+    body = definitions.bodies[job.name, step.name]
+    context = RunContext(assignment, job.partitions, read, record)
+
+    def result(value: Any) -> Any:
+        if not isinstance(value, ResultOf):
+            return value
+        found = context._result_of(value.step)
+        for key in value.path if found is not None else ():
+            found = found[key]
+        return found
+
+    keywords = substitute(body.kwargs or {}, result)
+    for each in step.reads:
+        if each.parameter:
+            given = assignment.inputs.get(each.parameter)
+            keywords[each.parameter] = given and _input(definitions, given, read)
+    if step.takes_context:
+        keywords["context"] = context
+    try:
+        keywords.update({name: resources.get(name) for name in body.resources})
+        returned = call(body.function, keywords, substitute(body.args, result))
+        value, outputs = _unpack(returned, resources.loop)
+    except Skip:
+        return Returned(skipped=True)
+    is_asset = job.job.kind == "asset"
+    if is_asset and len(outputs) > 1:
+        raise UsageError(
+            f"The asset {job.name!r} gave {len(outputs)} Outputs, and an asset has one. "
+            "To write several, use @hw.task(writes=[...])."
+        )
+    key = assignment.partition or ""
+    updates = [
+        update
+        for output in (() if assignment.ad_hoc else outputs)
+        for update in emitted(definitions.topology, job, step, key, output)
+    ]
+    return Returned(is_asset and not outputs, None if is_asset else value, updates)
+
+
+def call_handler(handler: Callable[[Alert], object], alert: records.Alert) -> None:
+    time = to_datetime(alert.time)
+    result = handler(
+        Alert(alert.kind, alert.asset, alert.key or None, alert.message, time, alert.run, alert.id)
+    )
+    if isinstance(result, CoroutineType):
+        with closing(Loop()) as loop:
+            loop.wait(result)
+
+
+def _input(definitions: Definitions, given: Input, read: Reader) -> object:
+    secret = definitions.secret_uris.get(given.asset)
+    values = {
+        key: (
+            read(part, given.asset, key)
+            if isinstance(part, records.Value)
+            else secret
+            if secret and part == redact(secret)
+            else part
+        )
+        for key, part in given.parts.items()
+    }
+    return next(iter(values.values()), None) if given.single else values
+
+
+def _unpack(returned: Any, loop: Loop) -> tuple[object, list[Output]]:
+    """Return a step's value and its outputs, running it to its end if it is lazy."""
+    if isinstance(returned, CoroutineType):
+        returned = loop.wait(returned)
+    outputs: list[Output] = []
+    value = None
+    if isinstance(returned, GeneratorType):
+        with closing(returned):
+            try:
+                while True:
+                    _add(outputs, next(returned))
+            except StopIteration as end:
+                value = end.value
+    elif isinstance(returned, AsyncGeneratorType):
+        loop.wait(_drain(returned, outputs))
+    elif isinstance(returned, Output):
+        outputs.append(returned)
+    elif type(returned) in (list, tuple) and returned and isinstance(returned[0], Output):
+        for each in returned:
+            _add(outputs, each)
+    elif returned is Skip or isinstance(returned, Skip):
+        raise Skip
+    else:
+        return returned, [Output(returned)]
+    return (outputs[0].value if value is None and len(outputs) == 1 else value), outputs
+
+
+async def _drain(generator: AsyncIterator[object], outputs: list[Output]) -> None:
+    async for each in generator:
+        _add(outputs, each)
+
+
+def _add(outputs: list[Output], output: object) -> None:
+    if not isinstance(output, Output):
+        raise UsageError(
+            f"A step may yield only hw.Output(...), not a {type(output).__name__}. "
+            "To store many items as one value, return a list."
+        )
+    if len(outputs) >= MAX_OUTPUTS:
+        raise UsageError(f"A step may give {MAX_OUTPUTS:,} Outputs at most. Split the work.")
+    outputs.append(output)
