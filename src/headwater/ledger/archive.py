@@ -1,0 +1,98 @@
+"""Current rows: the snapshot that a planner starts from, and those that it fetches later."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+from sqlalchemy import Table, bindparam, select, text
+
+from headwater.ledger import codec
+from headwater.ledger.codec import column
+from headwater.ledger.database import Connection, Statement
+from headwater.ledger.schema import attempts, facts, heads, requests, runs, slots, updates
+from headwater.model.records import Request, Run, Slot, Update
+from headwater.model.storage import Snapshot
+
+MAX_ID = 2**63 - 1
+
+
+def matching(table: Table, *names: str) -> list[Any]:
+    """Conditions that each of these columns equals the parameter of its name."""
+    return [table.c[name] == bindparam(name) for name in names]
+
+
+def bodies(table: Table, *names: str) -> Statement:
+    return Statement(select(table.c.body).where(*matching(table, *names)))
+
+
+def _heads(*conditions: Any) -> Statement:
+    body = select(updates.c.body).where(updates.c.id == heads.c.position).scalar_subquery()
+    return Statement(select(body).select_from(heads).where(*conditions))
+
+
+IS_LIVE_RUN = text("state IN ('queued', 'running')")
+
+_FACTS = bodies(facts)
+_SNAPSHOT_SLOTS = Statement(select(slots.c.body).where(text("in_snapshot")))
+_SNAPSHOT_HEADS = _heads(text("key = ''"))
+_LIVE_RUNS = Statement(select(runs.c.body).where(IS_LIVE_RUN))
+_LIVE_ATTEMPTS = Statement(select(attempts.c.body).where(text("live")))
+_LIVE_REQUESTS = Statement(select(requests.c.body).where(text("live")))
+
+_SLOT = bodies(slots, "job", "scheme", "key")
+_SLOTS = bodies(slots, "job", "scheme")
+_HEAD = _heads(*matching(heads, "asset", "scheme", "key"))
+_HEADS = _heads(*matching(heads, "asset", "scheme"))
+_RUN = bodies(runs, "id")
+_REQUEST = bodies(requests, "id")
+_RECEIPT = Statement(select(updates.c.id).where(*matching(updates, "asset", "receipt")))
+
+
+def read_snapshot(connection: Connection) -> Snapshot:
+    """Read through partial indexes only, so that the past costs nothing."""
+    query, by_id = connection.query, attrgetter("id")
+    with connection.transaction(write=False):
+        return Snapshot(
+            facts=codec.FACT.all(query(_FACTS)),
+            slots=sorted(
+                codec.SLOT.all(query(_SNAPSHOT_SLOTS)), key=attrgetter("job", "scheme", "key")
+            ),
+            heads=sorted(codec.UPDATE.all(query(_SNAPSHOT_HEADS)), key=by_id),
+            runs=sorted(codec.RUN.all(query(_LIVE_RUNS)), key=by_id),
+            attempts=sorted(codec.ATTEMPT.all(query(_LIVE_ATTEMPTS)), key=by_id),
+            requests=sorted(codec.REQUEST.all(query(_LIVE_REQUESTS)), key=by_id),
+        )
+
+
+class StoredArchive:
+    """The `Archive` of `model.storage`."""
+
+    def __init__(self, query: Callable[..., list[Any]]) -> None:
+        self._query = query
+
+    def slot(self, job: str, scheme: str, key: str) -> Slot | None:
+        return codec.SLOT.first(self._query(_SLOT, job=column(job), scheme=scheme, key=column(key)))
+
+    def slots(self, job: str, scheme: str) -> list[Slot]:
+        return codec.SLOT.all(self._query(_SLOTS, job=column(job), scheme=scheme))
+
+    def head(self, asset: str, scheme: str, key: str) -> Update | None:
+        rows = self._query(_HEAD, asset=column(asset), scheme=scheme, key=column(key))
+        return codec.UPDATE.first(rows)
+
+    def heads(self, asset: str, scheme: str) -> list[Update]:
+        return codec.UPDATE.all(self._query(_HEADS, asset=column(asset), scheme=scheme))
+
+    def run(self, id: int) -> Run | None:
+        return codec.RUN.first(self._query(_RUN, id=bounded(id)))
+
+    def request(self, id: int) -> Request | None:
+        return codec.REQUEST.first(self._query(_REQUEST, id=bounded(id)))
+
+    def has_receipt(self, asset: str, receipt: str) -> bool:
+        return bool(self._query(_RECEIPT, asset=column(asset), receipt=column(receipt)))
+
+
+def bounded(number: int | None) -> int:
+    """Return the nearest number that a database takes. None is no bound."""
+    return MAX_ID if number is None else min(max(number, 0), MAX_ID)

@@ -1,0 +1,195 @@
+"""Turn `Changes` into the statements and rows that store them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from sqlalchemy import Table, delete, insert, text, update
+
+from headwater.ledger import schema
+from headwater.ledger.archive import matching
+from headwater.ledger.codec import column, encode
+from headwater.ledger.database import Statement, Values, upsert
+from headwater.model.records import Run, Slot
+from headwater.model.storage import Changes
+
+Work = list[tuple[Statement, Sequence[Values]]]
+
+
+def _drop(table: Table) -> Statement:
+    return Statement(delete(table).where(*matching(table, *table.primary_key.columns.keys())))
+
+
+def _add_to_counts(insert: Any) -> Any:
+    new = insert(schema.run_counts).inline()
+    return new.on_conflict_do_update(
+        index_elements=list(schema.run_counts.primary_key),
+        set_={"total": schema.run_counts.c.total + new.excluded.total},
+    )
+
+
+_ADD_UPDATE = Statement(insert(schema.updates).inline())
+_PUT_HEAD = upsert(schema.heads, "position")
+_PUT_SLOT = upsert(schema.slots, "in_snapshot", "body")
+_DROP_SLOT = _drop(schema.slots)
+_PUT_RUN = upsert(schema.runs, "state", "request", "ended", "body")
+_COUNT_RUNS = Statement(_add_to_counts)
+_PUT_ATTEMPT = upsert(schema.attempts, "live", "body")
+_PUT_REQUEST = upsert(schema.requests, "live", "ended", "body")
+_DROP_REQUEST = _drop(schema.requests)
+_ADD_ALERT = Statement(insert(schema.alerts).inline())
+_PUT_FACT = upsert(schema.facts, "body")
+_DROP_FACT = _drop(schema.facts)
+_PUT_CURSOR = upsert(schema.cursors, "body")
+_DROP_CURSOR = _drop(schema.cursors)
+_PUT_REPLY = upsert(schema.replies, "time", "body")
+_DROP_COMMAND = _drop(schema.inbox)
+_PUT_DEFINITION = upsert(schema.definitions, "body")
+_COUNT_GRAPH = Statement(update(schema.state).values(graph_revision=text("graph_revision + 1")))
+
+
+def work_for(changes: Changes, newly_ended: Sequence[Run], now: float) -> Work:
+    """Drops come before stores, so a row that is dropped and made again in one commit stays."""
+    work: Work = [
+        *_updates(changes),
+        *_slots(changes),
+        *_runs(changes, newly_ended),
+        *_requests(changes),
+        *_facts(changes),
+        *_cursors(changes),
+        *_replies(changes, now),
+        *_definitions(changes),
+    ]
+    return [(statement, rows) for statement, rows in work if rows]
+
+
+def _updates(changes: Changes) -> Work:
+    rows = [
+        {
+            "id": new.id,
+            "position": new.id,
+            "asset": column(new.asset),
+            "scheme": new.scheme,
+            "key": column(new.key),
+            "time": new.time,
+            "history": new.history,
+            "receipt": None if new.receipt is None else column(new.receipt),
+            "body": encode(new),
+        }
+        for new in changes.updates
+    ]
+    newest = {(row["asset"], row["scheme"], row["key"]): row for row in rows}
+    return [(_ADD_UPDATE, rows), (_PUT_HEAD, list(newest.values()))]
+
+
+def _slot_key(slot: Slot) -> dict[str, Any]:
+    return {"job": column(slot.job), "scheme": slot.scheme, "key": column(slot.key)}
+
+
+def _slots(changes: Changes) -> Work:
+    rows = [
+        {**_slot_key(slot), "in_snapshot": not slot.key or slot.pending, "body": encode(slot)}
+        for slot in changes.slots
+    ]
+    return [(_DROP_SLOT, [_slot_key(slot) for slot in changes.dropped_slots]), (_PUT_SLOT, rows)]
+
+
+def _runs(changes: Changes, newly_ended: Sequence[Run]) -> Work:
+    # In order of id, so that what ends is stored before its successor meets the unique index.
+    by_id = attrgetter("id")
+    runs = [
+        {
+            "id": run.id,
+            "job": column(run.job),
+            "scheme": run.scheme,
+            "key": column(run.key),
+            "state": run.state.value,
+            "ad_hoc": run.ad_hoc,
+            "request": run.request,
+            "ended": run.ended,
+            "body": encode(run),
+        }
+        for run in sorted(changes.runs, key=by_id)
+    ]
+    attempts = [
+        {
+            "id": attempt.id,
+            "run": attempt.run,
+            "step": column(attempt.step),
+            "live": attempt.outcome is None,
+            "body": encode(attempt),
+        }
+        for attempt in sorted(changes.attempts, key=by_id)
+    ]
+    counts = [
+        {"job": column(job), "state": state.value, "total": total}
+        for (job, state), total in Counter((run.job, run.state) for run in newly_ended).items()
+    ]
+    return [(_PUT_RUN, runs), (_PUT_ATTEMPT, attempts), (_COUNT_RUNS, counts)]
+
+
+def _requests(changes: Changes) -> Work:
+    requests = [
+        {
+            "id": request.id,
+            "kind": request.kind,
+            "live": request.live,
+            "ended": request.ended,
+            "body": encode(request),
+        }
+        for request in changes.requests
+    ]
+    alerts = [
+        {
+            "id": alert.id,
+            "kind": alert.kind,
+            "asset": column(alert.asset),
+            "time": alert.time,
+            "body": encode(alert),
+        }
+        for alert in changes.alerts
+    ]
+    # A request's id is never used again, so here a drop has the last word.
+    dropped = [{"id": id} for id in changes.dropped_requests]
+    return [(_PUT_REQUEST, requests), (_DROP_REQUEST, dropped), (_ADD_ALERT, alerts)]
+
+
+def _fact_key(identity: str) -> dict[str, str]:
+    kind, _, subject = identity.partition("\x1f")
+    return {"kind": kind, "subject": column(subject)}
+
+
+def _facts(changes: Changes) -> Work:
+    rows = [{**_fact_key(fact.identity), "body": encode(fact)} for fact in changes.facts]
+    return [(_DROP_FACT, [_fact_key(name) for name in changes.dropped_facts]), (_PUT_FACT, rows)]
+
+
+def _cursors(changes: Changes) -> Work:
+    latest = {
+        (change.watcher, entry): value
+        for change in changes.cursors
+        for entry, value in change.entries.items()
+    }
+    dropped: list[Values] = []
+    kept: list[Values] = []
+    for (watcher, entry), value in latest.items():
+        key = {"watcher": column(watcher), "entry": column(entry)}
+        if value is None:
+            dropped.append(key)
+        else:
+            kept.append({**key, "body": encode((entry, value))})
+    return [(_DROP_CURSOR, dropped), (_PUT_CURSOR, kept)]
+
+
+def _replies(changes: Changes, now: float) -> Work:
+    rows = [{"id": id, "time": now, "body": encode(reply)} for id, reply in changes.replies.items()]
+    return [(_DROP_COMMAND, rows), (_PUT_REPLY, rows)]
+
+
+def _definitions(changes: Changes) -> Work:
+    given = {"graph": changes.graph, "origin": changes.origin}
+    rows = [
+        {"name": name, "body": encode(part)} for name, part in given.items() if part is not None
+    ]
+    return [(_PUT_DEFINITION, rows), (_COUNT_GRAPH, [{}] if rows else [])]

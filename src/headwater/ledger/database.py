@@ -1,0 +1,236 @@
+"""What the ledger needs of a database, and the way that it runs statements.
+
+Statements are written in SQLAlchemy Core, compiled once and run on the driver's own connection.
+An `Engine` would add more to each look-up than the look-up costs.
+"""
+
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+from sqlalchemy import ClauseElement, Dialect, Table, bindparam, select, update
+
+from headwater.ledger import codec, schema
+from headwater.ledger.errors import LedgerError
+from headwater.ledger.holder import Holder
+from headwater.model.errors import import_extra
+from headwater.model.names import redact
+
+MAX_IDLE_CONNECTIONS = 8
+POLL_SECONDS = 2.0  # in case a nudge is lost
+
+Values = Mapping[str, Any]
+HOLDER = codec.Decoder[Holder](Holder)
+
+
+class Statement:
+    """A Core statement, or a function that makes one from a dialect's own `insert`."""
+
+    def __init__(self, source: ClauseElement | Callable[[Any], ClauseElement]) -> None:
+        self._source = source
+        self._compiled: dict[type[Connection], tuple[str, Values]] = {}
+
+    def compile(self, kind: type["Connection"]) -> tuple[str, Values]:
+        """Return the SQL and the values that are fixed in it."""
+        if (known := self._compiled.get(kind)) is None:
+            source = self._source
+            clause = source if isinstance(source, ClauseElement) else source(kind.insert)
+            compiled = clause.compile(dialect=kind.dialect)
+            values = compiled.params or {}
+            fixed = {name: value for name, value in values.items() if value is not None}
+            known = self._compiled[kind] = str(compiled), fixed
+        return known
+
+
+def upsert(table: Table, *changing: str) -> Statement:
+    """Insert a row, or set the given columns of the row that has its key."""
+
+    def build(insert: Any) -> Any:
+        new = insert(table).inline()
+        return new.on_conflict_do_update(
+            index_elements=list(table.primary_key),
+            set_={name: new.excluded[name] for name in changing},
+        )
+
+    return Statement(build)
+
+
+class Connection(ABC):
+    """One connection. Every method raises `LedgerError` in place of the driver's errors."""
+
+    dialect: ClassVar[Dialect]
+    insert: ClassVar[Any]
+    driver: Any
+
+    @abstractmethod
+    def sql(self, sql: str, values: Values | None = None) -> list[Any]:
+        """Run SQL and return its rows."""
+
+    @abstractmethod
+    def many(self, statement: Statement, rows: Sequence[Values]) -> None:
+        """Run a statement that has no fixed values once for each row, in a transaction."""
+
+    @abstractmethod
+    def transaction(self, *, write: bool) -> contextlib.AbstractContextManager[None]:
+        """Either write all or nothing, or read everything as of one moment."""
+
+    @abstractmethod
+    def usable(self) -> bool: ...
+
+    def query(self, statement: Statement, **values: Any) -> list[Any]:
+        sql, fixed = statement.compile(type(self))
+        return self.sql(sql, {**fixed, **values} if fixed else values)
+
+    def batch(self, work: Sequence[tuple[Statement, Sequence[Values]]]) -> None:
+        """Run several statements in order, in a transaction."""
+        for statement, rows in work:
+            self.many(statement, rows)
+
+    def each(self, statement: Statement, rows: Sequence[Values]) -> list[Any]:
+        """Like `many`, and return the one value that the statement gives for each row."""
+        return [self.query(statement, **row)[0][0] for row in rows]
+
+    def close(self) -> None:
+        self.driver.close()
+
+
+class Tenure(Protocol):
+    """A hold on the lock."""
+
+    epoch: int
+    connection: Connection
+
+    def expires(self) -> float:
+        """When, by `time.monotonic`, it must be taken as lost unless it is renewed first."""
+
+    def listen(self, on_nudge: Callable[[], None]) -> None: ...
+
+    def release(self) -> None: ...
+
+
+class Database(ABC):
+    shared = False  # whether several machines can reach it, and so schedulers can stand by
+
+    def __init__(self, name: str) -> None:
+        self.name = name  # for messages; it holds no secret
+        self._idle: list[Connection] = []
+        self._idle_lock = threading.Lock()
+
+    @abstractmethod
+    def connect(self) -> Connection: ...
+
+    @abstractmethod
+    def tables(self, connection: Connection) -> set[str]:
+        """The names that a ledger in this database would have to live beside."""
+
+    @abstractmethod
+    def changing_schema(self, connection: Connection) -> contextlib.AbstractContextManager[None]:
+        """A transaction that no other process is in at the same time."""
+
+    @abstractmethod
+    def lock(self, holder: Holder) -> Tenure: ...
+
+    @abstractmethod
+    def holder(self) -> Holder | None: ...
+
+    @abstractmethod
+    def nudge(self) -> None:
+        """Tell the writer that the inbox has something. It is no error if nobody hears."""
+
+    @abstractmethod
+    def announce_replies(self, connection: Connection) -> None: ...
+
+    @abstractmethod
+    def awaiting_replies(self) -> contextlib.AbstractContextManager[Callable[[float], object]]:
+        """Give a function that sleeps for so many seconds, or until replies are announced."""
+
+    @abstractmethod
+    def now(self) -> float:
+        """The time on a clock that every process which shares this database agrees on."""
+
+    def borrow(self) -> Connection:
+        while True:
+            with self._idle_lock:
+                connection = self._idle.pop() if self._idle else None
+            if connection is None:
+                return self.connect()
+            if connection.usable():
+                return connection
+            connection.close()
+
+    def give_back(self, connection: Connection) -> None:
+        with self._idle_lock:
+            if len(self._idle) < MAX_IDLE_CONNECTIONS:
+                self._idle.append(connection)
+                return
+        connection.close()
+
+    def query(self, statement: Statement, **values: Any) -> list[Any]:
+        connection = self.borrow()
+        try:
+            return connection.query(statement, **values)
+        finally:
+            self.give_back(connection)
+
+    @contextlib.contextmanager
+    def connection(self) -> Iterator[Connection]:
+        connection = self.borrow()
+        try:
+            yield connection
+        finally:
+            self.give_back(connection)
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with self.connection() as connection, connection.transaction(write=write):
+            yield connection
+
+    def close(self) -> None:
+        with self._idle_lock:
+            idle, self._idle = self._idle, []
+        for connection in idle:
+            connection.close()
+
+
+def open_database(url: str) -> Database:
+    """Return the database at a URL, without connecting. Only its own driver is imported."""
+    scheme, separator, rest = url.partition("://")
+    kind = scheme.lower().partition("+")[0] if separator else ""
+    if kind == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
+        from headwater.ledger.sqlite import SQLiteFile
+
+        return SQLiteFile(rest[1:])
+    if kind in ("postgres", "postgresql"):
+        import_extra("psycopg", "postgres", "A ledger on PostgreSQL")
+        from headwater.ledger.postgres import PostgreSQL
+
+        return PostgreSQL(f"postgresql://{rest}")
+    # Without a scheme it may be libpq's "password=..." form, which `redact` does not know.
+    shown = f" {redact(url)!r}" if "=" not in scheme else ""
+    raise LedgerError(
+        f"The database URL{shown} is not one that Headwater can use. Write "
+        "sqlite:///relative/ledger.db, sqlite:////absolute/ledger.db or postgresql://user@host/name."
+    )
+
+
+_RAISE_EPOCH = Statement(
+    update(schema.state).values(epoch=schema.state.c.epoch + 1).returning(schema.state.c.epoch)
+)
+_SIGN_LEASE = Statement(
+    update(schema.lease).values(epoch=bindparam("new"), holder=bindparam("signed"))
+)
+SET_HOLDER = Statement(
+    update(schema.lease)
+    .where(schema.lease.c.epoch == bindparam("mine"))
+    .values(holder=bindparam("signed"))
+)
+READ_HOLDER = Statement(select(schema.lease.c.holder).where(schema.lease.c.holder.is_not(None)))
+
+
+def raise_epoch(connection: Connection, holder: Holder) -> int:
+    """Shut out every earlier writer, within the caller's transaction."""
+    epoch: int = connection.query(_RAISE_EPOCH)[0][0]
+    connection.query(_SIGN_LEASE, new=epoch, signed=codec.encode(holder))
+    return epoch

@@ -1,0 +1,156 @@
+"""Pages of the past, newest first. Each comes off an index, so its cost is that of the page."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Select, Table, bindparam, func, literal_column, select, text, union_all
+
+from headwater.ledger import codec, schema
+from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, bodies, bounded, matching
+from headwater.ledger.database import Database, Statement
+from headwater.model.records import Alert, Attempt, Request, Run, RunState, Update
+
+PAGE_ROWS = 50
+
+_runs = schema.runs
+_ATTEMPTS = bodies(schema.attempts, "run")
+_UPDATE = bodies(schema.updates, "id")
+_RUN_COUNTS = Statement(
+    union_all(
+        select(schema.run_counts),
+        select(_runs.c.job, _runs.c.state, func.count())
+        .where(IS_LIVE_RUN)
+        .group_by(_runs.c.state, _runs.c.job),
+    )
+)
+
+
+def _newest(table: Table, shown: str, *conditions: Any) -> Select[Any]:
+    return (
+        select(table.c[shown])
+        .where(table.c.id < bindparam("before"), *conditions)
+        .order_by(table.c.id.desc())
+        .limit(bindparam("limit"))
+    )
+
+
+@cache
+def _page(table: Table, filters: tuple[str, ...], condition: str | None = None) -> Statement:
+    fixed = [text(condition)] if condition else []
+    return Statement(_newest(table, "body", *matching(table, *filters), *fixed))
+
+
+@cache
+def _page_of_runs(filters: tuple[str, ...], states: tuple[RunState, ...]) -> Statement:
+    # A term such as `job || ''` is kept off its index, which leaves the narrower one to be chosen.
+    if "key" in filters:
+        listed = ", ".join(f"'{state}'" for state in states)
+        return _page(_runs, filters, f"state || '' IN ({listed})")
+    conditions = matching(_runs, *filters)
+    if filters == ("job", "request"):
+        conditions[0] = literal_column("job || ''") == bindparam("job", type_=_runs.c.job.type)
+    # The indexes are in order of id within each state, so take a page of each and merge them.
+    pages = [
+        select(_newest(_runs, "id", text(f"state = '{state}'"), *conditions).subquery())
+        for state in states
+    ]
+    ids = union_all(*pages)
+    return Statement(
+        select(_runs.c.body)
+        .where(_runs.c.id.in_(ids))
+        .order_by(_runs.c.id.desc())
+        .limit(bindparam("limit"))
+    )
+
+
+def _given(**filters: str | int | None) -> dict[str, str | int]:
+    return {
+        name: codec.column(value) if isinstance(value, str) else bounded(value)
+        for name, value in filters.items()
+        if value is not None
+    }
+
+
+class History:
+    """The part of `Ledger` that looks back. To turn a page, pass its last id as `before`."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.archive = StoredArchive(database.query)
+
+    def _rows(
+        self, page: Statement, filters: dict[str, str | int], before: int | None, limit: int
+    ) -> list[Any]:
+        return self.database.query(page, before=bounded(before), limit=bounded(limit), **filters)
+
+    def runs(
+        self,
+        *,
+        job: str | None = None,
+        key: str | None = None,
+        states: Iterable[RunState | str] | None = None,
+        request: int | None = None,
+        before: int | None = None,
+        limit: int = PAGE_ROWS,
+    ) -> list[Run]:
+        filters = _given(job=job, key=key, request=request)
+        wanted = tuple(sorted({RunState(state) for state in states or RunState}))
+        page = _page_of_runs(tuple(filters), wanted)
+        return codec.RUN.all(self._rows(page, filters, before, limit))
+
+    def run(self, id: int) -> Run | None:
+        return self.archive.run(id)
+
+    def attempts(self, run: int) -> list[Attempt]:
+        """Return all of a run's attempts, oldest first."""
+        found = codec.ATTEMPT.all(self.database.query(_ATTEMPTS, run=bounded(run)))
+        return sorted(found, key=lambda attempt: attempt.id)
+
+    def run_counts(self) -> dict[tuple[str, RunState], int]:
+        """By job and state: the runs that ever ended, gc or not, and those that are live now."""
+        rows = self.database.query(_RUN_COUNTS)
+        return {(job, RunState(state)): total for job, state, total in rows}
+
+    def updates(
+        self,
+        asset: str | None = None,
+        *,
+        key: str | None = None,
+        before: int | None = None,
+        limit: int = PAGE_ROWS,
+    ) -> list[Update]:
+        filters = _given(asset=asset, key=key)
+        page = _page(schema.updates, tuple(filters))
+        return codec.UPDATE.all(self._rows(page, filters, before, limit))
+
+    def update(self, id: int) -> Update | None:
+        return codec.UPDATE.first(self.database.query(_UPDATE, id=bounded(id)))
+
+    def requests(
+        self,
+        kind: str | None = None,
+        *,
+        live: bool | None = None,
+        before: int | None = None,
+        limit: int = PAGE_ROWS,
+    ) -> list[Request]:
+        filters = _given(kind=kind)
+        condition = None if live is None else "live" if live else "NOT live"
+        page = _page(schema.requests, tuple(filters), condition)
+        return codec.REQUEST.all(self._rows(page, filters, before, limit))
+
+    def request(self, id: int) -> Request | None:
+        return self.archive.request(id)
+
+    def alerts(
+        self,
+        *,
+        asset: str | None = None,
+        kind: str | None = None,
+        before: int | None = None,
+        limit: int = PAGE_ROWS,
+    ) -> list[Alert]:
+        filters = _given(asset=asset, kind=kind)
+        page = _page(schema.alerts, tuple(filters))
+        return codec.ALERT.all(self._rows(page, filters, before, limit))

@@ -1,0 +1,196 @@
+"""The ledger as any process sees it: read it, send commands, or take the lock."""
+
+import contextlib
+import os
+import time
+from collections.abc import Sequence
+from typing import Self, TypeVar, cast
+
+from sqlalchemy import bindparam, func, insert, literal_column, select, update
+
+from headwater.ledger import codec, schema, versions
+from headwater.ledger.archive import bodies, matching, read_snapshot
+from headwater.ledger.database import Statement, open_database, upsert
+from headwater.ledger.history import History
+from headwater.ledger.holder import Holder
+from headwater.ledger.writer import Writer
+from headwater.model.commands import Command, Reply
+from headwater.model.facts import Fact
+from headwater.model.graph import Graph, Origin
+from headwater.model.records import Alert
+from headwater.model.storage import Snapshot
+
+F = TypeVar("F", bound=Fact)
+
+REPLY_POLL_SECONDS = 0.25  # in case the announcement is lost
+WANTED_SECONDS = 3.0
+
+_GRAPH = codec.Decoder[Graph](Graph)
+_ORIGIN = codec.Decoder[Origin](Origin)
+
+_REVISION = Statement(select(schema.state.c.revision))
+_GRAPH_REVISION = Statement(select(schema.state.c.graph_revision))
+_DEFINITION = bodies(schema.definitions, "name")
+_FACTS = bodies(schema.facts, "kind")
+_CURSOR = bodies(schema.cursors, "watcher")
+_SEND = Statement(insert(schema.inbox).values(body=bindparam("body")).returning(schema.inbox.c.id))
+_BACKLOG = Statement(select(func.count()).select_from(schema.inbox))
+_REPLIES = Statement(
+    select(schema.replies.c.id, schema.replies.c.body).where(
+        schema.replies.c.id.between(bindparam("first"), bindparam("last"))
+    )
+)
+_WANT = Statement(update(schema.lease).values(wanted=bindparam("now")))
+_WANTED = Statement(select(schema.lease.c.wanted))
+_delivered = select(schema.deliveries.c.alert).where(*matching(schema.deliveries, "destination"))
+_UNDELIVERED = Statement(
+    select(schema.alerts.c.body)
+    .where(
+        schema.alerts.c.id > func.coalesce(_delivered.scalar_subquery(), literal_column("0")),
+        schema.alerts.c.time >= bindparam("since"),
+    )
+    .order_by(schema.alerts.c.id)
+    .limit(bindparam("limit"))
+)
+_MARK_DELIVERED = upsert(schema.deliveries, "alert")
+
+
+class Ledger(History):
+    """Thread-safe. After a fault of the database the same object works again."""
+
+    @classmethod
+    def open(cls, url: str) -> Self:
+        """Open a ledger, creating it or upgrading it if need be. A newer one is refused."""
+        database = open_database(url)
+        try:
+            versions.prepare(database)
+        except BaseException:
+            database.close()
+            raise
+        return cls(database)
+
+    @staticmethod
+    def exists(url: str) -> bool:
+        """Whether a ledger has been created there. This creates nothing."""
+        with contextlib.closing(open_database(url)) as database:
+            if not database.shared and not os.path.exists(database.name):
+                return False
+            with database.connection() as connection:
+                return versions.stored_revision(database, connection) is not None
+
+    @classmethod
+    def throwaway(cls) -> Self:
+        from headwater.ledger.sqlite import SQLiteMemory
+
+        database = SQLiteMemory()
+        versions.prepare(database)
+        return cls(database)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @property
+    def shared(self) -> bool:
+        """Whether it is on a server, where further schedulers may stand by."""
+        return self.database.shared
+
+    def lock(self, holder: Holder) -> Writer:
+        """Become the writer, or raise `LockHeld`."""
+        return Writer(self.database, holder)
+
+    def holder(self) -> Holder | None:
+        return self.database.holder()
+
+    def scheduling(self) -> bool:
+        """Whether a scheduler, and not merely a command, holds the lock and is at work."""
+        holder = self.holder()
+        return holder is not None and holder.role == "scheduler" and holder.scheduling
+
+    def want_lock(self) -> None:
+        """Ask commands to leave the lock to a scheduler, for the next `WANTED_SECONDS`."""
+        self.database.query(_WANT, now=self.database.now())
+
+    def lock_wanted(self) -> bool:
+        wanted = self.database.query(_WANTED)[0][0]
+        return wanted is not None and abs(self.database.now() - wanted) < WANTED_SECONDS
+
+    def revision(self) -> int:
+        """A number that grows with each of the writer's commits."""
+        return int(self.database.query(_REVISION)[0][0])
+
+    def graph_revision(self) -> int:
+        return int(self.database.query(_GRAPH_REVISION)[0][0])
+
+    def definitions(self) -> tuple[Graph, Origin | None] | None:
+        """Return the graph that was last loaded, and where it came from."""
+        with self.database.transaction(write=False) as connection:
+            graph = connection.query(_DEFINITION, name="graph")
+            origin = connection.query(_DEFINITION, name="origin")
+        return (_GRAPH.one(graph[0][0]), _ORIGIN.first(origin)) if graph else None
+
+    def origin(self) -> Origin | None:
+        return _ORIGIN.first(self.database.query(_DEFINITION, name="origin"))
+
+    def snapshot(self) -> Snapshot:
+        with self.database.connection() as connection:
+            return read_snapshot(connection)
+
+    def facts(self, kind: type[F]) -> list[F]:
+        rows = self.database.query(_FACTS, kind=kind.__struct_config__.tag)
+        return cast(list[F], codec.FACT.all(rows))
+
+    def cursor(self, watcher: str) -> dict[str, str]:
+        rows = self.database.query(_CURSOR, watcher=codec.column(watcher))
+        return dict(codec.CURSOR_ENTRY.all(rows))
+
+    def send(self, commands: Sequence[Command]) -> list[int]:
+        """Put commands in the inbox, all or none, and return their ids once they are durable."""
+        encoded = [{"body": codec.encode_command(command)} for command in commands]
+        with self.database.transaction(write=True) as connection:
+            ids = connection.each(_SEND, encoded)
+        self.database.nudge()
+        return ids
+
+    def backlog(self) -> int:
+        """How many commands wait in the inbox."""
+        return int(self.database.query(_BACKLOG)[0][0])
+
+    def replies(self, ids: Sequence[int], timeout: float) -> dict[int, Reply]:
+        """Wait up to `timeout` seconds for the replies to commands, and return those that came."""
+        deadline = time.monotonic() + timeout
+        missing, found = set(ids), {}
+
+        def collect() -> bool:
+            if missing:
+                for id, body in self.database.query(
+                    _REPLIES, first=min(missing), last=max(missing)
+                ):
+                    if id in missing:
+                        missing.remove(id)
+                        found[id] = codec.REPLY.one(body)
+            return not missing
+
+        if not collect() and timeout > 0:
+            with self.database.awaiting_replies() as wait:
+                while not collect() and (left := deadline - time.monotonic()) > 0:
+                    wait(min(left, REPLY_POLL_SECONDS))
+        return found
+
+    def undelivered_alerts(
+        self, destination: str, *, since: float = 0.0, limit: int = 100
+    ) -> list[Alert]:
+        """Return the oldest alerts after the last that was marked, and no older than `since`."""
+        rows = self.database.query(
+            _UNDELIVERED, destination=codec.digest(destination), since=since, limit=limit
+        )
+        return codec.ALERT.all(rows)
+
+    def mark_delivered(self, destination: str, id: int) -> None:
+        """Note that a destination, whose name may be a secret, has had every alert up to this."""
+        self.database.query(_MARK_DELIVERED, destination=codec.digest(destination), alert=id)

@@ -1,0 +1,124 @@
+"""Back a ledger up, move it to another database, or upgrade it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Boolean, Table, bindparam, delete, insert, select, tuple_
+
+from headwater.ledger import schema, versions
+from headwater.ledger.database import Connection, Statement, Values, open_database
+from headwater.ledger.errors import LedgerError, LockHeld
+from headwater.ledger.ledger import Ledger
+from headwater.model.errors import UsageError
+from headwater.model.names import redact
+
+BATCH_ROWS = 2000
+
+# A copy has no holder, and nobody waits on it for a reply.
+_COPIED = [
+    table
+    for table in schema.metadata.tables.values()
+    if table not in (schema.lease, schema.replies)
+]
+
+
+def upgrade(url: str) -> tuple[str | None, str]:
+    """Return the schema's revision before, which is None if there was no ledger, and after."""
+    with contextlib.closing(open_database(url)) as database:
+        return versions.migrate(database), schema.REVISIONS[-1]
+
+
+def backup(url: str, path: str | os.PathLike[str]) -> None:
+    """Write the ledger as it is at one moment to a new SQLite file. A scheduler may be running."""
+    target = Path(path).expanduser().absolute()
+    if target.exists():
+        raise UsageError(f"{target} exists already. Name a new file for the backup.")
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    with _open_existing(url) as source:
+        try:
+            with Ledger.open(f"sqlite:///{partial}") as copied:
+                _copy(source, copied)
+                with copied.database.connection() as connection:
+                    connection.sql("PRAGMA wal_checkpoint(TRUNCATE)")  # closing would hide a fault
+            partial.rename(target)
+            folder = os.open(target.parent, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+        finally:
+            for suffix in ("", "-wal", "-shm"):
+                with contextlib.suppress(OSError):
+                    os.unlink(f"{partial}{suffix}")
+
+
+def copy(source_url: str, target_url: str) -> dict[str, int]:
+    """Copy a ledger whole into an empty one, or not at all. Return the rows of each table."""
+    with _open_existing(source_url) as source:
+        if holder := source.holder():
+            raise LedgerError(
+                f"{holder} is using the ledger, and what it does next would be missing from the "
+                "copy. Stop it first, or copy from a backup."
+            )
+        with Ledger.open(target_url) as target:
+            if holder := target.holder():
+                raise LockHeld(holder)
+            return _copy(source, target)
+
+
+def _open_existing(url: str) -> Ledger:
+    if not Ledger.exists(url):
+        raise LedgerError(
+            f"There is no ledger at {redact(url)}. Check HEADWATER_HOME and HEADWATER_DB."
+        )
+    return Ledger.open(url)
+
+
+def _copy(source: Ledger, target: Ledger) -> dict[str, int]:
+    if target.revision() or target.backlog():
+        raise LedgerError(
+            f"The ledger at {target.database.name} is not empty, so nothing was copied. "
+            "Copy into a new database."
+        )
+    counts = dict.fromkeys((table.name for table in _COPIED), 0)
+    with (
+        source.database.transaction(write=False) as reading,
+        target.database.transaction(write=True) as writing,
+    ):
+        writing.query(Statement(delete(schema.state)))
+        for table in _COPIED:
+            add = insert(table).inline()
+            if table is schema.inbox:  # numbered afresh, in order, by the target's own sequence
+                add = add.values(body=bindparam("body"))
+            statement = Statement(add)
+            for rows in _batches(reading, table):
+                writing.many(statement, rows)
+                counts[table.name] += len(rows)
+        if target.shared:
+            writing.sql(f"ANALYZE {', '.join(counts)}")
+    return counts
+
+
+def _batches(connection: Connection, table: Table) -> Iterator[list[Values]]:
+    names = table.columns.keys()
+    flags = [column.name for column in table.columns if isinstance(column.type, Boolean)]
+    for rows in scan(connection, table, *table.columns):
+        batch: list[Any] = [dict(zip(names, row, strict=True)) for row in rows]
+        for row in batch:
+            for flag in flags:
+                row[flag] = bool(row[flag])  # SQLite gives 0 or 1, which PostgreSQL refuses
+        yield batch
+
+
+def scan(connection: Connection, table: Table, *columns: Any) -> Iterator[list[Any]]:
+    """Yield some columns of every row, in order of key, a batch at a time."""
+    key = list(table.primary_key)
+    page = select(*columns, *key).order_by(*key).limit(BATCH_ROWS)
+    after = [bindparam(f"after{place}", type_=part.type) for place, part in enumerate(key)]
+    later = Statement(page.where(tuple_(*key) > tuple_(*after)))
+    rows = connection.query(Statement(page))
+    while rows:
+        yield [row[: len(columns)] for row in rows]
+        last = rows[-1][len(columns) :]
+        rows = connection.query(later, **{f"after{i}": part for i, part in enumerate(last)})

@@ -1,0 +1,180 @@
+"""The one process that orders the ledger."""
+
+import time
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+from sqlalchemy import bindparam, delete, func, literal_column, select, text, update
+
+from headwater.ledger import codec
+from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, bounded, matching, read_snapshot
+from headwater.ledger.changes import work_for
+from headwater.ledger.codec import column
+from headwater.ledger.database import SET_HOLDER, Database, Statement
+from headwater.ledger.errors import LockLost
+from headwater.ledger.holder import Holder
+from headwater.ledger.schema import inbox, replies, runs, state, updates
+from headwater.model.commands import Command, Reply
+from headwater.model.records import Update
+from headwater.model.storage import Changes, Snapshot
+
+REPLY_KEEP_SECONDS = 300.0
+_KEYS_AT_ONCE = 64
+
+
+def _events(*conditions: Any, order: Any = updates.c.id) -> Statement:
+    return Statement(
+        select(updates.c.id, updates.c.body)
+        .where(*matching(updates, "asset", "scheme"), text("NOT history"), *conditions)
+        .where(updates.c.id > bindparam("after"), updates.c.id <= bindparam("upto"))
+        .order_by(order)
+        .limit(bindparam("limit", type_=updates.c.id.type))
+    )
+
+
+_CHECK_EPOCH = Statement(
+    update(state)
+    .where(state.c.epoch == bindparam("mine"))
+    .values(revision=text("revision + 1"))
+    .returning(state.c.revision)
+)
+_INBOX = Statement(select(inbox).order_by(inbox.c.id).limit(bindparam("limit")))
+_DROP_OLD_REPLIES = Statement(delete(replies).where(replies.c.time < bindparam("before")))
+_LIVE_RUN_IDS = Statement(select(runs.c.id).where(IS_LIVE_RUN))
+_LAST_RUN_ID = Statement(select(func.max(runs.c.id)))
+_EVENTS = _events()
+_EVENTS_OF_KEY = _events(*matching(updates, "key"))
+_EVENTS_OF_KEYS = _events(
+    updates.c.key.in_([bindparam(f"key{place}") for place in range(_KEYS_AT_ONCE)]),
+    order=literal_column("id + 0"),  # or the database walks all the asset's updates to save a sort
+)
+_HEAD_AT = Statement(
+    select(updates.c.body)
+    .where(*matching(updates, "asset", "scheme", "key"), updates.c.id <= bindparam("position"))
+    .order_by(updates.c.id.desc())
+    .limit(literal_column("1"))
+)
+
+
+class Writer:
+    """Made by `Ledger.lock`, and used from one thread at a time."""
+
+    def __init__(self, database: Database, holder: Holder) -> None:
+        self._database = database
+        self._holder = holder
+        self._tenure = database.lock(holder)
+        self._connection = self._tenure.connection
+        self._released = False
+        self._replies_swept = 0.0
+        self.epoch = self._tenure.epoch
+        self.archive = StoredArchive(self._connection.query)
+        try:
+            # By these a run is counted once, however often it is stored.
+            self._live_runs = {id for (id,) in self._connection.query(_LIVE_RUN_IDS)}
+            self._last_run: int = self._connection.query(_LAST_RUN_ID)[0][0] or 0
+        except BaseException:
+            self.release()
+            raise
+
+    def expires(self) -> float:
+        """When, by `time.monotonic`, the lock is lost unless renewed. On SQLite, never."""
+        return 0.0 if self._released else self._tenure.expires()
+
+    def _check(self) -> None:
+        if time.monotonic() >= self.expires():
+            raise LockLost
+
+    def snapshot(self) -> Snapshot:
+        return read_snapshot(self._connection)
+
+    def inbox(self, limit: int) -> list[tuple[int, Command]]:
+        """Return the oldest commands. Each comes again until a commit holds its reply."""
+        self._check()
+        commands, refusals = [], {}
+        for id, body in self._connection.query(_INBOX, limit=limit):
+            try:
+                commands.append((id, codec.COMMAND.one(body)))
+            except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+                refusals[id] = Reply(
+                    error=f"The scheduler cannot read this command ({error}). "
+                    "Check that both are of the same release of Headwater."
+                )
+        if refusals:
+            self.commit(Changes(replies=refusals))
+        return commands
+
+    def commit(self, changes: Changes) -> None:
+        """Store all of the changes durably, or none of them."""
+        now = time.time()
+        ended = [
+            run
+            for run in changes.runs
+            if not run.live and (run.id in self._live_runs or run.id > self._last_run)
+        ]
+        work = work_for(changes, ended, now)
+        if changes.replies and abs(now - self._replies_swept) > 1:
+            work.append((_DROP_OLD_REPLIES, [{"before": now - REPLY_KEEP_SECONDS}]))
+            self._replies_swept = now
+        self._check()
+        with self._connection.transaction(write=True):
+            if not self._connection.query(_CHECK_EPOCH, mine=self.epoch):
+                raise LockLost
+            self._connection.batch(work)
+        for run in changes.runs:
+            self._last_run = max(self._last_run, run.id)
+            (self._live_runs.add if run.live else self._live_runs.discard)(run.id)
+        if changes.replies:
+            self._database.announce_replies(self._connection)
+
+    def updates_between(
+        self,
+        asset: str,
+        scheme: str,
+        keys: Sequence[str] | None,
+        after: int,
+        upto: int,
+        limit: int | None = None,
+    ) -> list[Update]:
+        """Return the updates with `after < id <= upto` in order, without those that are history."""
+        searches: list[tuple[Statement, dict[str, str]]] = []
+        if keys is None:
+            searches.append((_EVENTS, {}))
+        elif len(keys) == 1:
+            searches.append((_EVENTS_OF_KEY, {"key": column(keys[0])}))
+        else:
+            names = sorted({column(key) for key in keys})
+            for start in range(0, len(names), _KEYS_AT_ONCE):
+                some = names[start : start + _KEYS_AT_ONCE]
+                padded = {f"key{place}": some[place % len(some)] for place in range(_KEYS_AT_ONCE)}
+                searches.append((_EVENTS_OF_KEYS, padded))
+        span = {"after": after, "upto": bounded(upto), "limit": bounded(limit)}
+        rows = chain.from_iterable(
+            self._connection.query(statement, asset=column(asset), scheme=scheme, **span, **values)
+            for statement, values in searches
+        )
+        return [codec.UPDATE.one(body) for _, body in sorted(rows)[:limit]]
+
+    def head_at(self, asset: str, scheme: str, key: str, position: int) -> Update | None:
+        """Return what was the head of a partition at a position."""
+        rows = self._connection.query(
+            _HEAD_AT, asset=column(asset), scheme=scheme, key=column(key), position=position
+        )
+        return codec.UPDATE.first(rows)
+
+    def listen(self, on_nudge: Callable[[], None]) -> None:
+        """Have another thread call `on_nudge` when the inbox is worth a look, and now and then."""
+        self._tenure.listen(on_nudge)
+
+    def announce(self, *, scheduling: bool) -> None:
+        """Let other processes know whether work is being scheduled."""
+        self._check()
+        signed = codec.encode(msgspec.structs.replace(self._holder, scheduling=scheduling))
+        self._connection.query(SET_HOLDER, mine=self.epoch, signed=signed)
+
+    def release(self) -> None:
+        """Give up the lock. This works when the database does not, and may be repeated."""
+        if not self._released:
+            self._released = True
+            self._tenure.release()

@@ -1,0 +1,1 @@
+"""The loop that joins the planner, the ledger and the workers, and the process around it."""
