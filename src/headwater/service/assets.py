@@ -18,6 +18,7 @@ from headwater.service.paging import DEFAULT_LIMIT, by_id, by_offset, checked_li
 from headwater.service.present import Present
 from headwater.service.selection import Selection
 from headwater.service.views import (
+    AssetRow,
     AssetView,
     LagPoint,
     Link,
@@ -75,6 +76,30 @@ class Assets:
         if text := search.strip().casefold():
             rows = [row for row in rows if text in row.name.casefold()]
         return by_offset(rows, lambda row: status_view(topology, row), cursor, limit)
+
+    def listing(
+        self,
+        selection: Sequence[str] = (),
+        *,
+        cursor: str | None = None,
+        limit: int | None = DEFAULT_LIMIT,
+    ) -> Page[AssetRow]:
+        """List assets alone, with who writes and who reads each."""
+        with self._present.read() as reading:
+            rows, topology = reading.statuses(), reading.topology
+        names = topology.assets.keys()
+        chosen = names & Selection(topology, selection).names if selection else names
+        consumers = declared.consumer_names(topology)
+
+        def view(row: Status) -> AssetRow:
+            return AssetRow(
+                **asdict(status_view(topology, row)),
+                writers=[node.name for node in topology.assets[row.name].writers],
+                consumers=list(consumers.get(row.name, ())),
+            )
+
+        assets = rows[: len(names)]
+        return by_offset([row for row in assets if row.name in chosen], view, cursor, limit)
 
     def summary(self) -> Summary:
         with self._present.read() as reading:

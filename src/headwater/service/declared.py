@@ -128,6 +128,15 @@ def consumers(topology: Topology, assets: list[AssetNode]) -> list[Link]:
     return _links(arrows)
 
 
+def consumer_names(topology: Topology) -> dict[str, dict[str, None]]:
+    """The jobs that read each asset, upstream first."""
+    found: dict[str, dict[str, None]] = {}
+    for node in topology.order:
+        for arrow in (*node.inputs, *node.latest):
+            found.setdefault(arrow.asset.name, {})[node.name] = None
+    return found
+
+
 def reads(node: JobNode) -> list[Link]:
     return _links([*node.inputs, *node.latest])
 

@@ -1,6 +1,5 @@
 """The system as a whole: its health, its alerts, what comes next, and pausing it."""
 
-import os
 from collections.abc import Sequence
 from typing import get_args
 
@@ -9,8 +8,10 @@ from headwater.model.errors import UsageError
 from headwater.model.facts import Notice, Pause, Progress, WatcherHealth, Workforce
 from headwater.model.records import Alert, AlertKind, RunState
 from headwater.plan import warnings
+from headwater.scheduler.settings import default_workers
 from headwater.service.assets import watcher_view
 from headwater.service.inputs import checked_update
+from headwater.service.lineage import cycle_warnings
 from headwater.service.paging import DEFAULT_LIMIT, by_id, checked_limit
 from headwater.service.present import Present, Reading
 from headwater.service.selection import Selection
@@ -107,7 +108,8 @@ class Operations:
                 for progress in reading.facts(Progress)
                 if progress.current and progress.duration
             }
-        found = [CheckWarning(*warning) for warning in warnings(topology, durations)]
+        pairs = [*warnings(topology, durations), *cycle_warnings(topology, reading.snapshot.facts)]
+        found = [CheckWarning(*pair) for pair in pairs]
         return CheckView(len(topology.assets), len(topology.jobs), found)
 
     def set_paused(self, paused: bool, selection: Sequence[str] = ()) -> Health:
@@ -131,7 +133,7 @@ class Operations:
 def worker_slots(reading: Reading) -> int:
     """How many attempts can run at once: as last reported, or else as by default."""
     workers = (worker for force in reading.facts(Workforce) for worker in force.workers)
-    return sum(worker.slots for worker in workers if not worker.problem) or os.cpu_count() or 1
+    return sum(worker.slots for worker in workers if not worker.problem) or default_workers()
 
 
 def _alert_view(alert: Alert) -> AlertView:

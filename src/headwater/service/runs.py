@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from headwater.model.commands import CancelRun
 from headwater.model.errors import NotFoundError, UsageError
@@ -98,6 +98,13 @@ class Runs:
         text, next_offset = read_log(self._store(), id, chosen.id, offset)
         live = chosen.outcome is None
         return LogView(id, chosen.id, chosen.step, chosen.number, text, next_offset, live)
+
+    def whole_log(self, id: int, attempt: int) -> LogView:
+        """Read all that an attempt has logged so far."""
+        parts = [self.log(id, attempt)]
+        while (part := self.log(id, attempt, parts[-1].next_offset)).text:
+            parts.append(part)
+        return replace(parts[-1], text="".join(part.text for part in parts))
 
     def cancel(self, id: int) -> RunDetail:
         self._send(CancelRun(self._run(id).id))

@@ -17,7 +17,7 @@ from headwater.service.present import Present, Reading
 from headwater.service.requests import Requests
 from headwater.service.runs import Runs
 from headwater.service.selection import Selection
-from headwater.service.sending import Courier, accepted, through_inbox
+from headwater.service.sending import Send, accepted, through_inbox
 
 if TYPE_CHECKING:
     from headwater.execute.store import Store
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 class Service:
     """Thread-safe. Bad input raises a `UsageError` that names its field.
 
-    With `graph`, queries show those definitions in place of the ledger's.
+    With `graph`, queries show those definitions in place of the ledger's. `deliver` has a command
+    applied; by default it goes to the inbox of a running scheduler.
     """
 
     def __init__(
@@ -35,12 +36,12 @@ class Service:
         store_url: str,
         *,
         graph: Graph | None = None,
-        courier: Courier | None = None,
+        deliver: Send | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.ledger = ledger
-        self._store_url = store_url
-        self._courier = courier or through_inbox(ledger)
+        self.store_url = store_url
+        self._deliver = deliver or through_inbox(ledger)
         self._present = present = Present(ledger, graph, clock)
         self.assets = Assets(present, lambda: self.store)
         self.partitions = PartitionGrid(present, self.send)
@@ -57,7 +58,7 @@ class Service:
     def store(self) -> "Store":
         from headwater.execute.store import Store
 
-        return Store(self._store_url)
+        return Store(self.store_url)
 
     def read(self) -> AbstractContextManager[Reading]:
         """Borrow the cached reading of the ledger, for a query that is not here."""
@@ -73,6 +74,6 @@ class Service:
 
     def send(self, command: Command) -> Reply:
         """Return once the scheduler has applied a command, or raise its refusal."""
-        (reply,) = self._courier([command])
+        reply = self._deliver(command)
         self._present.forget()
         return accepted(reply)

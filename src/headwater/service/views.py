@@ -170,6 +170,13 @@ class AssetView(StatusView, frozen=True):
     last_update: UpdateView | None
 
 
+class AssetRow(StatusView, frozen=True):
+    """An asset with the names of the jobs that write and read it."""
+
+    writers: list[str]
+    consumers: list[str]
+
+
 class LagPoint(Struct, frozen=True):
     """A corner of the plot of lag over time. Straight lines join them."""
 

@@ -1,0 +1,44 @@
+"""The command line. Exit 0 is success, 1 is failed work or findings, 2 is bad usage."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from headwater.model.errors import HeadwaterError
+
+INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    from headwater.cli.app import dispatch
+    from headwater.cli.output import complain
+
+    try:
+        code = dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+        return code
+    except HeadwaterError as error:
+        complain(str(error))
+        return 2
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The interpreter flushes once more as it exits, and must find somewhere to write.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("HEADWATER_DEBUG"):
+            raise
+        if isinstance(error, OSError):
+            complain(str(error))
+        else:
+            complain(
+                f"Headwater met a fault of its own: {type(error).__name__}: {error}\n"
+                "Set HEADWATER_DEBUG=1 and run the command again to see where."
+            )
+        return 1
+
+
+__all__ = ["main"]

@@ -1,0 +1,205 @@
+"""`assets`: who writes this, who reads it, and when it last changed and with what."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from cyclopts import App, Parameter
+
+from headwater.cli import words
+from headwater.cli.options import (
+    NO_SOURCE,
+    Json,
+    Limit,
+    Name,
+    Partition,
+    Source,
+    Terms,
+    json_object,
+)
+from headwater.cli.output import Styled, emit_json, fields, note, say, table
+from headwater.cli.project import acting, looking
+from headwater.model.commands import NewUpdate
+from headwater.model.errors import UsageError
+from headwater.model.reasons import label
+
+if TYPE_CHECKING:
+    from headwater.service.views import Link, UpdateView
+
+_EXTRA_CHARACTERS = 200
+
+app = App(name="assets", help="Inspect assets, or record an update by hand.")
+Uri = Annotated[str | None, Parameter(help="Name the asset by its URI.")]
+
+
+@app.command(name="list")
+def list_assets(*selection: Terms, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """List assets with their writers and consumers."""
+    with looking(source) as service:
+        rows = service.assets.listing(selection, limit=None).items
+    if json:
+        emit_json(rows)
+        return
+    table(
+        ("name", "state", "updated", "writers", "consumers", "partitions", "uri"),
+        (
+            (
+                row.name,
+                words.condition(row),
+                words.ago(row.updated),
+                words.some(row.writers) or "(external)",
+                words.some(row.consumers),
+                row.partitions or "",
+                row.uri if row.uri and row.uri != row.name else "",
+            )
+            for row in rows
+        ),
+    )
+
+
+@app.command
+def show(
+    name: Name = "", /, *, uri: Uri = None, json: Json = False, source: Source = NO_SOURCE
+) -> None:
+    """Show an asset: its state, writers, consumers and latest updates."""
+    with looking(source) as service:
+        asset = service.assets.show(_one(name, uri))
+        latest = service.assets.updates(asset.name, limit=5).items
+    if json:
+        emit_json(asset)
+        return
+    say(Styled(asset.name, "bold"), " is ", words.condition(asset))
+    watchers = [f"failing: {watcher.error}" for watcher in asset.watchers if watcher.error]
+    fields(
+        (
+            ("About", asset.description),
+            ("URI", asset.uri),
+            ("Defined at", asset.location),
+            ("Runs", asset.policy),
+            ("Lag", words.duration(asset.lag_seconds or None)),
+            ("Partitions", ": ".join(filter(None, (asset.partitions, words.tally(asset.counts))))),
+            ("Code version", asset.code_version),
+            ("Tags", ", ".join(asset.tags)),
+            ("Watches", "\n".join(asset.watches + watchers)),
+            ("Writers", ", ".join(link.job for link in asset.writers)),
+            ("Writes", ", ".join(each for each in asset.writes if each != asset.name)),
+            ("Reads", ", ".join(link.asset + _manner(link, " ({})") for link in asset.reads)),
+            ("Consumers", ", ".join(link.job for link in asset.consumers) or "none"),
+            ("Updated", words.when(asset.updated) or "never"),
+        )
+    )
+    if latest:
+        say()
+        _print_updates(latest)
+
+
+@app.command
+def list_consumers(
+    name: Name = "", /, *, uri: Uri = None, json: Json = False, source: Source = NO_SOURCE
+) -> None:
+    """List the jobs that read an asset."""
+    with looking(source) as service:
+        links = service.assets.consumers(_one(name, uri), limit=None).items
+    if json:
+        emit_json(links)
+    elif links:
+        table(
+            ("job", "runs", "reads", "steps"),
+            (
+                (
+                    link.job,
+                    link.policy,
+                    _manner(link, "{}"),
+                    ", ".join(step for step in link.steps if step != link.job),
+                )
+                for link in links
+            ),
+        )
+    else:
+        note("No job reads it.")
+
+
+@app.command
+def list_updates(
+    name: Name = "",
+    /,
+    *,
+    uri: Uri = None,
+    partition: Partition = None,
+    limit: Limit = 20,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """List an asset's updates, newest first."""
+    with looking(source) as service:
+        found = service.assets.updates(_one(name, uri), partition, limit=limit).items
+    if json:
+        emit_json(found)
+    elif found:
+        _print_updates(found)
+    else:
+        note("No update has been recorded.")
+
+
+@app.command
+def update(
+    name: Name = "",
+    /,
+    *,
+    uri: Uri = None,
+    partition: Annotated[
+        tuple[str, ...], Parameter(alias="-p", help="A partition key. Repeat it for several.")
+    ] = (),
+    extra: Annotated[str | None, Parameter(help="A JSON object for consumers, or @FILE.")] = None,
+    data_version: Annotated[str | None, Parameter(help="The same as before wakes nobody.")] = None,
+    id: Annotated[str | None, Parameter(help="An update with an id counts only once.")] = None,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """Record that an asset has a new version, which wakes its consumers."""
+    name, details = _one(name, uri), json_object(extra, "--extra")
+    if id and len(partition) > 1:
+        raise UsageError("An --id names one update, so give it with one --partition.")
+    updates = [NewUpdate(name, key, details, data_version, receipt=id) for key in partition or [""]]
+    with acting(source, "assets update") as session:
+        recorded = session.service.operations.record(updates)
+    names = words.some([label(name, key) for key in partition or [""]])
+    if json:
+        emit_json(recorded)
+    elif recorded.updates:
+        say(f"Recorded {words.count(len(recorded.updates), 'update')} to {names}.")
+    else:
+        say(f"Nothing new for {names}: that id or data version is already recorded.")
+    if recorded.updates and not session.attended and not json:
+        note(Styled("No scheduler is running. `headwater run` builds what is now stale.", "dim"))
+
+
+def _one(name: str, uri: str | None) -> str:
+    if bool(name) == bool(uri):
+        raise UsageError("Name one asset: by its name or URI, or with --uri.")
+    return uri or name
+
+
+def _manner(link: "Link", template: str) -> str:
+    manners = ["latest"] * link.latest + ["condition"] * link.in_condition
+    if link.window:
+        manners.append("window {} to {}".format(*link.window))
+    return template.format(", ".join(manners)) if manners else ""
+
+
+def _print_updates(updates: "Sequence[UpdateView]") -> None:
+    rows = []
+    for each in updates:
+        extra = msgspec.json.encode(each.extra).decode() if each.extra else ""
+        rows.append(
+            (
+                str(each.id),
+                words.instant(each.time),
+                each.partition or "",
+                f"run {each.run}" if each.run else "history" if each.history else "outside",
+                each.data_version or "",
+                "" if each.size_bytes is None else words.size(each.size_bytes),
+                extra[:_EXTRA_CHARACTERS] + "..." * (len(extra) > _EXTRA_CHARACTERS),
+            )
+        )
+    table(("update", "time", "partition", "from", "version", "size", "extra"), rows)

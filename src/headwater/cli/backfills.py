@@ -1,0 +1,202 @@
+"""`backfill` and `backfills`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from headwater.cli import words
+from headwater.cli.building import conclude
+from headwater.cli.following import progress_words
+from headwater.cli.options import (
+    NO_SOURCE,
+    ExecutorUrl,
+    First,
+    Json,
+    Last,
+    Limit,
+    Source,
+    Terms,
+    Wait,
+    Workers,
+    Yes,
+)
+from headwater.cli.output import Styled, can_ask, confirm, emit_json, fields, note, say, table
+from headwater.cli.project import acting, history, looking
+
+if TYPE_CHECKING:
+    from headwater.model.commands import Backfill
+    from headwater.service import Service
+    from headwater.service.views import PreviewView, RequestView
+
+LARGE_RUNS = 10_000
+LARGE_SECONDS = 24 * 3600
+
+app = App(name="backfills", help="List, inspect, pause, resume and cancel backfills.")
+BackfillId = Annotated[int, Parameter(help="A backfill's id.")]
+
+
+def backfill(
+    *selection: Terms,
+    first: First = None,
+    last: Last = None,
+    only: Annotated[
+        Literal["missing", "stale", "failed"] | None,
+        Parameter(help="Only the partitions in this state."),
+    ] = None,
+    force: Annotated[bool, Parameter(help="Rerun the complete partitions too.")] = False,
+    dry_run: Annotated[bool, Parameter(help="Show counts and an estimate; run nothing.")] = False,
+    concurrency: Annotated[int | None, Parameter(help="At most this many runs at once.")] = None,
+    no_wake: Annotated[bool, Parameter(help="Leave consumers stale; do not wake them.")] = False,
+    detach: Annotated[bool, Parameter(help="Return once it is stored.")] = False,
+    yes: Yes = False,
+    workers: Workers = None,
+    executor: ExecutorUrl = None,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> int:
+    """Make an inclusive range of partitions complete, and follow it to its end."""
+
+    def command(service: "Service") -> "Backfill":
+        return service.requests.backfill(
+            selection,
+            first,
+            last,
+            only=only,
+            force=force,
+            concurrency=concurrency,
+            wake=not no_wake,
+        )
+
+    if dry_run or (can_ask() and not yes):
+        with looking(source) as service:
+            preview = service.requests.preview(command(service), workers)
+        if dry_run:
+            (emit_json if json else _print_preview)(preview)
+            return 0
+        large = preview.runs >= LARGE_RUNS or preview.elapsed_seconds >= LARGE_SECONDS
+        if large and not confirm(f"This is a large backfill. {_estimate(preview)} Start it?"):
+            note("Nothing was started.")
+            return 1
+    with acting(
+        source, "backfill", works=not detach, workers=workers, executor=executor
+    ) as session:
+        request = session.service.requests.start(command(session.service))
+        if not (json or detach) and request.live:
+            note(f"Backfill {request.id}: {words.count(request.total, 'partition')}.")
+        return conclude(session, request, wait=not detach, json=json)
+
+
+@app.command(name="list")
+def list_backfills(*, limit: Limit = 100, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """List backfills, newest first."""
+    with history(source) as service:
+        found = service.requests.backfills(limit=limit).items
+    if json:
+        emit_json(found)
+    elif found:
+        table(
+            ("backfill", "state", "jobs", "range", "progress", "made"),
+            (
+                (
+                    str(each.id),
+                    _state(each),
+                    words.some(each.jobs),
+                    words.span(each.first, each.last),
+                    progress_words(each),
+                    words.ago(each.created),
+                )
+                for each in found
+            ),
+        )
+    else:
+        note("No backfills.")
+
+
+@app.command
+def show(id: BackfillId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """Show a backfill and how far it has come."""
+    with history(source) as service:
+        found = service.requests.show(id)
+        failed = service.runs.page(request=id, states=["failed"], limit=1).items
+    if json:
+        emit_json(found)
+        return
+    say(Styled(f"{found.kind.capitalize()} {found.id}", "bold"), ": ", _state(found))
+    fields(
+        (
+            ("Jobs", words.some(found.jobs, 20)),
+            ("Range", words.span(found.first, found.last)),
+            ("Takes", "every partition" if found.force else found.only and f"only {found.only}"),
+            ("Concurrency", str(found.concurrency or "")),
+            ("Consumers", None if found.wake else "not woken"),
+            ("Progress", progress_words(found)),
+            ("Stalled", found.stalled.text if found.stalled else None),
+            ("Last failure", f"run {failed[0].id}: {failed[0].error}" if failed else None),
+            ("Made", words.when(found.created)),
+            ("Ended", words.when(found.ended)),
+        )
+    )
+
+
+@app.command
+def pause(id: BackfillId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """Start no more of a backfill's runs. Those under way finish."""
+    _steer(id, "pause", source, json)
+
+
+@app.command
+def cancel(id: BackfillId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """End a backfill, and stop the runs that nothing else wants. What is done stays done."""
+    _steer(id, "cancel", source, json)
+
+
+@app.command
+def resume(
+    id: BackfillId,
+    /,
+    *,
+    wait: Wait = None,
+    workers: Workers = None,
+    executor: ExecutorUrl = None,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> int:
+    """Carry on with a backfill that was paused or interrupted."""
+    with acting(
+        source, "backfill", works=wait is not False, workers=workers, executor=executor
+    ) as session:
+        request = session.service.requests.show(id)
+        if request.state != "open":
+            request = session.service.requests.steer(id, "resume")
+        return conclude(session, request, wait=wait, json=json)
+
+
+def _steer(id: int, action: Literal["pause", "cancel"], source: Source, json: bool) -> None:
+    with acting(source, f"backfills {action}", stored=True) as session:
+        found = session.service.requests.steer(id, action)
+    if json:
+        emit_json(found)
+    else:
+        say(f"Backfill {id} is ", _state(found), f": {progress_words(found)}.")
+
+
+def _state(request: "RequestView") -> Styled:
+    return words.state("stalled" if request.state == "open" and request.stalled else request.state)
+
+
+def _estimate(preview: "PreviewView") -> str:
+    selected = f"{words.count(preview.selected, 'partition')} in the range"
+    if not preview.runs:
+        return f"{selected}, and nothing to run."
+    return (
+        f"{selected}: at most {words.count(preview.runs, 'run')}, "
+        f"{words.duration(preview.work_seconds)} of work, "
+        f"about {words.duration(preview.elapsed_seconds)} "
+        f"with {words.count(preview.workers, 'worker')}."
+    )
+
+
+def _print_preview(preview: "PreviewView") -> None:
+    if preview.runs:
+        table(("job", "runs"), ((job, f"{n:,}") for job, n in preview.runs_by_job.items()))
+    say(_estimate(preview))

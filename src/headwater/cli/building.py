@@ -1,0 +1,123 @@
+"""`run` and `trigger`, and how every command that makes a request ends."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+from msgspec.structs import asdict
+
+from headwater.cli import INTERRUPTED, words
+from headwater.cli.following import follow, print_failures, progress_words
+from headwater.cli.options import (
+    NO_SOURCE,
+    ExecutorUrl,
+    Json,
+    Partition,
+    Source,
+    Terms,
+    Wait,
+    Workers,
+    json_object,
+)
+from headwater.cli.output import emit_json, note, say
+from headwater.cli.project import Session, acting
+
+if TYPE_CHECKING:
+    from headwater.service.views import RequestView
+
+_MAX_LISTED_RUNS = 1000
+
+
+def run(
+    *selection: Terms,
+    force: Annotated[bool, Parameter(help="Rebuild the selection even where it is fresh.")] = False,
+    partition: Partition = None,
+    workers: Workers = None,
+    executor: ExecutorUrl = None,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> int:
+    """Build what is missing, stale, failed or late, with its upstream, then exit."""
+    with acting(source, "run", works=True, workers=workers, executor=executor) as session:
+        request = session.service.requests.build(selection, partition, force=force)
+        return conclude(session, request, wait=True, json=json)
+
+
+def trigger(
+    job: Annotated[str, Parameter(help="A job, or the asset that it writes.")],
+    /,
+    *,
+    partition: Partition = None,
+    params: Annotated[
+        str | None, Parameter(help="A JSON object for context.params, or @FILE.")
+    ] = None,
+    wait: Wait = None,
+    workers: Workers = None,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> int:
+    """Run one job now, whether or not it is fresh."""
+    values = json_object(params, "--params")
+    with acting(source, "trigger", works=wait is not False, workers=workers) as session:
+        request = session.service.requests.trigger(job, partition, values)
+        return conclude(session, request, wait=wait, json=json)
+
+
+def conclude(session: Session, request: "RequestView", *, wait: bool | None, json: bool) -> int:
+    """Follow a request if that is wanted, say how it stands, and return the exit code."""
+    service, backfill = session.service, request.kind == "backfill"
+    followed = not session.attended if wait is None else wait
+    interrupted = False
+    if followed:
+        request = follow(session, request, each_run=not (json or backfill))
+        interrupted = request.live and session.stopped()
+        if interrupted and not backfill and not session.attended:
+            # Left open, it would run unasked under the next command.
+            request = service.requests.steer(request.id, "cancel")
+        print_failures(service, request)
+    runs = service.runs.page(request=request.id, limit=_MAX_LISTED_RUNS).items[::-1]
+    if json:
+        emit_json({**asdict(request), "runs": runs})
+    elif followed and not interrupted:
+        _print_end(request, ran=bool(runs))
+    else:
+        ids = words.some([str(each.id) for each in runs])
+        _print_left(request, "" if backfill else ids, attended=session.attended)
+    if interrupted:
+        return INTERRUPTED
+    return int(request.state != "succeeded" if followed else request.state == "failed")
+
+
+def _title(request: "RequestView") -> str:
+    return f"Backfill {request.id}" if request.kind == "backfill" else request.kind.capitalize()
+
+
+def _print_end(request: "RequestView", *, ran: bool) -> None:
+    if request.state == "succeeded" and not ran:
+        say("Nothing to run: it is all up to date.")
+        return
+    word = "stalled" if request.state == "open" else request.state
+    took = (request.ended - request.created).total_seconds() if request.ended else None
+    after = "" if took is None else f" in {words.duration(took)}"
+    say(f"{_title(request)} ", words.state(word), f": {progress_words(request)}{after}.")
+    if request.stalled:
+        say(f"The rest cannot run. {request.stalled.text}")
+    if request.live:
+        say(
+            f"It stays open: `headwater backfills resume {request.id}` carries on, "
+            f"and `headwater backfills cancel {request.id}` ends it."
+        )
+
+
+def _print_left(request: "RequestView", run_ids: str, *, attended: bool) -> None:
+    if not request.live:
+        say(f"{_title(request)} ", words.state(request.state), f": {progress_words(request)}.")
+    elif request.kind == "backfill":
+        say(f"Backfill {request.id} is {request.state}: {progress_words(request)}.")
+    else:
+        what = words.some(request.jobs) or "everything"
+        say(f"Asked for {what}: ", f"run {run_ids}." if run_ids else f"request {request.id}.")
+    if request.live and not attended:
+        resume = f", or with `headwater backfills resume {request.id}`" * (
+            request.kind == "backfill"
+        )
+        note(f"No scheduler is running. It goes on under `headwater serve`{resume}.")

@@ -1,0 +1,153 @@
+"""Follow a request from the ledger to its end, showing its progress."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, TextIO
+
+from headwater.cli import words
+from headwater.cli.output import Styled, console, note, safe, say
+from headwater.model.reasons import label
+
+if TYPE_CHECKING:
+    from headwater.cli.project import Session
+    from headwater.service import Service
+    from headwater.service.views import RequestView, RunDetail, RunView
+
+POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 0.25
+_PLAIN_PROGRESS_SECONDS = 5.0
+_MAX_TRACEBACKS = 3
+_MAX_FAILURE_LINES = 20
+_LIVE = ("queued", "running")
+
+
+def follow(session: "Session", request: "RequestView", *, each_run: bool) -> "RequestView":
+    """Return the request once it ends, stalls or is paused. `each_run` prints runs as they end."""
+    service = session.service
+    runs = _EndedRuns(service, request.id)
+    pause_seconds = POLL_SECONDS / 5
+    with session.interruptible(), _progress() as show:
+        while True:
+            stopped = session.stopped()
+            request = service.requests.show(request.id)
+            for run in runs.new() if each_run else ():
+                _print_run(run)
+            live = service.runs.page(request=request.id, states=_LIVE, limit=50).items
+            at_rest = request.state != "open" or request.stalled is not None
+            if stopped or not request.live or (at_rest and not live):
+                return request
+            show(request, _activity(service, live))
+            time.sleep(pause_seconds)
+            pause_seconds = min(pause_seconds * 1.5, _LONGEST_POLL_SECONDS)
+
+
+def print_failures(service: "Service", request: "RequestView") -> None:
+    """Show the user's tracebacks, each different one once."""
+    failed = service.runs.page(request=request.id, states=["failed"], limit=_MAX_FAILURE_LINES)
+    seen: set[str | None] = set()
+    for run in reversed(failed.items):
+        title = f"Run {run.id} of {label(run.job, run.partition)} failed"
+        if run.error in seen or len(seen) >= _MAX_TRACEBACKS:
+            note(Styled(title, "bold red"), f": {run.error}")
+            continue
+        seen.add(run.error)
+        note("\n", Styled(title, "bold red"), f" (its output: headwater runs logs {run.id})")
+        print_failure(service.runs.show(run.id), sys.stderr)
+    if failed.next:
+        note(f"To list them all: headwater runs list --request {request.id} --state failed")
+
+
+def print_failure(run: "RunDetail", stream: TextIO) -> None:
+    last = [step.attempts[-1] for step in run.steps if step.attempts]
+    texts = [attempt.traceback or attempt.error for attempt in last if attempt.error]
+    for text in texts or [run.error]:
+        say((text or "").rstrip("\n"), stream=stream)
+
+
+def progress_words(request: "RequestView") -> str:
+    failed = f", {request.failed:,} failed" if request.failed else ""
+    left = request.left_seconds
+    about = f", about {words.duration(max(round(left), 1))} left" if left else ""
+    return f"{request.done:,} of {request.total:,} done{failed}{about}"
+
+
+class _EndedRuns:
+    """Gives each of a request's runs once, when it has ended."""
+
+    def __init__(self, service: "Service", request: int) -> None:
+        self._service = service
+        self._request = request
+        self._newest = 0
+        self._live: set[int] = set()
+
+    def new(self) -> "list[RunView]":
+        from headwater.service.paging import every
+
+        oldest = min(self._live, default=self._newest + 1)
+        fetch = partial(self._service.runs.page, request=self._request)
+        unseen = []
+        for run in every(lambda cursor: fetch(cursor=cursor)):
+            if run.id < oldest:
+                break
+            if run.id > self._newest or run.id in self._live:
+                unseen.append(run)
+        self._newest = max(self._newest, unseen[0].id if unseen else 0)
+        self._live = {run.id for run in unseen if run.state in _LIVE}
+        ended = (run for run in unseen if run.state not in _LIVE)
+        return sorted(ended, key=lambda run: (run.ended or run.created, run.id))
+
+
+def _print_run(run: "RunView") -> None:
+    took = f"  {words.duration(run.duration_seconds)}" if run.duration_seconds else ""
+    state = Styled(run.state.ljust(11), words.state(run.state).style)
+    say(state, label(run.job, run.partition), Styled(took, "dim"))
+    sys.stdout.flush()
+
+
+def _activity(service: "Service", live: "list[RunView]") -> str:
+    running = [label(run.job, run.partition) for run in live if run.state == "running"]
+    if running or not live:
+        return words.some(running, 3)
+    waiting = service.runs.show(live[-1].id).waiting
+    return f"{live[-1].job}: {waiting.text}" if waiting else ""
+
+
+@contextmanager
+def _progress() -> "Iterator[Callable[[RequestView, str], None]]":
+    if not sys.stderr.isatty():
+        due = time.monotonic() + _PLAIN_PROGRESS_SECONDS
+
+        def line(request: "RequestView", activity: str) -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + _PLAIN_PROGRESS_SECONDS
+                note(progress_words(request), f" ({activity})" if activity else "")
+
+        yield line
+        return
+
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    def bar(request: "RequestView", activity: str) -> None:
+        row = Table.grid(padding=(0, 1))
+        over = request.done + request.failed
+        row.add_row(
+            ProgressBar(total=max(request.total, 1), completed=over, width=24),
+            Text(progress_words(request), no_wrap=True),
+        )
+        row.add_row("", Text(safe(activity), "dim", no_wrap=True, overflow="ellipsis"))
+        live.update(row, refresh=True)
+
+    with Live(
+        console=console(sys.stderr),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as live:
+        yield bar

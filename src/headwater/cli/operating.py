@@ -1,0 +1,104 @@
+"""`pause`, `resume`, `alerts` and `health`."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from cyclopts import Parameter
+from msgspec.structs import asdict
+
+from headwater.cli import words
+from headwater.cli.options import NO_SOURCE, Json, Limit, Source, Terms
+from headwater.cli.output import Styled, emit_json, fields, note, say, table, warn
+from headwater.cli.project import acting, history
+from headwater.model.reasons import label
+
+
+def pause(*selection: Terms, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """Start no more runs of these jobs, or of any. What a person asks for still runs."""
+    _set_paused(True, selection, source, json)
+
+
+def resume(*selection: Terms, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """Undo a pause, of these jobs or of everything."""
+    _set_paused(False, selection, source, json)
+
+
+def _set_paused(paused: bool, selection: Sequence[str], source: Source, json: bool) -> None:
+    with acting(source, "pause" if paused else "resume", stored=not selection) as session:
+        state = session.service.operations.set_paused(paused, selection)
+    if json:
+        emit_json({"paused": state.paused, "paused_jobs": state.paused_jobs})
+    elif state.paused:
+        say("Everything is paused. `headwater resume` undoes that.")
+    elif state.paused_jobs:
+        say(f"Paused: {words.some(state.paused_jobs, 20)}.")
+    else:
+        say("Nothing is paused.")
+
+
+def alerts(
+    name: Annotated[str | None, Parameter(help="Only those of this asset or job.")] = None,
+    /,
+    *,
+    kind: Annotated[
+        str | None, Parameter(help="failed, late, overdue, watcher, lineage or recovered.")
+    ] = None,
+    limit: Limit = 100,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """List alerts, newest first."""
+    with history(source) as service:
+        found = service.operations.alerts(asset=name, kind=kind, limit=limit).items
+    if json:
+        emit_json(found)
+    elif found:
+        table(
+            ("time", "kind", "asset", "message"),
+            (
+                (words.instant(a.time), words.state(a.kind), label(a.asset, a.partition), a.message)
+                for a in found
+            ),
+        )
+    else:
+        note("No alerts.")
+
+
+def health(*, json: Json = False, source: Source = NO_SOURCE) -> int:
+    """Show the scheduler, its workers and watchers, and what runs next.
+
+    Exits 1 if no scheduler is running, or a worker or a watcher has a problem.
+    """
+    with history(source) as service:
+        state, upcoming = service.operations.health(), service.operations.upcoming(10)
+    problems = [f"worker {w.name}: {w.problem}" for w in state.workers if w.problem]
+    problems += [f"watcher of {w.asset}: {w.error}" for w in state.watchers if w.error]
+    code = 1 if problems or state.scheduler is None else 0
+    if json:
+        emit_json({**asdict(state), "upcoming": upcoming})
+        return code
+    leader = state.scheduler
+    slots = sum(worker.slots for worker in state.workers if not worker.problem)
+    healthy = sum(watcher.healthy for watcher in state.watchers)
+    fields(
+        (
+            (
+                "Scheduler",
+                f"process {leader.pid} on {leader.host}, since {words.when(leader.since)}"
+                if leader
+                else Styled("not running: start one with `headwater serve`", "yellow"),
+            ),
+            ("Web", leader.url if leader else None),
+            ("Paused", "everything" if state.paused else words.some(state.paused_jobs, 20)),
+            ("Runs", f"{state.running:,} running, {state.queued:,} queued"),
+            ("Workers", f"{words.count(slots, 'step')} at once" if leader else None),
+            ("Watchers", f"{healthy:,} of {len(state.watchers):,} healthy" * bool(state.watchers)),
+            ("Problems", Styled("\n".join(problems), "red")),
+        )
+    )
+    if upcoming:
+        say()
+        table(("next", "job", "why"), ((words.ago(u.time), u.job, u.reason.text) for u in upcoming))
+    for notice in state.notices:
+        warn(notice.message)
+    return code

@@ -1,0 +1,103 @@
+"""`partitions`: the completeness grid, adopting data, and carrying it across a change of scheme."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from headwater.cli import calendar, words
+from headwater.cli.options import NO_SOURCE, First, Json, Last, Name, Source, Yes
+from headwater.cli.output import Styled, confirm, emit_json, note, say, table
+from headwater.cli.project import acting, looking
+from headwater.model.errors import UsageError
+
+_MAX_GAPS = 20
+
+
+def partitions(
+    name: Name,
+    /,
+    *,
+    first: First = None,
+    last: Last = None,
+    mark: Annotated[
+        bool, Parameter(help="Adopt data that exists: the range becomes complete with no run.")
+    ] = False,
+    carry: Annotated[
+        bool, Parameter(help="Mark what the complete partitions of the earlier scheme cover.")
+    ] = False,
+    dry_run: Annotated[bool, Parameter(help="With --carry: only show the preview.")] = False,
+    yes: Yes = False,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> int:
+    """Show which partitions are complete, as a calendar with counts and gaps."""
+    if carry and (mark or first or last):
+        raise UsageError("--carry finds its own range. Leave out --mark, --from and --to.")
+    if dry_run and not carry:
+        raise UsageError("--dry-run goes with --carry. To see a range, leave out --mark.")
+    if carry:
+        return _carry(name, source, dry_run=dry_run, yes=yes, json=json)
+    if mark:
+        _mark(name, first, last, source, json=json)
+    else:
+        _show(name, first, last, source, json=json)
+    return 0
+
+
+def _show(name: str, first: str | None, last: str | None, source: Source, *, json: bool) -> None:
+    with looking(source) as service:
+        grid = service.partitions.grid(name, first, last)
+    if json:
+        emit_json(grid.cells)
+        return
+    if not grid.cells:
+        note(f"{grid.name} has no partition yet: none has fallen due or been named by an update.")
+        return
+    say(
+        Styled(grid.name, "bold"),
+        f"  {words.span(grid.cells[0].partition, grid.cells[-1].partition)}",
+    )
+    calendar.draw(grid)
+    complete = grid.counts.get("fresh", 0) + grid.counts.get("empty", 0)
+    say(f"{complete:,} of {len(grid.cells):,} complete: {words.tally(grid.counts)}.")
+    if grid.gaps and grid.period:
+        say()
+        gaps = grid.gaps[-_MAX_GAPS:]
+        table(
+            ("gap", "state", "partitions"),
+            ((words.span(g.first, g.last), words.state(g.state), f"{g.count:,}") for g in gaps),
+        )
+        if earlier := len(grid.gaps) - len(gaps):
+            say(f"and {words.count(earlier, 'earlier gap')}")
+
+
+def _mark(name: str, first: str | None, last: str | None, source: Source, *, json: bool) -> None:
+    with acting(source, "partitions") as session:
+        marked = session.service.partitions.mark(name, first, last)
+    if json:
+        emit_json(marked)
+    else:
+        say(f"Marked {words.count(marked.count, 'partition')} of {name} complete.")
+
+
+def _carry(name: str, source: Source, *, dry_run: bool, yes: bool, json: bool) -> int:
+    with looking(source) as service:
+        preview = service.partitions.preview_carry(name)
+    if not json:
+        covered = f": {words.span(preview.first, preview.last)}" if preview.first else ""
+        say(
+            f"{preview.job} has {words.count(preview.complete_before, 'complete partition')} under "
+            f"{preview.old_scheme}. "
+            f"Under {preview.new_scheme} they cover {preview.count:,}{covered}."
+        )
+    if preview.count and not dry_run:
+        if not (yes or confirm(f"Mark {words.count(preview.count, 'partition')} complete?")):
+            note("Nothing was changed.")
+            return 1
+        with acting(source, "partitions") as session:
+            marked = session.service.partitions.carry(name)
+        if not json:
+            say(f"Marked {words.count(marked.count, 'partition')} of {preview.job} complete.")
+    if json:
+        emit_json(preview)
+    return 0

@@ -1,0 +1,193 @@
+"""Open the ledger and the definitions that a command works on.
+
+Heavy modules are imported inside the functions, so that help and usage errors come at once.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from headwater.cli.options import Source
+from headwater.cli.origin import find_settings, named_origin
+from headwater.cli.output import note, warn
+from headwater.cli.words import count
+from headwater.model.errors import UsageError
+from headwater.model.graph import Graph, Origin
+from headwater.scheduler.settings import Settings
+
+if TYPE_CHECKING:
+    from headwater.execute.host import Host
+    from headwater.ledger import Ledger
+    from headwater.scheduler.standin import StandIn
+    from headwater.service import Service
+
+_STARTING_SECONDS = 60.0
+
+
+class Session:
+    """A command's way to the scheduler: one that runs, or its own stand-in."""
+
+    def __init__(self, service: "Service", standin: "StandIn", *, attended: bool) -> None:
+        self.service = service
+        self.attended = attended  # a `serve` or `dev` was running
+        self._standin = standin
+        self._signals = 0
+        self._told = False
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Within this, a first Ctrl-C or SIGTERM drains and a second stops."""
+        main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
+        before = {number: signal.signal(number, self._on_signal) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def stopped(self) -> bool:
+        """Whether a person has interrupted, and nothing is still running here."""
+        self._standin.check()
+        if not self._signals:
+            return False
+        running = self._standin.running
+        if running and not self._told:
+            self._told = True
+            note(f"Letting {count(running, 'step')} finish. Press Ctrl-C again to stop at once.")
+        return not running
+
+    def _on_signal(self, *_: object) -> None:
+        self._signals += 1
+        if self._signals == 1:
+            self._standin.drain()
+        else:
+            self._standin.stop()
+
+
+@contextmanager
+def history(source: Source) -> "Iterator[Service]":
+    """For what the ledger alone can show. It works while the definitions are broken."""
+    from headwater.service import Service
+
+    settings = find_settings()
+    with _to_read(settings) as ledger:
+        if source != Source():
+            _scheduler_runs(ledger, source)
+        yield Service(ledger, settings.store_url)
+
+
+@contextmanager
+def looking(source: Source, *, on_disk: bool = False) -> "Iterator[Service]":
+    """For what depends on the definitions: a running scheduler's, or else those on disk.
+
+    `on_disk` loads them even while a scheduler runs. Nothing is written either way.
+    """
+    from headwater.service import Service
+
+    settings, origin = find_settings(), named_origin(source)
+    with _to_read(settings) as ledger:
+        graph: Graph | None = None
+        if on_disk or not _scheduler_runs(ledger, source):
+            known = _known_origin(origin, ledger)
+            if origin or on_disk:
+                with closing(_host(known)) as host:
+                    graph = host.wait().graph
+        yield Service(ledger, settings.store_url, graph=graph)
+
+
+@contextmanager
+def acting(
+    source: Source,
+    command: str,
+    *,
+    works: bool = False,
+    stored: bool = False,
+    workers: int | None = None,
+    executor: str | None = None,
+) -> Iterator[Session]:
+    """For a command that changes something.
+
+    With no scheduler it starts workers if it `works`. `stored` needs no user code at all.
+    """
+    from headwater.ledger import Ledger
+    from headwater.scheduler.standin import StandIn
+    from headwater.service import Service
+
+    settings, origin = find_settings(), named_origin(source)
+    with ExitStack() as stack:
+        ledger = stack.enter_context(_to_read(settings))
+        attended = _scheduler_runs(ledger, source, acts=True)
+        host = None
+        if attended:
+            origin = None
+            if workers or executor:
+                warn(f"{ledger.holder()} does the work, so --workers and --executor do not apply.")
+        elif stored and ledger.origin():
+            origin = None
+        elif works or origin or not ledger.origin():
+            origin = _known_origin(origin, ledger)
+            host = stack.enter_context(closing(_host(origin)))
+        graph = host.wait().graph if host else None
+        if not ledger.revision():
+            # Only now, so that a command that fails to load leaves no state behind.
+            ledger = stack.enter_context(Ledger.open(settings.db_url))
+        standin = stack.enter_context(
+            StandIn(
+                settings,
+                ledger,
+                origin,
+                command=command,
+                work=works,
+                workers=workers,
+                executor=executor,
+                host=host,
+            )
+        )
+        service = Service(ledger, settings.store_url, graph=graph, deliver=standin.ask)
+        yield Session(service, standin, attended=attended)
+
+
+def _to_read(settings: Settings) -> "Ledger":
+    from headwater.ledger import Ledger
+
+    return Ledger.open(settings.db_url) if Ledger.exists(settings.db_url) else Ledger.throwaway()
+
+
+def _host(origin: Origin) -> "Host":
+    from headwater.execute.host import Host
+
+    return Host(origin)
+
+
+def _known_origin(named: Origin | None, ledger: "Ledger") -> Origin:
+    if origin := named or ledger.origin():
+        return origin
+    raise UsageError(
+        "No definitions are named, and none have been loaded here. Pass -f FILE or -m MODULE, "
+        "set `file` under [tool.headwater] in pyproject.toml, or start with `headwater init`."
+    )
+
+
+def _scheduler_runs(ledger: "Ledger", source: Source, *, acts: bool = False) -> bool:
+    """Whether `serve` or `dev` is running. If it has other definitions, say so."""
+    deadline = time.monotonic() + _STARTING_SECONDS
+    while (holder := ledger.holder()) and holder.role == "scheduler":
+        if holder.scheduling or time.monotonic() > deadline:
+            break
+        time.sleep(0.05)
+    else:
+        return False
+    named, loaded = named_origin(source), ledger.origin()
+    if named and loaded and (named.kind, named.target) != (loaded.kind, loaded.target):
+        message = f"{holder} is running the definitions in {loaded.target}, not {named.target}."
+        # Elsewhere, or under another kind of name, they may still be the same definitions.
+        surely_other = named.kind == loaded.kind and holder.host == os.uname().nodename
+        if acts and surely_other and source != Source():
+            raise UsageError(f"{message} Stop it, or set HEADWATER_HOME to another folder.")
+        warn(f"{message} This command uses what it has loaded.")
+    return True

@@ -1,0 +1,213 @@
+"""`runs`: list, inspect, cancel and retry."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from cyclopts import App, Parameter
+
+from headwater.cli import words
+from headwater.cli.building import conclude
+from headwater.cli.following import POLL_SECONDS, print_failure
+from headwater.cli.options import NO_SOURCE, Json, Limit, Partition, Source, Wait, Workers
+from headwater.cli.output import Styled, emit_json, fields, note, say, table
+from headwater.cli.project import acting, history
+from headwater.model.errors import NotFoundError, UsageError
+from headwater.model.reasons import label
+
+if TYPE_CHECKING:
+    from headwater.service import Service
+    from headwater.service.views import AttemptView, RunDetail
+
+_CANCEL_WAIT_SECONDS = 10.0
+_LIVE = ("queued", "running")
+
+app = App(name="runs", help="List, inspect, cancel and retry runs.")
+RunId = Annotated[int, Parameter(help="A run's id.")]
+
+
+@app.command(name="list")
+def list_runs(
+    job: Annotated[str | None, Parameter(help="Only the runs of this job.")] = None,
+    *,
+    partition: Partition = None,
+    state: Annotated[
+        tuple[str, ...], Parameter(help="queued, running, succeeded, failed or cancelled.")
+    ] = (),
+    request: Annotated[
+        int | None, Parameter(alias="--backfill", help="Only the runs of this request.")
+    ] = None,
+    limit: Limit = 100,
+    before: Annotated[
+        int | None, Parameter(help="Only runs older than the one with this id.")
+    ] = None,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """List runs, newest first."""
+    with history(source) as service:
+        page = service.runs.page(
+            job=job,
+            partition=partition,
+            states=state,
+            request=request,
+            cursor=None if before is None else str(max(before, 1)),
+            limit=limit,
+        )
+    if json:
+        emit_json(page.items)
+    elif page.items:
+        table(
+            ("run", "job", "state", "started", "took", "tries", "why"),
+            (
+                (
+                    str(run.id),
+                    label(run.job, run.partition),
+                    words.state(run.state),
+                    words.ago(run.started),
+                    words.duration(run.duration_seconds),
+                    str(run.attempts) if run.attempts > 1 else "",
+                    run.error or run.cause.text,
+                )
+                for run in page.items
+            ),
+        )
+    else:
+        note("No runs.")
+    if page.next:
+        note(Styled(f"There are more: add --before {page.next}, or raise --limit.", "dim"))
+
+
+@app.command
+def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """Show a run: its cause, steps and attempts, and the traceback if it failed."""
+    with history(source) as service:
+        run = service.runs.show(id)
+    if json:
+        emit_json(run)
+        return
+    title = f"Run {run.id} of {label(run.job, run.partition)}"
+    say(Styled(title, "bold"), ": ", words.state(run.state), " (cancelling)" * run.cancelling)
+    fields(
+        (
+            ("Cause", run.cause.text),
+            ("Waiting", run.waiting.text if run.waiting else None),
+            ("Run after", words.instant(run.run_after)),
+            ("Started", words.when(run.started)),
+            ("Took", words.duration(run.duration_seconds)),
+            ("Code version", run.code_version),
+            ("Params", msgspec.json.encode(run.params).decode() if run.params else None),
+        )
+    )
+    rows = []
+    for step in run.steps:
+        rows += [
+            (
+                step.name,
+                str(attempt.number),
+                words.state(attempt.outcome or "running"),
+                words.duration(attempt.duration_seconds),
+                attempt.worker or "",
+                attempt.error or "",
+            )
+            for attempt in step.attempts
+        ] or [(step.name, "", step.state.replace("_", " "), "", "", "")]
+    say()
+    table(("step", "attempt", "state", "took", "worker", "error"), rows)
+    if run.state == "failed":
+        say()
+        print_failure(run, sys.stdout)
+
+
+@app.command
+def logs(
+    id: RunId,
+    /,
+    *,
+    step: Annotated[str | None, Parameter(help="Only this step's attempts.")] = None,
+    attempt: Annotated[int | None, Parameter(help="Only attempts with this number.")] = None,
+    follow: Annotated[bool, Parameter(help="Keep printing until the run ends.")] = False,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """Print what a run's attempts printed and logged."""
+    if json and follow:
+        raise UsageError("--json prints one document, so it cannot --follow. Leave one out.")
+    with history(source) as service:
+        run = service.runs.show(id)
+        chosen = _attempts(run, step, attempt)
+        if not chosen and (step or attempt) and not follow:
+            steps = ", ".join(f"{each.name} ({len(each.attempts)})" for each in run.steps)
+            raise NotFoundError(f"Run {id} has no such attempt. Its steps and attempts: {steps}.")
+        if json:
+            emit_json([service.runs.whole_log(id, each.id) for each in chosen])
+            return
+        printer = _LogPrinter(service, id)
+        printer.print_new(chosen)
+        while follow and run.state in _LIVE:
+            time.sleep(POLL_SECONDS * 4)
+            run = service.runs.show(id)
+            printer.print_new(_attempts(run, step, attempt))
+        if not printer.printed:
+            note(f"Run {id} printed nothing.")
+
+
+@app.command
+def cancel(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """Stop a run. Its slot then waits for new input or a person."""
+    with acting(source, "runs cancel", stored=True) as session:
+        run = session.service.runs.cancel(id)
+        deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
+        while run.state in _LIVE and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+            run = session.service.runs.show(id)
+    if json:
+        emit_json(run)
+    else:
+        word = "being cancelled" if run.state in _LIVE else run.state
+        say(f"Run {id} of {label(run.job, run.partition)}: ", words.state(word))
+
+
+@app.command
+def retry(
+    id: RunId,
+    /,
+    *,
+    wait: Wait = None,
+    workers: Workers = None,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> int:
+    """Run a failed or cancelled run again, from the step at which it stopped."""
+    with acting(source, "runs retry", works=wait is not False, workers=workers) as session:
+        return conclude(session, session.service.requests.retry(id), wait=wait, json=json)
+
+
+def _attempts(run: "RunDetail", step: str | None, number: int | None) -> "list[AttemptView]":
+    found = (attempt for each in run.steps for attempt in each.attempts)
+    chosen = (each for each in found if step in (None, each.step) and number in (None, each.number))
+    return sorted(chosen, key=lambda each: each.id)
+
+
+class _LogPrinter:
+    """Prints each part of each log once, under a heading where a run has several logs."""
+
+    def __init__(self, service: "Service", run: int) -> None:
+        self._service = service
+        self._run = run
+        self._offsets: dict[int, int] = {}
+        self.printed: int | None = None  # the attempt whose text came last
+
+    def print_new(self, attempts: "list[AttemptView]") -> None:
+        for attempt in attempts:
+            while True:
+                offset = self._offsets.get(attempt.id, 0)
+                log = self._service.runs.log(self._run, attempt.id, offset)
+                if log.next_offset <= offset:
+                    break
+                if len(attempts) > 1 and self.printed != attempt.id:
+                    say(Styled(f"--- {attempt.step}, attempt {attempt.number} ---", "dim"))
+                say(log.text, end="")
+                self._offsets[attempt.id], self.printed = log.next_offset, attempt.id
+        sys.stdout.flush()

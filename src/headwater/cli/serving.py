@@ -1,0 +1,100 @@
+"""`serve` and `dev`: the scheduler, workers, watchers and web in one command."""
+
+import logging
+import sys
+import time
+from contextlib import closing
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from headwater.cli.options import NO_SOURCE, ExecutorUrl, Source, Workers
+from headwater.cli.origin import find_settings, named_origin
+from headwater.cli.output import Styled, safe, say
+from headwater.web.process import WebProcess
+
+DEFAULT_PORT = 3400
+
+Port = Annotated[int, Parameter(help="Of the web interface and the API; 0 picks a free one.")]
+Host = Annotated[str, Parameter(help="To listen on. Any but loopback needs HEADWATER_TOKEN.")]
+Paused = Annotated[bool, Parameter(help="Start with everything paused, until `headwater resume`.")]
+
+
+def serve(
+    *,
+    port: Port = DEFAULT_PORT,
+    host: Host = "127.0.0.1",
+    workers: Workers = None,
+    executor: ExecutorUrl = None,
+    paused: Paused = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """Keep assets fresh: scheduler, workers, watchers and web in one command.
+
+    The first Ctrl-C or SIGTERM lets running steps finish, and the second stops them.
+    """
+    _serve(source, port, host, workers, executor, paused=paused, reload=False)
+
+
+def dev(
+    *,
+    port: Port = DEFAULT_PORT,
+    host: Host = "127.0.0.1",
+    workers: Workers = None,
+    executor: ExecutorUrl = None,
+    paused: Paused = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """Keep assets fresh as `serve` does, and reload the definitions on each edit.
+
+    A broken edit leaves the last good definitions running, and shows its error.
+    """
+    _serve(source, port, host, workers, executor, paused=paused, reload=True)
+
+
+def _serve(
+    source: Source,
+    port: int,
+    host: str,
+    workers: int | None,
+    executor: str | None,
+    *,
+    paused: bool,
+    reload: bool,
+) -> None:
+    settings, origin = find_settings(), named_origin(source)
+    with closing(WebProcess(settings, host, port)) as web:
+        # Imported before the fork, so that both processes share the time and the memory.
+        import headwater.ledger
+        import headwater.plan  # noqa: F401
+        from headwater.scheduler.daemon import Daemon
+
+        web.start()
+        _log_to_terminal()
+        say("Headwater is at ", Styled(web.url, "bold"))
+        sys.stdout.flush()
+        Daemon(
+            settings,
+            origin,
+            workers=workers,
+            executor=executor,
+            reload=reload,
+            paused=paused,
+            url=web.url,
+        ).serve()
+
+
+class _Lines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        clock = time.strftime("%H:%M:%S", time.localtime(record.created))
+        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        return safe(f"{clock} {level}{super().format(record)}")
+
+
+def _log_to_terminal() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Lines())
+    logger = logging.getLogger("headwater")
+    logger.handlers = [handler]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

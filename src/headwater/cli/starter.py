@@ -1,0 +1,63 @@
+"""`init`: write a small working project."""
+
+import re
+import shlex
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from headwater.cli.origin import read_toml
+from headwater.cli.output import say
+from headwater.model.errors import UsageError
+
+_SECTION = '[tool.headwater]\nfile = "assets.py"\n'
+_IGNORED = ".headwater/"
+
+
+def init(
+    folder: Annotated[Path, Parameter(help="Where to write it; made if need be.")] = Path(), /
+) -> None:
+    """Write a small working project with a test. No file is overwritten."""
+    folder = folder.expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. Name a folder.")
+    project = folder / "pyproject.toml"
+    taken = [name for name in ("assets.py", "test_assets.py") if (folder / name).exists()]
+    if project.exists() and "headwater" in read_toml(project).get("tool", {}):
+        taken.append("a [tool.headwater] section")
+    if taken:
+        raise UsageError(
+            f"{folder.resolve()} already has {' and '.join(taken)}, so nothing was written. "
+            "Name a new folder: headwater init my_project"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("assets.py", "test_assets.py"):
+        _add(folder / name, _template(name))
+    name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower()).strip("-") or "pipeline"
+    head = "" if project.exists() else _template("pyproject.toml").format(name=name) + "\n"
+    _add(project, head + _SECTION)
+    ignore = folder / ".gitignore"
+    if not ignore.exists() or _IGNORED.encode() not in ignore.read_bytes():
+        _add(ignore, f"{_IGNORED}\n")
+    say("\nNext:")
+    if folder.resolve() != Path.cwd():
+        say(f"  cd {shlex.quote(str(folder))}")
+    say("  headwater run      build everything once")
+    say("  headwater dev      keep it fresh, with the web interface")
+    say("  pytest             test it")
+
+
+def _template(name: str) -> str:
+    return (files("headwater.cli") / "templates" / f"{name}.txt").read_text("utf-8")
+
+
+def _add(path: Path, text: str) -> None:
+    """Write a new file, or add to the end of one in its own encoding and line ends."""
+    before = path.read_bytes() if path.exists() else b""
+    encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(before[:2], "utf-8")
+    newline = "\r\n" if "\r\n".encode(encoding) in before else "\n"
+    with path.open("a", encoding=encoding, newline=newline) as file:
+        file.write("\n" + text if before else text)
+    say("Added to " if before else "Wrote ", str(path))

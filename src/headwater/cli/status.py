@@ -1,0 +1,77 @@
+"""`status` and `why`."""
+
+from collections import Counter
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from headwater.cli import words
+from headwater.cli.options import NO_SOURCE, Json, Name, Partition, Source, Terms
+from headwater.cli.output import Styled, emit_json, note, say, table, warn
+from headwater.cli.project import looking
+from headwater.model.reasons import label
+
+
+def status(
+    *selection: Terms,
+    state: Annotated[
+        tuple[str, ...], Parameter(help="Only those in this state, or late, overdue or paused.")
+    ] = (),
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """Show the state of every asset, or of a selection."""
+    with looking(source) as service:
+        rows = service.assets.statuses(selection, states=state, limit=None).items
+        health = service.operations.health()
+    if json:
+        emit_json(rows)
+    elif rows:
+        table(
+            ("name", "state", "lag", "runs", "updated", "partitions"),
+            (
+                (
+                    row.name,
+                    words.condition(row),
+                    words.duration(row.lag_seconds or None),
+                    row.policy,
+                    words.ago(row.updated),
+                    words.tally(row.counts),
+                )
+                for row in rows
+            ),
+        )
+        counts: dict[str, int] = dict(Counter(row.state.value for row in rows).most_common())
+        counts["late"] = sum(row.late for row in rows)
+        counts["overdue"] = sum(row.overdue for row in rows)
+        idle = "" if health.scheduler else " No scheduler is running."
+        paused = " Everything is paused." if health.paused else ""
+        note(Styled(f"{words.tally(counts)}.{paused}{idle}", "dim"))
+    else:
+        note("Nothing is in that state." if state else "The definitions hold no asset or job.")
+    for notice in health.notices:
+        warn(notice.message)
+
+
+def why(
+    name: Name, /, *, partition: Partition = None, json: Json = False, source: Source = NO_SOURCE
+) -> None:
+    """Explain why it is in this state, what it waits for, when it runs next and for whom."""
+    with looking(source) as service:
+        found = service.assets.why(name, partition)
+        unattended = service.ledger.holder() is None
+    if json:
+        emit_json(found)
+        return
+    lag = f" (lag {words.duration(found.lag_seconds)})" if found.lag_seconds else ""
+    say(Styled(label(found.name, found.partition), "bold"), " is ", words.condition(found), lag)
+    for reason in found.reasons:
+        say(f"  {reason.text}")
+    if found.trail:
+        say(Styled("Upstream:", "bold"))
+    for reason in found.trail:
+        say(f"  {reason.text}")
+    if found.root and (found.root.name, found.root.partition) != (found.name, found.partition):
+        say(Styled("Root cause: ", "bold"), label(found.root.name, found.root.partition))
+    if unattended and found.kind != "external":
+        note(Styled("No scheduler is running, so nothing runs until it is asked for.", "dim"))

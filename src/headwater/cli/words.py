@@ -1,0 +1,95 @@
+"""States, times and counts as the commands write them."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from headwater.cli.output import Styled
+from headwater.model.times import format_duration, format_time
+
+if TYPE_CHECKING:
+    from headwater.service.views import StatusView
+
+STYLES = {
+    "fresh": "green",
+    "succeeded": "green",
+    "recovered": "green",
+    "stale": "yellow",
+    "paused": "yellow",
+    "stalled": "yellow",
+    "retrying": "yellow",
+    "lineage": "yellow",
+    "running": "cyan",
+    "open": "cyan",
+    "queued": "blue",
+    "failed": "bold red",
+    "late": "bold red",
+    "overdue": "bold red",
+    "watcher": "bold red",
+    "missing": "dim",
+    "cancelled": "magenta",
+}
+
+
+def state(word: str) -> Styled:
+    return Styled(word, STYLES.get(word, ""))
+
+
+def condition(status: "StatusView") -> Styled:
+    """Return a state with what is shown beside it."""
+    troubles = {
+        "late": status.late,
+        "overdue": status.overdue,
+        "watcher failing": status.watcher_failing,
+    }
+    flags = [word for word, holds in {**troubles, "paused": status.paused}.items() if holds]
+    style = STYLES["late"] if any(troubles.values()) else STYLES.get(status.state, "")
+    return Styled(", ".join((status.state, *flags)), style)
+
+
+def duration(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(seconds)
+
+
+def instant(time: datetime | None) -> str:
+    return "" if time is None else format_time(time.timestamp())
+
+
+def ago(time: datetime | None) -> str:
+    if time is None:
+        return ""
+    seconds = round((datetime.now(UTC) - time).total_seconds())
+    if seconds == 0:
+        return "now"
+    return f"{format_duration(seconds)} ago" if seconds > 0 else f"in {format_duration(-seconds)}"
+
+
+def when(time: datetime | None) -> str:
+    return "" if time is None else f"{instant(time)} ({ago(time)})"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(counts: Mapping[str, int] | None) -> str:
+    return ", ".join(f"{number:,} {word}" for word, number in (counts or {}).items() if number)
+
+
+def some(names: list[str], most: int = 4) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def span(first: str | None, last: str | None) -> str:
+    if first and first == last:
+        return first
+    return f"{first or 'the oldest'} to {last or 'the newest'}"
+
+
+def size(size_bytes: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size_bytes < 999.5:
+            return f"{size_bytes:.3g} {unit}"
+        size_bytes /= 1000
+    return f"{size_bytes:,.1f} TB"
