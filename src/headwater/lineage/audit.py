@@ -55,7 +55,7 @@ def _move(capture: Capture, source: Any, target: Any, *folders: int) -> None:
 
 def _request(capture: Capture, url: str, _data: object, _headers: object, method: str) -> None:
     if method == "GET":
-        capture.path("read", url, hint=False)  # the path of a web address may be a secret
+        capture.path("read", url)
 
 
 def _thread(capture: Capture, function: object, *_: object) -> None:
@@ -66,10 +66,6 @@ def _thread(capture: Capture, function: object, *_: object) -> None:
 
 def _connect(capture: Capture, *_: object) -> None:
     capture.connected = True
-
-
-def _unseen(capture: Capture, *_: object) -> None:
-    capture.blind = True
 
 
 def _load_native(capture: Capture, name: object) -> None:
@@ -87,9 +83,9 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "_thread.start_joinable_thread": _thread,
     "socket.connect": _connect,
     "ctypes.dlopen": _load_native,
-    "os.fork": _unseen,
-    "os.forkpty": _unseen,
-    "os.posix_spawn": _unseen,
-    "os.system": _unseen,
-    "subprocess.Popen": _unseen,
+    "os.fork": Capture.unseen,
+    "os.forkpty": Capture.unseen,
+    "os.posix_spawn": Capture.unseen,
+    "os.system": Capture.unseen,
+    "subprocess.Popen": Capture.unseen,
 }

@@ -56,22 +56,25 @@ class Capture:
         touched = self._strays.touched if self._strays else {}
         return {asset for assets in touched.values() for asset in tuple(assets)}
 
+    def unseen(self, *_: object) -> None:
+        self.blind = True
+
     def source(self, access: Access, source: object) -> None:
         """Note whatever a library takes as a path: one, or a list. Open files were seen already."""
         for each in source if isinstance(source, list | tuple) else (source,):
             if isinstance(each, str | os.PathLike):
                 self.path(access, places.text(each))
 
-    def path(self, access: Access, path: str, *, hint: bool = True) -> None:
+    def path(self, access: Access, path: str) -> None:
         place = places.normal(path)
         if not place or self._repeats(access, place):
             return
-        if not places.is_local(place):
+        if not places.is_local(place) and not self.catalog.is_ours(place):
             self.schemes.add(place.partition("://")[0])
         matches = self.catalog.at(place)
         for asset in self._likeliest(list(matches)):
             self._touch(access, asset, matches[asset])
-        if not matches and hint and self._has_room(access) and self.catalog.is_data(place):
+        if not matches and self._has_room(access) and self.catalog.is_data(place):
             self.unnamed[access].add(place[:MAX_NAME_LENGTH])
         if access != "write":
             for asset in self.catalog.within(place, self.declared):
@@ -83,11 +86,13 @@ class Capture:
         assets = self._likeliest(self.catalog.called(table))
         for asset in assets:
             self._touch(access, asset, None)
-        self.schemas.add(table.schema.casefold())
-        if table.file:
+        self.schemas.update((table.schema.casefold(), table.database.casefold()))
+        if table.file and self.catalog.is_ours(table.file):
+            return
+        if table.file and self.catalog.at(table.file):
             # The file holds other tables too, so it stands only for those that no asset names.
-            self.path("glance" if assets else access, table.file, hint=False)
-        if not assets:
+            self.path("glance" if assets else access, table.file)
+        elif not assets:
             self.read_unnamed_table |= access != "write"
             if self._has_room(access):
                 self.unnamed[access].add(str(table)[:MAX_NAME_LENGTH])

@@ -158,11 +158,15 @@ class Catalog:
     def is_table(self, asset: str) -> bool:
         return asset in self._index.known_tables
 
+    def is_ours(self, place: str) -> bool:
+        return any(places.is_under(place, folder) for folder in self._ours)
+
     def is_data(self, place: str) -> bool:
         """Whether a place that no asset names could be data that jobs share."""
         if places.is_code_or_configuration(place) or places.is_installed(place):
             return False
-        if any(places.is_under(place, folder) for folder in self._ours):
+        # The path of a web address may itself be a secret.
+        if self.is_ours(place) or place.startswith(("http://", "https://")):
             return False
         return not (places.is_local(place) and places.is_incidental(place, self._directory))
 

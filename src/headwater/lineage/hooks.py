@@ -9,10 +9,28 @@ from types import ModuleType
 from typing import Any
 
 from headwater.lineage import scope
-from headwater.lineage.capture import Capture
 
 #: For each module of a library, the module of `headwater.lineage.libraries` that patches it.
-_PATCHES: dict[str, str] = {}
+_PATCHES = {
+    "boto3.s3.inject": "boto",
+    "botocore.handlers": "boto",
+    "concurrent.futures.thread": "pools",
+    "deltalake": "deltalake",
+    "duckdb": "duckdb",
+    "fsspec.asyn": "fsspec",
+    "fsspec.spec": "fsspec",
+    "pandas": "pandas",
+    "polars": "polars",
+    "psycopg": "psycopg",
+    "pyarrow": "pyarrow",
+    **{
+        f"pyarrow.{name}": "pyarrow"
+        for name in ("csv", "dataset", "feather", "ipc", "json", "orc", "parquet")
+    },
+    "pyiceberg.table": "pyiceberg",
+    "sqlalchemy": "sqlalchemy",
+    "sqlite3": "sqlite3",
+}
 
 
 @cache
@@ -28,12 +46,7 @@ def _patch(name: str, module: ModuleType) -> None:
         importlib.import_module(f"headwater.lineage.libraries.{_PATCHES[name]}").patch(module)
     except Exception:
         # A release that we do not know must still import. What it reads goes unseen.
-        scope.on_enter.append(_blind)
-        scope.report(_blind)
-
-
-def _blind(capture: Capture) -> None:
-    capture.blind = True
+        scope.blind_from_now()
 
 
 class _Finder:

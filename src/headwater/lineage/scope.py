@@ -38,6 +38,14 @@ def leave(capture: Capture, token: Token[Capture | None]) -> None:
     _owner.reset(token)
 
 
+def blind_from_now() -> None:
+    """Note that this process has a way to read that we cannot see."""
+    if Capture.unseen not in on_enter:
+        on_enter.append(Capture.unseen)
+    for capture in tuple(active):
+        capture.unseen()
+
+
 def owner() -> Capture | None:
     """Return the attempt that the running code belongs to, which may be over."""
     return _owner.get() or getattr(threading.current_thread(), _THREAD_OWNER, None)

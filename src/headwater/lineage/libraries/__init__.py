@@ -1,0 +1,1 @@
+"""One module for each library. Its `patch` is given each of its modules once imported."""

@@ -1,0 +1,141 @@
+"""sqlite3, whose authorizer names each table as a statement is prepared, through views too.
+
+A connection that threads may share gets no authorizer, and its SQL is parsed instead: SQLite calls
+an authorizer with the connection locked, and that deadlocks with a thread that holds the GIL.
+"""
+
+import sqlite3
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import ModuleType
+from typing import Any
+from weakref import WeakSet
+
+from headwater.lineage import scope
+from headwater.lineage.capture import Access, Capture
+from headwater.lineage.catalog import Table
+from headwater.lineage.sql import Database, file_of
+from headwater.lineage.wrapping import Call, replace, wrap
+
+_ACTIONS: dict[int, Access] = {
+    sqlite3.SQLITE_READ: "read",
+    sqlite3.SQLITE_INSERT: "write",
+    sqlite3.SQLITE_UPDATE: "write",
+    sqlite3.SQLITE_DELETE: "write",
+    sqlite3.SQLITE_CREATE_TABLE: "write",
+    sqlite3.SQLITE_CREATE_VIEW: "write",
+}
+_EXECUTE = ("execute", "executemany", "executescript")
+_Authorizer = Callable[[int, str | None, str | None, str | None, str | None], int]
+
+
+class _Authorized(sqlite3.Connection):
+    _headwater_database: Database
+    _headwater_authorizer: _Authorizer | None = None  # the user's
+
+    def set_authorizer(self, authorizer_callback: _Authorizer | None) -> None:
+        super().set_authorizer(partial(_authorize, self._headwater_database, authorizer_callback))
+        self._headwater_authorizer = authorizer_callback
+
+
+class _Shared(sqlite3.Connection):
+    _headwater_database: Database
+
+    def cursor(self, factory: Any = None) -> Any:
+        if factory is not None:
+            scope.report(Capture.unseen)
+        return super().cursor(factory or _SharedCursor)
+
+
+class _SharedCursor(sqlite3.Cursor):
+    pass
+
+
+_authorized: WeakSet[_Authorized] = WeakSet()
+
+
+def patch(module: ModuleType) -> None:
+    for ours, base in (
+        (_Authorized, sqlite3.Connection),
+        (_Shared, sqlite3.Connection),
+        (_SharedCursor, sqlite3.Cursor),
+    ):
+        # Some libraries tell a driver by these names.
+        ours.__module__, ours.__name__, ours.__qualname__ = "sqlite3", base.__name__, base.__name__
+        if ours is not _Authorized:
+            for name in _EXECUTE:
+                setattr(ours, name, getattr(base, name))
+            wrap(ours, " ".join(_EXECUTE), _execute)
+    replace(module, "connect", _connecting)
+    module.dbapi2.connect = module.connect
+    scope.on_enter.append(_forget_statements)
+
+
+def _connecting(original: Callable[..., Any]) -> Callable[..., Any]:
+    def connect(*args: Any, **kwargs: Any) -> Any:
+        call = Call(args, kwargs)
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("sqlalchemy."):
+            return original(*args, **kwargs)  # its engines report their own statements
+        if len(args) > 5 or kwargs.get("factory", sqlite3.Connection) is not sqlite3.Connection:
+            scope.blind_from_now()  # a class of the user's own, which may outlast the attempt
+            return original(*args, **kwargs)
+        shared = call.argument(4, "check_same_thread") in (False, 0)
+        connection = original(*args, **{**kwargs, "factory": _Shared if shared else _Authorized})
+        file = file_of(call.argument(0, "database"))
+        connection._headwater_database = Database("sqlite", file=file)
+        if not shared:
+            connection.set_authorizer(None)
+            _authorized.add(connection)
+        scope.report(Capture.path, "glance", file)
+        return connection
+
+    return connect
+
+
+def _forget_statements(_: Capture) -> None:
+    """Setting an authorizer makes SQLite prepare its cached statements again, and so report."""
+    for connection in list(_authorized):
+        with suppress(sqlite3.ProgrammingError):  # closed, or another thread's
+            connection.set_authorizer(connection._headwater_authorizer)
+
+
+def _authorize(database: Database, users: _Authorizer | None, *request: Any) -> int:
+    if request[0] in _ACTIONS:
+        scope.report(_touch, database, *request)
+    elif request[0] == sqlite3.SQLITE_ATTACH:
+        scope.report(_attach, request[1])
+    return sqlite3.SQLITE_OK if users is None else users(*request)
+
+
+def _touch(
+    capture: Capture,
+    database: Database,
+    action: int,
+    table: str,
+    _column: str | None,
+    schema: str | None,
+    view: str | None,
+) -> None:
+    access = _ACTIONS[action]
+    # To declare a view is enough: the tables beneath it are its own writer's to declare.
+    if view and access == "read" and capture.catalog.namesakes(Table(view)) & capture.declared:
+        access = "glance"
+    if schema == "temp":
+        database.add_scratch(table)
+    elif schema is None or schema == "main":
+        database.touch(capture, access, Table(table))
+    else:
+        database.touch(capture, access, Table(table, database=schema))
+
+
+def _attach(capture: Capture, file: str | None) -> None:
+    """The authorizer is not told which name a file gets, nor the file if it is a parameter."""
+    capture.blind |= file is None
+    capture.path("glance", file_of(file))
+
+
+def _execute(capture: Capture, call: Call) -> None:
+    connection = getattr(call.args[0], "connection", call.args[0])
+    connection._headwater_database.run(capture, call.args[1])
