@@ -1,0 +1,1 @@
+"""Watchers of files: in local folders, by listing a store, and by its notifications."""
