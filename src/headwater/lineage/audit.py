@@ -1,8 +1,7 @@
-"""What the interpreter itself announces: files, folders, threads and other processes."""
+"""What the interpreter itself announces: files, folders and other processes."""
 
 import os
 import sys
-import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -32,12 +31,13 @@ def _open(capture: Capture, path: Any, mode: str | None, flags: int) -> None:
     if path.endswith((".py", ".pyc")):
         return
     direction = flags & os.O_ACCMODE
-    if direction != os.O_RDONLY:
+    # `tempfile` opens a folder for writing, and makes the file in it by other means.
+    if direction != os.O_RDONLY and not os.path.isdir(path):
         capture.path("write", path)
     if direction == os.O_WRONLY or flags & _NEW_CONTENT:
         return
     # `os.open` also opens folders, and names that count from a folder that we are not told of.
-    if mode is not None or os.path.isfile(path):
+    if (mode is not None and direction == os.O_RDONLY) or os.path.isfile(path):
         capture.path("read", path)
 
 
@@ -58,10 +58,8 @@ def _request(capture: Capture, url: str, _data: object, _headers: object, method
         capture.path("read", url)
 
 
-def _thread(capture: Capture, function: object, *_: object) -> None:
-    thread = getattr(function, "__self__", None)
-    if isinstance(thread, threading.Thread):
-        scope.adopt(capture, thread)
+def _temporary(capture: Capture, path: Any) -> None:
+    capture.temporary(os.fsdecode(path))
 
 
 def _connect(capture: Capture, *_: object) -> None:
@@ -79,8 +77,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.link": _move,
     "os.rename": _move,
     "urllib.Request": _request,
-    "_thread.start_new_thread": _thread,
-    "_thread.start_joinable_thread": _thread,
+    "tempfile.mkstemp": _temporary,
+    "tempfile.mkdtemp": _temporary,
     "socket.connect": _connect,
     "ctypes.dlopen": _load_native,
     "os.fork": Capture.unseen,

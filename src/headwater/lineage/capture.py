@@ -43,6 +43,7 @@ class Capture:
         self.schemas: set[str] = set()  # of the tables that it touched
         self.read_unnamed_table = False  # which may be a view over any asset
         self.statements_parsed = 0
+        self._temporary: dict[str, None] = {}  # the newest that `tempfile` made
         self._strays: Capture | None = None
         self._remembered: set[tuple[Access, str | Table]] = set()
 
@@ -59,6 +60,11 @@ class Capture:
     def unseen(self, *_: object) -> None:
         self.blind = True
 
+    def temporary(self, path: str) -> None:
+        if len(self._temporary) >= _MAX_REMEMBERED:
+            del self._temporary[next(iter(self._temporary))]
+        self._temporary[places.normal(path)] = None
+
     def source(self, access: Access, source: object) -> None:
         """Note whatever a library takes as a path: one, or a list. Open files were seen already."""
         for each in source if isinstance(source, list | tuple) else (source,):
@@ -67,7 +73,7 @@ class Capture:
 
     def path(self, access: Access, path: str) -> None:
         place = places.normal(path)
-        if not place or self._repeats(access, place):
+        if not place or self._repeats(access, place) or self._is_temporary(place):
             return
         if not places.is_local(place) and not self.catalog.is_ours(place):
             self.schemes.add(place.partition("://")[0])
@@ -87,12 +93,10 @@ class Capture:
         for asset in assets:
             self._touch(access, asset, None)
         self.schemas.update((table.schema.casefold(), table.database.casefold()))
-        if table.file and self.catalog.is_ours(table.file):
-            return
         if table.file and self.catalog.at(table.file):
             # The file holds other tables too, so it stands only for those that no asset names.
             self.path("glance" if assets else access, table.file)
-        elif not assets:
+        elif not assets and not self.catalog.is_ours(table.file):
             self.read_unnamed_table |= access != "write"
             if self._has_room(access):
                 self.unnamed[access].add(str(table)[:MAX_NAME_LENGTH])
@@ -122,6 +126,9 @@ class Capture:
     def _likeliest(self, assets: list[str]) -> list[str]:
         """Of the assets that one place could be, the step gets the benefit of the doubt."""
         return [asset for asset in assets if asset in self.declared] or assets[:1]
+
+    def _is_temporary(self, place: str) -> bool:
+        return place in self._temporary or place.rpartition("/")[0] in self._temporary
 
     def _has_room(self, access: Access) -> bool:
         return access != "glance" and len(self.unnamed[access]) < MAX_UNNAMED

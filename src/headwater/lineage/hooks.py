@@ -14,7 +14,7 @@ from headwater.lineage import scope
 _PATCHES = {
     "boto3.s3.inject": "boto",
     "botocore.handlers": "boto",
-    "concurrent.futures.thread": "pools",
+    "concurrent.futures.thread": "threads",
     "deltalake": "deltalake",
     "duckdb": "duckdb",
     "fsspec.asyn": "fsspec",
@@ -30,6 +30,7 @@ _PATCHES = {
     "pyiceberg.table": "pyiceberg",
     "sqlalchemy": "sqlalchemy",
     "sqlite3": "sqlite3",
+    "threading": "threads",
 }
 
 

@@ -75,7 +75,8 @@ def _add_tables(effects: Effects, tree: Any, dialect: str) -> None:
         elif writer := _writer(node):
             if _is_temporary(writer):
                 effects.temporary.append(node.name)
-            effects.tables.append(("write", Table(node.name, node.db, node.catalog)))
+            if not _only_defines(writer):
+                effects.tables.append(("write", Table(node.name, node.db, node.catalog)))
         elif node.db or not _is_common_table(node):
             effects.tables.append(("read", Table(node.name, node.db, node.catalog)))
 
@@ -92,6 +93,11 @@ def _writer(table: Any) -> Any:
         or (parent.key == "copy" and parent.args.get("kind"))
     )
     return parent if is_target else None
+
+
+def _only_defines(writer: Any) -> bool:
+    """Readers too run CREATE TABLE IF NOT EXISTS, which changes no data."""
+    return writer.key == "create" and not (writer.expression or writer.args.get("replace"))
 
 
 def _is_temporary(writer: Any) -> bool:

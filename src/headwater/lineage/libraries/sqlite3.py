@@ -8,7 +8,6 @@ import sqlite3
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from types import ModuleType
 from typing import Any
 from weakref import WeakSet
@@ -19,14 +18,7 @@ from headwater.lineage.catalog import Table
 from headwater.lineage.sql import Database, file_of
 from headwater.lineage.wrapping import Call, replace, wrap
 
-_ACTIONS: dict[int, Access] = {
-    sqlite3.SQLITE_READ: "read",
-    sqlite3.SQLITE_INSERT: "write",
-    sqlite3.SQLITE_UPDATE: "write",
-    sqlite3.SQLITE_DELETE: "write",
-    sqlite3.SQLITE_CREATE_TABLE: "write",
-    sqlite3.SQLITE_CREATE_VIEW: "write",
-}
+_CHANGES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _EXECUTE = ("execute", "executemany", "executescript")
 _Authorizer = Callable[[int, str | None, str | None, str | None, str | None], int]
 
@@ -36,7 +28,7 @@ class _Authorized(sqlite3.Connection):
     _headwater_authorizer: _Authorizer | None = None  # the user's
 
     def set_authorizer(self, authorizer_callback: _Authorizer | None) -> None:
-        super().set_authorizer(partial(_authorize, self._headwater_database, authorizer_callback))
+        super().set_authorizer(_Authority(self._headwater_database, authorizer_callback))
         self._headwater_authorizer = authorizer_callback
 
 
@@ -101,33 +93,51 @@ def _forget_statements(_: Capture) -> None:
             connection.set_authorizer(connection._headwater_authorizer)
 
 
-def _authorize(database: Database, users: _Authorizer | None, *request: Any) -> int:
-    if request[0] in _ACTIONS:
-        scope.report(_touch, database, *request)
-    elif request[0] == sqlite3.SQLITE_ATTACH:
-        scope.report(_attach, request[1])
-    return sqlite3.SQLITE_OK if users is None else users(*request)
+class _Authority:
+    """Hears of each part of a statement, and leaves every decision to the user's authorizer."""
 
+    def __init__(self, database: Database, users: _Authorizer | None) -> None:
+        self._database = database
+        self._users = users
+        # An empty new table is no write. CREATE TABLE AS shows as a creation, a selection and
+        # then an update of SQLite's own list of tables.
+        self._creating: tuple[str, str | None] | None = None
+        self._filled = False
 
-def _touch(
-    capture: Capture,
-    database: Database,
-    action: int,
-    table: str,
-    _column: str | None,
-    schema: str | None,
-    view: str | None,
-) -> None:
-    access = _ACTIONS[action]
-    # To declare a view is enough: the tables beneath it are its own writer's to declare.
-    if view and access == "read" and capture.catalog.namesakes(Table(view)) & capture.declared:
-        access = "glance"
-    if schema == "temp":
-        database.add_scratch(table)
-    elif schema is None or schema == "main":
-        database.touch(capture, access, Table(table))
-    else:
-        database.touch(capture, access, Table(table, database=schema))
+    def __call__(self, *request: Any) -> int:
+        scope.report(self._describe, *request)
+        return sqlite3.SQLITE_OK if self._users is None else self._users(*request)
+
+    def _describe(
+        self, capture: Capture, action: int, name: str, _: object, schema: str | None, view: str
+    ) -> None:
+        if action == sqlite3.SQLITE_READ:
+            # To declare a view is enough: the tables beneath are its own writer's to declare.
+            covered = view and capture.catalog.namesakes(Table(view)) & capture.declared
+            self._touch(capture, "glance" if covered else "read", name, schema)
+        elif action == sqlite3.SQLITE_CREATE_TABLE:
+            self._creating, self._filled = (name, schema), False
+        elif action == sqlite3.SQLITE_CREATE_TEMP_TABLE:
+            self._database.add_scratch(name)
+        elif action == sqlite3.SQLITE_SELECT:
+            self._filled = True
+        elif action == sqlite3.SQLITE_ATTACH:
+            _attach(capture, name)
+        elif action in _CHANGES:
+            listed = action == sqlite3.SQLITE_UPDATE and name == "sqlite_master"
+            if self._creating and self._filled and listed:
+                self._touch(capture, "write", *self._creating)
+            self._creating = None
+            self._touch(capture, "write", name, schema)
+        elif action == sqlite3.SQLITE_ALTER_TABLE:
+            self._creating = None
+
+    def _touch(self, capture: Capture, access: Access, name: str, schema: str | None) -> None:
+        if schema == "temp":
+            self._database.add_scratch(name)
+        else:
+            database = "" if schema is None or schema == "main" else schema
+            self._database.touch(capture, access, Table(name, database=database))
 
 
 def _attach(capture: Capture, file: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Work given to a thread pool belongs to the attempt that gave it, whoever started the thread."""
+"""A thread belongs to the attempt that starts it, and a pool's work to the one that submits it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,11 +6,14 @@ from types import ModuleType
 from typing import Any
 
 from headwater.lineage import scope
-from headwater.lineage.wrapping import replace
+from headwater.lineage.wrapping import replace, wrap
 
 
 def patch(module: ModuleType) -> None:
-    replace(module.ThreadPoolExecutor, "submit", _owned)
+    if module.__name__ == "threading":
+        wrap(module.Thread, "start", lambda capture, call: scope.adopt(capture, call.args[0]))
+    else:
+        replace(module.ThreadPoolExecutor, "submit", _owned)
 
 
 def _owned(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,11 @@
+import pytest
+
+from headwater import lineage
+from tests.support.aws import aws  # noqa: F401
+from tests.support.postgres import postgres, postgres_url  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def project_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lineage.install()
