@@ -1,0 +1,56 @@
+"""The service as the event loop reaches it: opened on first need, and called on other threads."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from headwater.ledger import Ledger
+from headwater.scheduler.settings import Settings
+from headwater.service import Service
+from headwater.web.events import Changes
+from headwater.web.intake import Intake
+from headwater.web.wire import Refusal
+
+MAX_WAITING_CALLS = 500
+
+T = TypeVar("T")
+
+
+class Lane:
+    """Threads for one kind of call, so that a queue of one kind does not hold up another."""
+
+    def __init__(self, name: str, threads: int, service: Callable[[], Service]) -> None:
+        self._pool = ThreadPoolExecutor(threads, name)
+        self._service = service
+        self._waiting = 0
+
+    async def __call__(self, work: Callable[[Service], T]) -> T:
+        if self._waiting >= MAX_WAITING_CALLS:
+            raise Refusal(429, f"{MAX_WAITING_CALLS} requests are waiting. Try again shortly.")
+        self._waiting += 1
+        try:
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._pool, lambda: work(self._service()))
+        finally:
+            self._waiting -= 1
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._service: Service | None = None
+        self._opening = threading.Lock()
+        self.query = Lane("query", 2, self._open)
+        self.command = Lane("command", 8, self._open)  # each waits for the scheduler
+        self.probe = Lane("probe", 1, self._open)
+        self.intake = Intake(Lane("intake", 1, self._open))
+        self.changes = Changes(lambda: self.query(Service.revision))
+
+    def _open(self) -> Service:
+        with self._opening:
+            if self._service is None:
+                ledger = Ledger.open(self._settings.db_url)
+                self._service = Service(ledger, self._settings.store_url)
+            return self._service

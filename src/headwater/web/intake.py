@@ -1,0 +1,67 @@
+"""Posted updates. Those that arrive together share one transaction, and each has its own answer."""
+
+import asyncio
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING
+
+from headwater.model.commands import NewUpdate, RecordUpdates, Reply
+from headwater.model.errors import UsageError
+from headwater.service import Service
+from headwater.service.inputs import checked_update
+from headwater.service.sending import accepted, through_inbox
+from headwater.service.views import Recorded
+from headwater.web.wire import Refusal
+
+if TYPE_CHECKING:
+    from headwater.web.backend import Lane
+
+MAX_GROUP = 500
+MAX_WAITING_UPDATES = 5000
+PATIENCE_SECONDS = 10.0
+
+
+class Intake:
+    def __init__(self, lane: "Lane") -> None:
+        self._lane = lane
+        self._waiting: deque[tuple[NewUpdate, asyncio.Future[Reply | Exception]]] = deque()
+        self._sender: asyncio.Task[None] | None = None
+
+    async def record(self, update: NewUpdate) -> Recorded:
+        """Return once the scheduler has stored the update."""
+        if len(self._waiting) >= MAX_WAITING_UPDATES:
+            raise Refusal(429, f"{MAX_WAITING_UPDATES:,} updates are waiting. Try again shortly.")
+        future: asyncio.Future[Reply | Exception] = asyncio.get_running_loop().create_future()
+        self._waiting.append((update, future))
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._send())
+        if isinstance(outcome := await future, Exception):
+            raise outcome
+        return Recorded(list(accepted(outcome).updates))
+
+    async def _send(self) -> None:
+        # No timer gathers a group: it is whatever arrived during the last one's commit.
+        while self._waiting:
+            group = [self._waiting.popleft() for _ in range(min(len(self._waiting), MAX_GROUP))]
+            try:
+                outcomes = await self._lane(partial(_store, [update for update, _ in group]))
+            except Exception as error:
+                outcomes = [error] * len(group)
+            for (_, future), outcome in zip(group, outcomes, strict=True):
+                if not future.done():
+                    future.set_result(outcome)
+
+
+def _store(updates: list[NewUpdate], service: Service) -> list[Reply | Exception]:
+    topology = service.topology
+    if not topology.assets and not service.ledger.graph_revision():
+        raise Refusal(503, "The definitions have not been loaded yet. Try again shortly.")
+    checked: list[RecordUpdates | UsageError] = []
+    for update in updates:
+        try:
+            checked.append(RecordUpdates((checked_update(topology, update),)))
+        except UsageError as error:
+            checked.append(error)
+    commands = [each for each in checked if isinstance(each, RecordUpdates)]
+    replies = iter(through_inbox(service.ledger, PATIENCE_SECONDS)(commands) if commands else ())
+    return [each if isinstance(each, UsageError) else next(replies) for each in checked]

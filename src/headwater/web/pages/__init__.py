@@ -1,0 +1,66 @@
+"""The pages. Each is a function from the service and its query to what its template shows."""
+
+from collections.abc import Callable
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from headwater.model.errors import HeadwaterError
+from headwater.service import Service
+from headwater.web.backend import Backend
+from headwater.web.pages import assets, completeness, graph, history, overview
+from headwater.web.render import render
+from headwater.web.wire import read_query, status_of
+
+Page = Callable[[Service, Any], dict[str, Any]]
+
+_PAGES: dict[str, Page] = {
+    "/": overview.overview,
+    "/graph": graph.graph,
+    "/assets": assets.assets,
+    "/assets/{name:path}": assets.asset,
+    "/find": assets.found,
+    "/lineage": assets.lineage,
+    "/completeness": completeness.completeness,
+    "/completeness/{name:path}": completeness.calendar,
+    "/runs": history.runs,
+    "/runs/{id}": history.run,
+    "/backfills": history.backfills,
+    "/requests/{id}": history.request,
+    "/alerts": history.alerts,
+}
+
+
+def routes(backend: Backend) -> list[Route]:
+    def route(path: str, page: Page) -> Route:
+        async def answer(request: Request) -> Response:
+            query = read_query(request, page.__annotations__["query"])
+            template = f"{page.__name__}.html"
+            return await backend.query(
+                lambda service: render(
+                    request, template, _frame(service) | {"query": query} | page(service, query)
+                )
+            )
+
+        return Route(path, answer)
+
+    return [route(path, page) for path, page in _PAGES.items()]
+
+
+async def error_page(backend: Backend, request: Request, error: HeadwaterError) -> Response:
+    status = status_of(error)
+    context: dict[str, Any] = {"health": None, "summary": None, "revision": 0}
+    if status in (400, 404):
+        context = await backend.query(_frame)
+    return render(request, "error.html", context | {"status": status, "error": error}, status)
+
+
+def _frame(service: Service) -> dict[str, Any]:
+    """What every page shows around its content. The revision is read first, so it is not newer."""
+    return {
+        "revision": service.revision(),
+        "health": service.operations.health(),
+        "summary": service.assets.summary(),
+    }

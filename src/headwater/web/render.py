@@ -1,0 +1,142 @@
+"""Templates to HTML. Everything is escaped unless a function here builds it as `Markup`."""
+
+import re
+import time
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+from markupsafe import Markup, escape
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from headwater.model.reasons import Reason, Why, label
+from headwater.model.times import format_duration, format_time
+from headwater.service.views import ReasonView
+from headwater.web import static_files
+
+if TYPE_CHECKING:
+    import jinja2
+
+MAX_SHOWN_CHARACTERS = 2000
+
+_NAME = "\0"
+_TERM = re.compile(r"[\d.]+[a-z]+")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC")
+
+
+def render(request: Request, template: str, context: dict[str, Any], status: int = 200) -> Response:
+    def here(**changes: object) -> str:
+        """This page's URL with some of its parameters changed, or removed by None."""
+        return link(quote(request.scope["path"]), **{**request.query_params, **changes})
+
+    theme = request.cookies.get("headwater_theme")
+    html = (
+        _environment()
+        .get_template(template)
+        .render(
+            context,
+            here=here,
+            theme=theme if theme in ("light", "dark") else None,
+            has_token=request.app.state.has_token,
+        )
+    )
+    return HTMLResponse(html, status)
+
+
+def link(path: str, name: str | None = None, /, **parameters: object) -> str:
+    """Return a URL of this site. A name may hold any character, slashes too."""
+    if name is not None:
+        path = f"{path}/{quote(name, safe='')}"
+    query = urlencode({key: value for key, value in parameters.items() if value not in (None, "")})
+    return f"{path}?{query}" if query else path
+
+
+def sentence(reason: ReasonView) -> Markup:
+    """Return a reason's sentence, with links to the asset and the run that it names."""
+    moment = reason.time.timestamp() if reason.time else None
+    blank = Reason(Why(reason.kind), _NAME, "", moment, reason.id or 0, reason.detail or "")
+    html = str(escape(clipped(str(blank))))
+    html = _TIME.sub(r'<time class="stamp">\g<0></time>', html, count=1)
+    if reason.id:
+        path = "/requests" if reason.kind == Why.BACKFILL else "/runs"
+        numbered = rf"\b(?:[Rr]un|Backfill) {reason.id}\b"
+        html = re.sub(numbered, rf'<a href="{path}/{reason.id}">\g<0></a>', html, count=1)
+    name = Markup('<a href="{}">{}</a>').format(
+        link("/assets", reason.name or "", partition=reason.partition),
+        label(reason.name or "", reason.partition),
+    )
+    return Markup(html.replace(_NAME, name, 1))
+
+
+def relative(moment: datetime | None) -> Markup:
+    """Return "5m ago" or "in 2h", with the exact time as its title."""
+    if moment is None:
+        return Markup('<span class="faint">&ndash;</span>')
+    seconds = moment.timestamp() - time.time()
+    span = duration(round(abs(seconds)))
+    if abs(seconds) >= 600:
+        span = duration(round(abs(seconds) / 60) * 60)
+    text = "now" if abs(seconds) < 1 else f"in {span}" if seconds > 0 else f"{span} ago"
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(
+        moment.isoformat(timespec="seconds"), stamp(moment), text
+    )
+
+
+def stamp(moment: datetime) -> str:
+    return format_time(moment.timestamp())
+
+
+def duration(seconds: float, units: int = 2) -> str:
+    return "\N{NO-BREAK SPACE}".join(_TERM.findall(format_duration(seconds))[:units])
+
+
+def size(count_bytes: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count_bytes < 1000:
+            return f"{count_bytes:.3g} {unit}"
+        count_bytes /= 1000
+    return f"{count_bytes:,.1f} TB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clipped(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}\N{HORIZONTAL ELLIPSIS}"
+
+
+def shown(value: object, limit: int = MAX_SHOWN_CHARACTERS) -> str:
+    """Return a value of an extra, a parameter or a table's cell as short text."""
+    if isinstance(value, float):
+        return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.2f}"
+    if isinstance(value, dict | list | bool):
+        return clipped(msgspec.json.encode(value, enc_hook=str).decode(), limit)
+    return "null" if value is None else clipped(str(value), limit)
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{min(max(100 * part / whole, 0), 100) if whole else 0:.2f}%"
+
+
+@cache
+def _environment() -> "jinja2.Environment":
+    import jinja2  # on the first page: a server that only takes updates never needs it
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    filters = (clipped, counted, duration, percent, relative, sentence, shown, size, stamp)
+    environment.filters |= {function.__name__: function for function in filters}
+    environment.filters["number"] = "{:,}".format
+    environment.globals.update(link=link, static=static_files.url, version=static_files.version())
+    return environment

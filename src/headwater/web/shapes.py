@@ -1,0 +1,151 @@
+"""What the API takes. Fields may be added here, and never removed or renamed."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from headwater.service.paging import DEFAULT_LIMIT, MAX_LIMIT
+
+Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT, description="The most items to return.")]
+Cursor = Annotated[str, Meta(description="The `next` of the page before.")]
+Name = Annotated[str, Meta(description="An asset, a job or an asset's URI.")]
+_SELECTION = Meta(description="Terms such as name, +name, name+, a glob or tag:x.")
+Terms = Annotated[str | list[str], _SELECTION]
+States = Annotated[str, Meta(description="One state, or several with commas between them.")]
+
+
+class Input(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Paged(Input, kw_only=True):
+    cursor: Cursor | None = None
+    limit: Limit = DEFAULT_LIMIT
+
+
+class ById(Input):
+    id: int
+
+
+class ByName(Input):
+    name: Name
+
+
+class Slot(ByName):
+    partition: str | None = None
+
+
+class AssetFilter(Paged):
+    selection: Annotated[str, _SELECTION] = ""
+    state: States = ""
+    search: str = ""
+
+
+class NamePage(Paged):
+    name: Name
+
+
+class RowLimit(Slot):
+    limit: int = 20
+
+
+class Limited(Input):
+    limit: Limit = DEFAULT_LIMIT
+
+
+class UpdateFilter(Paged):
+    asset: Name
+    partition: str | None = None
+
+
+class PartitionFilter(NamePage):
+    first: str | None = field(default=None, name="from")
+    last: str | None = field(default=None, name="to")
+
+
+class RunFilter(Paged):
+    job: str | None = None
+    partition: str | None = None
+    state: States = ""
+    request: int | None = None
+
+
+class LogPart(ById):
+    attempt: Annotated[int, Meta(description="An attempt's id; else the latest.")] | None = None
+    offset: int = 0
+
+
+class AlertFilter(Paged):
+    asset: str | None = None
+    kind: str | None = None
+
+
+class Horizon(Input):
+    span: Annotated[str, Meta(description='A duration such as "7d".')] = field(
+        default="1d", name="for"
+    )
+    workers: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+
+
+class UpdateBody(Input):
+    """A new version of an asset. A repeated `id` for the same asset counts once."""
+
+    asset: Name
+    partition: str | None = None
+    extra: dict[str, Any] | None = None
+    id: str | int | None = None
+    data_version: str | None = None
+
+
+class BuildBody(Input):
+    """With no selection, everything that is not manual."""
+
+    selection: Terms = []
+    partition: str | None = None
+    force: bool = False
+
+
+class TriggerBody(Input):
+    job: Name
+    partition: str | None = None
+    params: dict[str, Any] | None = None
+
+
+class BackfillBody(Input):
+    """An inclusive range. An end that is left out is open."""
+
+    selection: Terms
+    first: str | None = field(default=None, name="from")
+    last: str | None = field(default=None, name="to")
+    only: Literal["missing", "stale", "failed"] | None = None
+    force: bool = False
+    concurrency: int | None = None
+    wake: bool = True
+
+
+class MarkBody(ByName):
+    first: str | None = field(default=None, name="from")
+    last: str | None = field(default=None, name="to")
+
+
+class PauseBody(Input):
+    """With no selection, everything."""
+
+    selection: Terms = []
+
+
+class CollectBody(Input):
+    """`keep` is a duration such as "30d"."""
+
+    keep: str | None = None
+    dry_run: bool = False
+
+
+def terms(selection: str | list[str]) -> list[str]:
+    if isinstance(selection, list):
+        return selection
+    return [selection] if selection else []
+
+
+def words(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
