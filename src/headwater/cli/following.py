@@ -63,8 +63,8 @@ def print_failures(service: "Service", request: "RequestView") -> None:
 def print_failure(run: "RunDetail", stream: TextIO) -> None:
     last = [step.attempts[-1] for step in run.steps if step.attempts]
     texts = [attempt.traceback or attempt.error for attempt in last if attempt.error]
-    for text in texts or [run.error]:
-        say((text or "").rstrip("\n"), stream=stream)
+    for text in texts or [run.error or ""]:
+        say(text.rstrip("\n"), stream=stream)
 
 
 def progress_words(request: "RequestView") -> str:

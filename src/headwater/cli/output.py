@@ -86,7 +86,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     if sys.stdout.isatty() and len(cells) <= _MAX_FITTED_ROWS:
         _fitted(titles, cells, widths)
         return
-    for line in (titles, *cells):
+    lines: list[Sequence[str]] = [titles, *cells]
+    for line in lines:
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 

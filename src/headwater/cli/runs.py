@@ -10,7 +10,7 @@ from cyclopts import App, Parameter
 from headwater.cli import words
 from headwater.cli.building import conclude
 from headwater.cli.following import POLL_SECONDS, print_failure
-from headwater.cli.options import NO_SOURCE, Json, Limit, Partition, Source, Wait, Workers
+from headwater.cli.options import NO_SOURCE, Json, Partition, Source, Wait, Workers
 from headwater.cli.output import Styled, emit_json, fields, note, say, table
 from headwater.cli.project import acting, history
 from headwater.model.errors import NotFoundError, UsageError
@@ -38,7 +38,9 @@ def list_runs(
     request: Annotated[
         int | None, Parameter(alias="--backfill", help="Only the runs of this request.")
     ] = None,
-    limit: Limit = 100,
+    limit: Annotated[
+        int | None, Parameter(alias="-n", help="At most this many; else 50, or 1,000 as JSON.")
+    ] = None,
     before: Annotated[
         int | None, Parameter(help="Only runs older than the one with this id.")
     ] = None,
@@ -53,7 +55,7 @@ def list_runs(
             states=state,
             request=request,
             cursor=None if before is None else str(max(before, 1)),
-            limit=limit,
+            limit=(1000 if json else 50) if limit is None else limit,
         )
     if json:
         emit_json(page.items)
@@ -100,7 +102,7 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
             ("Params", msgspec.json.encode(run.params).decode() if run.params else None),
         )
     )
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for step in run.steps:
         rows += [
             (
@@ -131,7 +133,7 @@ def logs(
     json: Json = False,
     source: Source = NO_SOURCE,
 ) -> None:
-    """Print what a run's attempts printed and logged."""
+    """Print what a run's attempts printed and logged, and how they failed."""
     if json and follow:
         raise UsageError("--json prints one document, so it cannot --follow. Leave one out.")
     with history(source) as service:
@@ -197,6 +199,7 @@ class _LogPrinter:
         self._service = service
         self._run = run
         self._offsets: dict[int, int] = {}
+        self._failures: set[int] = set()
         self.printed: int | None = None  # the attempt whose text came last
 
     def print_new(self, attempts: "list[AttemptView]") -> None:
@@ -206,8 +209,16 @@ class _LogPrinter:
                 log = self._service.runs.log(self._run, attempt.id, offset)
                 if log.next_offset <= offset:
                     break
-                if len(attempts) > 1 and self.printed != attempt.id:
-                    say(Styled(f"--- {attempt.step}, attempt {attempt.number} ---", "dim"))
-                say(log.text, end="")
-                self._offsets[attempt.id], self.printed = log.next_offset, attempt.id
+                self._offsets[attempt.id] = log.next_offset
+                self._print(attempt, log.text, headed=len(attempts) > 1)
+            if attempt.error and attempt.id not in self._failures:
+                self._failures.add(attempt.id)
+                failure = (attempt.traceback or attempt.error).rstrip("\n")
+                self._print(attempt, f"{failure}\n", headed=len(attempts) > 1)
         sys.stdout.flush()
+
+    def _print(self, attempt: "AttemptView", text: str, *, headed: bool) -> None:
+        if headed and self.printed != attempt.id:
+            say(Styled(f"--- {attempt.step}, attempt {attempt.number} ---", "dim"))
+        say(text, end="")
+        self.printed = attempt.id

@@ -80,7 +80,8 @@ class Selection:
         found: set[Node]
         if text.lower().startswith("tag:"):
             tag = text[4:]
-            if found := {node for node in jobs.values() if tag in node.job.tags}:
+            found = {node for node in jobs.values() if tag in node.job.tags}
+            if found:
                 return found
             tags = {tag for node in jobs.values() for tag in node.job.tags}
             raise NotFoundError(f"No job has the tag {tag!r}.{suggest(tag, tags)}", "selection")
