@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from headwater.model.cron import Cron
 from headwater.model.lineage import Observation
+from headwater.model.partitions import UNPARTITIONED, Partitions
 from headwater.model.records import AlertKind
 
 
@@ -47,11 +48,14 @@ class Progress(_Fact, tag="progress"):
     since: float  # when it was first loaded
     code_version: str = ""
     reads: tuple[str, ...] = ()
-    shape: str = ""  # a digest of the other declarations that decide which slots are owed
-    current: bool = True  # in the loaded graph
+    partitions: Partitions = UNPARTITIONED
+    shape: str = ""  # the other declarations that decide which slots are owed
+    loaded: int = 0  # the position at which it last entered the loaded graph
+    retired: float | None = None  # when it left the loaded graph
     due: int | None = None  # the last period that was seen to fall due
     built: dict[str, int] = {}  # complete slots, by the code version that built them
     empty: int = 0
+    updated: float | None = None  # its last success
     duration: Timing | None = None
 
     @property
@@ -67,6 +71,8 @@ class Arrivals(_Fact, tag="arrivals"):
     count: int = 0
     newest: int = 0
     time: float = 0.0
+    due: int | None = None  # under complete="time", the last period that was seen to fall due
+    watched: str = ""  # the watchers whose health is on record
 
     @property
     def subject(self) -> tuple[str, ...]:
@@ -80,6 +86,7 @@ class Tick(_Fact, tag="tick"):
     name: str
     cron: Cron
     last: float
+    fired: float | None = None  # its newest tick since it was loaded
 
     @property
     def subject(self) -> tuple[str, ...]:

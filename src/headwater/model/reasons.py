@@ -44,6 +44,7 @@ class Why(StrEnum):
     OVERDUE = "overdue"
     IMPOSSIBLE = "impossible"
     PARTITIONS = "partitions"
+    FOCUS = "focus"
     WATCHER_FAILING = "watcher_failing"
     WATCHER_NOTE = "watcher_note"
     LINEAGE = "lineage"
@@ -68,6 +69,7 @@ class Why(StrEnum):
     NEXT_TICK = "next_tick"
     NEXT_DUE = "next_due"
     NEXT_TARGET = "next_target"
+    NEXT_PULL = "next_pull"
     ON_CHANGE = "on_change"
     ON_DEMAND = "on_demand"
     ONLY_ASKED = "only_asked"
@@ -89,7 +91,7 @@ _SENTENCES = {
     Why.BACKFILL: "Backfill {id} asks for it.",
     Why.RETRIED: "A person retried run {id}.",
     Why.DAMAGED: "Its stored value is damaged: {detail}",
-    Why.FRESH: "It has absorbed every change; its last run started at {time}.",
+    Why.FRESH: "It has the newest version of all that it reads; it last ran at {time}.",
     Why.EMPTY: "It is complete with no data: its runs skipped, or all its inputs were empty.",
     Why.HISTORY: "It is history, which only a backfill, an upstream update or a pull rebuilds.",
     Why.NOT_DUE: "{name} does not fall due until {time}.",
@@ -106,6 +108,7 @@ _SENTENCES = {
     Why.OVERDUE: "{name} was due by {time} and has not arrived.{detail}",
     Why.IMPOSSIBLE: "Its target cannot be met: {detail}. It runs as often as it can.",
     Why.PARTITIONS: "Partitions: {detail}.",
+    Why.FOCUS: "What follows is about {name}.",
     Why.WATCHER_FAILING: "The watcher of {name} has had no good look since {time}: {detail}",
     Why.WATCHER_NOTE: "The watcher of {name} reports: {detail}",
     Why.LINEAGE: "Lineage: {detail}",
@@ -128,6 +131,7 @@ _SENTENCES = {
     Why.NEXT_TICK: "It runs next at {time}, on the schedule {detail}.",
     Why.NEXT_DUE: "Its next partition, {detail}, falls due at {time}.",
     Why.NEXT_TARGET: "It runs next at about {time}, for the target of {name}.",
+    Why.NEXT_PULL: "It runs next at {time}, when the schedule of {name} pulls it.",
     Why.ON_CHANGE: "It runs next when an input or its code changes.",
     Why.ON_DEMAND: "It runs next when a consumer needs it.",
     Why.ONLY_ASKED: "It runs only when asked.",

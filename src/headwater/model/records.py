@@ -118,6 +118,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
 class StepProgress(Struct, omit_defaults=True):
     attempts: int = 0
     failures: int = 0
+    lost: int = 0  # attempts whose worker went away
     outcome: Outcome | None = None  # set once the step is over
     value: Value | None = None
     retry_at: float | None = None
@@ -139,6 +140,7 @@ class Run(Struct, omit_defaults=True):
     priority: int = 0
     start_by: float | None = None
     root: int = 0  # the position of what caused it
+    woken: bool = False  # it serves a wake, so it outlives the request that made it
     filling: bool = False  # builds history, so what it wakes pulls nothing
     quiet: bool = False  # its updates wake no consumer
     code_version: str = ""
@@ -194,6 +196,7 @@ class Request(Struct, omit_defaults=True):
     deadline: float | None = None
     concurrency: int | None = None
     quiet: bool = False
+    resumes: int | None = None  # a run whose finished steps are not done again
     state: RequestState = RequestState.OPEN
     ended: float | None = None
     # Counts of slots. `stalled` is set while nothing that is left can move.

@@ -1,0 +1,163 @@
+"""The planner: events in, decisions out.
+
+The caller sets the time, hands over what has happened, and calls `decide`. It then commits the
+state's changes before it acts on the attempts that `decide` returned.
+"""
+
+from headwater.model.commands import (
+    Backfill,
+    Build,
+    CancelRun,
+    Carry,
+    Command,
+    Mark,
+    RecordUpdates,
+    Reply,
+    ReportWatcher,
+    RetryRun,
+    SetPaused,
+    SteerRequest,
+    Trigger,
+)
+from headwater.model.errors import NotFoundError, UsageError
+from headwater.model.facts import Notice, Pause, Workforce
+from headwater.model.records import Attempt, Outcome, Run
+from headwater.model.storage import Archive, Snapshot
+from headwater.model.times import NEVER
+from headwater.model.topology import Topology
+from headwater.model.work import Result
+from headwater.plan.parts import Parts
+from headwater.plan.state import State
+
+
+class Planner:
+    def __init__(
+        self, snapshot: Snapshot, archive: Archive, now: float, *, asked_only: bool = False
+    ) -> None:
+        self.state = State(snapshot, archive, now, asked_only)
+        self.state.workforce = Workforce()  # those of the last scheduler are gone with it
+        self._parts: Parts | None = None
+        self._draining = False
+        # Attempts of an earlier scheduler. Each keeps its slot until its lease must have expired.
+        self._orphans = list(self.state.attempts)
+        self._orphans_expire = NEVER
+
+    @property
+    def parts(self) -> Parts:
+        if self._parts is None:
+            raise UsageError("No definitions are loaded yet.")
+        return self._parts
+
+    @property
+    def topology(self) -> Topology:
+        return self.parts.topology
+
+    @property
+    def next_time(self) -> float:
+        """When `decide` next has something to do, if nothing happens before."""
+        if self._parts is None:
+            return NEVER
+        return min(
+            self._parts.timers.next_time, self._parts.calendar.next_time, self._orphans_expire
+        )
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing is running and nothing that people asked for can move."""
+        orders = self._parts.demand.orders.values() if self._parts else ()
+        return not self.state.attempts and not any(
+            order.request.asked and (order.moving or order.runs) for order in orders
+        )
+
+    def set_time(self, now: float) -> None:
+        self.state.now = now
+        if self._parts is not None:
+            self._parts.calendar.fire()
+
+    def load(self, topology: Topology, lease_seconds: float = 0.0) -> None:
+        stops = self._parts.runs.stops if self._parts else []
+        self._parts = Parts(topology, self.state, deciding=True)
+        self._parts.restore()
+        self._parts.runs.stops += stops
+        self._parts.calendar.fire()
+        if self._orphans and self._orphans_expire == NEVER:
+            self._orphans_expire = self.state.now + lease_seconds
+
+    def apply(self, command: Command) -> Reply:
+        try:
+            return self._apply(command)
+        except UsageError as error:
+            return Reply(str(error), error.field, isinstance(error, NotFoundError))
+
+    def finish(self, result: Result) -> None:
+        if result.attempt not in self._orphans:
+            self.parts.runs.finish(result)
+
+    def staff(self, workforce: Workforce) -> None:
+        self.state.save(workforce)
+
+    def notice(self, topic: str, message: str | None) -> None:
+        if message is not None:
+            self.state.save(Notice(topic, message, self.state.now))
+        elif topic in self.state.notices:
+            self.state.drop(self.state.notices[topic])
+
+    def drain(self) -> None:
+        self._draining = True
+
+    def decide(self) -> tuple[list[tuple[Run, Attempt]], list[int]]:
+        """Return the attempts to start, with their runs, and the ids of those to stop."""
+        parts = self.parts
+        if self._orphans_expire <= self.state.now:
+            orphans, self._orphans, self._orphans_expire = self._orphans, [], NEVER
+            for attempt in orphans:
+                parts.runs.finish(Result(attempt, Outcome.LOST))
+        parts.settle()
+        starts = [] if self._draining else parts.runs.start_attempts()
+        if starts:
+            parts.settle()
+        stops, parts.runs.stops = parts.runs.stops, []
+        return starts, [attempt for attempt in stops if attempt not in self._orphans]
+
+    def _apply(self, command: Command) -> Reply:
+        intake, steering = self.parts.intake, self.parts.steering
+        match command:
+            case RecordUpdates():
+                return intake.record(command)
+            case ReportWatcher():
+                return intake.report(command.health)
+            case Mark():
+                return intake.mark(command)
+            case Carry():
+                return intake.carry(command.job)
+            case Trigger():
+                return steering.trigger(command)
+            case Build():
+                return steering.build(command)
+            case Backfill():
+                return steering.backfill(command)
+            case SteerRequest():
+                return steering.steer(command)
+            case CancelRun():
+                return steering.cancel(command.run)
+            case RetryRun():
+                return steering.retry(command.run)
+            case SetPaused():
+                return self._set_paused(command)
+
+    def _set_paused(self, command: SetPaused) -> Reply:
+        state, topology = self.state, self.topology
+        names = [topology.job(name).name for name in command.jobs]
+        if command.paused:
+            for name in names or [""]:
+                state.save(Pause(name))
+        else:
+            if names and "" in state.paused:
+                # Resuming some jobs out of a general pause leaves each of the others paused.
+                state.drop(Pause(""))
+                for name in topology.jobs:
+                    state.save(Pause(name))
+            for name in names or sorted(state.paused):
+                state.drop(Pause(name))
+        self.load(topology)
+        return Reply()

@@ -1,0 +1,318 @@
+"""The planner's copy of the ledger, and a note of what it has changed since the last commit.
+
+Whatever is pending is in memory from the start. Settled partitions are fetched from the archive
+when first touched, so neither start-up nor memory grows with history.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from headwater.model.facts import (
+    Arrivals,
+    Counters,
+    Fact,
+    Incident,
+    KnownName,
+    Notice,
+    Observed,
+    Pause,
+    Progress,
+    Tick,
+    WatcherHealth,
+    Workforce,
+)
+from headwater.model.records import Attempt, Request, Run, Slot, Update
+from headwater.model.storage import Archive, Changes, Snapshot
+from headwater.model.topology import AssetNode, JobNode
+
+Ref = tuple[JobNode, str]  # a slot: its job and key
+
+# Added to an instant to mean "just after it", so that "older than" can always be a plain `<`.
+JUST_AFTER = 1e-6
+_CACHED_ROWS = 100_000
+
+
+class Book:
+    """The slots of one job under one scheme."""
+
+    __slots__ = ("live", "pending", "slots", "whole")
+
+    def __init__(self) -> None:
+        self.slots: dict[str, Slot] = {}
+        self.pending: dict[str, Slot] = {}
+        self.live: dict[str, Run] = {}
+        self.whole = False  # the archive has nothing more
+
+
+class State:
+    def __init__(self, snapshot: Snapshot, archive: Archive, now: float, asked_only: bool) -> None:
+        self.now = now
+        self.archive = archive
+        self.asked_only = asked_only
+        self.edition = 0  # grows with each change, so that derived answers know when to expire
+        self.counters = Counters()
+        self.workforce = Workforce()
+        self.progress: dict[tuple[str, str], Progress] = {}
+        self.paused: set[str] = set()
+        self.ticks: dict[str, Tick] = {}
+        self.incidents: dict[tuple[str, str], dict[str, Incident]] = {}
+        self.watchers: dict[str, dict[str, WatcherHealth]] = {}
+        self.observed: dict[str, dict[str, Observed]] = {}
+        self.notices: dict[str, Notice] = {}
+        self.runs = {run.id: run for run in snapshot.runs}
+        self.attempts = {attempt.id: attempt for attempt in snapshot.attempts}
+        self.requests = {request.id: request for request in snapshot.requests}
+        self.changes = Changes()
+        self._arrivals: dict[tuple[str, str], Arrivals] = {}
+        self._names: dict[str, dict[str, None]] = {}
+        self._books: defaultdict[tuple[str, str], Book] = defaultdict(Book)
+        self._heads: defaultdict[tuple[str, str], dict[str, Update | None]] = defaultdict(dict)
+        self._whole_heads: set[tuple[str, str]] = set()
+        self._fetched = 0
+        self._receipts: set[tuple[str, str]] = set()
+        self._slots: dict[tuple[str, str, str], Slot] = {}
+        self._runs: dict[int, Run] = {}
+        self._attempts: dict[int, Attempt] = {}
+        self._requests: dict[int, Request] = {}
+        self._facts: dict[str, Fact | None] = {}
+        for fact in snapshot.facts:
+            self._index(fact)
+        for slot in snapshot.slots:
+            book = self._books[slot.job, slot.scheme]
+            book.slots[slot.key] = slot
+            if slot.pending:
+                book.pending[slot.key] = slot
+        for head in snapshot.heads:
+            self._heads[head.asset, head.scheme][head.key] = head
+        for run in snapshot.runs:
+            if not run.ad_hoc:
+                self._books[run.job, run.scheme].live[run.key] = run
+        #: The position of the newest outside cause. A woken slot waits for work caused up to here.
+        self.last_root = self.counters.position
+
+    # Reading.
+
+    def book(self, node: JobNode) -> Book:
+        return self._books[node.name, node.scheme]
+
+    def slot(self, node: JobNode, key: str) -> Slot:
+        """Return a slot's record, which is blank if nothing has happened to it."""
+        book = self._books[node.name, node.scheme]
+        slot = book.slots.get(key)
+        if slot is None:
+            if key and not book.whole and not node.job.per_update:
+                slot = self.archive.slot(node.name, node.scheme, key)
+            slot = book.slots[key] = slot or Slot(node.name, node.scheme, key)
+            self._fetched += bool(key)
+        return slot
+
+    def slots(self, job: str, scheme: str) -> dict[str, Slot]:
+        """Return every record of a job, under its present scheme or an earlier one."""
+        book = self._books[job, scheme]
+        if scheme and not book.whole:
+            for slot in self.archive.slots(job, scheme):
+                book.slots.setdefault(slot.key, slot)
+            book.whole = True
+            self._fetched += len(book.slots)
+        return book.slots
+
+    def live(self, node: JobNode, key: str) -> Run | None:
+        return self._books[node.name, node.scheme].live.get(key)
+
+    def head(self, asset: AssetNode, key: str) -> Update | None:
+        place = asset.name, asset.scheme
+        heads = self._heads[place]
+        if key and key not in heads and place not in self._whole_heads:
+            if not self.arrivals(asset).count:
+                self._whole_heads.add(place)
+                return None
+            heads[key] = self.archive.head(*place, key)
+            self._fetched += 1
+        return heads.get(key)
+
+    def heads(self, asset: AssetNode) -> list[Update]:
+        place = asset.name, asset.scheme
+        heads = self._heads[place]
+        if asset.scheme and place not in self._whole_heads:
+            for head in self.archive.heads(*place):
+                heads.setdefault(head.key, head)
+            self._whole_heads.add(place)
+            self._fetched += len(heads)
+        return [head for head in heads.values() if head and asset.partitions.has(head.key)]
+
+    def arrivals(self, asset: AssetNode) -> Arrivals:
+        place = asset.name, asset.scheme
+        return self._arrivals.get(place) or Arrivals(*place)
+
+    def names(self, owner: str) -> Iterable[str]:
+        """The keys that a job's or an asset's growing `Keys()` has so far."""
+        return self._names.get(owner, ())
+
+    def has_receipt(self, asset: str, receipt: str) -> bool:
+        return (asset, receipt) in self._receipts or self.archive.has_receipt(asset, receipt)
+
+    def run(self, id: int) -> Run | None:
+        return self.runs.get(id) or self._runs.get(id) or self.archive.run(id)
+
+    def request(self, id: int) -> Request | None:
+        return self.requests.get(id) or self._requests.get(id) or self.archive.request(id)
+
+    def is_paused(self, job: str) -> bool:
+        return bool(self.paused) and ("" in self.paused or job in self.paused)
+
+    def holds_back(self, job: str) -> bool:
+        """Whether only people may start this job."""
+        return self.asked_only or self.is_paused(job)
+
+    @property
+    def capacity(self) -> int:
+        return sum(worker.slots for worker in self.workforce.workers if not worker.problem)
+
+    # Changing.
+
+    def next(self, counter: str) -> int:
+        value: int = getattr(self.counters, counter) + 1
+        setattr(self.counters, counter, value)
+        self._facts["counters"] = self.counters
+        return value
+
+    def new_root(self) -> int:
+        """Take a position for something that happened outside any run."""
+        self.last_root = self.next("position")
+        return self.last_root
+
+    def save_slot(self, slot: Slot) -> None:
+        self.edition += 1
+        pending = self._books[slot.job, slot.scheme].pending
+        if slot.pending:
+            pending[slot.key] = slot
+        else:
+            pending.pop(slot.key, None)
+        self._slots[slot.job, slot.scheme, slot.key] = slot
+
+    def drop_slot(self, slot: Slot) -> None:
+        self.edition += 1
+        book = self._books[slot.job, slot.scheme]
+        book.slots.pop(slot.key, None)
+        book.pending.pop(slot.key, None)
+        self._slots.pop((slot.job, slot.scheme, slot.key), None)
+        self.changes.dropped_slots.append(slot)
+
+    def save_update(self, asset: AssetNode, update: Update) -> None:
+        arrivals = self.arrivals(asset)
+        arrivals.count += self.head(asset, update.key) is None
+        arrivals.time = update.time
+        if not update.history:
+            arrivals.newest = update.id
+        self.save(arrivals)
+        self._heads[asset.name, asset.scheme][update.key] = update
+        self._fetched += bool(update.key)
+        self.changes.updates.append(update)
+        if update.receipt is not None:
+            self._receipts.add((update.asset, update.receipt))
+
+    def save_run(self, run: Run) -> None:
+        self.edition += 1
+        self._runs[run.id] = run
+        live = {} if run.ad_hoc else self._books[run.job, run.scheme].live
+        if run.live:
+            self.runs[run.id] = live[run.key] = run
+        else:
+            self.runs.pop(run.id, None)
+            live.pop(run.key, None)
+
+    def save_attempt(self, attempt: Attempt) -> None:
+        self._attempts[attempt.id] = attempt
+        if attempt.outcome is None:
+            self.attempts[attempt.id] = attempt
+        else:
+            self.attempts.pop(attempt.id, None)
+
+    def save_request(self, request: Request) -> None:
+        if request.live:
+            self.requests[request.id] = request
+        else:
+            self.requests.pop(request.id, None)
+        if request.live or request.asked:
+            self._requests[request.id] = request
+        else:
+            self._requests.pop(request.id, None)
+            self.changes.dropped_requests.append(request.id)
+
+    def learn(self, owner: str, name: str) -> None:
+        if name not in self._names.get(owner, ()):
+            self.save(KnownName(owner, name))
+
+    def save(self, fact: Fact) -> None:
+        self.edition += 1
+        self._index(fact)
+        self._facts[fact.identity] = fact
+
+    def drop(self, fact: Tick | Pause | Incident | WatcherHealth | Observed | Notice) -> None:
+        self.edition += 1
+        self._facts[fact.identity] = None
+        match fact:
+            case Tick():
+                del self.ticks[fact.identity]
+            case Pause():
+                self.paused.discard(fact.job)
+            case Incident():
+                del self.incidents[fact.kind, fact.name][fact.key]
+            case WatcherHealth():
+                del self.watchers[fact.asset][fact.watcher]
+            case Observed():
+                del self.observed[fact.job][fact.step]
+            case Notice():
+                del self.notices[fact.topic]
+
+    def take_changes(self) -> Changes:
+        changes, self.changes = self.changes, Changes()
+        changes.slots = list(self._slots.values())
+        changes.runs = [self._runs[id] for id in sorted(self._runs)]
+        changes.attempts = [self._attempts[id] for id in sorted(self._attempts)]
+        changes.requests = list(self._requests.values())
+        for identity, fact in self._facts.items():
+            if fact is None:
+                changes.dropped_facts.append(identity)
+            else:
+                changes.facts.append(fact)
+        self._slots, self._runs, self._attempts, self._requests, self._facts = {}, {}, {}, {}, {}
+        self._receipts = set()
+        return changes
+
+    def trim(self) -> None:
+        """Forget settled partitions once many are held. Call it only when all is committed."""
+        if self._fetched < _CACHED_ROWS:
+            return
+        self._fetched = 0
+        for (_, scheme), book in self._books.items():
+            if scheme:
+                book.slots = {k: s for k, s in book.slots.items() if not k or k in book.pending}
+                book.whole = False
+        for place in [place for place in self._heads if place[1]]:
+            del self._heads[place]
+        self._whole_heads.clear()
+
+    def _index(self, fact: Fact) -> None:
+        if isinstance(fact, Progress):
+            self.progress[fact.job, fact.scheme] = fact
+        elif isinstance(fact, Arrivals):
+            self._arrivals[fact.asset, fact.scheme] = fact
+        elif isinstance(fact, Observed):
+            self.observed.setdefault(fact.job, {})[fact.step] = fact
+        elif isinstance(fact, Tick):
+            self.ticks[fact.identity] = fact
+        elif isinstance(fact, KnownName):
+            self._names.setdefault(fact.owner, {})[fact.name] = None
+        elif isinstance(fact, Incident):
+            self.incidents.setdefault((fact.kind, fact.name), {})[fact.key] = fact
+        elif isinstance(fact, WatcherHealth):
+            self.watchers.setdefault(fact.asset, {})[fact.watcher] = fact
+        elif isinstance(fact, Notice):
+            self.notices[fact.topic] = fact
+        elif isinstance(fact, Pause):
+            self.paused.add(fact.job)
+        elif isinstance(fact, Workforce):
+            self.workforce = fact
+        else:
+            self.counters = fact

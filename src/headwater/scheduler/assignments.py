@@ -1,0 +1,122 @@
+"""Turns a started attempt into what a worker needs: its inputs as they were when the run began."""
+
+from headwater.ledger import Writer
+from headwater.model.graph import Read
+from headwater.model.mapping import Mapping
+from headwater.model.partitions import UNPARTITIONED
+from headwater.model.records import Attempt, Run, Update, Value
+from headwater.model.topology import AssetNode, JobNode
+from headwater.model.work import Assignment, Input
+from headwater.plan import Planner
+
+
+def assignment(planner: Planner, writer: Writer, run: Run, attempt: Attempt) -> Assignment:
+    node = planner.topology.jobs[run.job]
+    step = next(step for step in node.job.steps if step.name == attempt.step)
+    binding = _Binding(planner, writer, node, run)
+    return Assignment(
+        attempt=attempt.id,
+        run=run.id,
+        job=run.job,
+        step=step.name,
+        number=attempt.number,
+        run_after=run.run_after,
+        now=attempt.started,
+        partition=run.key if node.partitions and not run.ad_hoc else None,
+        ad_hoc=run.ad_hoc,
+        params=run.params,
+        inputs={read.parameter: binding.input(read) for read in step.reads if read.parameter},
+        results={name: done.value for name, done in run.steps.items() if done.outcome},
+        previous=binding.previous() if step.takes_context else {},
+        events=binding.events() if step.takes_context else (),
+        timeout_seconds=step.timeout_seconds,
+        requires=step.requires,
+    )
+
+
+class _Binding:
+    def __init__(self, planner: Planner, writer: Writer, node: JobNode, run: Run) -> None:
+        self._state = planner.state
+        self._topology = planner.topology
+        self._writer = writer
+        self._node = node
+        self._run = run
+
+    def input(self, read: Read) -> Input:
+        asset = self._topology.assets[read.asset]
+        if self._run.ad_hoc:
+            mapping = Mapping(UNPARTITIONED, asset.partitions)
+        else:
+            mapping = self._topology.mapping(self._node, read)
+        keys = self._keys(mapping, asset)
+        if keys is None:
+            heads = self._state.heads(asset)
+            covered = (head.key for head in heads if mapping.covers(self._run.key, head.key))
+            keys = sorted(covered, key=asset.partitions.order)
+        if asset.asset.complete_by_time and not read.latest:
+            keys = [key for key in keys if asset.partitions.falls_due(key) <= self._state.now]
+        parts: dict[str, Value | str | None] = {}
+        for key in keys:
+            head = self._head(asset, key)
+            if head is not None and head.value is not None:
+                parts[key] = head.value
+            elif head is not None or (not asset.writers and (not key or asset.asset.present)):
+                parts[key] = _address(asset, key, head)
+        return Input(asset.name, parts, mapping.single)
+
+    def previous(self) -> dict[str, Value]:
+        node, run = self._node, self._run
+        key = node.partitions.previous(run.key) if node.partitions and not run.ad_hoc else run.key
+        if run.ad_hoc or node.job.per_update or (key is None and node.partitions.periods):
+            return {}
+        key = run.key if key is None else key
+        if node.job.kind != "asset":
+            return self._state.slot(node, key).results or {}
+        head = self._state.head(node.outputs[0], key)
+        return {node.name: head.value} if head and head.value else {}
+
+    def events(self) -> tuple[Update, ...]:
+        node, run = self._node, self._run
+        if run.ad_hoc or (node.job.per_update and not run.key):
+            return ()
+        after, upto = run.consumed, run.position
+        if node.job.per_update:
+            after, upto = int(run.key) - 1, int(run.key)
+        found: dict[int, Update] = {}
+        for arrow in node.inputs:
+            asset, mapping = arrow.asset, arrow.mapping
+            if self._state.arrivals(asset).newest <= after:
+                continue
+            keys = self._keys(mapping, asset)
+            if node.partitions.periods and not asset.partitions.periods:
+                # Without this, each new period would be given the asset's whole history.
+                first = max(after, self._position_before())
+            else:
+                first = after
+            for update in self._writer.updates_between(asset.name, asset.scheme, keys, first, upto):
+                if mapping.covers(run.key, update.key):
+                    found[update.id] = update
+        return tuple(found[id] for id in sorted(found))
+
+    def _position_before(self) -> int:
+        earlier = self._node.partitions.previous(self._run.key)
+        return 0 if earlier is None else self._state.slot(self._node, earlier).position
+
+    def _keys(self, mapping: Mapping, asset: AssetNode) -> list[str] | None:
+        return mapping.parents(self._run.key, self._state.names(asset.name))
+
+    def _head(self, asset: AssetNode, key: str) -> Update | None:
+        head, position = self._state.head(asset, key), self._run.position
+        if head is None or head.id <= position or head.run == self._run.id:
+            return head
+        return self._writer.head_at(asset.name, asset.scheme, key, position)
+
+
+def _address(asset: AssetNode, key: str, head: Update | None) -> str | None:
+    """Where data that Headwater does not store can be found."""
+    uri = asset.asset.uri or (asset.name if "://" in asset.name else None)
+    if key and head is not None and head.uri and not (uri and "{partition}" in uri):
+        return head.uri
+    if uri is None:
+        return head.uri if head else None
+    return uri.replace("{partition}", key)
