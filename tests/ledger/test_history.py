@@ -70,4 +70,7 @@ def test_each_destination_has_its_own_place_among_the_alerts(ledger, writer):
     ledger.mark_delivered("pager", 2)
     assert ids(ledger.undelivered_alerts("pager")) == [3]
     assert ids(ledger.undelivered_alerts("mail", limit=2)) == [1, 2]
-    assert ids(ledger.undelivered_alerts("mail", since=20)) == [2, 3]
+    for destination in ("mail", "pager"):
+        ledger.enrol(destination, since=20)
+    assert ids(ledger.undelivered_alerts("mail")) == [2, 3]
+    assert ids(ledger.undelivered_alerts("pager")) == [3]

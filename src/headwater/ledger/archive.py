@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Table, bindparam, select, text
+from sqlalchemy import FromClause, Table, bindparam, select, text
 
 from headwater.ledger import codec
 from headwater.ledger.codec import column
@@ -16,7 +16,7 @@ from headwater.model.storage import Snapshot
 MAX_ID = 2**63 - 1
 
 
-def matching(table: Table, *names: str) -> list[Any]:
+def matching(table: FromClause, *names: str) -> list[Any]:
     """Conditions that each of these columns equals the parameter of its name."""
     return [table.c[name] == bindparam(name) for name in names]
 
@@ -49,19 +49,21 @@ _RECEIPT = Statement(select(updates.c.id).where(*matching(updates, "asset", "rec
 
 
 def read_snapshot(connection: Connection) -> Snapshot:
-    """Read through partial indexes only, so that the past costs nothing."""
-    query, by_id = connection.query, attrgetter("id")
     with connection.transaction(write=False):
-        return Snapshot(
-            facts=codec.FACT.all(query(_FACTS)),
-            slots=sorted(
-                codec.SLOT.all(query(_SNAPSHOT_SLOTS)), key=attrgetter("job", "scheme", "key")
-            ),
-            heads=sorted(codec.UPDATE.all(query(_SNAPSHOT_HEADS)), key=by_id),
-            runs=sorted(codec.RUN.all(query(_LIVE_RUNS)), key=by_id),
-            attempts=sorted(codec.ATTEMPT.all(query(_LIVE_ATTEMPTS)), key=by_id),
-            requests=sorted(codec.REQUEST.all(query(_LIVE_REQUESTS)), key=by_id),
-        )
+        return snapshot_rows(connection)
+
+
+def snapshot_rows(connection: Connection) -> Snapshot:
+    """Read through partial indexes only, so that the past costs nothing."""
+    query, by_id, by_place = connection.query, attrgetter("id"), attrgetter("job", "scheme", "key")
+    return Snapshot(
+        facts=codec.FACT.all(query(_FACTS)),
+        slots=sorted(codec.SLOT.all(query(_SNAPSHOT_SLOTS)), key=by_place),
+        heads=sorted(codec.UPDATE.all(query(_SNAPSHOT_HEADS)), key=by_id),
+        runs=sorted(codec.RUN.all(query(_LIVE_RUNS)), key=by_id),
+        attempts=sorted(codec.ATTEMPT.all(query(_LIVE_ATTEMPTS)), key=by_id),
+        requests=sorted(codec.REQUEST.all(query(_LIVE_REQUESTS)), key=by_id),
+    )
 
 
 class StoredArchive:

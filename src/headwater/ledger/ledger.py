@@ -47,10 +47,19 @@ _UNDELIVERED = Statement(
     select(schema.alerts.c.body)
     .where(
         schema.alerts.c.id > func.coalesce(_delivered.scalar_subquery(), literal_column("0")),
-        schema.alerts.c.time >= bindparam("since"),
     )
     .order_by(schema.alerts.c.id)
     .limit(bindparam("limit"))
+)
+_too_old = select(func.coalesce(func.max(schema.alerts.c.id), literal_column("0"))).where(
+    schema.alerts.c.time < bindparam("since")
+)
+_ENROL = Statement(
+    lambda insert: (
+        insert(schema.deliveries)
+        .values(destination=bindparam("destination"), alert=_too_old.scalar_subquery())
+        .on_conflict_do_nothing()
+    )
 )
 _MARK_DELIVERED = upsert(schema.deliveries, "alert")
 
@@ -102,6 +111,7 @@ class Ledger(History):
 
     def lock(self, holder: Holder) -> Writer:
         """Become the writer, or raise `LockHeld`."""
+        versions.prepare(self.database)  # a newer release may have upgraded it since it was opened
         return Writer(self.database, holder)
 
     def holder(self) -> Holder | None:
@@ -115,6 +125,7 @@ class Ledger(History):
     def want_lock(self) -> None:
         """Ask commands to leave the lock to a scheduler, for the next `WANTED_SECONDS`."""
         self.database.query(_WANT, now=self.database.now())
+        self.database.nudge()
 
     def lock_wanted(self) -> bool:
         wanted = self.database.query(_WANTED)[0][0]
@@ -182,13 +193,13 @@ class Ledger(History):
                     wait(min(left, REPLY_POLL_SECONDS))
         return found
 
-    def undelivered_alerts(
-        self, destination: str, *, since: float = 0.0, limit: int = 100
-    ) -> list[Alert]:
-        """Return the oldest alerts after the last that was marked, and no older than `since`."""
-        rows = self.database.query(
-            _UNDELIVERED, destination=codec.digest(destination), since=since, limit=limit
-        )
+    def enrol(self, destination: str, since: float) -> None:
+        """Start a destination that is new at the alerts from `since` on. A known one stays put."""
+        self.database.query(_ENROL, destination=codec.digest(destination), since=since)
+
+    def undelivered_alerts(self, destination: str, *, limit: int = 100) -> list[Alert]:
+        """Return the oldest alerts after the last that was marked."""
+        rows = self.database.query(_UNDELIVERED, destination=codec.digest(destination), limit=limit)
         return codec.ALERT.all(rows)
 
     def mark_delivered(self, destination: str, id: int) -> None:

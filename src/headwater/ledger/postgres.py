@@ -284,7 +284,6 @@ class _Lease:
                 renew_at = self._expires - TRUSTED_SECONDS + RENEW_SECONDS
                 if now < renew_at:
                     renewer.await_notice(renew_at - now, self._released)
-                    self._on_nudge()
                 elif (
                     now < self._expires
                     and renewer.query(_RENEW, mine=self.epoch)
@@ -293,6 +292,7 @@ class _Lease:
                     self._expires = now + TRUSTED_SECONDS
                 else:
                     break
+                self._on_nudge()
         self._expires = 0.0
         os.close(self._released)
         self._on_nudge()  # so that an idle writer finds out

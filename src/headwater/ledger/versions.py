@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Column, MetaData, String, Table, create_engine, insert, select
+from sqlalchemy import ClauseElement, Column, MetaData, String, Table, create_engine, insert, select
 from sqlalchemy.pool import StaticPool
 from sqlalchemy.schema import CreateIndex, CreateTable
 
@@ -71,10 +71,8 @@ def _definitions(kind: type[Connection]) -> list[str]:
     indexes = sorted(
         (index for table in tables for index in table.indexes), key=lambda i: i.name or ""
     )
-    return [
-        str(definition.compile(dialect=kind.dialect))
-        for definition in (*map(CreateTable, tables), *map(CreateIndex, indexes))
-    ]
+    definitions: list[ClauseElement] = [*map(CreateTable, tables), *map(CreateIndex, indexes)]
+    return [str(definition.compile(dialect=kind.dialect)) for definition in definitions]
 
 
 def migrate(database: Database) -> str | None:

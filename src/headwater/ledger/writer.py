@@ -164,7 +164,10 @@ class Writer:
         return codec.UPDATE.first(rows)
 
     def listen(self, on_nudge: Callable[[], None]) -> None:
-        """Have another thread call `on_nudge` when the inbox is worth a look, and now and then."""
+        """Have another thread call `on_nudge` when the inbox is worth a look.
+
+        It is also called now and then, and whenever `expires` changes.
+        """
         self._tenure.listen(on_nudge)
 
     def announce(self, *, scheduling: bool) -> None:

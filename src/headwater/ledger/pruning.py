@@ -1,0 +1,108 @@
+"""The reads and deletions behind `gc`. They need no lock, since they touch only the past."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from sqlalchemy import Table, bindparam, delete, exists, func, select
+
+from headwater.ledger import codec, schema
+from headwater.ledger.archive import StoredArchive, matching, snapshot_rows
+from headwater.ledger.database import Connection, Statement
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.transfer import scan
+from headwater.model.records import Run, Slot, Update
+
+# Small, so that the scheduler's next commit waits for milliseconds at most.
+DELETE_BATCH_ROWS = 200
+
+_updates = schema.updates
+_later = _updates.alias("later")
+_SUPERSEDED = Statement(
+    select(
+        exists().where(
+            *matching(_later, "asset", "scheme", "key"),
+            _later.c.id > bindparam("after"),
+            _later.c.id <= bindparam("upto"),
+        )
+    )
+)
+_LEAST_DELIVERED = Statement(select(func.min(schema.deliveries.c.alert)))
+_OLD_ALERTS = Statement(
+    select(schema.alerts.c.id, schema.alerts.c.time).where(schema.alerts.c.time < bindparam("time"))
+)
+_OLD_REQUESTS = Statement(
+    select(schema.requests.c.id).where(
+        ~schema.requests.c.live, schema.requests.c.ended < bindparam("time")
+    )
+)
+
+
+class Survey:
+    """Everything in a ledger, as of the moment of one read transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.snapshot = snapshot_rows(connection)
+        self.archive = StoredArchive(connection.query)
+
+    def slots(self) -> Iterator[Slot]:
+        return map(codec.SLOT.one, self._bodies(schema.slots))
+
+    def runs(self) -> Iterator[Run]:
+        return map(codec.RUN.one, self._bodies(schema.runs))
+
+    def updates(self) -> Iterator[Update]:
+        return map(codec.UPDATE.one, self._bodies(schema.updates))
+
+    def superseded(self, update: Update, position: int) -> bool:
+        """Whether its partition had a newer head by a position."""
+        place = {"asset": codec.column(update.asset), "key": codec.column(update.key)}
+        rows = self._connection.query(
+            _SUPERSEDED, **place, scheme=update.scheme, after=update.id, upto=position
+        )
+        return bool(rows[0][0])
+
+    def requests_ended_before(self, moment: float) -> list[int]:
+        return [id for (id,) in self._connection.query(_OLD_REQUESTS, time=moment)]
+
+    def alerts_before(self, moment: float) -> list[tuple[int, float]]:
+        """Return the id and time of each."""
+        return self._connection.query(_OLD_ALERTS, time=moment)
+
+    def last_alert_delivered_everywhere(self) -> int | None:
+        last: int | None = self._connection.query(_LEAST_DELIVERED)[0][0]
+        return last
+
+    def _bodies(self, table: Table) -> Iterator[str]:
+        return (body for rows in scan(self._connection, table, table.c.body) for (body,) in rows)
+
+
+@contextlib.contextmanager
+def survey(ledger: Ledger) -> Iterator[Survey]:
+    with ledger.database.transaction(write=False) as connection:
+        yield Survey(connection)
+
+
+def remove(
+    ledger: Ledger,
+    *,
+    runs: Iterable[int],
+    updates: Iterable[int],
+    requests: Iterable[int],
+    alerts: Iterable[int],
+) -> None:
+    """Delete rows by id. A run's attempts go with it."""
+    for ids, columns in (
+        (runs, [schema.attempts.c.run, schema.runs.c.id]),
+        (updates, [schema.updates.c.id]),
+        (requests, [schema.requests.c.id]),
+        (alerts, [schema.alerts.c.id]),
+    ):
+        statements = [Statement(delete(by.table).where(by == bindparam("id"))) for by in columns]
+        remaining = iter(ids)
+        while rows := [{"id": id} for id in islice(remaining, DELETE_BATCH_ROWS)]:
+            with ledger.database.transaction(write=True) as connection:
+                connection.batch([(statement, rows) for statement in statements])
+            time.sleep(0.001)  # SQLite keeps no queue of writers, so leave a gap for the others

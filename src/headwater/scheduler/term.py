@@ -1,0 +1,172 @@
+"""One hold of the ledger's lock, and everything that must end with it."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+from headwater.execute import open_executor
+from headwater.execute.host import Host
+from headwater.ledger import Holder, Ledger
+from headwater.model.errors import UsageError
+from headwater.model.facts import Worker, Workforce
+from headwater.model.graph import Graph, Origin
+from headwater.model.work import Assignment, Report
+from headwater.scheduler.core import Scheduler
+from headwater.scheduler.openlineage import Emitter
+from headwater.scheduler.settings import default_workers
+
+if TYPE_CHECKING:
+    from headwater.execute.dask import DaskExecutor
+    from headwater.execute.local import LocalExecutor
+
+
+def last_origin(ledger: Ledger) -> Origin:
+    if (origin := ledger.origin()) is None:
+        raise UsageError(
+            "No definitions are named, and none have been loaded here before. Pass -f FILE or "
+            "-m MODULE, or set one under [tool.headwater] in pyproject.toml."
+        )
+    return origin
+
+
+class _NoWorkers:
+    def start(self, assignment: Assignment) -> None:
+        raise AssertionError("a scheduler that drains starts nothing")
+
+    def stop(self, attempt: int) -> None:
+        """None was started."""
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+
+class Term:
+    """Making one takes the lock, or raises `LockHeld`. A fault ends it: nothing is mended in place.
+
+    The lock is given up only once this term's attempts are dead, so that no successor can start
+    their replacements beside them.
+    """
+
+    def __init__(self, ledger: Ledger, holder: Holder) -> None:
+        self._ledger = ledger
+        self._executor: LocalExecutor | DaskExecutor | None = None
+        self._emitter: Emitter | None = None
+        self._renewed = math.inf
+        self._reporting = threading.Lock()
+        self._withheld: list[Workforce] | None = []
+        self._began = time.monotonic()
+        self._writer = ledger.lock(holder)
+        #: Closed after the workers and before the lock.
+        self.companions = contextlib.ExitStack()
+        try:
+            self.scheduler = Scheduler(self._writer, asked_only=holder.role != "scheduler")
+            self._writer.listen(self._on_nudge)
+        except BaseException:
+            self._writer.release()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with contextlib.ExitStack() as closing:
+            if self._emitter:
+                closing.callback(self._emitter.close)
+            closing.callback(self._writer.release)
+            closing.callback(self.companions.close)
+            if self._executor:
+                self._executor.close()
+
+    def begin_without_workers(self, graph: Graph, origin: Origin | None) -> None:
+        self.scheduler.drain()
+        self.scheduler.load(graph, origin, _NoWorkers())
+
+    def begin(self, host: Host, store_url: str, workers: int | None, url: str | None) -> None:
+        """Start workers from a host that has loaded, and load its graph."""
+        self._emitter = Emitter.from_environment()
+        if self._emitter:
+            self.scheduler.on_commit.append(self._emitter.on_commit)
+        self._executor = executor = open_executor(
+            url, host, store_url, self._report, default_workers() if workers is None else workers
+        )
+        self._renew()
+        # An earlier term's remote attempts end themselves when their lease runs out. Until then
+        # the scheduler is told of no workers, and so starts no replacements.
+        if executor.lease_seconds and any(run.attempts for run in self._writer.snapshot().runs):
+            left_seconds = self._began + executor.lease_seconds - time.monotonic()
+            problem = "waiting until the attempts of the last scheduler can no longer be running"
+            self.scheduler.post(Workforce((Worker("cluster", 0, problem=problem),)))
+            timer = threading.Timer(left_seconds, self._stop_withholding)
+            self.companions.callback(timer.cancel)
+            timer.start()
+        else:
+            self._stop_withholding()
+        self._load(host)
+
+    def reload(self, host: Host) -> None:
+        """Move to a newly loaded host. On the loop's thread only."""
+        assert self._executor is not None
+        self._executor.reload(host)
+        self._load(host)
+
+    def run(self, until: Callable[[], bool]) -> None:
+        announced = False
+
+        def after_pass() -> bool:
+            nonlocal announced
+            if not announced:
+                self._writer.announce(scheduling=True)
+                announced = True
+            return until()
+
+        self.wake()
+        self.scheduler.run(after_pass)
+
+    def wake(self) -> None:
+        """Have `until` checked again. Safe in any thread and in a signal handler."""
+        self.scheduler.post(lambda: None)
+
+    def settle(self) -> None:
+        """Kill what still runs, and record it as lost so that it is not shown as running."""
+        if self._executor is None or not self.scheduler.running:
+            return
+        self._executor.close()
+        if stored := self._ledger.definitions():
+            self.scheduler = Scheduler(self._writer, asked_only=True)
+            self.begin_without_workers(*stored)
+            self.run(lambda: True)
+
+    def _load(self, host: Host) -> None:
+        assert self._executor is not None
+        graph = host.wait().graph
+        if self._emitter:
+            self._emitter.load(graph)
+        self.scheduler.load(graph, host.origin, self._executor)
+
+    def _on_nudge(self) -> None:
+        if self._writer.expires() != self._renewed:
+            self._renew()
+        self.scheduler.nudge()
+
+    def _renew(self) -> None:
+        """Pass the lock's expiry on to the workers, which then die by it even if we are frozen."""
+        expires = self._writer.expires()
+        if self._executor and expires < math.inf:
+            self._renewed = expires
+            self._executor.renew(expires)
+
+    def _report(self, report: Report) -> None:
+        with self._reporting:
+            if self._withheld is not None and isinstance(report, Workforce):
+                self._withheld = [report]
+            else:
+                self.scheduler.post(report)
+
+    def _stop_withholding(self) -> None:
+        with self._reporting:
+            for workforce in self._withheld or ():
+                self.scheduler.post(workforce)
+            self._withheld = None

@@ -1,0 +1,153 @@
+"""Remove old values, logs and history: on request, and by itself while a scheduler runs."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from headwater.execute.store import Store
+from headwater.ledger import Ledger, pruning
+from headwater.model.errors import HeadwaterError, UsageError
+from headwater.model.graph import Graph
+from headwater.model.times import parse_duration
+from headwater.model.topology import Topology
+from headwater.scheduler.retention import Retention, Verdict
+from headwater.scheduler.settings import Settings
+
+DEFAULT_KEEP_SECONDS = 30 * 86400.0
+FIRST_PASS_SECONDS = 600.0
+PASS_EVERY_SECONDS = 6 * 3600.0
+
+_ATTEMPT_OF_VALUE = re.compile(r"values/\d+/(\d+)-")
+
+
+class Collected(Struct, frozen=True):
+    """What was removed, or in a dry run would be."""
+
+    values: int
+    logs: int
+    bytes: int
+    runs: int
+    updates: int
+    alerts: int
+    requests: int
+
+
+def gc(
+    ledger: Ledger,
+    store_url: str,
+    *,
+    keep_seconds: float = DEFAULT_KEEP_SECONDS,
+    dry_run: bool = False,
+) -> Collected:
+    """Remove what is older than `keep_seconds` and neither current nor in use.
+
+    It is safe beside a scheduler because of its order. An attempt is in the ledger before it
+    writes, so listing the files first means that the ledger knows the author of each. Rows go
+    before files, so an interruption leaves only files that the next pass finds.
+    """
+    store, now = Store(store_url), time.time()
+    cutoff = now - keep_seconds
+    old_values = [file for file in store.list_values() if file.modified < cutoff]
+    log_sizes: dict[int, list[int]] = defaultdict(list)
+    for run, file in store.list_logs():
+        log_sizes[run].append(file.size)
+    graph, _ = ledger.definitions() or (Graph(), None)
+    topology = Topology(graph)
+    with pruning.survey(ledger) as survey:
+        verdict = Retention(survey, topology, now, keep_seconds).decide()
+    values = [file for file in old_values if _is_unused(file.path, verdict)]
+    logs = {
+        run: sizes
+        for run, sizes in log_sizes.items()
+        if run <= verdict.counters.run and run not in verdict.kept_runs
+    }
+    if not dry_run:
+        pruning.remove(
+            ledger,
+            runs=verdict.runs,
+            updates=verdict.updates,
+            requests=verdict.requests,
+            alerts=verdict.alerts,
+        )
+        store.delete_values(file.path for file in values)
+        for run in logs:
+            store.delete_logs(run)
+    return Collected(
+        values=len(values),
+        logs=sum(map(len, logs.values())),
+        bytes=sum(file.size for file in values) + sum(map(sum, logs.values())),
+        runs=len(verdict.runs),
+        updates=len(verdict.updates),
+        alerts=len(verdict.alerts),
+        requests=len(verdict.requests),
+    )
+
+
+def _is_unused(path: str, verdict: Verdict) -> bool:
+    """A file from an attempt that this ledger never made is somebody else's, and stays."""
+    if path in verdict.kept_values or (named := _ATTEMPT_OF_VALUE.match(path)) is None:
+        return False
+    attempt = int(named[1])
+    return attempt <= verdict.counters.attempt and attempt not in verdict.live_attempts
+
+
+def configured_keep_seconds() -> float | None:
+    """Return how long HEADWATER_KEEP keeps history, or None if it is kept for ever."""
+    text = os.environ.get("HEADWATER_KEEP", "").strip()
+    if text.lower() == "forever":
+        return None
+    try:
+        return parse_duration(text) if text else DEFAULT_KEEP_SECONDS
+    except UsageError as error:
+        raise UsageError(f'HEADWATER_KEEP is a duration or "forever". {error}') from None
+
+
+@contextlib.contextmanager
+def collecting(settings: Settings) -> Iterator[None]:
+    """Collect now and then, in another process so that no decision waits on it."""
+    if configured_keep_seconds() is None:
+        yield
+        return
+    over = threading.Event()
+    places = {"HEADWATER_DB": settings.db_url, "HEADWATER_STORE": settings.store_url}
+
+    def repeat() -> None:
+        pause_seconds = FIRST_PASS_SECONDS
+        while not over.wait(pause_seconds):
+            pause_seconds = PASS_EVERY_SECONDS
+            with subprocess.Popen(
+                [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
+                env={**os.environ, **places},
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+            ) as process:
+                while process.poll() is None:
+                    if over.wait(0.5):
+                        process.kill()
+
+    thread = threading.Thread(target=repeat, name="upkeep", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+def main() -> None:
+    """One pass, in the process that `collecting` starts."""
+    settings = Settings.from_environment()
+    try:
+        if (keep_seconds := configured_keep_seconds()) is not None:
+            with Ledger.open(settings.db_url) as ledger:
+                gc(ledger, settings.store_url, keep_seconds=keep_seconds)
+    except HeadwaterError as error:
+        sys.exit(f"Old history was not removed this time. {error}")
