@@ -25,6 +25,7 @@ from headwater.watch.sink import Sink
 MAX_FRESH_LOOKS = 8
 GRACE_SECONDS = 0.05
 PATIENCE_CHECK_SECONDS = 1.0
+STOP_SECONDS = 0.2
 
 
 @dataclass(eq=False)
@@ -43,34 +44,40 @@ class WatcherLoop:
         sink: Sink,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """Each of `watchers` is an id, an asset and its spec. Nothing is opened before `start`."""
+        """Each of `watchers` is an id, an asset and its spec. Nothing is opened before `run`."""
         self._changed = threading.Condition()
         self._heap: list[tuple[float, int, _Turn]] = []
         self._order = itertools.count()
         self._looking: set[_Turn] = set()
-        self._closed = False
+        self._stopped = False
         self._commons = Commons()
         self._turns: dict[str, _Turn] = {}
         for id, asset, spec in watchers:
             site = Site(asset.name, asset.partitions, clock, partial(self._wake, id), self._commons)
             self._turns[id] = _Turn(Follower(id, spec, site, sink))
 
-    def start(self) -> None:
+    def run(self) -> None:
+        """Watch until `stop`. Looks that are under way then are abandoned, which loses nothing."""
         with self._changed:
             for turn in self._turns.values():
                 self._plan(turn, time.monotonic())
-        threading.Thread(target=self._run, name="watchers", daemon=True).start()
-
-    def close(self, wait_seconds: float = 1.0) -> None:
-        """Stop. Looks that outlast the wait are abandoned, which loses nothing."""
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._looking, wait_seconds)
+            while not self._stopped:
+                now = time.monotonic()
+                self._check_patience(now)
+                wait = self._start_due(now)
+                if self._looking:
+                    wait = min(wait, PATIENCE_CHECK_SECONDS)
+                self._changed.wait(min(wait, threading.TIMEOUT_MAX))
+            self._changed.wait_for(lambda: not self._looking, STOP_SECONDS)
             resting = [turn for turn in self._turns.values() if turn not in self._looking]
         for turn in resting:
             turn.follower.close()
         self._commons.close()
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify_all()
 
     def _wake(self, id: str) -> None:
         with self._changed:
@@ -88,16 +95,6 @@ class WatcherLoop:
                 heapq.heapify(self._heap)
             heapq.heappush(self._heap, (due, next(self._order), turn))
         self._changed.notify_all()
-
-    def _run(self) -> None:
-        with self._changed:
-            while not self._closed:
-                now = time.monotonic()
-                self._check_patience(now)
-                wait = self._start_due(now)
-                if self._looking:
-                    wait = min(wait, PATIENCE_CHECK_SECONDS)
-                self._changed.wait(min(wait, threading.TIMEOUT_MAX))
 
     def _start_due(self, now: float) -> float:
         """Start the looks that are due, and return the seconds until more can be."""

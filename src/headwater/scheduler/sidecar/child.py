@@ -46,7 +46,7 @@ class _Child:
     def __init__(self, connection: socket.socket) -> None:
         self._channel = Channel(connection)
         self._definitions: Future[Definitions] = Future()
-        self._stopping = threading.Event()
+        self._loop: WatcherLoop | None = None
 
     def run(self) -> None:
         threading.Thread(target=self._listen, name="sidecar receiver", daemon=True).start()
@@ -58,23 +58,24 @@ class _Child:
             self._channel.send("broken", str(error).partition("\n")[0]).result()
             return
         watchers = list(_watchers(definitions, assets))
-        loop = WatcherLoop(watchers, _Sink(self._channel))
+        self._loop = WatcherLoop(watchers, _Sink(self._channel))
         self._definitions.set_result(definitions)
         self._channel.send("ready", [id for id, _, _ in watchers])
-        loop.start()
-        self._stopping.wait()
-        loop.close(wait_seconds=0.2)
+        self._loop.run()
 
     def _listen(self) -> None:
         try:
-            self._channel.serve({"alert": self._alert, "stop": self._stop})
+            self._channel.serve(
+                {"alert": self._alert, "stop": self._stop, "ping": lambda _, respond: respond()}
+            )
         finally:
             _leave()
 
     def _stop(self, _: None, respond: Respond) -> None:
-        if not self._definitions.done():
+        if self._loop is None:
             _leave()
-        self._stopping.set()
+        else:
+            self._loop.stop()
 
     def _alert(self, argument: tuple[str, Alert], respond: Respond) -> None:
         threading.Thread(target=self._handle, args=(*argument, respond), daemon=True).start()

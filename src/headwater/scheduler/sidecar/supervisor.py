@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 FIRST_RESTART_SECONDS = 0.5
 MAX_RESTART_SECONDS = 60.0
 LOAD_SECONDS = 300.0
+SILENCE_SECONDS = 120.0
 STOP_SECONDS = 2.0
 HANDLER_SECONDS = 300.0
 _PROCESS = "The process that runs watchers and alert handlers"
@@ -87,7 +88,7 @@ class Sidecar:
                 self._wait(wanted, lambda: False, pause)
                 pause = min(pause * 2, MAX_RESTART_SECONDS)
 
-    def _wait(self, wanted: object, done: Callable[[], object], seconds: float | None) -> bool:
+    def _wait(self, wanted: object, done: Callable[[], object], seconds: float) -> bool:
         with self._changed:
             return bool(
                 self._changed.wait_for(lambda: self._wanted is not wanted or done(), seconds)
@@ -132,8 +133,8 @@ class Sidecar:
             threading.Thread(target=listen, name="sidecar receiver", daemon=True).start()
             if not self._wait(wanted, lambda: ended.is_set() or self._channel, LOAD_SECONDS):
                 broken.append(f"{_PROCESS} is stuck in the import of the definitions.")
-            else:
-                self._wait(wanted, ended.is_set, None)
+            elif not self._attend(wanted, channel, ended):
+                broken.append(f"{_PROCESS} stopped answering, and is being started again.")
             self._stop(process, channel, ended)
         if self._wanted is not wanted:
             return None
@@ -145,6 +146,15 @@ class Sidecar:
                 "If this repeats, look at the Poll functions and the alert handlers."
             )
         )
+
+    def _attend(self, wanted: object, channel: Channel, ended: threading.Event) -> bool:
+        """Wait for the process to end or be replaced. Return False if it has frozen instead."""
+        while True:
+            answer = channel.send("ping", None)
+            if self._wait(wanted, ended.is_set, SILENCE_SECONDS):
+                return True
+            if not answer.done():
+                return False
 
     def _stop(
         self, process: subprocess.Popen[bytes], channel: Channel, ended: threading.Event

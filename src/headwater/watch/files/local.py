@@ -22,6 +22,7 @@ SCAN_SECONDS = 60.0
 SCAN_SECONDS_WITHOUT_EVENTS = 2.0
 MISSING_GRACE_SECONDS = 30.0  # some writers remove a folder and make it again
 MAX_HINTS = 10_000
+_EARLY_SECONDS = 0.005  # the loop's clock and this one may differ by a hair
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
@@ -97,7 +98,7 @@ class LocalWatcher(Watcher):
         )
         if scope is not None:
             scope.update(self._arrivals.due(now))
-        if not scope or not 0 <= now - self._scanned < every:
+        if scope is None or not 0 <= now - self._scanned < every - _EARLY_SECONDS:
             scope, self._scanned = None, now
         files: dict[str, Entry] = {}
         for path in (self._layout.base,) if scope is None else scope:

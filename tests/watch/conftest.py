@@ -1,0 +1,11 @@
+import pytest
+
+from tests.support.aws import aws  # noqa: F401
+from tests.watch.rig import Rig
+
+
+@pytest.fixture
+def rig():
+    made = Rig()
+    yield made
+    made.close()
