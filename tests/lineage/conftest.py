@@ -3,6 +3,7 @@ import pytest
 from headwater import lineage
 from tests.support.aws import aws  # noqa: F401
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
+from tests.support.project import project  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

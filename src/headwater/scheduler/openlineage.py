@@ -10,11 +10,12 @@ import queue
 import threading
 import time
 import uuid
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
 from headwater.model.errors import UsageError, import_extra
-from headwater.model.facts import Observed
+from headwater.model.facts import Fact, Observed
 from headwater.model.graph import Asset, Graph, Job
 from headwater.model.lineage import Observation
 from headwater.model.names import canonical, is_uri, redact
@@ -83,12 +84,16 @@ class Emitter:
         self._jobs = {job.name: job for job in graph.jobs}
         self._assets = {asset.name: asset for asset in graph.assets}
 
+    def remember(self, facts: Iterable[Fact]) -> None:
+        """Take in what steps were last seen to touch. It is committed only when it changes."""
+        for fact in facts:
+            if isinstance(fact, Observed):
+                self._observations[fact.job, fact.step] = fact.observation
+
     def on_commit(self, changes: Changes) -> None:
         if changes.graph is not None:
             self.load(changes.graph)
-        for fact in changes.facts:
-            if isinstance(fact, Observed):
-                self._observations[fact.job, fact.step] = fact.observation
+        self.remember(changes.facts)
         for run in changes.runs:
             job = self._started.get(run.id) or self._jobs.get(run.job)
             if run.started is None or job is None:
