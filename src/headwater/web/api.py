@@ -92,7 +92,7 @@ def list_updates(service: Service, given: shapes.UpdateFilter) -> Page[views.Upd
 def list_assets(service: Service, given: shapes.AssetFilter) -> Page[views.StatusView]:
     """List the state of every asset and job, upstream first."""
     return service.assets.statuses(
-        terms(given.selection),
+        terms(given.selection or []),
         states=words(given.state),
         search=given.search,
         cursor=given.cursor,

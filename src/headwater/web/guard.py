@@ -90,7 +90,7 @@ class Policy:
 
 class Guard:
     def __init__(self, app: ASGIApp, policy: Policy) -> None:
-        self._app = app
+        self.app = app
         self._policy = policy
         self._knows_host = lru_cache(64)(policy.knows_host)
 
@@ -103,7 +103,7 @@ class Guard:
             await send(message)
 
         headers = dict(scope["headers"])
-        answer: ASGIApp = self._app
+        answer: ASGIApp = self.app
         if refusal := self._refusal(scope, headers):
             answer = problem_response(refusal)
         # The sign-in page needs its style sheet, and static files hold no data.

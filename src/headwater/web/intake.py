@@ -9,7 +9,7 @@ from headwater.model.commands import NewUpdate, RecordUpdates, Reply
 from headwater.model.errors import UsageError
 from headwater.service import Service
 from headwater.service.inputs import checked_update
-from headwater.service.sending import accepted, through_inbox
+from headwater.service.sending import NoReplyError, accepted
 from headwater.service.views import Recorded
 from headwater.web.wire import Refusal
 
@@ -56,12 +56,21 @@ def _store(updates: list[NewUpdate], service: Service) -> list[Reply | Exception
     topology = service.topology
     if not topology.assets and not service.ledger.graph_revision():
         raise Refusal(503, "The definitions have not been loaded yet. Try again shortly.")
-    checked: list[RecordUpdates | UsageError] = []
-    for update in updates:
+    outcomes: list[Reply | Exception] = []
+    commands: dict[int, RecordUpdates] = {}
+    silence = NoReplyError(
+        f"No scheduler answered within {PATIENCE_SECONDS:g} s. The update waits for one. "
+        "Sending it again with the same `id` is safe."
+    )
+    for place, update in enumerate(updates):
         try:
-            checked.append(RecordUpdates((checked_update(topology, update),)))
+            commands[place] = RecordUpdates((checked_update(topology, update),))
+            outcomes.append(silence)
         except UsageError as error:
-            checked.append(error)
-    commands = [each for each in checked if isinstance(each, RecordUpdates)]
-    replies = iter(through_inbox(service.ledger, PATIENCE_SECONDS)(commands) if commands else ())
-    return [each if isinstance(each, UsageError) else next(replies) for each in checked]
+            outcomes.append(error)
+    if commands:
+        ids = service.ledger.send(list(commands.values()))
+        replies = service.ledger.replies(ids, PATIENCE_SECONDS)
+        for place, id in zip(commands, ids, strict=True):
+            outcomes[place] = replies.get(id, silence)
+    return outcomes

@@ -36,7 +36,7 @@ class Slot(ByName):
 
 
 class AssetFilter(Paged):
-    selection: Annotated[str, _SELECTION] = ""
+    selection: Annotated[str, _SELECTION] | None = None
     state: States = ""
     search: str = ""
 
@@ -142,9 +142,8 @@ class CollectBody(Input):
 
 
 def terms(selection: str | list[str]) -> list[str]:
-    if isinstance(selection, list):
-        return selection
-    return [selection] if selection else []
+    """An empty text stays a term, and is refused: it is more likely a slip than "everything"."""
+    return selection if isinstance(selection, list) else [selection]
 
 
 def words(text: str) -> list[str]:

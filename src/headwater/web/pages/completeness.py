@@ -156,13 +156,18 @@ class _Grids:
 
     def _backfill(self, selection: str) -> dict[str, Any]:
         query, requests = self._query, self._service.requests
-        context = {"selection": selection, "preview": None, "problem": "", "slot": None}
+        context: dict[str, Any] = {
+            "selection": selection,
+            "preview": None,
+            "problem": "",
+            "slot": None,
+        }
         if not selection or not (query.first or query.last or query.selection):
             return context
         try:
             self._selected = self._service.select([selection]).names
             if len(self._selected) == 1 and query.first and query.first == query.last:
-                context["slot"] = self._slot(*self._selected, query.first)
+                context["slot"] = self._slot(min(self._selected), query.first)
             command = requests.backfill(
                 [selection],
                 query.first,
