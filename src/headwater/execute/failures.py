@@ -1,22 +1,15 @@
 """Describe how an attempt went wrong, for the person who wrote it."""
 
-import os
-import signal
-import sysconfig
 import traceback
 from collections.abc import Collection
 
+from headwater.define.location import is_installed, is_machinery
 from headwater.execute.redaction import environment_secrets, printable, scrub
 from headwater.model.errors import HeadwaterError
 from headwater.model.records import Failure
 
 MAX_MESSAGE_LENGTH = 1_000
 MAX_TRACEBACK_LENGTH = 32_000
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_SIGNAL_HINTS = {
-    signal.SIGKILL: ", which is how the system ends a process when memory runs out",
-    signal.SIGSEGV: " (a segmentation fault)",
-}
 
 
 def describe_error(error: BaseException, user_files: Collection[str]) -> Failure:
@@ -34,26 +27,12 @@ def describe_error(error: BaseException, user_files: Collection[str]) -> Failure
     return Failure("error", _cap(message, MAX_MESSAGE_LENGTH), _cap(trace, MAX_TRACEBACK_LENGTH))
 
 
-def describe_exit(status: int | None) -> str:
-    """Complete "The worker ...", given an exit code or the negative of a signal."""
-    if status is None:
-        return "was lost with the process that started it"
-    if status >= 0:
-        return f"exited with code {status}"
-    try:
-        number = signal.Signals(-status)
-    except ValueError:
-        return f"was killed by signal {-status}"
-    return f"was killed by {number.name}{_SIGNAL_HINTS.get(number, '')}"
-
-
 def _keep_user_frames(report: traceback.TracebackException, user_files: Collection[str]) -> bool:
     """Drop the frames of Headwater and of libraries, and return whether any is left."""
-    libraries = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 
     def is_users(file: str) -> bool:
-        installed = file.startswith(libraries) or "-packages/" in file
-        return file in user_files or not (installed or file.endswith((".pyx", ".pxi")))
+        library = is_machinery(file) or is_installed(file) or file.endswith((".pyx", ".pxi"))
+        return file in user_files or not library
 
     found = False
     reports = [report]

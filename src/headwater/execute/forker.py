@@ -26,6 +26,10 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _OWNER = "HEADWATER_WORKER_PID"
 _HANDLED = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
+_SIGNAL_HINTS = {
+    signal.SIGKILL: ", which is how the system ends a process when memory runs out",
+    signal.SIGSEGV: " (a segmentation fault)",
+}
 LINUX = sys.platform == "linux"
 libc = ctypes.CDLL(None)
 
@@ -114,6 +118,19 @@ def serve_forks(connection: socket.socket, main: Callable[[list[int]], None]) ->
         for pid in children:
             os.waitpid(pid, 0)
         _sweep(())
+
+
+def describe_exit(status: int | None) -> str:
+    """Complete "The worker ...", given an exit code or the negative of a signal."""
+    if status is None:
+        return "was lost with the process that started it"
+    if status >= 0:
+        return f"exited with code {status}"
+    try:
+        number = signal.Signals(-status)
+    except ValueError:
+        return f"was killed by signal {-status}"
+    return f"was killed by {number.name}{_SIGNAL_HINTS.get(number, '')}"
 
 
 def leave(status: int) -> NoReturn:

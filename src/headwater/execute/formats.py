@@ -63,10 +63,13 @@ def _pandas_survives(frame: Any) -> bool:
     pandas = sys.modules["pandas"]
     columns = [column for _, column in frame.items()]
     columns += [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    rows = _SAMPLE_ROWS
     for column in columns:
-        if column.dtype == object and pandas.api.types.infer_dtype(column) not in _PLAIN_OBJECTS:
-            return False
-    sample = frame.head(_SAMPLE_ROWS)
+        if column.dtype == object and len(column):
+            if pandas.api.types.infer_dtype(column) not in _PLAIN_OBJECTS:
+                return False
+            rows = max(rows, column.notna().argmax() + 1)  # its first value decides its type
+    sample = frame.head(rows)
     back = _read_pandas(_write_pandas(sample))
     pandas.testing.assert_frame_equal(back, sample, check_exact=True)
     return bool(back.attrs == frame.attrs)

@@ -8,8 +8,7 @@ import threading
 
 from msgspec import json
 
-from headwater.execute.failures import describe_exit
-from headwater.execute.forker import Forker
+from headwater.execute.forker import Forker, describe_exit
 from headwater.execute.messages import Loaded, Refused, Setup, line
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
@@ -54,7 +53,9 @@ class Host:
                 self._answer = self._receive()
         if isinstance(self._answer, Refused):
             self.close()
-            raise DefinitionError(self._answer.message, self._answer.location)
+            error = DefinitionError(self._answer.message, self._answer.location)
+            vars(error)["files"] = self._answer.files
+            raise error
         return self._answer
 
     def close(self) -> None:

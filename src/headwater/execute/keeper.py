@@ -15,6 +15,7 @@ import faulthandler
 import functools
 import gc
 import hashlib
+import io
 import os
 import signal
 import socket
@@ -45,6 +46,11 @@ def main() -> None:
     del sys.argv[1:]  # definitions may parse arguments
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    with contextlib.suppress(OSError):  # another machine may have the module but not the folder
+        os.chdir(origin.directory)
     faulthandler.enable()
     gc.freeze()  # or a collection in a child would copy every page that it shares
     serve_forks(connection, functools.partial(_load, origin))
@@ -97,7 +103,8 @@ def _work(definitions: Definitions, digest: str, descriptors: list[int]) -> None
 
 def _refusal(error: BaseException) -> Refused:
     if isinstance(error, DefinitionError):
-        return Refused(scrub(printable(error.message), environment_secrets()), error.location)
+        message = scrub(printable(error.message), environment_secrets())
+        return Refused(message, error.location, getattr(error, "files", []))
     return Refused(f"Loading the definitions failed. {describe_error(error, ()).message}")
 
 

@@ -67,6 +67,13 @@ class LocalExecutor:
     def reload(self, host: Host) -> None:
         self._pool.reload(host)
 
+    def renew(self, until: float) -> bool:
+        """Put the workers under a lease, which holds even if this process is frozen.
+
+        They are killed at this `time.monotonic()` unless it is renewed. False means too late.
+        """
+        return self._pool.renew(until)
+
     def close(self) -> None:
         self._pool.close()
 

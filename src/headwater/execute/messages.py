@@ -27,6 +27,7 @@ class Refused(Struct, tag=True):
 
     message: str
     location: str = ""
+    files: list[str] = []  # those read so far, in which the fix may come
 
 
 class Ready(Struct, tag=True):

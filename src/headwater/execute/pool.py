@@ -14,8 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from headwater.execute.failures import describe_exit
-from headwater.execute.forker import Forker
+from headwater.execute.forker import Forker, describe_exit
 from headwater.execute.host import LOADER, Host
 from headwater.execute.messages import Finished, Ready, Refused
 from headwater.execute.process import WorkerProcess
@@ -117,14 +116,18 @@ class WorkerPool:
             self._adopt(host)
             self._wake()
 
-    def renew(self, until: float) -> None:
-        """Let work go on until this `time.monotonic()`. Once a lease lapses, the pool closes."""
+    def renew(self, until: float) -> bool:
+        """Let work go on until this `time.monotonic()`, and return whether it was in time.
+
+        When a lease lapses, the keepers kill everything and the pool closes for good.
+        """
         with self._lock:
-            if time.monotonic() < self._lease:
-                self._lease = until
-                for host in self._hosts:
-                    host.keeper.lease(until)
-                self._wake()
+            if time.monotonic() >= self._lease:
+                return False
+            self._lease = until
+            for host in self._hosts:
+                host.keeper.lease(until)
+            return True
 
     def close(self) -> None:
         with self._lock:
@@ -212,6 +215,7 @@ class WorkerPool:
         while True:
             with self._lock:
                 if time.monotonic() >= self._lease and not self._closed:
+                    self._set_health(0, "its lease has run out")
                     self._shut()
                 for key, _ in events:
                     if self._selector.get_map().get(key.fd) is key:  # not dropped meanwhile
@@ -302,7 +306,7 @@ class WorkerPool:
                 self._greet(worker, message)
 
     def _greet(self, worker: WorkerProcess, message: Ready | Refused) -> None:
-        worker.read_output()  # what the import printed belongs to no attempt
+        worker.skip_output()
         if worker.leaving or worker.host is not self._host:
             worker.retire()
         elif isinstance(message, Refused) or message.digest != self._digest:

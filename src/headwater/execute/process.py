@@ -14,8 +14,7 @@ from collections.abc import Callable
 
 from msgspec import json
 
-from headwater.execute.failures import describe_exit
-from headwater.execute.forker import Forker
+from headwater.execute.forker import Forker, describe_exit
 from headwater.execute.host import Host
 from headwater.execute.logs import LogWriter
 from headwater.execute.messages import Finished, Ready, Refused, Setup, line
@@ -55,6 +54,11 @@ class WorkerProcess:
             forker.fork(number, [theirs.fileno(), pipe])
         os.close(pipe)
         self.connection.setblocking(False)
+
+    def skip_output(self) -> None:
+        """Drop what its import printed, which the loader has shown already."""
+        self.read_output()
+        self._farewell = b""
 
     def begin(self, assignment: Assignment) -> None:
         self.assignment = assignment
@@ -102,8 +106,8 @@ class WorkerProcess:
             if self._log is None:
                 self._log = LogWriter(self._store, assignment.run, assignment.attempt, self.secrets)
             self._log.write(data)
-        elif self.leaving and self.ready and len(self._farewell) < _MAX_FAREWELL_BYTES:
-            self._farewell += data
+        elif self.leaving == self.ready:  # it is starting, or stopping after work
+            self._farewell = (self._farewell + data)[-_MAX_FAREWELL_BYTES:]
         return True
 
     def output_closed(self) -> bool:

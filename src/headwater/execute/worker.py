@@ -6,7 +6,6 @@ import os
 import socket
 import sys
 import time
-from typing import Any
 
 from msgspec import json
 from msgspec.structs import replace
@@ -23,15 +22,14 @@ from headwater.lineage import Observer
 from headwater.model.records import Outcome
 from headwater.model.work import Assignment
 
+_HOME = os.path.abspath(os.environ.get("HEADWATER_HOME") or ".headwater")  # before any chdir
+
 
 def capture(pipe: int) -> None:
     """Send all output, that of C code and of subprocesses too, down a pipe."""
     os.dup2(pipe, 1)
     os.dup2(pipe, 2)
     os.close(pipe)
-    streams: list[Any] = [sys.__stdout__, sys.__stderr__]
-    for stream in streams:
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
 
 
 def flush() -> bool:
@@ -49,7 +47,7 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
     _keep_logging()
     store = Store(store_url)
     resources = Resources(definitions)
-    ignore = [store.url, os.path.abspath(os.environ.get("HEADWATER_HOME") or ".headwater")]
+    ignore = [store.url, _HOME]
     runner = Runner(definitions, store, resources, Observer(definitions.topology, ignore))
     decode = json.Decoder(Assignment).decode
     pid, directory, streams = os.getpid(), os.getcwd(), (sys.stdout, sys.stderr)

@@ -123,6 +123,10 @@ class DaskExecutor:
     def reload(self, host: Host) -> None:
         self._loop.call_soon_threadsafe(self._reload, host, host.wait().digest)
 
+    def renew(self, until: float) -> bool:
+        """Stations have leases of their own, which a frozen scheduler stops renewing."""
+        return True
+
     def close(self) -> None:
         with contextlib.suppress(RuntimeError):  # closed already
             self._loop.call_soon_threadsafe(self._closing.set)
