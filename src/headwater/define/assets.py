@@ -23,7 +23,11 @@ class Named(Definition, Operand):
 
     __slots__ = ()
     name: str
-    uri: str | None
+    _uri: str | None
+
+    @property
+    def uri(self) -> str | None:
+        return self._uri
 
 
 class Asset(Named):
@@ -47,8 +51,8 @@ class Asset(Named):
     ) -> None:
         if name is None and uri is None:
             raise UsageError("give it a name or a uri.")
-        self.uri = None if uri is None else parse_uri(uri)
-        self.name, self.uri = identify(self.uri if name is None else name, self.uri)
+        place = None if uri is None else parse_uri(uri)
+        self.name, self._uri = identify(place if name is None else name, place)
         self._partitions = UNPARTITIONED if partitions is None else schemes.compiled(partitions)
         self._complete_by_time = (
             complete is not None

@@ -10,7 +10,8 @@ from headwater.define.decorators import AssetFunction
 from headwater.model import graph
 from headwater.model.errors import DefinitionError
 from headwater.model.names import canonical, is_uri, redact
-from headwater.model.partitions import UNPARTITIONED
+from headwater.model.partitions import UNPARTITIONED, Partitions
+from headwater.model.periods import Periods
 from headwater.model.watch import WatchSpec
 
 
@@ -22,10 +23,9 @@ class Catalog:
         self.secret_uris: dict[str, str] = {}
         self._by_uri: dict[str, Named] = {}
         self._watched_at: dict[str, str] = {}
-        self._partitioned_by: dict[str, str] = {}  # the writer whose partitions an asset took
         for each in declarations:
-            if each.uri and each.name != canonical(each.uri):
-                self._claim(canonical(each.uri), each)
+            if each._uri and each.name != canonical(each._uri):
+                self._claim(canonical(each._uri), each)
         for each in declarations:
             self._declare(each)
 
@@ -45,10 +45,15 @@ class Catalog:
 
     def finish(self, jobs: Iterable[graph.Job]) -> tuple[graph.Asset, ...]:
         """Give written assets their writers' partitions, and check the whole."""
+        undeclared: dict[str, list[Partitions]] = {}
         for job in jobs:
-            for step in job.steps:
-                for name in step.writes:
-                    self._written(name, job)
+            for name in (name for step in job.steps for name in step.writes):
+                self._check_writer(name, job)
+                if not self.assets[name].partitions:
+                    undeclared.setdefault(name, []).append(job.partitions)
+        for name, schemes in undeclared.items():
+            if any(schemes):
+                self.assets[name] = replace(self.assets[name], partitions=_common(schemes))
         for asset in self.assets.values():
             if asset.complete_by_time and not asset.partitions.periods:
                 raise DefinitionError(
@@ -80,7 +85,7 @@ class Catalog:
 
     def _declare(self, named: Named) -> None:
         name = self.resolve(named)
-        uri = self._public(name, named.uri)
+        uri = self._public(name, named._uri)
         if isinstance(named, Asset):
             asset = graph.Asset(
                 name,
@@ -109,7 +114,7 @@ class Catalog:
             self.watchers += [(name, spec) for spec, _ in fresh]
         return tuple(watch for _, watch in fresh)
 
-    def _written(self, name: str, job: graph.Job) -> None:
+    def _check_writer(self, name: str, job: graph.Job) -> None:
         asset = self.assets[name]
         if asset.watches:
             raise DefinitionError(
@@ -123,17 +128,22 @@ class Catalog:
                 "Give @hw.asset the same partitions=.",
                 job.location,
             )
-        if not job.partitions:
-            return
-        if not asset.partitions:
-            self.assets[name] = replace(asset, partitions=job.partitions)
-            self._partitioned_by[name] = job.name
-        elif name in self._partitioned_by and asset.partitions != job.partitions:
-            raise DefinitionError(
-                f"{job.name!r} and {self._partitioned_by[name]!r} both write {name!r}, with "
-                f"different partitions. Declare its own: hw.Asset({name!r}, partitions=...).",
-                job.location,
-            )
+
+
+def _common(schemes: list[Partitions]) -> Partitions:
+    """Return partitions that hold whatever these writers write, or none if they disagree."""
+    if all(each == schemes[0] for each in schemes):
+        return schemes[0]
+    if len({each.scheme for each in schemes}) > 1:
+        return UNPARTITIONED
+    periods = None
+    if spans := [each.periods for each in schemes if each.periods]:
+        first = min(spans, key=lambda each: each.start)
+        early = any(each.due_at_start for each in spans)
+        periods = Periods(first.kind, first.start, None, first.tz, early, first_day=first.first_day)
+    if any(each.growing for each in schemes):
+        return Partitions(periods, growing=True)
+    return Partitions(periods, tuple({name: None for each in schemes for name in each.names}))
 
 
 def _merged(earlier: graph.Asset, later: graph.Asset) -> graph.Asset:

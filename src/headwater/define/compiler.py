@@ -28,7 +28,7 @@ def compile_definitions(
     """`supplied` names resources, and `inputs` assets, that a test will provide."""
     objects = _with_members(found)
     in_dags = {task for dag in objects if isinstance(dag, DAG) for task in dag._calls}
-    runnables = _by_name(
+    runnables = by_name(
         "job",
         (
             each
@@ -50,12 +50,12 @@ def compile_definitions(
         catalog.mention(reference, location)
 
     pools = _pools(objects, runnables.values())
-    resources = _by_name("resource", (each for each in objects if isinstance(each, Resource)))
+    resources = by_name("resource", (each for each in objects if isinstance(each, Resource)))
     binder = Binder(catalog, resources, supplied, pools)
     bodies: dict[tuple[str, str], Body] = {}
     jobs = {name: _job(each, binder, catalog, bodies) for name, each in runnables.items()}
     _check_resources(resources, binder)
-    handlers = _by_name("alert handler", (o for o in objects if isinstance(o, AlertHandler)))
+    handlers = by_name("alert handler", (o for o in objects if isinstance(o, AlertHandler)))
     compiled = graph.Graph(
         tuple(jobs.values()),
         catalog.finish(jobs.values()),
@@ -85,7 +85,7 @@ def _with_members(found: Iterable[Definition]) -> list[Definition]:
     return list(objects.values())
 
 
-def _by_name(what: str, objects: Iterable[N]) -> dict[str, N]:
+def by_name(what: str, objects: Iterable[N]) -> dict[str, N]:
     named: dict[str, N] = {}
     for each in objects:
         if (first := named.setdefault(each.name, each)) is not each:
@@ -224,7 +224,7 @@ def _schedules(
 ) -> tuple[graph.Schedule, ...]:
     if not schedules:
         return ()
-    _by_name("schedule", (each for each in schedules if each.name))
+    by_name("schedule", (each for each in schedules if each.name))
     writers: dict[str, list[str]] = {}
     for job in jobs.values():
         for name in {name for step in job.steps for name in step.writes}:

@@ -102,7 +102,7 @@ class AssetAny(Group):
         super().__init__(_parts(parts, 0), None)
 
 
-def _parts(given: Any, depth: int) -> list[object]:
+def _parts(given: Any, depth: int) -> list[Any]:
     """A lone list is the parts themselves. A list among others means all of it."""
     if depth > MAX_CONDITION_DEPTH:
         raise _too_large()

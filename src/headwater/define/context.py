@@ -118,12 +118,7 @@ class Context:
 
     @cached_property
     def log(self) -> "logging.Logger":
-        import logging
-
-        logger = logging.getLogger(f"job.{self.job}")
-        if not logger.level and not logger.isEnabledFor(logging.INFO):
-            logger.setLevel(logging.INFO)
-        return logger
+        return job_logger(self.job)
 
     def record_read(self, asset: Reference, partition: object = None) -> None:
         """Tell lineage of a read that it cannot see, such as one by another program."""
@@ -193,6 +188,15 @@ class RunContext(Context):
     def _result_of(self, step: str) -> Any:
         value = self._assignment.results.get(step)
         return value and self._read(value, step, self._assignment.partition or "")
+
+
+def job_logger(name: str) -> "logging.Logger":
+    import logging
+
+    logger = logging.getLogger(f"job.{name}")
+    if not logger.level and not logger.isEnabledFor(logging.INFO):
+        logger.setLevel(logging.INFO)
+    return logger
 
 
 def describe(scheme: Partitions, key: str) -> Partition:

@@ -20,7 +20,7 @@ class AssetFunction(Decorated[P, R], Named):
     def __init__(self, function: Callable[P, R], name: object, options: Options) -> None:
         super().__init__(function, name)
         self._options = options
-        self.name, self.uri = identify(self.name, options.uri)
+        self.name, self._uri = identify(self.name, options.uri)
 
 
 @overload

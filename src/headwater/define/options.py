@@ -29,6 +29,7 @@ MAX_LOOKBACK = 10_000
 MAX_RETRIES = 1_000
 
 Readable = Reference | Reading
+Reads = Readable | Mapping[str, Readable]
 Fields = dict[str, Any]
 
 
@@ -51,7 +52,7 @@ class JobOptions(TypedDict, total=False):
 
 
 class StepOptions(TypedDict, total=False):
-    reads: Readable | Iterable[Readable] | Mapping[str, Readable] | None
+    reads: Reads | Iterable[Reads] | None
     retries: int
     retry_delay: Duration | None
     timeout: Duration | None
@@ -73,9 +74,14 @@ class TaskOptions(JobOptions, StepOptions, total=False):
 
 
 def _reads(value: object) -> tuple[tuple[str | None, Reading], ...]:
-    if isinstance(value, Mapping):
-        return tuple((arguments.name(key), reading(each)) for key, each in value.items())
-    return tuple([(None, reading(each)) for each in arguments.several(value)])
+    """A dict binds parameters and a list only declares, though it may hold dicts too."""
+    reads: list[tuple[str | None, Reading]] = []
+    for item in arguments.several(value):
+        if isinstance(item, Mapping):
+            reads += [(arguments.name(key), reading(each)) for key, each in item.items()]
+        else:
+            reads.append((None, reading(item)))
+    return tuple(reads)
 
 
 def _tags(value: object) -> tuple[str, ...]:

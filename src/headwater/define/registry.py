@@ -1,9 +1,9 @@
 """Finding definitions: those made while a load runs, and those inside containers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ClassVar
+from typing import Any
 
 _made: ContextVar[list["Definition"] | None] = ContextVar("definitions", default=None)
 CONTAINERS = (list, tuple, set, frozenset, dict)
@@ -21,12 +21,12 @@ class Definition:
 
 
 class Foreign(Definition):
-    """A definition in another tool's spelling.
+    """A definition in another tool's spelling."""
 
-    All that share a `translate` are given to it together, and it returns native definitions.
-    """
-
-    translate: ClassVar[Callable[[list[Any]], Iterable[object]]]
+    @staticmethod
+    def translate(found: list[Any]) -> Iterable[object]:
+        """Return native definitions for all the objects that share this function."""
+        raise NotImplementedError
 
 
 @contextmanager

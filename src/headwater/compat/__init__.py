@@ -1,0 +1,1 @@
+"""Dagster's and Airflow's spellings, translated to native definitions."""

@@ -1,0 +1,172 @@
+"""`@dag`, `@task`, `@task_group` and `@asset`."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from headwater.compat.airflow.assets import Asset
+from headwater.compat.airflow.dags import DAG, AirflowObject, TaskGroup, open_dag, open_group
+from headwater.compat.airflow.modules import GENERAL, advice
+from headwater.compat.airflow.operators import (
+    BashOperator,
+    PythonOperator,
+    XComArg,
+    refuse_mapping,
+)
+from headwater.compat.airflow.templates import DagParam, render
+from headwater.define.location import located, mistake, of_function
+from headwater.define.signature import signature
+
+Function = Callable[..., Any]
+
+
+def _decorator(make: Callable[[Function, dict[str, Any]], Any], first_argument: str) -> Function:
+    """Return a decorator that works bare, or with arguments."""
+
+    def decorator(first: Any = None, /, **options: Any) -> Any:
+        if isinstance(first, str):
+            first, options = None, {first_argument: first, **options}
+        return make(first, options) if first else lambda function: make(function, options)
+
+    return decorator
+
+
+def _unused(name: str, taken: Collection[str], prefix: str) -> str:
+    """A function that is called again gets `name__1`, `name__2` and so on."""
+    number, candidate = 0, name
+    while prefix + candidate in taken:
+        number += 1
+        candidate = f"{name}__{number}"
+    return candidate
+
+
+class _Factory:
+    """A decorated function. Each call adds something to a DAG."""
+
+    def __init__(self, function: Function, options: Mapping[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self._options = options
+
+    def override(self, **options: Any) -> Any:
+        return type(self)(self.function, {**self._options, **options})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    expand = expand_kwargs = partial = refuse_mapping
+
+
+class _PythonTask(_Factory):
+    operator: type[PythonOperator] = PythonOperator
+
+    def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
+        options = dict(self._options)
+        dag, group = options.get("dag") or open_dag(), options.get("task_group") or open_group()
+        name = options.pop("task_id", self.function.__name__)
+        returns = str(inspect.signature(self.function).return_annotation)
+        if options.get("multiple_outputs") is None:
+            options["multiple_outputs"] = bool(re.match(r"(<class '|typing\.)?[dD]ict\b", returns))
+        try:
+            inspect.signature(self.function).bind_partial(*args, **kwargs)
+        except TypeError as error:
+            raise mistake(f"Task {name!r} cannot be called like this: {error}.") from None
+        return self.operator(
+            task_id=_unused(name, dag.task_dict if dag else (), group.prefix if group else ""),
+            python_callable=self.function,
+            op_args=args,
+            op_kwargs=kwargs,
+            **options,
+        ).output
+
+
+class _CommandOperator(PythonOperator, BashOperator):
+    """Runs the command that its function returns."""
+
+    template_fields = ("op_args", "op_kwargs", "env", "cwd")
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(bash_command="", **options)
+
+    def execute(self, context: Any) -> Any:
+        command = PythonOperator.execute(self, context)
+        self.bash_command = render(command, context, BashOperator.template_ext)
+        return BashOperator.execute(self, context)
+
+
+class _BashTask(_PythonTask):
+    operator = _CommandOperator
+
+
+class _Tasks:
+    """`@task`, `@task.python` and `@task.bash`."""
+
+    python = __call__ = staticmethod(_decorator(_PythonTask, "task_id"))
+    bash = staticmethod(_decorator(_BashTask, "task_id"))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise mistake(f"@task.{name} is not supported. {advice(name) or GENERAL}")
+
+
+class _Group(_Factory):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        options = dict(self._options)
+        dag, parent = open_dag(), open_group()
+        name = options.pop("group_id", self.function.__name__)
+        taken = {task_id.rpartition(".")[0] for task_id in (dag.task_dict if dag else ())}
+        with TaskGroup(_unused(name, taken, parent.prefix if parent else ""), **options) as group:
+            returned = self.function(*args, **kwargs)
+        return group if returned is None else returned
+
+
+class _Dag(_Factory):
+    def __call__(self, *args: Any, **kwargs: Any) -> DAG:
+        given = inspect.signature(self.function).bind(*args, **kwargs)
+        given.apply_defaults()
+        with located(of_function(self.function)):
+            made = DAG(**{"dag_id": self.function.__name__, **self._options})
+        names = signature(self.function).names
+        made.params.update({name: given.arguments[name] for name in names})
+        given.arguments.update({name: DagParam(name) for name in names})
+        with made:
+            self.function(*given.args, **given.kwargs)
+        return made
+
+
+class _AssetOperator(PythonOperator):
+    def execute(self, context: Any) -> Any:
+        (own,) = self.outlets
+        assets = {asset.name: asset for asset in self.inlets} | {"self": own, "context": context}
+        self.op_kwargs = {name: assets[name] for name in self._unbound() if name in assets}
+        return super().execute(context)
+
+
+class AssetDefinition(Asset, AirflowObject):
+    """An asset, and the DAG of one task that writes it. Its parameters name its inlets."""
+
+    def __init__(self, function: Function, given: Mapping[str, Any]) -> None:
+        options = dict(given)
+        own = {key: options.pop(key) for key in ("group", "extra", "watchers") if key in options}
+        takes = signature(function)
+        inlets = [n for n in takes.names if n not in ("self", "context", *takes.optional)]
+        with located(of_function(function)):
+            name = options.pop("name", None) or function.__name__
+            super().__init__(name, options.pop("uri", None), **own)
+            self.dag = DAG(options.pop("dag_id", None) or name, **options)
+            _AssetOperator(
+                task_id=function.__name__,
+                python_callable=function,
+                dag=self.dag,
+                inlets=[Asset(each) for each in inlets],
+                outlets=[self],
+            )
+
+
+task = _Tasks()
+task_group = _decorator(_Group, "group_id")
+dag = _decorator(_Dag, "dag_id")
+asset = _decorator(AssetDefinition, "name")

@@ -1,0 +1,169 @@
+"""Airflow's DAGs as native ones."""
+
+import copy
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+from headwater import define
+from headwater.compat.airflow.assets import Metadata, assets_in
+from headwater.compat.airflow.dags import DAG
+from headwater.compat.airflow.decorators import AssetDefinition
+from headwater.compat.airflow.operators import BaseOperator, PythonOperator
+from headwater.compat.airflow.runtime import (
+    CONTEXT_KEYS,
+    RETURN_KEY,
+    Context,
+    TaskInstance,
+    context_of,
+    current,
+)
+from headwater.compat.airflow.templates import render
+from headwater.compat.airflow.timetables import Timing, timing
+from headwater.compat.running import to_the_end
+from headwater.define import aliases, arguments
+from headwater.define.assets import Named
+from headwater.define.context import RunContext
+from headwater.define.location import located, mistake
+from headwater.define.signature import signature
+from headwater.model.errors import UsageError, suggest
+
+_UPDATE_KEYS = ("uri", "event")
+
+
+def translate(found: list[DAG | AssetDefinition]) -> Iterator[object]:
+    defined = {each.name: each for each in found if isinstance(each, AssetDefinition)}
+    dags = dict.fromkeys(each.dag if isinstance(each, AssetDefinition) else each for each in found)
+    for dag in dags:
+        with located(dag.location):
+            native = _Translation(dag, defined).native()
+        yield native
+
+
+class _Translation:
+    def __init__(self, dag: DAG, defined: Mapping[str, AssetDefinition]) -> None:
+        self._dag = dag
+        self._defined = defined
+        self._timing = self._time()
+        self._awaited = assets_in(self._timing.options.get("schedule"))
+        self._per_update = bool(self._awaited) and any(map(_takes_update, dag.tasks))
+
+    def native(self) -> define.DAG:
+        dag = self._dag
+        pool = dag.max_active_tasks and define.Pool(f"{dag.dag_id}.tasks", dag.max_active_tasks)
+        with define.DAG(
+            dag.dag_id,
+            description=dag.description,
+            tags=dag.tags,
+            max_active_runs=dag.max_active_runs,
+            priority=max((task.priority_weight for task in dag.tasks), default=1) - 1,
+            per_update=self._per_update,
+            **self._timing.options,
+        ) as native:
+            steps = {}
+            for task in dag.tasks:
+                with located(task._location):
+                    steps[task] = self._step(task, pool or None)
+            for task, step in steps.items():
+                step << [steps[earlier] for earlier in task._upstream]
+        return native
+
+    def _time(self) -> Timing:
+        dag = self._dag
+        try:
+            return timing(
+                dag.schedule,
+                dag.start_date or next(filter(None, (t.start_date for t in dag.tasks)), None),
+                dag.end_date,
+                catchup=bool(dag.catchup),
+                depends_on_past=any(task.depends_on_past for task in dag.tasks),
+            )
+        except UsageError as error:
+            raise mistake(f"DAG {dag.dag_id!r}: {error}") from None
+
+    def _step(self, task: BaseOperator, pool: define.Pool | None) -> Any:
+        self._check(task)
+        # Only the schedule starts an Airflow DAG, so any other inlet takes what is there.
+        awaited = {each.name for each in self._awaited}
+        reads: list[Any] = [a if a.name in awaited else define.Latest(a) for a in task.inlets]
+        # What an `@asset` returns is its value, which its readers pull as an XCom.
+        named = [self._defined.get(each.name, each) for each in (*task.inlets, *self._awaited)]
+        sources = [each for each in named if isinstance(each, AssetDefinition)]
+        reads.append({s.dag.dag_id: s if s.name in awaited else define.Latest(s) for s in sources})
+
+        def run(context: RunContext, **values: Any) -> Any:
+            return self._run(task, context, values)
+
+        return define.task(
+            run,
+            name=task.task_id,
+            reads=reads,
+            writes=task.outlets,
+            retries=task.retries,
+            retry_delay=task.retry_delay,
+            timeout=task.execution_timeout,
+            pool=task.pool or pool,
+        )
+
+    def _check(self, task: BaseOperator) -> None:
+        for each in (*task.inlets, *task.outlets):
+            if not isinstance(each, Named):
+                raise mistake(
+                    f"Task {task.task_id!r}: inlets and outlets are assets, and "
+                    f"{arguments.shown(each)} is not one. Write Asset(...)."
+                )
+        if type(task).execute is BaseOperator.execute:
+            raise mistake(f"{type(task).__name__} must define execute(self, context).")
+        if type(task) is PythonOperator:
+            known = CONTEXT_KEYS.union(_UPDATE_KEYS if self._per_update else ())
+            optional = signature(task.python_callable).optional
+            for name in task._unbound():
+                if name not in known and name not in optional:
+                    raise mistake(
+                        f"Task {task.task_id!r} has the parameter {name!r}, which is not passed "
+                        f"and is not in the context.{suggest(name, known)} Pass it in the call."
+                    )
+
+    def _run(
+        self, shared: BaseOperator, native: RunContext, values: dict[str, Any]
+    ) -> Generator[define.Output, None, object]:
+        # A task that succeeds always stores something, so one that stored nothing was skipped.
+        if any(native._assignment.results.get(each.task_id) is None for each in shared._upstream):
+            raise define.Skip
+        task = copy.copy(shared)  # rendering replaces its fields, and the worker is reused
+        ti = TaskInstance(task, native, values)
+        with aliases.active():
+            context = context_of(ti, self._timing, self._awaited)
+            if self._per_update:
+                update = native.events[-1] if native.events else None
+                context["uri"] = native.params.get("uri", update and update.uri)
+                context["event"] = update.extra if update else native.params
+            returned = _execute(task, context)
+        if returned is not None and task.do_xcom_push:
+            ti.pushed[RETURN_KEY] = returned
+        for outlet, event in context["outlet_events"].items():
+            value = returned if isinstance(outlet, AssetDefinition) else None
+            yield define.Output(value, extra=event.extra or None, asset=outlet)
+        return ti.pushed[RETURN_KEY] if list(ti.pushed) == [RETURN_KEY] else ti.pushed
+
+
+def _takes_update(task: BaseOperator) -> bool:
+    if not isinstance(task, PythonOperator):
+        return False
+    return any(name in _UPDATE_KEYS for name in task._unbound())
+
+
+def _execute(task: BaseOperator, context: Context) -> object:
+    token = current.set(context)
+    try:
+        for field in arguments.several(task.template_fields):
+            setattr(task, field, render(getattr(task, field), context, task.template_ext))
+        task.pre_execute(context)
+        returned, yielded = to_the_end(task.execute(context))
+        for each in yielded:
+            if not isinstance(each, Metadata):
+                raise UsageError(f"A task may yield only Metadata, not {arguments.shown(each)}.")
+            context["outlet_events"][each.asset].extra.update(each.extra)
+        task.post_execute(context, returned)
+        return returned
+    finally:
+        current.reset(token)
