@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.aws import aws  # noqa: F401
+from tests.support.project import project  # noqa: F401
 from tests.watch.rig import Rig
 
 

@@ -118,6 +118,7 @@ def test_a_drop_that_does_not_match_its_manifest(drop, folder, manifest, note):
     [
         b'{"count": 2}',
         b'{"count": "2"}',
+        b'{"count": 2, "mean": NaN, "id": 1, "ID": 2}',
         b'{\r\n " Count ": 2.0\r\n}\r\n',
         *(
             '{"count": 2}'.encode(encoding)
@@ -142,7 +143,8 @@ def test_manifests_as_people_save_them(drop, folder, content):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        ("", "not valid JSON"),
+        ("", "is empty"),
+        ('{"count": NaN}', "whole number"),
         ('{"count": 1,}', "at line 1, column"),
         ("[" * 100_000, "nests too deeply"),
         ("[1]", "not a JSON object"),
@@ -188,10 +190,18 @@ def test_a_drop_is_sent_again_by_its_marker(drop, folder):
 
 def test_temporary_files_never_fire(rig, tmp_path):
     watched = rig.watch(Files(tmp_path, settle="0s"))
-    for name in (
-        "a.csv.tmp a.csv.part a.csv.CRDOWNLOAD .a.csv.Xq3 ~$a.xlsx a.csv~ a._COPYING_ Thumbs.db "
-        "_temporary/0/a.csv .staging/a.csv"
-    ).split():
+    for name in [
+        "a.csv.tmp",
+        "a.csv.part",
+        "a.csv.CRDOWNLOAD",
+        ".a.csv.Xq3",
+        "~$a.xlsx",
+        "a.csv~",
+        "a._COPYING_",
+        "Thumbs.db",
+        "_temporary/0/a.csv",
+        ".staging/a.csv",
+    ]:
         write(tmp_path / name)
     assert watched.look() == []
     (tmp_path / "a.csv.tmp").rename(tmp_path / "a.csv")

@@ -10,6 +10,7 @@ from headwater.watch.api import WatchError
 
 MAX_MANIFEST_BYTES = 16 * 1024 * 1024
 _SHAPE = 'Write it like {"count": 2} or {"files": ["a.csv", {"name": "b.csv", "size": 120}]}.'
+_FIELDS = ("count", "files", "name", "path", "size")
 _WHOLE_NUMBER = re.compile(r"(\d{1,18})(\.0+)?")
 
 
@@ -33,7 +34,7 @@ def read_manifest(data: bytes) -> Manifest:
     count = None if fields.get("count") is None else _number(fields["count"], "count")
     if fields.get("files") is None:
         if count is None:
-            raise ManifestError(f'has neither "count" nor "files". {_SHAPE}')
+            raise ManifestError(f'gives neither "count" nor "files". {_SHAPE}')
         return Manifest(count, None)
     files = _files(fields["files"])
     if count is not None and count != len(files):
@@ -48,6 +49,8 @@ def _parse(data: bytes) -> object:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
+    if not text.strip():
+        raise ManifestError(f"is empty. {_SHAPE}")
     try:
         return json.loads(text.lstrip("\ufeff").rstrip("\x1a\0"), object_pairs_hook=_unambiguous)
     except json.JSONDecodeError as error:
@@ -60,13 +63,15 @@ def _parse(data: bytes) -> object:
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     document: dict[str, Any] = {}
     for name, value in pairs:
-        if document.setdefault(name, value) != value:
+        if name in document and document[name] != value:
             raise ManifestError(f"gives {name!r:.80} twice, with different values. Keep one.")
+        document[name] = value
     return document
 
 
 def _fields(document: Mapping[str, Any]) -> dict[str, Any]:
-    return _unambiguous([(name.strip().casefold(), value) for name, value in document.items()])
+    folded = [(name.strip().casefold(), value) for name, value in document.items()]
+    return _unambiguous([pair for pair in folded if pair[0] in _FIELDS])
 
 
 def _number(value: object, what: str) -> int:
