@@ -72,7 +72,6 @@ class Arrivals(_Fact, tag="arrivals"):
     newest: int = 0
     time: float = 0.0
     due: int | None = None  # under complete="time", the last period that was seen to fall due
-    watched: str = ""  # the watchers whose health is on record
 
     @property
     def subject(self) -> tuple[str, ...]:

@@ -56,3 +56,31 @@ class CarryPreview(Struct, frozen=True):
     new_scheme: str
     complete_before: int  # partitions complete under the old scheme
     keys: tuple[str, ...]  # partitions that would become complete
+
+
+class PlannedRun(Struct, frozen=True):
+    job: str
+    key: str
+    start: float
+    end: float
+    cause: Reason
+
+
+class JobForecast(Struct, frozen=True):
+    job: str
+    runs: int
+    work_seconds: float
+    late_seconds: float
+    # With one cron for each target, just often enough, that rebuilds the target's whole upstream.
+    cron_runs: int
+    cron_work_seconds: float
+
+
+class Forecast(Struct, frozen=True):
+    """What the scheduler would do if every run succeeded and no outside news came."""
+
+    start: float
+    end: float
+    jobs: tuple[JobForecast, ...]  # upstream first
+    runs: tuple[PlannedRun, ...]  # by start
+    cut_short: bool  # it reached its limit of runs, so `end` is earlier than was asked

@@ -1,11 +1,11 @@
 """What passes between the planner and the ledger."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
-from headwater.model.commands import CursorChange, Reply
+from headwater.model.commands import Command, CursorChange, Reply
 from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
 from headwater.model.records import Alert, Attempt, Request, Run, Slot, Update
@@ -60,3 +60,22 @@ class Changes(Struct):
 
     def __bool__(self) -> bool:
         return any(getattr(self, name) for name in self.__struct_fields__)
+
+
+class Journal(Protocol):
+    """The ledger as its one writer, the scheduler, uses it."""
+
+    @property
+    def archive(self) -> Archive: ...
+
+    def snapshot(self) -> Snapshot: ...
+
+    def inbox(self, limit: int) -> list[tuple[int, Command]]: ...
+
+    def commit(self, changes: Changes) -> None: ...
+
+    def updates_between(
+        self, asset: str, scheme: str, keys: Sequence[str] | None, after: int, upto: int
+    ) -> list[Update]: ...
+
+    def head_at(self, asset: str, scheme: str, key: str, position: int) -> Update | None: ...

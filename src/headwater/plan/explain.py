@@ -1,5 +1,6 @@
 """Why a slot is in its state, what it waits for, and the way up to the root cause."""
 
+from headwater.model.lineage import standing as standing_findings
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState
 from headwater.model.status import Explanation, SlotState, Status
@@ -49,7 +50,7 @@ class Explainer:
         if self._state.is_paused(subject.name):
             reasons.append(paused_reason(self._state.paused, subject.name))
         for seen in self._state.observed.get(subject.name, {}).values():
-            for finding in seen.observation.findings:
+            for finding in standing_findings(subject.job, seen.step, seen.observation):
                 detail = f"{finding.message} {finding.fix}"
                 reasons.append(Reason(Why.LINEAGE, finding.asset, detail=detail))
         coming = None

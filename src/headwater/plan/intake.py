@@ -17,6 +17,7 @@ from headwater.model.names import redact
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Update
 from headwater.model.topology import AssetNode, JobNode, Topology
+from headwater.model.watch import watcher_ids
 from headwater.plan import incidents
 from headwater.plan.carry import carry
 from headwater.plan.outcomes import complete_unrun
@@ -51,6 +52,8 @@ class Intake:
 
     def report(self, health: WatcherHealth) -> Reply:
         state, asset = self._state, self._topology.asset(health.asset)
+        if health.watcher not in watcher_ids(asset.asset):
+            return Reply()  # sent just before a reload removed the watcher
         before = state.watchers.get(asset.name, {}).get(health.watcher)
         if health.last_good is None:
             health.last_good = before.last_good if before and before.error else state.now

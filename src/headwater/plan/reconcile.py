@@ -6,6 +6,7 @@ from headwater.model.facts import Notice, Progress
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState
 from headwater.model.topology import JobNode, Mode, Topology
+from headwater.model.watch import watcher_ids
 from headwater.plan.freshness import has_old_code
 from headwater.plan.relations import Relations
 from headwater.plan.state import State
@@ -171,16 +172,9 @@ def _report_scheme(state: State, node: JobNode, earlier: Progress) -> None:
 
 def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> None:
     """Drop the incidents, findings and watcher reports of what is no longer declared."""
-    for asset in topology.assets.values():
-        if asset.asset.watches or asset.name in state.watchers:
-            arrivals, watched = state.arrivals(asset), repr(asset.asset.watches)
-            if arrivals.watched != watched:
-                arrivals.watched = watched
-                state.save(arrivals)
-                for health in list(state.watchers.get(asset.name, {}).values()):
-                    state.drop(health)
     for name, watchers in state.watchers.items():
-        for health in list(watchers.values()) if name not in topology.assets else ():
+        ids = watcher_ids(topology.assets[name].asset) if name in topology.assets else []
+        for health in [health for id, health in watchers.items() if id not in ids]:
             state.drop(health)
     for job, steps in state.observed.items():
         node = topology.jobs.get(job)
@@ -189,7 +183,7 @@ def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> 
     for (kind, name), open_incidents in state.incidents.items():
         node, declared = topology.jobs.get(name), topology.assets.get(name)
         if kind == "watcher":
-            applies = bool(state.watchers.get(name))
+            applies = any(health.error for health in state.watchers.get(name, {}).values())
         elif kind == "overdue":
             applies = declared is not None and declared.asset.due_by is not None
         else:

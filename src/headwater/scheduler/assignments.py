@@ -1,16 +1,16 @@
 """Turns a started attempt into what a worker needs: its inputs as they were when the run began."""
 
-from headwater.ledger import Writer
 from headwater.model.graph import Read
 from headwater.model.mapping import Mapping
 from headwater.model.partitions import UNPARTITIONED
 from headwater.model.records import Attempt, Run, Update, Value
+from headwater.model.storage import Journal
 from headwater.model.topology import AssetNode, JobNode
 from headwater.model.work import Assignment, Input
 from headwater.plan import Planner
 
 
-def assignment(planner: Planner, writer: Writer, run: Run, attempt: Attempt) -> Assignment:
+def assignment(planner: Planner, writer: Journal, run: Run, attempt: Attempt) -> Assignment:
     node = planner.topology.jobs[run.job]
     step = next(step for step in node.job.steps if step.name == attempt.step)
     binding = _Binding(planner, writer, node, run)
@@ -28,14 +28,22 @@ def assignment(planner: Planner, writer: Writer, run: Run, attempt: Attempt) -> 
         inputs={read.parameter: binding.input(read) for read in step.reads if read.parameter},
         results={name: done.value for name, done in run.steps.items() if done.outcome},
         previous=binding.previous() if step.takes_context else {},
-        events=binding.events() if step.takes_context else (),
+        events=binding.events() if step.takes_context or _may_be_too_coarse(node, run) else (),
         timeout_seconds=step.timeout_seconds,
         requires=step.requires,
     )
 
 
+def _may_be_too_coarse(node: JobNode, run: Run) -> bool:
+    """Lineage counts a run as wasted by comparing what it read with the updates that woke it."""
+    return run.consumed > 0 and any(
+        arrow.mapping.open or (arrow.asset.partitions.keyed and not node.partitions.keyed)
+        for arrow in node.inputs
+    )
+
+
 class _Binding:
-    def __init__(self, planner: Planner, writer: Writer, node: JobNode, run: Run) -> None:
+    def __init__(self, planner: Planner, writer: Journal, node: JobNode, run: Run) -> None:
         self._state = planner.state
         self._topology = planner.topology
         self._writer = writer

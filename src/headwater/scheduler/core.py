@@ -10,19 +10,17 @@ from collections.abc import Callable
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from headwater.ledger import Writer
 from headwater.model.commands import Command, Reply
 from headwater.model.facts import Workforce
 from headwater.model.graph import Graph, Origin
-from headwater.model.storage import Changes
+from headwater.model.storage import Changes, Journal
 from headwater.model.topology import Topology
 from headwater.model.work import Executor, Report, Result
 from headwater.plan import Planner
 from headwater.scheduler.assignments import assignment
 
 _BATCH = 1000  # things applied in one transaction, from the queue and again from the inbox
-# In case a nudge was lost. It also bounds how long a jump of the clock goes unnoticed.
-_POLL_SECONDS = 2.0
+_LONGEST_SLEEP_SECONDS = 5.0  # bounds how long a jump of the clock goes unnoticed
 
 Item = Report | Callable[[], None]
 
@@ -31,7 +29,7 @@ class Scheduler:
     """With `asked_only` it serves people's requests and starts nothing else."""
 
     def __init__(
-        self, writer: Writer, clock: Callable[[], float] = time.time, *, asked_only: bool = False
+        self, writer: Journal, clock: Callable[[], float] = time.time, *, asked_only: bool = False
     ) -> None:
         #: Called on the loop's thread after each commit; they must not block.
         self.on_commit: list[Callable[[Changes], None]] = []
@@ -42,7 +40,6 @@ class Scheduler:
         self._items: SimpleQueue[Item] = SimpleQueue()
         self._answers: list[Callable[[], None]] = []
         self._inbox_due = True
-        self._polled = clock()
         self._loaded: tuple[Graph, Origin | None] | None = None
 
     @property
@@ -61,7 +58,7 @@ class Scheduler:
         self.planner.load(Topology(graph), getattr(executor, "lease_seconds", 0.0))
         self._executor = executor
         self._loaded = graph, origin
-        self.post(_nothing)
+        self.nudge()
 
     def notice(self, topic: str, message: str | None) -> None:
         """Show people a message, or withdraw it. Call it on the loop's thread."""
@@ -77,7 +74,7 @@ class Scheduler:
         self.post(partial(self._apply, command, on_reply))
 
     def nudge(self) -> None:
-        """Say that the inbox has something."""
+        """Say that the inbox may have something. The ledger's listener also polls this way."""
         self._inbox_due = True
         self.post(_nothing)
 
@@ -89,7 +86,7 @@ class Scheduler:
         """Make passes until told to stop. After a ledger error, make a new scheduler."""
         self.step()
         while not until():
-            wait = min(self.planner.next_time - self._clock(), _POLL_SECONDS)
+            wait = min(self.planner.next_time - self._clock(), _LONGEST_SLEEP_SECONDS)
             try:
                 first = self._items.get(timeout=max(wait, 0)) if not self._inbox_due else None
             except Empty:
@@ -99,17 +96,16 @@ class Scheduler:
     def step(self, first: Item | None = None, *, decide: bool = True) -> bool:
         """Make one pass, and say whether more has already arrived for the next."""
         planner = self.planner
-        now = self._clock()
-        planner.set_time(now)
+        planner.set_time(self._clock())
         if first is not None:
             self._take(first)
         for _ in range(min(self._items.qsize(), _BATCH)):
             self._take(self._items.get_nowait())
         if self._executor is None:
-            self._inbox_due = False  # commands wait there for the definitions and the next poll
+            self._inbox_due = False  # commands wait there for the definitions
             self._commit(planner.state.take_changes())
             return not self._items.empty()
-        replies = self._read_inbox(now)
+        replies = self._read_inbox() if self._inbox_due else {}
         starts, stops = planner.decide() if decide else ([], [])
         changes = planner.state.take_changes()
         changes.replies = replies
@@ -134,10 +130,8 @@ class Scheduler:
         if on_reply is not None:
             self._answers.append(partial(on_reply, reply))
 
-    def _read_inbox(self, now: float) -> dict[int, Reply]:
-        if not self._inbox_due and abs(now - self._polled) < _POLL_SECONDS:
-            return {}
-        self._inbox_due, self._polled = False, now
+    def _read_inbox(self) -> dict[int, Reply]:
+        self._inbox_due = False
         rows = self._writer.inbox(_BATCH)
         self._inbox_due |= len(rows) == _BATCH
         return {row: self.planner.apply(command) for row, command in rows}

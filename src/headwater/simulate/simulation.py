@@ -1,0 +1,277 @@
+"""`hw.Simulation`: a user's definitions under the real scheduler, on a virtual clock."""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from datetime import date, datetime, timedelta
+from typing import Any, Literal, Self
+
+import msgspec
+
+from headwater.define import Alert
+from headwater.define.invoke import Resources, call_handler
+from headwater.define.loading import collect, load
+from headwater.execute.attempt import Runner
+from headwater.execute.store import Store
+from headwater.ledger import Holder, Ledger
+from headwater.model import commands
+from headwater.model.errors import NotFoundError, UsageError
+from headwater.model.graph import Origin
+from headwater.model.keys import parse_key
+from headwater.model.storage import Changes
+from headwater.model.times import format_time, parse_duration, parse_time, to_datetime
+from headwater.model.work import Assignment, Result
+from headwater.plan import Outlook
+from headwater.service.selection import Selection
+from headwater.simulate.pretending import expected_seconds, pretend, step_of
+from headwater.simulate.views import Run, Status
+from headwater.simulate.world import World
+
+Definitions = str | os.PathLike[str] | Iterable[object]
+Key = str | date
+
+
+class Simulation:
+    """Runs functions in this process, each taking its `expected_duration` of virtual time.
+
+    Time stands still between calls: `update`, `trigger`, `backfill` and `reload` are recorded at
+    once, and what follows from them starts, at that same moment, when the clock is next moved.
+    """
+
+    def __init__(
+        self,
+        definitions: Definitions,
+        start: str | datetime | None = None,
+        workers: int = 8,
+        *,
+        execute: bool = True,
+        stubs: Mapping[str, Callable[..., Any]] | None = None,
+        resources: Mapping[str, object] | None = None,
+    ) -> None:
+        if not isinstance(workers, int) or workers < 1:
+            raise UsageError(f"workers must be 1 or more, not {workers!r}.", "workers")
+        now = float(int(time.time())) if start is None else parse_time(start)
+        self._workers = workers
+        self._execute = execute
+        self._stubs = dict(stubs or {})
+        self._overrides = dict(resources or {})
+        with ExitStack() as stack:
+            self._store = Store(stack.enter_context(tempfile.TemporaryDirectory("-headwater")))
+            self._ledger = stack.enter_context(Ledger.throwaway())
+            self._cleanup = stack
+            self._take(definitions, self._stubs)
+            self._start(now)
+            stack.callback(lambda: self._writer.release())
+            self._cleanup = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @property
+    def now(self) -> datetime:
+        return to_datetime(self._world.now)
+
+    # Time.
+
+    def advance(self, duration: str | timedelta) -> None:
+        self._world.run_until(self._world.now + parse_duration(duration))
+
+    def until(self, moment: str | datetime) -> None:
+        if (end := parse_time(moment)) < self._world.now:
+            raise UsageError(
+                f"{format_time(end)} has passed: it is {format_time(self._world.now)}.", "moment"
+            )
+        self._world.run_until(end)
+
+    def outage(self, duration: str | timedelta) -> None:
+        """Kill the scheduler and its attempts, wait, and start again from the ledger."""
+        end = self._world.now + parse_duration(duration)
+        self._writer.release()
+        self._start(end)
+
+    # Events.
+
+    def update(
+        self,
+        asset: object,
+        partition: Key | None = None,
+        extra: Mapping[str, Any] | None = None,
+        data_version: str | None = None,
+    ) -> None:
+        version = None if data_version is None else str(data_version)
+        news = commands.NewUpdate(_name(asset), _key(partition), _plain(extra, "extra"), version)
+        self._ask(commands.RecordUpdates((news,)))
+
+    def trigger(
+        self, job: object, partition: Key | None = None, params: Mapping[str, Any] | None = None
+    ) -> None:
+        self._ask(commands.Trigger(_name(job), _key(partition), _plain(params, "params")))
+
+    def build(self, *jobs: object, partition: Key | None = None, force: bool = False) -> None:
+        """Ask for what `headwater run` would build."""
+        self._ask(commands.Build(tuple(map(_name, jobs)), _key(partition), force))
+
+    def backfill(
+        self,
+        selection: object,
+        first: Key | None = None,
+        last: Key | None = None,
+        only: Literal["missing", "stale", "failed"] | None = None,
+        force: bool = False,
+        *,
+        concurrency: int | None = None,
+        quiet: bool = False,
+    ) -> int:
+        """Start a backfill of a selection or a list of them, and return its id."""
+        if only not in (None, "missing", "stale", "failed"):
+            raise UsageError(f"only must be 'missing', 'stale' or 'failed', not {only!r}.", "only")
+        jobs = self._select(selection)
+        command = commands.Backfill(jobs, _key(first), _key(last), only, force, concurrency, quiet)
+        return self._ask(command).request or 0
+
+    def steer(self, backfill: int, action: Literal["pause", "resume", "cancel"]) -> None:
+        if action not in ("pause", "resume", "cancel"):
+            raise UsageError(f"Say 'pause', 'resume' or 'cancel', not {action!r}.", "action")
+        self._ask(commands.SteerRequest(backfill, action))
+
+    def mark(self, name: object, first: Key | None = None, last: Key | None = None) -> int:
+        """Adopt data that already exists, and return how many partitions that completed."""
+        return self._ask(commands.Mark(_name(name), _key(first), _key(last))).count
+
+    def carry(self, job: object) -> int:
+        """Carry completeness over from a job's earlier partition scheme."""
+        return self._ask(commands.Carry(_name(job))).count
+
+    def cancel(self, run: Run | int) -> None:
+        self._ask(commands.CancelRun(run if isinstance(run, int) else run.id))
+
+    def retry(self, run: Run | int) -> None:
+        self._ask(commands.RetryRun(run if isinstance(run, int) else run.id))
+
+    def pause(self, *jobs: object) -> None:
+        self._ask(commands.SetPaused(True, tuple(map(_name, jobs))))
+
+    def resume(self, *jobs: object) -> None:
+        self._ask(commands.SetPaused(False, tuple(map(_name, jobs))))
+
+    def reload(self, definitions: Definitions) -> None:
+        """Take up changed definitions. If they are broken, the last good ones stay."""
+        self._take(definitions, None)
+        self._world.load(self._definitions.graph)
+
+    # Questions.
+
+    def runs(self, job: object = None, partition: Key | None = None) -> list[Run]:
+        """Return the runs of a job, or of all, oldest first."""
+        name = None if job is None else _name(job)
+        key = _key(partition)
+        if name is not None and not self._ledger.runs(job=name, limit=1):
+            name = self._definitions.topology.job(name).name
+        if key is not None and name in self._definitions.topology.jobs:
+            key = parse_key(self._definitions.topology.jobs[name].partitions, key)
+        found = self._ledger.runs(job=name, key=key, limit=sys.maxsize >> 2)
+        return [Run.of(run) for run in reversed(found)]
+
+    def status(self, name: object, partition: Key | None = None) -> Status:
+        return Status.of(self._outlook().why(_name(name), _key(partition)))
+
+    def grid(
+        self, name: object, first: Key | None = None, last: Key | None = None
+    ) -> dict[str, str]:
+        """Return the state of each due partition, oldest first."""
+        return dict(self._outlook().grid(_name(name), _key(first), _key(last)))
+
+    def value(self, asset: object, partition: Key | None = None) -> object:
+        """Return the newest stored value of an asset."""
+        found = self._definitions.topology.asset(_name(asset))
+        key = "" if partition is None else parse_key(found.partitions, partition)
+        if (head := self._ledger.archive.head(found.name, found.scheme, key)) is None:
+            raise NotFoundError(
+                f"{found.name} has no value yet. {self.status(asset, partition).why}"
+            )
+        return None if head.value is None else self._store.get(head.value)
+
+    def alerts(self) -> list[Alert]:
+        """Return every alert, oldest first."""
+        return [
+            Alert(a.kind, a.asset, a.key or None, a.message, to_datetime(a.time), a.run, a.id)
+            for a in reversed(self._ledger.alerts(limit=sys.maxsize >> 2))
+        ]
+
+    def _take(self, given: Definitions, stubs: Mapping[str, Callable[..., Any]] | None) -> None:
+        if isinstance(given, str | os.PathLike):
+            origin = Origin("file", os.path.abspath(given), os.getcwd())
+            definitions = load(origin, resources=self._overrides)
+        else:
+            definitions = collect(given, resources=self._overrides)
+        if stubs is None:  # a reload may have removed some
+            names = {*definitions.topology.jobs, *map(".".join, definitions.bodies)}
+            stubs = {name: stub for name, stub in self._stubs.items() if name in names}
+        self._definitions = definitions = definitions.stubbed(stubs)
+        resources = Resources(definitions, self._overrides)
+        self._cleanup.callback(resources.close)
+        self._runner = Runner(definitions, self._store, resources, None)
+
+    def _start(self, now: float) -> None:
+        self._writer = self._ledger.lock(Holder.here("simulation"))
+        self._world = World(
+            self._writer, self._definitions.graph, now, self._workers, self._perform
+        )
+        self._world.scheduler.on_commit.append(self._deliver)
+
+    def _perform(self, assignment: Assignment) -> tuple[Result, float]:
+        topology, job = self._definitions.topology, assignment.job
+        stubbed = job in self._stubs or f"{job}.{assignment.step}" in self._stubs
+        real = self._execute or stubbed
+        result = self._runner.run(assignment) if real else pretend(topology, assignment)
+        return result, expected_seconds(step_of(topology, assignment))
+
+    def _deliver(self, changes: Changes) -> None:
+        for alert in changes.alerts if self._execute else ():
+            for handler in self._definitions.alert_handlers.values():
+                call_handler(handler, alert)
+
+    def _ask(self, command: commands.Command) -> commands.Reply:
+        reply = self._world.apply(command)
+        if reply.error is not None:
+            raise (NotFoundError if reply.not_found else UsageError)(reply.error, reply.field)
+        return reply
+
+    def _select(self, selection: object) -> tuple[str, ...]:
+        parts = selection if isinstance(selection, list | tuple) else [selection]
+        return Selection(self._definitions.topology, [_name(part) for part in parts]).jobs
+
+    def _outlook(self) -> Outlook:
+        ledger = self._ledger
+        return Outlook(
+            self._definitions.topology, ledger.snapshot(), ledger.archive, self._world.now
+        )
+
+
+def _name(thing: object) -> str:
+    """A name, or a definition in its place."""
+    name = thing if isinstance(thing, str) else getattr(thing, "name", None)
+    if not isinstance(name, str):
+        raise UsageError(f"Give a name, or an asset, task or DAG, and not {thing!r}.")
+    return name
+
+
+def _key(key: Key | None) -> str | None:
+    return key.isoformat() if isinstance(key, date) else key if key is None else str(key)
+
+
+def _plain(values: Mapping[str, Any] | None, field: str) -> dict[str, Any] | None:
+    """Return values as they come back from the ledger, which keeps JSON."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(dict(values)), type=dict) if values else None
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{field} must be a dict that JSON can hold: {error}.", field) from None

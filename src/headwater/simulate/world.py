@@ -1,0 +1,78 @@
+"""A scheduler whose clock moves only when told, with workers that take virtual time."""
+
+import heapq
+from collections.abc import Callable
+
+from headwater.model.commands import Command, Reply
+from headwater.model.facts import Worker, Workforce
+from headwater.model.graph import Graph
+from headwater.model.records import Failure, Outcome
+from headwater.model.storage import Journal
+from headwater.model.times import NEVER, format_duration
+from headwater.model.work import Assignment, Result
+from headwater.scheduler.core import Scheduler
+
+#: Does an attempt's work at once, and returns its result and the virtual seconds that it takes.
+Perform = Callable[[Assignment], tuple[Result, float]]
+
+
+class World:
+    """It is its own scheduler's executor."""
+
+    def __init__(
+        self, journal: Journal, graph: Graph, now: float, workers: int, perform: Perform
+    ) -> None:
+        self.now = now
+        self.scheduler = Scheduler(journal, lambda: self.now)
+        self._workers = workers
+        self._perform = perform
+        self._ends: list[tuple[float, int]] = []
+        self._results: dict[int, Result] = {}
+        self.load(graph)
+
+    def load(self, graph: Graph) -> None:
+        tags = {tag: 1e9 for job in graph.jobs for step in job.steps for tag, _ in step.requires}
+        self.scheduler.load(graph, None, self)
+        self.scheduler.post(Workforce((Worker("simulated", self._workers, tags),)))
+        self._pass(decide=False)
+
+    def apply(self, command: Command) -> Reply:
+        """Apply a command. What follows from it waits for the clock to move."""
+        replies: list[Reply] = []
+        self.scheduler.submit(command, replies.append)
+        self._pass(decide=False)
+        return replies[0]
+
+    def run_until(self, end: float, enough: Callable[[], bool] = lambda: False) -> None:
+        """Move the clock to `end`, doing all that falls on the way and at that very moment."""
+        self._pass()
+        while not enough():
+            finishing = self._ends[0][0] if self._ends else NEVER
+            if (time := min(finishing, self.scheduler.planner.next_time)) > end:
+                self.now = end
+                self.scheduler.planner.set_time(end)
+                return
+            self.now = max(self.now, time)
+            while self._ends and self._ends[0][0] <= self.now:
+                if result := self._results.pop(heapq.heappop(self._ends)[1], None):
+                    self.scheduler.post(result)
+            self._pass()
+
+    def start(self, assignment: Assignment) -> None:
+        result, seconds = self._perform(assignment)
+        if (timeout := assignment.timeout_seconds) is not None and seconds > timeout:
+            failure = Failure("timeout", f"It timed out after {format_duration(timeout)}.")
+            result, seconds = Result(assignment.attempt, Outcome.FAILED, failure=failure), timeout
+        self._results[assignment.attempt] = result
+        heapq.heappush(self._ends, (self.now + seconds, assignment.attempt))
+
+    def stop(self, attempt: int) -> None:
+        if self._results.pop(attempt, None):
+            self.scheduler.post(Result(attempt, Outcome.CANCELLED))
+
+    def close(self) -> None:
+        self._results.clear()
+
+    def _pass(self, *, decide: bool = True) -> None:
+        while self.scheduler.step(decide=decide):
+            pass

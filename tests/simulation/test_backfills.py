@@ -1,0 +1,170 @@
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+import pytest
+
+import headwater as hw
+from tests.support.simulated import counts, fail, job, keys, simulate
+
+DAYS = hw.Daily("2025-01-01")
+
+
+def manual(name, *reads, **options):
+    return job(name, *reads, partitions=DAYS, schedule="manual", **options)
+
+
+def test_newest_first_and_in_dependency_order():
+    with simulate(manual("a"), manual("b", "a"), workers=1) as sim:
+        sim.backfill("+b", "2025-01-01", "2025-01-03")
+        sim.advance("1m")
+        assert [run.job + run.partition[-1] for run in sim.runs()] == [
+            "a3",
+            "b3",
+            "a2",
+            "b2",
+            "a1",
+            "b1",
+        ]
+
+
+def test_oldest_first_when_the_past_is_needed():
+    with simulate(manual("a"), manual("b", "a", depends_on_past=True), workers=1) as sim:
+        sim.backfill("b", "2025-01-02", "2025-01-03")
+        sim.advance("1m")
+        assert [run.job + run.partition[-1] for run in sim.runs()] == [
+            "a1",
+            "b1",
+            "a2",
+            "b2",
+            "a3",
+            "b3",
+        ]
+
+
+def test_cancel_stops_what_runs_and_keeps_what_is_done():
+    with simulate(manual("a", seconds=10)) as sim:
+        sim.backfill("a", "2025-04-01", "2025-04-10")
+        sim.advance("1m")
+        backfill = sim.backfill("a", "2025-01-01", "2025-04-10", concurrency=4)
+        sim.advance("5s")
+        sim.steer(backfill, "cancel")
+        sim.advance("1h")
+        assert Counter(run.state for run in sim.runs()) == {"succeeded": 10, "cancelled": 4}
+        assert Counter(sim.grid("a", "2025-01-01", "2025-04-10").values()) == {
+            "fresh": 10,
+            "missing": 90,
+        }
+
+
+def test_cancel_spares_a_run_that_another_request_wants():
+    with simulate(manual("a", seconds=10)) as sim:
+        backfill = sim.backfill("a", "2025-01-01", "2025-01-02")
+        sim.advance("5s")
+        sim.build("a", partition="2025-01-02")
+        sim.steer(backfill, "cancel")
+        sim.advance("1m")
+        assert {run.partition[-1]: run.state for run in sim.runs()} == {
+            "1": "cancelled",
+            "2": "succeeded",
+        }
+
+
+def test_overlapping_requests_never_run_a_partition_twice_at_once():
+    with simulate(manual("a", seconds=10), workers=4) as sim:
+        sim.backfill("a", "2025-01-01", "2025-01-20")
+        sim.advance("5s")
+        sim.backfill("a", "2025-01-10", "2025-01-30")
+        sim.trigger("a", "2025-01-20")
+        sim.advance("1h")
+        runs = defaultdict(list)
+        for run in sim.runs():
+            runs[run.partition].append(run)
+        assert all(a.ended <= b.started for each in runs.values() for a, b in pairwise(each))
+        assert [key for key, each in runs.items() if len(each) > 1] == ["2025-01-20"]
+        assert list(sim.grid("a", "2025-01-01", "2025-01-30").values()) == ["fresh"] * 30
+
+
+def test_a_forced_backfill_resumes_after_a_restart():
+    with simulate(manual("a", seconds=10), workers=3) as sim:
+        sim.mark("a", "2025-01-01", "2025-01-20")
+        sim.backfill("a", "2025-01-01", "2025-01-20", force=True)
+        sim.advance("35s")
+        sim.outage("1m")
+        sim.advance("1h")
+        assert sorted(keys(sim, "a")) == list(sim.grid("a", "2025-01-01", "2025-01-20"))
+
+
+def test_pause_and_resume():
+    with simulate(manual("a", seconds=10)) as sim:
+        backfill = sim.backfill("a", "2025-01-01", "2025-01-10", concurrency=2)
+        sim.advance("5s")
+        sim.steer(backfill, "pause")
+        sim.outage("1m")
+        sim.advance("1h")
+        assert [run.state for run in sim.runs()] == ["succeeded"] * 2
+        sim.steer(backfill, "resume")
+        sim.advance("1h")
+        assert len(sim.runs()) == 10
+
+
+def test_a_backfill_leaves_room_for_live_work():
+    with simulate(manual("a", seconds=600), job("live", "x"), workers=3) as sim:
+        sim.backfill("a", "2025-01-01", "2025-03-01")
+        sim.advance("1m")
+        sim.update("x")
+        sim.advance("2s")
+        assert sim.status("live").state == "fresh"
+
+
+def test_a_summary_waits_for_a_backfill_but_not_with_live_news():
+    jobs = job("a", partitions=DAYS, seconds=60), job("total", "a", "x")
+    with simulate(*jobs, workers=3) as sim:
+        sim.update("x")
+        sim.advance("5m")
+        sim.backfill("a", "2025-01-01", "2025-03-01")
+        sim.advance("10m")
+        assert len(sim.runs("total")) == 1
+        sim.update("x")
+        sim.advance("2s")
+        assert len(sim.runs("total")) == 2
+        sim.advance("1h")
+        assert (len(sim.runs("total")), sim.status("total").state) == (3, "fresh")
+
+
+@pytest.mark.parametrize(
+    ("only", "expected"), [("missing", "4"), ("stale", "1"), ("failed", "2"), (None, "124")]
+)
+def test_only(only, expected):
+    first = manual("a", body=lambda c: c.partition.key.endswith("2") and fail(c))
+    with simulate(first) as sim:
+        sim.backfill("a", "2025-01-01", "2025-01-02")
+        sim.advance("1m")
+        sim.reload([manual("a", code_version="2")])
+        sim.trigger("a", "2025-01-03")
+        sim.advance("1m")
+        sim.backfill("a", "2025-01-01", "2025-01-04", only=only)
+        sim.advance("1m")
+        assert "".join(sorted(key[-1] for key in keys(sim, "a", after=3))) == expected
+
+
+@pytest.mark.parametrize(("quiet", "runs", "state"), [(True, 3, "stale"), (False, 6, "fresh")])
+def test_a_quiet_backfill_leaves_consumers_stale(quiet, runs, state):
+    days = hw.Daily("2026-03-04")
+    with simulate(job("a", partitions=days), job("b", "a", partitions=days, catchup=True)) as sim:
+        sim.advance("1m")
+        sim.backfill("a", force=True, quiet=quiet)
+        sim.advance("1h")
+        assert counts(sim, "a", "b") == (6, runs)
+        assert set(sim.grid("b").values()) == {state}
+
+
+def test_a_backfill_waits_for_a_failed_parent_and_goes_on_once_it_is_repaired():
+    broken = [True]
+    with simulate(manual("a", body=lambda c: broken and fail(c)), manual("b", "a")) as sim:
+        sim.backfill("b", "2025-01-01", "2025-01-01")
+        sim.advance("1h")
+        assert counts(sim, "a", "b") == (1, 0)
+        broken.clear()
+        sim.retry(sim.runs()[0])
+        sim.advance("1m")
+        assert sim.status("b", "2025-01-01").state == "fresh"

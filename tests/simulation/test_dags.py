@@ -1,0 +1,216 @@
+import pytest
+
+import headwater as hw
+from tests.support.simulated import counts, fail, job, keys, kinds, simulate
+
+A, B, C = (hw.Asset(name) for name in "abc")
+
+
+def consumer(seen, **options):
+    @hw.task(name="job", **options)
+    def run(context):
+        assert not any(event.extra.get("poison") for event in context.events)
+        seen.append("".join(event.asset for event in context.events))
+
+    return run
+
+
+def send(sim, names, gap="1m"):
+    for name in names:
+        sim.update(name)
+        sim.advance(gap)
+
+
+def test_a_nested_condition_runs_once_and_consumes_everything():
+    seen = []
+    with simulate(consumer(seen, schedule=A & (B | C))) as sim:
+        send(sim, "bcaa")
+        assert seen == ["bca"]
+        assert "Holds: a. Does not hold yet: b, c." in sim.status("job").why
+
+
+def test_no_update_is_lost_or_repeated_across_a_run_a_pause_or_an_outage():
+    seen = []
+    with simulate(consumer(seen, schedule=[A, B], expected_duration="90s")) as sim:
+        send(sim, "abab")
+        sim.advance("5m")
+        sim.pause()
+        send(sim, "ba")
+        sim.outage("1h")
+        sim.resume()
+        sim.advance("5m")
+        assert seen == ["ab", "ab", "ba"]
+
+
+def test_within_ignores_older_updates_and_remembers_that_it_held():
+    seen = []
+    with simulate(consumer(seen, schedule=hw.AssetAll(A, B, within="10m"))) as sim:
+        send(sim, "ab", gap="1h")
+        assert seen == []
+        sim.pause()
+        send(sim, "ab")
+        sim.advance("1h")
+        sim.resume()
+        sim.advance("1m")
+        assert seen == ["abab"]
+
+
+def test_a_cron_in_a_condition_holds_once_a_tick_has_passed():
+    both = job("both", schedule=A & hw.Cron("0 8 * * *"))
+    with simulate(both, job("either", schedule=A | hw.Cron("0 8 * * *"))) as sim:
+        send(sim, "aa")
+        sim.advance("2d")
+        assert counts(sim, "both", "either") == (1, 4)
+        send(sim, "a")
+        assert counts(sim, "both", "either") == (2, 5)
+
+
+def test_a_partitioned_condition_holds_per_key():
+    days = hw.Daily("2026-03-01")
+    left, right = (hw.Asset(name, partitions=days) for name in ("left", "right"))
+    with simulate(left, right, job("j", schedule=left & right, partitions=days)) as sim:
+        for name, day in (("left", 2), ("right", 3), ("right", 2)):
+            sim.update(name, f"2026-03-0{day}")
+            sim.advance("1m")
+        assert keys(sim, "j") == ["2026-03-02"]
+
+
+@pytest.mark.parametrize(
+    ("debounce", "seconds"),
+    [
+        (hw.Debounce(quiet="30s"), [120]),
+        (hw.Debounce(quiet="30s", max_wait="45s"), [45, 95]),
+        (hw.Debounce(min_interval="1m"), [0, 60, 120]),
+    ],
+)
+def test_debounce(debounce, seconds):
+    with simulate(job("j", "a", debounce=debounce)) as sim:
+        start = sim.now
+        send(sim, "a" * 10, gap="10s")
+        sim.advance("1h")
+        assert [(run.started - start).seconds for run in sim.runs()] == seconds
+
+
+def test_a_poison_update_fails_alone():
+    seen = []
+    with simulate(consumer(seen, schedule=A, per_update=True, retries=1)) as sim:
+        for poison in (False, True, False):
+            sim.update("a", extra={"poison": poison})
+        sim.advance("1m")
+        sim.outage("1m")
+        send(sim, "a")
+        assert [run.state for run in sim.runs()] == [
+            "succeeded",
+            "failed",
+            "succeeded",
+            "succeeded",
+        ]
+        assert (seen, sim.status("job").state) == (["a"] * 3, "failed")
+        sim.reload([hw.task(name="job", schedule=A, per_update=True)(lambda: None)])
+        sim.retry(sim.runs()[1])
+        sim.advance("1m")
+        assert sim.status("job").state == "fresh"
+        assert kinds(sim) == [("failed", "job"), ("recovered", "job")]
+
+
+def test_three_writers_give_a_busy_consumer_one_more_run():
+    writers = [
+        hw.task(name=f"w{n}", writes=["t"], schedule="manual")(lambda: None) for n in range(3)
+    ]
+    with simulate(*writers, job("c", "t", seconds=60)) as sim:
+        for name in ("w0", "w0", "w1", "w2"):
+            sim.trigger(name)
+            sim.advance("5s")
+        sim.advance("1h")
+        assert len(sim.runs("c")) == 2
+
+
+def test_a_task_updates_only_the_outputs_that_it_yields():
+    days = hw.Daily("2026-03-01")
+
+    @hw.task(writes=["table", "other"])
+    def load():
+        yield hw.Output(asset="table", partition="2026-03-02")
+        yield hw.Output(asset="table", partition="2026-03-04")
+
+    readers = job("r", "table", partitions=days), job("o", "other")
+    with simulate(hw.Asset("table", partitions=days), load, *readers) as sim:
+        sim.advance("1m")
+        assert (sorted(keys(sim, "r")), sim.runs("o")) == (["2026-03-02", "2026-03-04"], [])
+
+
+def test_a_jobs_own_writes_never_wake_it():
+    with simulate(hw.task(name="t", reads=["log", "a"], writes=["log"])(lambda: None)) as sim:
+        send(sim, "a", gap="1h")
+        assert len(sim.runs()) == 1
+
+
+def publishing(calls, broken, **options):
+    with hw.DAG("publish", **options) as dag:
+
+        @hw.task(writes=["silver"])
+        def build(context):
+            calls.append("build")
+            return context.params.get("n", 1)
+
+        @hw.task(expected_duration="10s")
+        def left(n):
+            calls.append("left")
+            return n + 1
+
+        @hw.task(expected_duration="10s")
+        def right(context, n):
+            calls.append("right")
+            return (broken and fail(context)) or n + 2
+
+        @hw.task(writes=["gold"])
+        def announce(x, y):
+            return x * y
+
+        n = build()
+        announce(left(n), right(n))
+    return dag
+
+
+def test_branches_run_in_parallel_and_pass_values():
+    with simulate(publishing([], [], schedule="manual")) as sim:
+        sim.trigger("publish", params={"n": 3})
+        sim.advance("12s")
+        assert ([run.state for run in sim.runs()], sim.value("gold")) == (["succeeded"], 20)
+
+
+def test_writes_count_when_their_step_succeeds_and_a_retry_resumes():
+    calls, broken = [], [True]
+    with simulate(publishing(calls, broken), job("s", "silver"), job("g", "gold")) as sim:
+        sim.advance("3s")
+        assert (sim.runs("s")[0].state, sim.runs("publish")[0].state) == ("succeeded", "running")
+        sim.advance("1m")
+        broken.clear()
+        sim.retry(sim.runs("publish")[0])
+        sim.advance("1m")
+        assert sorted(calls) == ["build", "left", "right", "right"]
+        assert (counts(sim, "s", "g"), sim.value("gold")) == ((1, 1), 6)
+
+
+def test_an_ad_hoc_run_leaves_the_grid_alone():
+    dag = publishing([], [], schedule="manual", partitions=hw.Daily("2026-03-05"))
+    with simulate(dag, job("g", "gold")) as sim:
+        sim.trigger("publish")
+        sim.trigger("publish")
+        sim.advance("12s")
+        assert [(run.state, run.partition) for run in sim.runs()] == [("succeeded", None)] * 2
+        assert set(sim.grid("publish").values()) == {"missing"}
+
+
+def test_steps_after_a_skipped_one_are_skipped():
+    with hw.DAG("d") as dag:
+
+        @hw.task
+        def gate():
+            raise hw.Skip
+
+        gate() >> hw.task(name="after", writes=["out"])(lambda: 1 / 0)()
+
+    with simulate(dag) as sim:
+        sim.advance("1m")
+        assert (sim.runs()[0].state, sim.status("out").state) == ("succeeded", "empty")
