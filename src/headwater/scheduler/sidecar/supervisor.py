@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from headwater.execute.failures import describe_exit
+from headwater.execute.forker import describe_exit
 from headwater.model.commands import RecordUpdates, Reply, ReportWatcher
 from headwater.model.errors import HeadwaterError
 from headwater.model.facts import WatcherHealth
