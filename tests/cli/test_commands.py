@@ -271,6 +271,27 @@ def test_check_warns_and_strict_makes_that_a_finding(cli):
     assert not (cli.folder / ".headwater").exists()
 
 
+def test_simulate_runs_no_user_function_and_compares_with_cron(cli):
+    cli.write("""
+        @hw.asset
+        def a():
+            raise AssertionError("never run")
+
+        @hw.asset(max_lag="5m")
+        def b(a): ...
+
+        @hw.asset(max_lag="2m")
+        def c(a): ...
+    """)
+    found = cli.json("simulate", "--for", "1h", "-f", "defs.py")
+    jobs = {job["job"]: job for job in found["jobs"]}
+    assert 30 <= jobs["a"]["runs"] == jobs["c"]["runs"] <= 33
+    assert jobs["a"]["cron_runs"] > 40
+    assert (found["late_seconds"], found["runs"]) == (0, len(found["planned"]))
+    assert "% less work than one cron" in cli("simulate", "--for", "1h", "-f", "defs.py").out
+    assert "no unit" in cli.refusal("simulate", "--for", "7")
+
+
 def test_ctrl_c_drains(cli):
     cli.write(BLOCKED)
     with cli.process("run", "-f", "defs.py") as process:

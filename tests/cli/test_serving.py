@@ -105,8 +105,10 @@ def test_other_definitions_are_pointed_out(served):
     assert served.json("check", "-f", "other.py")["jobs"] == 1
 
 
-def test_a_second_scheduler_is_refused_naming_the_first(served):
-    with served.process("serve", "--port", 0) as process:
+@pytest.mark.parametrize("same_port", [True, False])
+def test_a_second_scheduler_is_refused_naming_the_first(served, same_port):
+    port = served.url.rpartition(":")[2] if same_port else 0
+    with served.process("serve", "--port", port) as process:
         out, err = process.communicate()
     assert process.returncode == 2
     assert served.url in err

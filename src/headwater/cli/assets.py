@@ -62,8 +62,9 @@ def show(
     name: Name = "", /, *, uri: Uri = None, json: Json = False, source: Source = NO_SOURCE
 ) -> None:
     """Show an asset: its state, writers, consumers and latest updates."""
+    name = _one(name, uri)
     with looking(source) as service:
-        asset = service.assets.show(_one(name, uri))
+        asset = service.assets.show(name)
         latest = service.assets.updates(asset.name, limit=5).items
     if json:
         emit_json(asset)
@@ -98,8 +99,9 @@ def list_consumers(
     name: Name = "", /, *, uri: Uri = None, json: Json = False, source: Source = NO_SOURCE
 ) -> None:
     """List the jobs that read an asset."""
+    name = _one(name, uri)
     with looking(source) as service:
-        links = service.assets.consumers(_one(name, uri), limit=None).items
+        links = service.assets.consumers(name, limit=None).items
     if json:
         emit_json(links)
     elif links:
@@ -131,8 +133,9 @@ def list_updates(
     source: Source = NO_SOURCE,
 ) -> None:
     """List an asset's updates, newest first."""
+    name = _one(name, uri)
     with looking(source) as service:
-        found = service.assets.updates(_one(name, uri), partition, limit=limit).items
+        found = service.assets.updates(name, partition, limit=limit).items
     if json:
         emit_json(found)
     elif found:

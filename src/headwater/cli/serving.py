@@ -11,6 +11,8 @@ from cyclopts import Parameter
 from headwater.cli.options import NO_SOURCE, ExecutorUrl, Source, Workers
 from headwater.cli.origin import find_settings, named_origin
 from headwater.cli.output import Styled, safe, say
+from headwater.model.errors import UsageError
+from headwater.scheduler.settings import Settings
 from headwater.web.process import WebProcess
 
 DEFAULT_PORT = 3400
@@ -63,7 +65,7 @@ def _serve(
     reload: bool,
 ) -> None:
     settings, origin = find_settings(), named_origin(source)
-    with closing(WebProcess(settings, host, port)) as web:
+    with closing(_bind(settings, host, port)) as web:
         # Imported before the fork, so that both processes share the time and the memory.
         import headwater.ledger
         import headwater.plan  # noqa: F401
@@ -71,8 +73,6 @@ def _serve(
 
         web.start()
         _log_to_terminal()
-        say("Headwater is at ", Styled(web.url, "bold"))
-        sys.stdout.flush()
         Daemon(
             settings,
             origin,
@@ -81,7 +81,28 @@ def _serve(
             reload=reload,
             paused=paused,
             url=web.url,
+            on_start=lambda: _announce(web.url),
         ).serve()
+
+
+def _bind(settings: Settings, host: str, port: int) -> WebProcess:
+    try:
+        return WebProcess(settings, host, port)
+    except UsageError as error:
+        from headwater.ledger import Ledger, LockHeld
+
+        # If this project's own scheduler has the port, another port would not help.
+        if error.field == "port" and Ledger.exists(settings.db_url):
+            with Ledger.open(settings.db_url) as ledger:
+                holder = None if ledger.shared else ledger.holder()
+            if holder and holder.role == "scheduler":
+                raise LockHeld(holder) from None
+        raise
+
+
+def _announce(url: str) -> None:
+    say("Headwater is at ", Styled(url, "bold"))
+    sys.stdout.flush()
 
 
 class _Lines(logging.Formatter):

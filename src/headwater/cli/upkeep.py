@@ -17,7 +17,7 @@ app = App(name="db", help="Upgrade, back up or copy the ledger.")
 def gc(
     *,
     keep: Annotated[
-        str | None, Parameter(help='How long to keep what is no longer current; else "30d".')
+        str | None, Parameter(help="How long to keep history; else HEADWATER_KEEP, or 30d.")
     ] = None,
     dry_run: Annotated[bool, Parameter(help="Only count what would be removed.")] = False,
     json: Json = False,

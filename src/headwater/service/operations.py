@@ -44,7 +44,9 @@ class Operations:
         holder = self._ledger.holder()
         with self._present.read() as reading:
             paused = sorted(pause.job for pause in reading.facts(Pause))
+            messages = reading.outlook.notices
             states = [run.state for run in reading.snapshot.runs]
+        times = {notice.topic: notice.time for notice in reading.facts(Notice)}
         workers = [worker for force in reading.facts(Workforce) for worker in force.workers]
         return Health(
             scheduler=None
@@ -63,8 +65,8 @@ class Operations:
             ],
             watchers=[watcher_view(health) for health in reading.facts(WatcherHealth)],
             notices=[
-                NoticeView(notice.topic, notice.message, moment(notice.time))
-                for notice in reading.facts(Notice)
+                NoticeView(topic, message, moment(times.get(topic, reading.now)))
+                for topic, message in messages.items()
             ],
         )
 
@@ -106,7 +108,7 @@ class Operations:
             durations = {
                 progress.job: progress.duration.mean
                 for progress in reading.facts(Progress)
-                if progress.current and progress.duration
+                if progress.retired is None and progress.duration
             }
         pairs = [*warnings(topology, durations), *cycle_warnings(topology, reading.snapshot.facts)]
         found = [CheckWarning(*pair) for pair in pairs]

@@ -10,7 +10,7 @@ from headwater.model.errors import UsageError
 from headwater.model.names import is_uri, redact
 from headwater.model.times import parse_duration
 from headwater.scheduler.settings import Settings
-from headwater.scheduler.upkeep import DEFAULT_KEEP_SECONDS, Collected, gc
+from headwater.scheduler.upkeep import Collected, configured_keep_seconds, gc
 from headwater.service.service import Service
 
 
@@ -38,9 +38,11 @@ class Copied(Struct, frozen=True):
 def collect_garbage(service: Service, keep: str | None, *, dry_run: bool = False) -> Collected:
     """Remove what is neither current, in use, nor younger than the duration `keep`."""
     try:
-        keep_seconds = DEFAULT_KEEP_SECONDS if keep is None else parse_duration(keep)
+        keep_seconds = configured_keep_seconds() if keep is None else parse_duration(keep)
     except UsageError as error:
         raise UsageError(str(error), "keep") from None
+    if keep_seconds is None:
+        raise UsageError('HEADWATER_KEEP is "forever". Say how long to keep, such as 30d.', "keep")
     if not service.ledger.revision():
         # Against a ledger that names no value, every value in the store would count as garbage.
         raise UsageError(

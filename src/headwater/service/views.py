@@ -396,6 +396,43 @@ class Upcoming(Struct, frozen=True):
     reason: ReasonView
 
 
+class PlannedView(Struct, frozen=True):
+    """A run that a forecast expects."""
+
+    job: str
+    partition: str | None
+    start: datetime
+    end: datetime
+    cause: ReasonView
+
+
+class JobForecastView(Struct, frozen=True):
+    """One job's totals in a forecast, beside those under one cron per target."""
+
+    job: str
+    runs: int
+    work_seconds: float
+    late_seconds: float
+    cron_runs: int
+    cron_work_seconds: float
+
+
+class ForecastView(Struct, frozen=True):
+    """What would run if every run succeeded and no outside news came."""
+
+    start: datetime
+    end: datetime
+    cut_short: bool  # it reached its limit of runs, so `end` is earlier than was asked
+    workers: int
+    runs: int
+    work_seconds: float
+    late_seconds: float
+    cron_runs: int
+    cron_work_seconds: float
+    jobs: list[JobForecastView]
+    planned: list[PlannedView]  # the first 10,000
+
+
 class CheckWarning(Struct, frozen=True):
     """Something in valid definitions that is probably not what was meant."""
 

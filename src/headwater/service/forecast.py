@@ -1,0 +1,61 @@
+"""What the scheduler would do next, starting from the ledger as it is."""
+
+from collections.abc import Callable
+
+from headwater.model.errors import UsageError
+from headwater.model.status import Forecast
+from headwater.service.operations import worker_slots
+from headwater.service.service import Service
+from headwater.service.views import ForecastView, JobForecastView, PlannedView, ReasonView, moment
+
+MAX_FORECAST_SECONDS = 3660 * 86400.0
+MAX_PLANNED_RUNS = 10_000
+
+
+def forecast(
+    service: Service, simulate: Callable[..., Forecast], seconds: float, workers: int | None = None
+) -> ForecastView:
+    """`simulate` is `headwater.simulate.forecast`, which lies above this layer."""
+    if not 0 < seconds <= MAX_FORECAST_SECONDS:
+        raise UsageError("A forecast covers more than no time, and at most ten years.", "for")
+    with service.read() as reading:
+        graph, now = reading.topology.graph, reading.now
+        workers = workers or worker_slots(reading)
+    ledger = service.ledger
+    # A snapshot of its own, because the simulation changes it.
+    found = simulate(
+        graph, seconds, now=now, workers=workers, snapshot=ledger.snapshot(), archive=ledger.archive
+    )
+    jobs = [
+        JobForecastView(
+            job=job.job,
+            runs=job.runs,
+            work_seconds=round(job.work_seconds, 3),
+            late_seconds=round(job.late_seconds, 3),
+            cron_runs=job.cron_runs,
+            cron_work_seconds=round(job.cron_work_seconds, 3),
+        )
+        for job in found.jobs
+    ]
+    return ForecastView(
+        start=moment(found.start),
+        end=moment(found.end),
+        cut_short=found.cut_short,
+        workers=workers,
+        runs=sum(job.runs for job in jobs),
+        work_seconds=round(sum(job.work_seconds for job in jobs), 3),
+        late_seconds=round(sum(job.late_seconds for job in jobs), 3),
+        cron_runs=sum(job.cron_runs for job in jobs),
+        cron_work_seconds=round(sum(job.cron_work_seconds for job in jobs), 3),
+        jobs=jobs,
+        planned=[
+            PlannedView(
+                run.job,
+                run.key or None,
+                moment(run.start),
+                moment(run.end),
+                ReasonView.of(run.cause),
+            )
+            for run in found.runs[:MAX_PLANNED_RUNS]
+        ],
+    )
