@@ -156,6 +156,8 @@ def test_updates_between_two_positions(writer):
     assert between(["k1", "k0"], 1, 400) == [2, 151, 152]
     assert between(keys, 0, 400, 5) == [1, 2, 3, 5, 6]
     assert between(keys, 4, 400) == list(range(5, 301))
+    assert between(keys[:10], 0, 400, 4) == [1, 2, 3, 5]
+    assert between(keys[:10], 148, 153) == [151, 152, 153]
     assert between([], 0, 400) == []
     assert [writer.head_at("sales", "keys", "k0", at).id for at in (1, 150, 151)] == [1, 1, 151]
     assert writer.head_at("sales", "keys", "k1", 1) is None

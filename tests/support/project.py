@@ -156,9 +156,13 @@ class Project:
         return server
 
     @property
+    def db_url(self):
+        return self.env.get("HEADWATER_DB", Settings.at(self.home).db_url)
+
+    @property
     def ledger(self):
         if self._ledger is None:
-            self._ledger = Ledger.open(self.env.get("HEADWATER_DB", Settings.at(self.home).db_url))
+            self._ledger = Ledger.open(self.db_url)
         return self._ledger
 
     def processes(self):

@@ -1,10 +1,10 @@
 """Current rows: the snapshot that a planner starts from, and those that it fetches later."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import FromClause, Table, bindparam, select, text
+from sqlalchemy import FromClause, Select, Table, bindparam, select, text
 
 from headwater.ledger import codec
 from headwater.ledger.codec import column
@@ -19,6 +19,26 @@ MAX_ID = 2**63 - 1
 def matching(table: FromClause, *names: str) -> list[Any]:
     """Conditions that each of these columns equals the parameter of its name."""
     return [table.c[name] == bindparam(name) for name in names]
+
+
+def along(table: Table, shown: str, index: Mapping[str, Any], *, newest: bool) -> Select[Any]:
+    """Select in order of id, through the index that starts with these columns, of these values.
+
+    Left to guess, PostgreSQL may walk the whole table by id in search of a rare value. It does not
+    see that a list names one value twice, so only the right index gives the order asked for.
+    """
+    rows, order = select(table.c[shown]), [table.c.id]
+    for place, (name, value) in enumerate(index.items()):
+        if place:
+            rows = rows.where(table.c[name] == value)
+        else:
+            rows = rows.where(table.c[name].in_([value, value]))
+            order.insert(0, table.c[name])
+    return rows.order_by(*(part.desc() if newest else part for part in order))
+
+
+def parameters(*names: str) -> dict[str, Any]:
+    return {name: bindparam(name) for name in names}
 
 
 def bodies(table: Table, *names: str) -> Statement:

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Select, Table, bindparam, func, literal_column, select, text, union_all
 
 from headwater.ledger import codec, schema
-from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, bodies, bounded, matching
+from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, along, bodies, bounded, parameters
 from headwater.ledger.database import Database, Statement
 from headwater.model.records import Alert, Attempt, Request, Run, RunState, Update
 
@@ -26,42 +26,31 @@ _RUN_COUNTS = Statement(
 )
 
 
-def _newest(table: Table, shown: str, *conditions: Any) -> Select[Any]:
-    return (
-        select(table.c[shown])
-        .where(table.c.id < bindparam("before"), *conditions)
-        .order_by(table.c.id.desc())
-        .limit(bindparam("limit"))
-    )
+def _newest(table: Table, shown: str, index: dict[str, Any], *conditions: Any) -> Select[Any]:
+    rows = along(table, shown, index, newest=True)
+    return rows.where(table.c.id < bindparam("before"), *conditions).limit(bindparam("limit"))
 
 
 @cache
 def _page(table: Table, filters: tuple[str, ...], condition: str | None = None) -> Statement:
     fixed = [text(condition)] if condition else []
-    return Statement(_newest(table, "body", *matching(table, *filters), *fixed))
+    return Statement(_newest(table, "body", parameters(*filters), *fixed))
 
 
 @cache
 def _page_of_runs(filters: tuple[str, ...], states: tuple[RunState, ...]) -> Statement:
-    # A term such as `job || ''` is kept off its index, which leaves the narrower one to be chosen.
+    # A term such as `job || ''` is kept off its index, which leaves the narrower one to be used.
     if "key" in filters:
         listed = ", ".join(f"'{state}'" for state in states)
         return _page(_runs, filters, f"state || '' IN ({listed})")
-    conditions = matching(_runs, *filters)
-    if filters == ("job", "request"):
-        conditions[0] = literal_column("job || ''") == bindparam("job", type_=_runs.c.job.type)
+    lead = parameters(*filters[-1:])
+    also = [text("job || '' = :job")] if len(filters) > 1 else []
     # The indexes are in order of id within each state, so take a page of each and merge them.
-    pages = [
-        select(_newest(_runs, "id", text(f"state = '{state}'"), *conditions).subquery())
-        for state in states
-    ]
-    ids = union_all(*pages)
-    return Statement(
-        select(_runs.c.body)
-        .where(_runs.c.id.in_(ids))
-        .order_by(_runs.c.id.desc())
-        .limit(bindparam("limit"))
-    )
+    indexes = ({**lead, "state": literal_column(f"'{state}'")} for state in states)
+    ids = union_all(*(select(_newest(_runs, "id", index, *also).subquery()) for index in indexes))
+    page = ids.order_by(text("id DESC")).limit(bindparam("limit")).subquery("page")
+    body = select(_runs.c.body).where(_runs.c.id == page.c.id).scalar_subquery()
+    return Statement(select(body).select_from(page).order_by(page.c.id.desc()))
 
 
 def _given(**filters: str | int | None) -> dict[str, str | int]:
@@ -94,7 +83,7 @@ class History:
         before: int | None = None,
         limit: int = PAGE_ROWS,
     ) -> list[Run]:
-        filters = _given(job=job, key=key, request=request)
+        filters = _given(key=key, job=job, request=request)
         wanted = tuple(sorted({RunState(state) for state in states or RunState}))
         page = _page_of_runs(tuple(filters), wanted)
         return codec.RUN.all(self._rows(page, filters, before, limit))

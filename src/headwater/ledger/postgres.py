@@ -79,6 +79,9 @@ class PostgreSQLConnection(Connection):
         self._name = name
         with self._explaining():
             self.driver = psycopg.connect(autocommit=True, **options)
+        # Every statement has its index. A plan that was prepared while a table was still empty
+        # would otherwise go on scanning it as it grows, until the next ANALYZE.
+        self.sql("SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off")
 
     def sql(self, sql: str, values: Values | None = None) -> list[Any]:
         with self._explaining():

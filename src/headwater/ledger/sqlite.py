@@ -48,6 +48,7 @@ class SQLiteConnection(Connection):
         try:
             self.sql("PRAGMA synchronous=FULL")
             self.sql("PRAGMA fullfsync=ON")  # on macOS a plain fsync stops at the drive's cache
+            self.sql("PRAGMA temp_store=MEMORY")
             self.sql("PRAGMA journal_size_limit=67108864")
         except LedgerError:
             self.close()

@@ -3,13 +3,20 @@
 import time
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Any
 
 import msgspec
 from sqlalchemy import bindparam, delete, func, literal_column, select, text, update
 
 from headwater.ledger import codec
-from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, bounded, matching, read_snapshot
+from headwater.ledger.archive import (
+    IS_LIVE_RUN,
+    StoredArchive,
+    along,
+    bounded,
+    matching,
+    parameters,
+    read_snapshot,
+)
 from headwater.ledger.changes import work_for
 from headwater.ledger.codec import column
 from headwater.ledger.database import SET_HOLDER, Database, Statement
@@ -21,15 +28,14 @@ from headwater.model.records import Update
 from headwater.model.storage import Changes, Snapshot
 
 REPLY_KEEP_SECONDS = 300.0
-_KEYS_AT_ONCE = 64
+_MANY_KEYS = 8
 
 
-def _events(*conditions: Any, order: Any = updates.c.id) -> Statement:
+def _events(*names: str) -> Statement:
     return Statement(
-        select(updates.c.id, updates.c.body)
-        .where(*matching(updates, "asset", "scheme"), text("NOT history"), *conditions)
+        along(updates, "body", parameters(*names), newest=False)
+        .where(*matching(updates, "scheme"), text("NOT history"))
         .where(updates.c.id > bindparam("after"), updates.c.id <= bindparam("upto"))
-        .order_by(order)
         .limit(bindparam("limit", type_=updates.c.id.type))
     )
 
@@ -44,16 +50,11 @@ _INBOX = Statement(select(inbox).order_by(inbox.c.id).limit(bindparam("limit")))
 _DROP_OLD_REPLIES = Statement(delete(replies).where(replies.c.time < bindparam("before")))
 _LIVE_RUN_IDS = Statement(select(runs.c.id).where(IS_LIVE_RUN))
 _LAST_RUN_ID = Statement(select(func.max(runs.c.id)))
-_EVENTS = _events()
-_EVENTS_OF_KEY = _events(*matching(updates, "key"))
-_EVENTS_OF_KEYS = _events(
-    updates.c.key.in_([bindparam(f"key{place}") for place in range(_KEYS_AT_ONCE)]),
-    order=literal_column("id + 0"),  # or the database walks all the asset's updates to save a sort
-)
+_EVENTS = _events("asset")
+_EVENTS_OF_KEY = _events("asset", "key")
 _HEAD_AT = Statement(
-    select(updates.c.body)
-    .where(*matching(updates, "asset", "scheme", "key"), updates.c.id <= bindparam("position"))
-    .order_by(updates.c.id.desc())
+    along(updates, "body", parameters("asset", "key"), newest=True)
+    .where(*matching(updates, "scheme"), updates.c.id <= bindparam("position"))
     .limit(literal_column("1"))
 )
 
@@ -138,23 +139,21 @@ class Writer:
         limit: int | None = None,
     ) -> list[Update]:
         """Return the updates with `after < id <= upto` in order, without those that are history."""
-        searches: list[tuple[Statement, dict[str, str]]] = []
+        span = {"asset": column(asset), "scheme": scheme, "after": after, "upto": bounded(upto)}
+
+        def search(statement: Statement, most: int | None, **key: str) -> list[Update]:
+            rows = self._connection.query(statement, **span, **key, limit=bounded(most))
+            return codec.UPDATE.all(rows)
+
         if keys is None:
-            searches.append((_EVENTS, {}))
-        elif len(keys) == 1:
-            searches.append((_EVENTS_OF_KEY, {"key": column(keys[0])}))
-        else:
-            names = sorted({column(key) for key in keys})
-            for start in range(0, len(names), _KEYS_AT_ONCE):
-                some = names[start : start + _KEYS_AT_ONCE]
-                padded = {f"key{place}": some[place % len(some)] for place in range(_KEYS_AT_ONCE)}
-                searches.append((_EVENTS_OF_KEYS, padded))
-        span = {"after": after, "upto": bounded(upto), "limit": bounded(limit)}
-        rows = chain.from_iterable(
-            self._connection.query(statement, asset=column(asset), scheme=scheme, **span, **values)
-            for statement, values in searches
-        )
-        return [codec.UPDATE.one(body) for _, body in sorted(rows)[:limit]]
+            return search(_EVENTS, limit)
+        wanted = set(keys)
+        if len(wanted) > _MANY_KEYS:  # one search for all, unless it would bring too much else
+            every = search(_EVENTS, 2 * len(wanted))
+            if len(every) < 2 * len(wanted):
+                return [event for event in every if event.key in wanted][:limit]
+        found = (search(_EVENTS_OF_KEY, limit, key=column(key)) for key in wanted)
+        return sorted(chain.from_iterable(found), key=lambda event: event.id)[:limit]
 
     def head_at(self, asset: str, scheme: str, key: str, position: int) -> Update | None:
         """Return what was the head of a partition at a position."""

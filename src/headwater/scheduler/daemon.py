@@ -8,7 +8,7 @@ import contextlib
 import logging
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from headwater.execute.host import Host
@@ -45,7 +45,10 @@ class Daemon:
         reload: bool = False,
         paused: bool = False,
         url: str | None = None,
+        on_start: Callable[[], None] | None = None,
     ) -> None:
+        """`on_start` is called once, when this process first leads or stands by."""
+        self._on_start = on_start
         self._settings = settings
         self._origin = origin
         self._workers = workers
@@ -108,6 +111,11 @@ class Daemon:
             self._last_said = message
             log.log(level, "%s", message)
 
+    def _establish(self) -> None:
+        if not self._established and self._on_start:
+            self._on_start()
+        self._established = True
+
     def _start_host(self, origin: Origin) -> Host:
         self._host_started = time.time()
         self._host = Host(origin)
@@ -161,10 +169,11 @@ class Daemon:
                 self._say(logging.INFO, f"Waiting for {holder} to finish its steps and hand over.")
                 ledger.want_lock()
             elif ledger.shared:
+                self._establish()
                 self._say(logging.INFO, f"Standing by: {holder} leads.")
                 if self._pause:
                     log.warning("A standby ignores --paused. Use `headwater pause`.")
-                self._established, self._pause = True, False
+                self._pause = False
             elif rival and (rival.pid, rival.since) == (holder.pid, holder.since):
                 raise LockHeld(holder)
             rival = holder  # seen only once, it may be a dead one's name under a new one's lock
@@ -185,7 +194,7 @@ class Daemon:
         sidecar.load(host.origin, host.wait().graph)
         if self._reload:
             self._follow_edits(term, sidecar, host)
-        self._established = True
+        self._establish()
         self._say(logging.INFO, f"Scheduling {_describe(host)}.")
         self._term = term
         try:

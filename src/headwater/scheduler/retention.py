@@ -126,6 +126,11 @@ class Retention:
             return own is None or (own.complete and not own.pending)
         if update.id > self._consuming_after.get(reader.name, update.id):
             return False
-        keys = arrow.mapping.children(update.key, update.time, self._names[reader.name])
-        slots = (archive.slot(reader.name, reader.scheme, key) for key in keys)
-        return all(slot is not None and slot.position >= update.id for slot in slots)
+        # A change that has no period goes to whichever of the reader's periods runs next.
+        floats = reader.partitions.periods and not arrow.asset.partitions.periods
+        for moment in (update.time, self._cutoff, self._now) if floats else (update.time,):
+            keys = arrow.mapping.children(update.key, moment, self._names[reader.name])
+            slots = (archive.slot(reader.name, reader.scheme, key) for key in keys)
+            if all(slot is not None and slot.position >= update.id for slot in slots):
+                return True
+        return False

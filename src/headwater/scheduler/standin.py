@@ -82,7 +82,7 @@ class StandIn:
     @property
     def running(self) -> int:
         """The attempts under way in this process's workers."""
-        return term.scheduler.running if (term := self._term) else 0
+        return term.running if (term := self._term) else 0
 
     def ask(self, command: Command) -> Reply:
         """Have a command applied, and return the reply, which may be a refusal."""
@@ -217,7 +217,7 @@ class StandIn:
 
         def is_over() -> bool:
             nonlocal looked
-            if self._leaving.is_set() or (self._stopped_at and term.scheduler.running):
+            if self._leaving.is_set() or (self._stopped_at and term.running):
                 return True
             if time.monotonic() - looked < POLL_SECONDS:
                 return False
@@ -229,7 +229,7 @@ class StandIn:
         self._served.set()
         term.run(is_over)
         term.scheduler.drain()
-        term.run(lambda: self._stopped_at is not None or not term.scheduler.running)
+        term.run(lambda: self._stopped_at is not None or not term.running)
         term.settle()
 
     def _drop_host(self) -> None:

@@ -2,8 +2,6 @@
 
 import contextlib
 import math
-import threading
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
@@ -11,9 +9,9 @@ from headwater.execute import open_executor
 from headwater.execute.host import Host
 from headwater.ledger import Holder, Ledger
 from headwater.model.errors import UsageError
-from headwater.model.facts import Worker, Workforce
+from headwater.model.facts import Observed
 from headwater.model.graph import Graph, Origin
-from headwater.model.work import Assignment, Report
+from headwater.model.work import Assignment
 from headwater.scheduler.core import Scheduler
 from headwater.scheduler.openlineage import Emitter
 from headwater.scheduler.settings import default_workers
@@ -55,9 +53,6 @@ class Term:
         self._executor: LocalExecutor | DaskExecutor | None = None
         self._emitter: Emitter | None = None
         self._renewed = math.inf
-        self._reporting = threading.Lock()
-        self._withheld: list[Workforce] | None = []
-        self._began = time.monotonic()
         self._writer = ledger.lock(holder)
         #: Closed after the workers and before the lock.
         self.companions = contextlib.ExitStack()
@@ -80,6 +75,11 @@ class Term:
             if self._executor:
                 self._executor.close()
 
+    @property
+    def running(self) -> int:
+        """The attempts to wait for before leaving. Without workers none can be ours."""
+        return self.scheduler.running if self._executor else 0
+
     def begin_without_workers(self, graph: Graph, origin: Origin | None) -> None:
         self.scheduler.drain()
         self.scheduler.load(graph, origin, _NoWorkers())
@@ -88,22 +88,16 @@ class Term:
         """Start workers from a host that has loaded, and load its graph."""
         self._emitter = Emitter.from_environment()
         if self._emitter:
+            self._emitter.remember(self._ledger.facts(Observed))
             self.scheduler.on_commit.append(self._emitter.on_commit)
-        self._executor = executor = open_executor(
-            url, host, store_url, self._report, default_workers() if workers is None else workers
+        self._executor = open_executor(
+            url,
+            host,
+            store_url,
+            self.scheduler.post,
+            default_workers() if workers is None else workers,
         )
         self._renew()
-        # An earlier term's remote attempts end themselves when their lease runs out. Until then
-        # the scheduler is told of no workers, and so starts no replacements.
-        if executor.lease_seconds and any(run.attempts for run in self._writer.snapshot().runs):
-            left_seconds = self._began + executor.lease_seconds - time.monotonic()
-            problem = "waiting until the attempts of the last scheduler can no longer be running"
-            self.scheduler.post(Workforce((Worker("cluster", 0, problem=problem),)))
-            timer = threading.Timer(left_seconds, self._stop_withholding)
-            self.companions.callback(timer.cancel)
-            timer.start()
-        else:
-            self._stop_withholding()
         self._load(host)
 
     def reload(self, host: Host) -> None:
@@ -157,16 +151,3 @@ class Term:
         if self._executor and expires < math.inf:
             self._renewed = expires
             self._executor.renew(expires)
-
-    def _report(self, report: Report) -> None:
-        with self._reporting:
-            if self._withheld is not None and isinstance(report, Workforce):
-                self._withheld = [report]
-            else:
-                self.scheduler.post(report)
-
-    def _stop_withholding(self) -> None:
-        with self._reporting:
-            for workforce in self._withheld or ():
-                self.scheduler.post(workforce)
-            self._withheld = None

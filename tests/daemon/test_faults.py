@@ -1,0 +1,109 @@
+"""Real faults under load. Set KILLS to have more of them."""
+
+import contextlib
+import os
+import random
+import signal
+
+import psutil
+import pytest
+
+from headwater.model.records import Outcome
+from tests.daemon.workload import DEFINITIONS, Load, assert_nothing_left, await_slow, notes
+from tests.support.waiting import eventually
+
+KILLS = int(os.environ.get("KILLS", 3))
+
+
+def busy_server(project):
+    project.write(DEFINITIONS)
+    server = project.serve(workers=3)
+    project.run("trigger", "slow")
+    await_slow(project, server, 1)
+    return server
+
+
+def assert_survived(project, load, *others):
+    load.flows()
+    load.assert_nothing_lost()
+    for server in (*others, load.server):
+        server.stop()
+    assert_nothing_left(project)
+
+
+@pytest.mark.timeout(180 + 20 * KILLS)
+def test_kill_9_loses_nothing(project, on_each_database):
+    moments = random.Random(9)
+    with Load(project, busy_server(project)) as load:
+        for kills in range(1, KILLS + 1):
+            load.flows(moments.randint(2, 12))
+            load.server.kill()
+            load.server = project.serve(workers=3)
+            await_slow(project, load.server, kills + 1)
+        assert_survived(project, load)
+    (run,) = project.ledger.runs(job="slow")
+    *lost, last = [attempt.outcome for attempt in project.ledger.attempts(run.id)]
+    assert (set(lost), last) == ({Outcome.LOST}, Outcome.SUCCEEDED)
+
+
+def test_a_frozen_scheduler_on_sqlite_keeps_its_lock_and_carries_on(project):
+    server = busy_server(project)
+    with Load(project, server) as load:
+        load.flows()
+        server.signal(signal.SIGSTOP)
+        assert f"process {server.pid}" in project.run("serve", "--port", 0, expect=2).stderr
+        server.signal(signal.SIGCONT)
+        assert_survived(project, load)
+    assert len(notes(project, "slow")) == 1
+
+
+def test_a_standby_takes_over_from_a_frozen_leader_and_then_from_a_killed_one(project, on_postgres):
+    first = busy_server(project)
+    second = project.serve(workers=3)
+    second.says("Standing by")
+    with Load(project, second) as load:
+        load.flows()
+        assert project.ledger.holder().pid == first.pid
+        first.signal(signal.SIGSTOP)
+        await_slow(project, second, 2)
+        load.flows()
+        first.signal(signal.SIGCONT)
+        first.says("Standing by")
+        assert project.ledger.holder().pid == second.pid
+        load.server = first
+        load.flows()
+        second.kill()
+        await_slow(project, first, 3)
+        assert_survived(project, load)
+
+
+def test_a_restart_of_postgresql_loses_nothing(project, postgres, on_postgres):
+    server = busy_server(project)
+    with Load(project, server) as load:
+        load.flows()
+        postgres.stop()
+        try:
+            server.says("Check that the server is up")
+            assert not server.healthy()
+            eventually(lambda: not psutil.pid_exists(int(notes(project, "slow")[0])))
+        finally:
+            postgres.start()
+        await_slow(project, server, 2)
+        assert_survived(project, load)
+
+
+def test_a_disk_that_takes_no_more_loses_nothing(project):
+    """A limit on the size of files fails the ledger's writes as a full disk does, without root."""
+    server = busy_server(project)
+    scheduler = psutil.Process(server.pid)
+    _, most = scheduler.rlimit(psutil.RLIMIT_FSIZE)
+    with Load(project, server) as load:
+        load.flows()
+        scheduler.rlimit(psutil.RLIMIT_FSIZE, (4000, most))
+        server.says("Check its disk's free space")
+        eventually(lambda: not server.healthy())
+        for process in (scheduler, *scheduler.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.rlimit(psutil.RLIMIT_FSIZE, (most, most))
+        await_slow(project, server, 2)
+        assert_survived(project, load)
