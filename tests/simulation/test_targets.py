@@ -1,4 +1,5 @@
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -195,7 +196,7 @@ def test_a_failed_slot_that_a_target_needs_is_retried_with_a_growing_backoff():
         broken.append(True)
         sim.advance("2h")
         starts = [run.started for run in sim.runs("a")[1:]]
-        gaps = [(b - a).total_seconds() for a, b in zip(starts, starts[1:], strict=False)]
+        gaps = [(b - a).total_seconds() for a, b in pairwise(starts)]
         assert gaps == sorted(gaps)
         assert 30 <= gaps[0] < 60 < 590 < gaps[-1] < 610
         assert "tried again at" in sim.status("a").why

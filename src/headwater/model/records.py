@@ -175,6 +175,7 @@ class Attempt(Struct, omit_defaults=True):
     outcome: Outcome | None = None
     failure: Failure | None = None
     worker: str = ""
+    lease_seconds: float = 0.0  # how long it may go on once its scheduler is gone
 
 
 class Request(Struct, omit_defaults=True):

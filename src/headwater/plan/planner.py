@@ -39,8 +39,9 @@ class Planner:
         self._parts: Parts | None = None
         self._draining = False
         # Attempts of an earlier scheduler. Each keeps its slot until its lease must have expired.
-        self._orphans = list(self.state.attempts)
-        self._orphans_expire = NEVER
+        self._orphans = set(self.state.attempts)
+        leases = (attempt.lease_seconds for attempt in snapshot.attempts)
+        self._orphans_expire = now + max(leases, default=NEVER)
 
     @property
     def parts(self) -> Parts:
@@ -74,14 +75,12 @@ class Planner:
         if self._parts is not None:
             self._parts.calendar.fire()
 
-    def load(self, topology: Topology, lease_seconds: float = 0.0) -> None:
+    def load(self, topology: Topology) -> None:
         stops = self._parts.runs.stops if self._parts else []
         self._parts = Parts(topology, self.state, deciding=True)
         self._parts.restore()
         self._parts.runs.stops += stops
         self._parts.calendar.fire()
-        if self._orphans and self._orphans_expire == NEVER:
-            self._orphans_expire = self.state.now + lease_seconds
 
     def apply(self, command: Command) -> Reply:
         try:
@@ -105,15 +104,15 @@ class Planner:
     def drain(self) -> None:
         self._draining = True
 
-    def decide(self) -> tuple[list[tuple[Run, Attempt]], list[int]]:
+    def decide(self, lease_seconds: float) -> tuple[list[tuple[Run, Attempt]], list[int]]:
         """Return the attempts to start, with their runs, and the ids of those to stop."""
         parts = self.parts
         if self._orphans_expire <= self.state.now:
-            orphans, self._orphans, self._orphans_expire = self._orphans, [], NEVER
-            for attempt in orphans:
+            orphans, self._orphans, self._orphans_expire = self._orphans, set(), NEVER
+            for attempt in sorted(orphans):
                 parts.runs.finish(Result(attempt, Outcome.LOST))
         parts.settle()
-        starts = [] if self._draining else parts.runs.start_attempts()
+        starts = [] if self._draining else parts.runs.start_attempts(lease_seconds)
         if starts:
             parts.settle()
         stops, parts.runs.stops = parts.runs.stops, []

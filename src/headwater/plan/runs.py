@@ -109,7 +109,7 @@ class Runs:
                 self._demand.remove(each, True)
         self._demand.changed_slots[ref] = None
 
-    def start_attempts(self) -> list[tuple[Run, Attempt]]:
+    def start_attempts(self, lease_seconds: float) -> list[tuple[Run, Attempt]]:
         state, started = self._state, []
         while taken := self._queue.pop():
             run, name = state.runs[taken[0]], taken[1]
@@ -120,6 +120,7 @@ class Runs:
             progress.attempts, progress.retry_at = progress.attempts + 1, None
             run.state = RunState.RUNNING
             attempt = Attempt(state.next("attempt"), run.id, name, progress.attempts, state.now)
+            attempt.lease_seconds = lease_seconds
             state.save_attempt(attempt)
             state.save_run(run)
             self._under_way.setdefault(run.id, {})[name] = attempt.id

@@ -49,6 +49,7 @@ class _Binding:
         self._writer = writer
         self._node = node
         self._run = run
+        self._key = run.key if node.partitions else ""
 
     def input(self, read: Read) -> Input:
         asset = self._topology.assets[read.asset]
@@ -59,7 +60,7 @@ class _Binding:
         keys = self._keys(mapping, asset)
         if keys is None:
             heads = self._state.heads(asset)
-            covered = (head.key for head in heads if mapping.covers(self._run.key, head.key))
+            covered = (head.key for head in heads if mapping.covers(self._key, head.key))
             keys = sorted(covered, key=asset.partitions.order)
         if asset.asset.complete_by_time and not read.latest:
             keys = [key for key in keys if asset.partitions.falls_due(key) <= self._state.now]
@@ -111,7 +112,7 @@ class _Binding:
         return 0 if earlier is None else self._state.slot(self._node, earlier).position
 
     def _keys(self, mapping: Mapping, asset: AssetNode) -> list[str] | None:
-        return mapping.parents(self._run.key, self._state.names(asset.name))
+        return mapping.parents(self._key, self._state.names(asset.name))
 
     def _head(self, asset: AssetNode, key: str) -> Update | None:
         head, position = self._state.head(asset, key), self._run.position

@@ -55,7 +55,7 @@ class Scheduler:
     def load(self, graph: Graph, origin: Origin | None, executor: Executor) -> None:
         """Take up definitions, first or changed. Call it on the loop's thread."""
         self.planner.set_time(self._clock())
-        self.planner.load(Topology(graph), getattr(executor, "lease_seconds", 0.0))
+        self.planner.load(Topology(graph))
         self._executor = executor
         self._loaded = graph, origin
         self.nudge()
@@ -106,7 +106,7 @@ class Scheduler:
             self._commit(planner.state.take_changes())
             return not self._items.empty()
         replies = self._read_inbox() if self._inbox_due else {}
-        starts, stops = planner.decide() if decide else ([], [])
+        starts, stops = planner.decide(self._executor.lease_seconds) if decide else ([], [])
         changes = planner.state.take_changes()
         changes.replies = replies
         self._commit(changes)

@@ -19,6 +19,8 @@ Perform = Callable[[Assignment], tuple[Result, float]]
 class World:
     """It is its own scheduler's executor."""
 
+    lease_seconds = 0.0
+
     def __init__(
         self, journal: Journal, graph: Graph, now: float, workers: int, perform: Perform
     ) -> None:
