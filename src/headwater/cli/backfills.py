@@ -165,9 +165,7 @@ def resume(
     with acting(
         source, "backfill", works=wait is not False, workers=workers, executor=executor
     ) as session:
-        request = session.service.requests.show(id)
-        if request.state != "open":
-            request = session.service.requests.steer(id, "resume")
+        request = session.service.requests.steer(id, "resume")
         return conclude(session, request, wait=wait, json=json)
 
 
