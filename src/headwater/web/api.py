@@ -283,6 +283,12 @@ def list_upcoming(service: Service, given: shapes.Limited) -> list[views.Upcomin
     return service.operations.upcoming(given.limit)
 
 
+@_on("GET", "/forecast")
+async def forecast(backend: Backend, given: shapes.Horizon) -> views.ForecastView:
+    """Forecast runs, work and lateness, without running any of the user's functions."""
+    return await backend.forecaster.make(given.span, given.workers)
+
+
 @_on("GET", "/alerts")
 def list_alerts(service: Service, given: shapes.AlertFilter) -> Page[views.AlertView]:
     """List alerts, newest first."""

@@ -10,6 +10,7 @@ from headwater.ledger import Ledger
 from headwater.scheduler.settings import Settings
 from headwater.service import Service
 from headwater.web.events import Changes
+from headwater.web.forecaster import Forecaster
 from headwater.web.intake import Intake
 from headwater.web.wire import Refusal
 
@@ -47,6 +48,7 @@ class Backend:
         self.probe = Lane("probe", 1, self._open)
         self.intake = Intake(Lane("intake", 1, self._open))
         self.changes = Changes(lambda: self.query(Service.revision))
+        self.forecaster = Forecaster(settings)
 
     def _open(self) -> Service:
         with self._opening:

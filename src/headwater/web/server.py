@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import ipaddress
 import os
 import socket
@@ -17,6 +18,7 @@ from headwater.web.backend import Backend
 from headwater.web.guard import Policy
 
 GRACE_SECONDS = 1
+_ALLOCATIONS_PER_COLLECTION = 50_000
 KEEP_ALIVE_SECONDS = 75  # longer than the idle time of the usual load balancers
 
 
@@ -62,4 +64,8 @@ def serve(settings: Settings, host: str, listener: socket.socket, lifeline: int)
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
+    # Reading a large ledger makes many objects and no cycles. Looking for cycles at the default
+    # pace doubles its time, and would also dirty the memory that is shared with the parent.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     _Server(config, lifeline, backend.changes.close).run([listener])

@@ -10,7 +10,7 @@ from starlette.routing import Route
 from headwater.model.errors import HeadwaterError
 from headwater.service import Service
 from headwater.web.backend import Backend
-from headwater.web.pages import assets, completeness, graph, history, overview
+from headwater.web.pages import assets, completeness, forecast, graph, history, overview
 from headwater.web.render import render
 from headwater.web.wire import read_query, status_of
 
@@ -46,7 +46,13 @@ def routes(backend: Backend) -> list[Route]:
 
         return Route(path, answer)
 
-    return [route(path, page) for path, page in _PAGES.items()]
+    async def forecast_page(request: Request) -> Response:
+        context = await forecast.forecast(backend, read_query(request, forecast.Query))
+        return await backend.query(
+            lambda service: render(request, "forecast.html", _frame(service) | context)
+        )
+
+    return [*(route(*each) for each in _PAGES.items()), Route("/forecast", forecast_page)]
 
 
 async def error_page(backend: Backend, request: Request, error: HeadwaterError) -> Response:

@@ -1,0 +1,142 @@
+"""Forecasts, each made in a passing process, so that seconds of work hold up no other answer."""
+
+import asyncio
+import os
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+from msgspec import Struct
+
+from headwater.ledger import Ledger
+from headwater.model.errors import HeadwaterError, UsageError
+from headwater.model.times import parse_duration
+from headwater.scheduler.settings import Settings
+from headwater.service import Service
+from headwater.service.forecast import forecast
+from headwater.service.views import ForecastView
+from headwater.web.wire import Refusal, status_of
+
+MAX_RUNS = 20_000
+MAX_WAITING_FORECASTS = 4
+PATIENCE_SECONDS = 120
+KEEP_SECONDS = 60.0
+_NICENESS = 10
+
+
+class _Question(Struct):
+    db_url: str
+    store_url: str
+    seconds: float
+    workers: int | None
+
+
+class _Answer(Struct):
+    view: ForecastView | None = None
+    refusal: tuple[int, str, str | None] | None = None
+
+
+@dataclass
+class Standing:
+    """The latest forecast of one span, and the work on its successor."""
+
+    view: ForecastView | None = None
+    problem: str = ""
+    graph_revision: int = -1
+    until: float = 0.0
+    renewal: asyncio.Task[None] | None = None
+
+
+class Forecaster:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._turn = asyncio.Lock()
+        self._waiting = 0
+        self._standing: dict[str, Standing] = {}
+
+    async def make(self, span: str, workers: int | None = None) -> ForecastView:
+        try:
+            seconds = parse_duration(span)
+        except UsageError as error:
+            raise UsageError(str(error), "for") from None
+        if self._waiting >= MAX_WAITING_FORECASTS:
+            raise Refusal(429, f"{MAX_WAITING_FORECASTS} forecasts are waiting. Try again shortly.")
+        self._waiting += 1
+        try:
+            async with self._turn:
+                settings = self._settings
+                return await _ask(_Question(settings.db_url, settings.store_url, seconds, workers))
+        finally:
+            self._waiting -= 1
+
+    def standing(self, span: str, graph_revision: int) -> Standing:
+        """Return at once what there is, and have it renewed if it is old."""
+        standing = self._standing.setdefault(span, Standing())
+        old = standing.graph_revision != graph_revision or time.monotonic() > standing.until
+        if old and standing.renewal is None:
+            standing.graph_revision = graph_revision
+            standing.renewal = asyncio.create_task(self._renew(standing, span))
+        return standing
+
+    async def _renew(self, standing: Standing, span: str) -> None:
+        began = time.monotonic()
+        try:
+            standing.view, standing.problem = await self.make(span), ""
+        except HeadwaterError as error:
+            standing.view, standing.problem = None, str(error)
+        finally:
+            # A page left open on a slow forecast costs at most a tenth of a core.
+            now = time.monotonic()
+            standing.until, standing.renewal = now + max(KEEP_SECONDS, 10 * (now - began)), None
+
+
+async def _ask(question: _Question) -> ForecastView:
+    # -P keeps the user's folder off the path. The question holds secrets, so it goes by pipe.
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", __name__),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+    )
+    assert process.stdin is not None and process.stdout is not None
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            process.stdin.write(msgspec.json.encode(question) + b"\n")
+            answer = msgspec.json.decode(await process.stdout.read(), type=_Answer)
+    except TimeoutError:
+        message = f"The forecast took over {PATIENCE_SECONDS} s. Use `headwater simulate`."
+        raise Refusal(503, message) from None
+    except msgspec.DecodeError:
+        raise Refusal(500, "The forecast failed. The server's log has the details.") from None
+    finally:
+        process.stdin.close()
+        await process.wait()
+    if answer.refusal is not None:
+        raise Refusal(*answer.refusal)
+    assert answer.view is not None
+    return answer.view
+
+
+def _answer() -> None:
+    from headwater import simulate
+
+    def end_with_the_asker() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(0)
+
+    os.nice(_NICENESS)
+    question = msgspec.json.decode(sys.stdin.buffer.readline(), type=_Question)
+    threading.Thread(target=end_with_the_asker, daemon=True).start()
+    try:
+        service = Service(Ledger.open(question.db_url), question.store_url)
+        bounded = partial(simulate.forecast, max_runs=MAX_RUNS)
+        answer = _Answer(forecast(service, bounded, question.seconds, question.workers))
+    except HeadwaterError as error:
+        answer = _Answer(refusal=(status_of(error), str(error), getattr(error, "field", None)))
+    sys.stdout.buffer.write(msgspec.json.encode(answer))
+
+
+if __name__ == "__main__":
+    _answer()

@@ -1,0 +1,86 @@
+"""The pages as the server sends them."""
+
+import re
+from html import unescape
+
+import pytest
+
+from tests.web.shop import day
+
+
+def test_every_link_leads_to_a_page_and_no_page_holds_users_markup(site):
+    seen, kinds, waiting = set(), set(), ["/", "/find?q=ord"]
+    while waiting:
+        url = waiting.pop()
+        answer = site.get(url)
+        assert answer.status_code == 200, url
+        assert "<img src=x" not in answer.text and "<b>" not in answer.text, url
+        assert not re.search(r'(?:href|src|action)="(?:\w+:|//)', answer.text), url
+        for found in re.findall(r'(?:href|src)="(/[^"]*)"', answer.text):
+            path, _, query = unescape(found).partition("?")
+            # One link of each shape will do, but every asset's own pages are visited.
+            shape = (re.sub(r"\d+$", "N", path), re.sub(r"=[^&]*", "", query))
+            if shape not in kinds and (shape[1].count("&") < 2):
+                kinds.add(shape)
+                seen.add(path)
+                waiting.append(unescape(found))
+    assert {"/assets/s3%3A%2F%2Flake%2Fdrops%2Fa%20b", "/completeness/regional"} <= seen
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "words"),
+    [
+        ("/nowhere", 404, "There is nothing at /nowhere"),
+        ("/assets/ordrs", 404, "Closest match: 'orders'"),
+        ("/assets/sales?partition=soon", 400, "Keys look like"),
+        ("/runs/999999", 404, "no run 999999"),
+        ("/runs/x", 400, "'id' is not valid"),
+        ("/runs?job=ordrs", 200, "Closest match: 'orders'"),
+        ("/graph?selection=ordrs", 200, "Closest match: 'orders'"),
+        ("/completeness/orders", 404, "no partitions"),
+        ("/completeness/sales?until=1950-01-01", 400, day(20)),
+        (f"/completeness/sales?from={day(2)}&to={day(5)}", 200, "The range is reversed"),
+        ("/assets?q=zzz", 200, "Clear the filters"),
+        ("/assets?q=tag:core", 200, "revenue"),
+    ],
+)
+def test_a_slip_in_a_url_is_explained(site, url, status, words):
+    answer = site.get(url)
+    assert answer.status_code == status and words in unescape(answer.text)
+
+
+def test_earlier_and_later_walk_the_whole_history(site):
+    def walk(url, word):
+        keys = set()
+        while url:
+            last, html = url, site.get(url).text
+            keys |= set(re.findall(r'data-key="([^"]+)"', html))
+            onward = re.search(rf'href="([^"]+)">(?:<svg[^>]*><use[^>]*></svg>)?{word}', html)
+            url = onward and unescape(onward[1])
+        return keys, last
+
+    cells = site.get("/api/v1/partitions/weekly", params={"limit": 10_000}).json()["items"]
+    back, oldest = walk("/completeness?q=weekly", "Earlier")
+    assert back == walk(oldest, "Later")[0] == {cell["partition"] for cell in cells}
+
+
+def test_a_broken_edit_is_a_banner_and_a_large_graph_opens_on_a_neighbourhood(project):
+    source = """
+        def layer(n):
+            return hw.asset(name=f"a{n}", reads=[f"a{n - 1}"], schedule="manual")(lambda: None)
+        start = hw.Asset("a0")
+        chain = [layer(n) for n in range(1, 300)]
+    """
+    project.write(source)
+    server = project.serve(command="dev", workers=1)
+
+    def drawn(url):
+        return {int(n) for n in re.findall(r'data-name="a(\d+)"', server.get(url).text)}
+
+    assert drawn("/graph") == set(range(40))
+    assert {140, 150, 160} <= drawn("/graph?around=a150") <= set(range(128, 172))
+    assert drawn("/graph?selection=a290%2B") == set(range(290, 300))
+    project.write(source + "    raise KeyError('<b>oops</b>')")
+    server.until(lambda: "The definitions have an error" in server.get("/runs").text)
+    assert "&lt;b&gt;oops" in server.get("/").text
+    assert "headwater_definitions_error 1" in server.get("/metrics").text
