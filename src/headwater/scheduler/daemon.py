@@ -6,6 +6,7 @@ imports the database layer.
 
 import contextlib
 import logging
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -64,12 +65,23 @@ class Daemon:
         self._established = False  # it has led or stood by, so its configuration is sound
         self._last_said = ""
 
+    def begin_loading(self) -> None:
+        """Start on the definitions now, if the caller has other things to do before `serve`."""
+        if self._origin and self._host is None:
+            self._start_host(self._origin)
+            os.register_at_fork(after_in_child=self._disown_host)
+
+    def _disown_host(self) -> None:
+        """A host dies when its sockets close, so a forked child must not keep them open."""
+        if self._host:
+            self._host.keeper.connection.close()
+            self._host.loader.connection.close()
+
     def serve(self) -> None:
         """Block, on the main thread. The first Ctrl-C or SIGTERM drains, and the second stops."""
         before = [signal.signal(number, self._on_signal) for number in _SIGNALS]
         try:
-            if self._origin:
-                self._start_host(self._origin)
+            self.begin_loading()
             from headwater.ledger import Ledger
 
             with contextlib.suppress(_Interrupted), Ledger.open(self._settings.db_url) as ledger:

@@ -31,6 +31,8 @@ def last_origin(ledger: Ledger) -> Origin:
 
 
 class _NoWorkers:
+    lease_seconds = 0.0
+
     def start(self, assignment: Assignment) -> None:
         raise AssertionError("a scheduler that drains starts nothing")
 
