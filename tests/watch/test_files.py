@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -247,6 +248,41 @@ def test_keys_in_file_names_and_strays(rig, tmp_path):
     assert sorted(watched.keys()) == ["2025-08-14", "2025-08-15"]
     assert watched.error is None
     assert watched.notes[""].startswith("Ignored 2 that fit no partition")
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "keys"),
+    [
+        ("y={partition}/m={partition}/d={partition}", "y=2025/m=8/d=8/a", ["2025-08-08"]),
+        ("{partition}/a_{partition}.csv", f"{DAY}/a_{DAY}.csv", [DAY]),
+        ("{partition}/a_{partition}.csv", f"{DAY}/a_2025-08-15.csv", []),
+        ("{partition}/{partition}", "2025/08/a", []),
+        (".in/{partition}", f".in/{DAY}/a", [DAY]),
+    ],
+)
+def test_a_key_in_pieces(rig, tmp_path, path, name, keys):
+    write(tmp_path / name)
+    watched = rig.watch(Files(tmp_path / path, settle="0s"), DAYS)
+    assert watched.keys() == keys
+    assert bool(watched.notes) == (not keys)
+
+
+def test_an_unreadable_folder_is_named_and_others_go_on(drop, folder, monkeypatch):
+    watched = drop(marker="_SUCCESS")
+    write(folder / "_SUCCESS")
+    assert watched.keys() == [DAY]
+    write(folder.with_name("dt=2025-08-15") / "_SUCCESS")
+
+    def listdir(path, real=os.listdir):  # permissions do not bind root, who may run the tests
+        if path == str(folder):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return real(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "listdir", listdir)
+        assert watched.keys() == ["2025-08-15"]
+    assert f"{folder} may not be read" in watched.error
+    assert (watched.look(), watched.error) == ([], None)
 
 
 def test_since_now_records_history(drop, folder):

@@ -20,7 +20,7 @@ from pathlib import Path
 
 landing = hw.Asset("landing", watch=hw.watch.Files("{folder}/*", marker="_SUCCESS"))
 
-@hw.task(reads=[landing], per_update=True)
+@hw.task(reads=[landing], per_update=True, lineage="off")
 def take(context):
     with open("taken", "a") as file:
         print(Path(context.events[0].uri).name, file=file)
@@ -136,7 +136,7 @@ def test_an_overdue_drop_alerts_once_with_what_arrived_and_a_late_marker_release
             watch=hw.watch.Files("drop", marker="_SUCCESS", manifest="manifest.json"),
         )
 
-        @hw.asset(reads=[landing])
+        @hw.asset(reads=[landing], lineage="off")
         def loaded(): ...
     """)
     server = project.serve(workers=1)
@@ -217,7 +217,6 @@ def fails(alert):
     assert "the handler fails" in shown
     assert "URL 2 of HEADWATER_ALERT_URLS" in shown
     assert "s3cret" not in shown + server.output
-    assert not any(b"s3cret" in each.read_bytes() for each in project.home.glob("*.*"))
 
     # What a handler missed is kept for it, and what it has had is not sent again.
     del project.env["HEADWATER_ALERT_URLS"]
@@ -230,3 +229,5 @@ def fails(alert):
     server.until(lambda: len(lines(project, "paged")) == 2 and not project.ledger.facts(Notice))
     server.stop()
     assert lines(project, "paged") == lines(project, "alerts")
+    stored = [each.read_bytes() for each in project.home.rglob("*") if each.is_file()]
+    assert not any(b"s3cret" in each for each in stored)

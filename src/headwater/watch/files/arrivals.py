@@ -6,10 +6,8 @@ The cursor has an entry for each file, or each drop, that has fired and still ex
 import json
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
-from urllib.parse import unquote
 
 from headwater.model.errors import UsageError
-from headwater.model.keys import parse_key
 from headwater.model.times import format_duration
 from headwater.model.watch import Files
 from headwater.watch.api import Change, Look, Site
@@ -56,7 +54,7 @@ class Arrivals:
         self._prefix = _DROP if self.by_drop else _FILE
         self._held: dict[str, _Held] = {}
         self._manifests: dict[str, tuple[str, Manifest | str]] = {}
-        self._keys: dict[str, str] = {}
+        self._keys: dict[tuple[str, ...], str] = {}
 
     def due(self, now: float) -> list[str]:
         """Return the paths that have waited long enough to be looked at again."""
@@ -116,13 +114,9 @@ class Arrivals:
         )
 
     def _key(self, place: Place) -> str:
-        if place.partition is None:
-            return ""
-        if place.partition not in self._keys:
-            # Spark and Hive escape such characters as ":" in the names of folders.
-            text = unquote(place.partition)
-            self._keys[place.partition] = parse_key(self._site.partitions, text)
-        return self._keys[place.partition]
+        if place.values not in self._keys:
+            self._keys[place.values] = place.key(self._site.partitions) or ""
+        return self._keys[place.values]
 
     def _units(self, files: Mapping[str, Entry]) -> Mapping[str, tuple[Place, Entry | Drop]]:
         places = [(path, place) for path in files if (place := self._layout.place(path))]

@@ -3,8 +3,14 @@
 import re
 from fnmatch import fnmatchcase
 from typing import NamedTuple
+from urllib.parse import unquote
 
+from headwater.model.errors import UsageError
+from headwater.model.keys import parse_key
+from headwater.model.partitions import Partitions
+from headwater.model.times import NEVER
 from headwater.model.watch import PLACEHOLDER, Files
+from headwater.watch.partitioning import keys_for
 
 _WILDCARD = re.compile(rf"({re.escape(PLACEHOLDER)}|\*+)")
 # Names that writers, editors and transfer tools use for what is not data, or not data yet.
@@ -25,7 +31,20 @@ class Entry(NamedTuple):
 class Place(NamedTuple):
     folder: str  # what the watcher's path matched, which may be the file itself
     name: str  # within the folder, or ""
-    partition: str | None
+    values: tuple[str, ...]  # what stood for each {partition}
+
+    def key(self, partitions: Partitions) -> str | None:
+        """Return the partition that it is in, or raise `UsageError`."""
+        # Spark and Hive escape such characters as ":" in the names of folders.
+        values = [unquote(value) for value in self.values]
+        if len(set(values)) <= 1:
+            return parse_key(partitions, values[0]) if values else None
+        keys = keys_for(partitions, values, NEVER)
+        if len(keys) != 1:
+            raise UsageError(
+                f"It spans {len(keys)} partitions. Add the rest of the key to the path."
+            )
+        return keys[0]
 
 
 class Layout:
@@ -47,19 +66,26 @@ class Layout:
         pairs = zip(self._segments, path.split("/"), strict=False)
         return all(segment.fullmatch(part) for segment, part in pairs)
 
+    def is_private(self, folder: str) -> bool:
+        """Whether a folder is a tool's own, such as .snapshot, and the path does not name it."""
+        depth = folder.count("/")
+        name = folder.rpartition("/")[2]
+        named = depth < len(self._segments) and depth not in self._wild
+        return not named and (name.startswith(".") or name == "lost+found")
+
     def place(self, path: str) -> Place | None:
         parts = path.split("/")
         depth = len(self._segments)
         if len(parts) < depth:
             return None
-        keys: set[str] = set()
+        values: list[str] = []
         for segment, part in zip(self._segments, parts, strict=False):
             if not (match := segment.fullmatch(part)):
                 return None
-            keys.update(match.groups())
-        if len(keys) > 1 or any(_TEMPORARY.fullmatch(parts[at]) for at in self._wild):
+            values += match.groups()
+        if any(_TEMPORARY.fullmatch(parts[at]) for at in self._wild):
             return None
-        return Place("/".join(parts[:depth]), "/".join(parts[depth:]), keys.pop() if keys else None)
+        return Place("/".join(parts[:depth]), "/".join(parts[depth:]), tuple(values))
 
     def is_data(self, place: Place) -> bool:
         *folders, name = (place.name or place.folder.rpartition("/")[2]).casefold().split("/")

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from headwater.model.names import is_uri
 from headwater.model.watch import Files
 from headwater.watch.api import Look, Site, Watcher
+from headwater.watch.faults import describe_error
 from headwater.watch.files.arrivals import STARTED, Arrivals
 from headwater.watch.files.events import FolderEvents
 from headwater.watch.files.layout import Entry, Layout
@@ -86,6 +87,7 @@ class LocalWatcher(Watcher):
         self._hints: set[str] | None = None  # None: look everywhere
         self._scanned = -math.inf
         self._missing_since: float | None = None
+        self._unreadable: str | None = None
         self._events = site.shared("folder events", FolderEvents)
         self._events.add(self._layout.base, self._hint)
 
@@ -99,14 +101,17 @@ class LocalWatcher(Watcher):
         if scope is not None:
             scope.update(self._arrivals.due(now))
         if scope is None or not 0 <= now - self._scanned < every - _EARLY_SECONDS:
-            scope, self._scanned = None, now
+            scope, self._scanned, self._unreadable = None, now, None
         files: dict[str, Entry] = {}
         for path in (self._layout.base,) if scope is None else scope:
             self._scan(path, files)
         look = self._arrivals.examine(files, scope, cursor, self._site.clock())
         waits = (look.again_seconds, self._scanned + every - now)
         look.again_seconds = min(wait for wait in waits if wait is not None)
-        if files or os.path.exists(self._layout.base or "/"):
+        if self._unreadable:  # what could not be seen is not gone
+            look.cursor = {name: value for name, value in look.cursor.items() if value}
+            look.error = self._unreadable
+        elif files or os.path.exists(self._layout.base or "/"):
             self._missing_since = None
         else:
             self._explain_absence(look, cursor, now)
@@ -150,13 +155,14 @@ class LocalWatcher(Watcher):
                 if stat.S_ISREG(status.st_mode):
                     stamp = f"{status.st_size}:{status.st_mtime_ns}"
                     files[path] = Entry(status.st_size, stamp, status.st_mtime)
-                elif stat.S_ISDIR(status.st_mode) and identity not in above:
+                elif stat.S_ISDIR(status.st_mode):
+                    if identity in above or self._layout.is_private(path):
+                        continue
                     inside = (f"{path}/{name}" for name in os.listdir(path or "/"))
                     within = above | {identity}
-                    stack += [(each, within) for each in inside if self._wanted(each)]
+                    stack += [(each, within) for each in inside if self._layout.reaches(each)]
+            except PermissionError as error:
+                self._unreadable = self._unreadable or describe_error(error)
             except OSError as error:
                 if error.errno not in _NOT_THERE:
                     raise
-
-    def _wanted(self, path: str) -> bool:
-        return self._layout.reaches(path) and not path.endswith("/lost+found")

@@ -9,8 +9,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from urllib.parse import unquote
 
+from headwater.model.errors import UsageError
 from headwater.model.watch import S3
 from headwater.watch.api import Change, Look, Site, Watcher
 from headwater.watch.files.arrivals import STARTED, Arrivals
@@ -67,17 +67,19 @@ class NotifiedWatcher(Watcher):
         return look
 
     def _announced(self, news: list[tuple[Notification, Place, bool]]) -> list[Change]:
-        return [
-            Change(
-                place.partition and unquote(place.partition),
-                self._store.uri(each.path),
-                {"size": each.entry.size},
-                id=f"s3:{each.path}:{each.entry.stamp}",
-                history=history,
-            )
-            for each, place, history in news
-            if each.entry and self._layout.is_data(place)
-        ]
+        changes = []
+        for each, place, history in news:
+            if each.entry and self._layout.is_data(place):
+                uri, receipt = self._store.uri(each.path), f"s3:{each.path}:{each.entry.stamp}"
+                try:
+                    key = place.key(self._site.partitions)
+                except UsageError as error:
+                    self._note = f"Ignored {uri}: {error}"
+                    continue
+                changes.append(
+                    Change(key, uri, {"size": each.entry.size}, receipt, history=history)
+                )
+        return changes
 
     def _resume(self, cursor: Mapping[str, str]) -> Look:
         self._resumed = True
