@@ -204,6 +204,33 @@ def test_on_a_terminal_users_text_stays_text_and_state_is_a_word(failed):
     assert "no [red]rows[/red] \\x1b[2J" in without_styles(shown)
 
 
+def test_show_prints_the_first_rows_of_a_table_and_survives_a_damaged_one(cli):
+    cli.write("""
+        import datetime, decimal, pyarrow
+
+        @hw.asset(partitions=hw.Keys(["eu", "us"]))
+        def prices(context):
+            return pyarrow.table({
+                "region": [context.partition.key] * 3,
+                "price": [decimal.Decimal("1.50"), None, decimal.Decimal("2.25")],
+                "day": [datetime.date(2024, 1, 2)] * 3,
+            })
+    """)
+    assert cli("run", "--quiet", "-f", "defs.py").out.count("\n") == 1
+    show = ("assets", "show", "prices", "--partition", "eu", "--rows", 2)
+    assert cli.json(*show)["table"] == {
+        "columns": ["region", "price", "day"],
+        "rows": [["eu", "1.50", "2024-01-02"], ["eu", None, "2024-01-02"]],
+        "total_rows": 3,
+    }
+    assert "eu      1.50   2024-01-02" in cli(*show).out
+    for path in cli.folder.glob(".headwater/store/**/*.parquet"):
+        path.write_bytes(b"damaged")
+    result = cli(*show)
+    assert "prices[eu] is fresh" in result.out
+    assert "cannot be shown" in result.err
+
+
 def test_retry(cli):
     cli.write(FLAKY)
     run = cli.json("run", "flaky", "-f", "defs.py", code=1)["runs"][0]["id"]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from cyclopts import App, Parameter
+from msgspec.structs import asdict
 
 from headwater.cli import words
 from headwater.cli.options import (
@@ -17,16 +18,17 @@ from headwater.cli.options import (
     Terms,
     json_object,
 )
-from headwater.cli.output import Styled, emit_json, fields, note, say, table
+from headwater.cli.output import Styled, emit_json, fields, note, say, table, warn
 from headwater.cli.project import acting, looking
 from headwater.model.commands import NewUpdate
-from headwater.model.errors import UsageError
+from headwater.model.errors import HeadwaterError, UsageError
 from headwater.model.reasons import label
 
 if TYPE_CHECKING:
-    from headwater.service.views import Link, UpdateView
+    from headwater.service import Service
+    from headwater.service.views import Link, TableView, UpdateView
 
-_EXTRA_CHARACTERS = 200
+_CELL_CHARACTERS = 200
 
 app = App(name="assets", help="Inspect assets, or record an update by hand.")
 Uri = Annotated[str | None, Parameter(help="Name the asset by its URI.")]
@@ -59,17 +61,25 @@ def list_assets(*selection: Terms, json: Json = False, source: Source = NO_SOURC
 
 @app.command
 def show(
-    name: Name = "", /, *, uri: Uri = None, json: Json = False, source: Source = NO_SOURCE
+    name: Name = "",
+    /,
+    *,
+    uri: Uri = None,
+    partition: Partition = None,
+    rows: Annotated[int, Parameter(help="Show this many rows of a table value.")] = 10,
+    json: Json = False,
+    source: Source = NO_SOURCE,
 ) -> None:
-    """Show an asset: its state, writers, consumers and latest updates."""
+    """Show an asset: its state, writers, consumers, latest updates and first rows."""
     name = _one(name, uri)
     with looking(source) as service:
-        asset = service.assets.show(name)
-        latest = service.assets.updates(asset.name, limit=5).items
+        asset = service.assets.show(name, partition)
+        latest = service.assets.updates(name, partition, limit=5).items
+        value = _first_rows(service, name, partition, rows)
     if json:
-        emit_json(asset)
+        emit_json({**asdict(asset), "table": value})
         return
-    say(Styled(asset.name, "bold"), " is ", words.condition(asset))
+    say(Styled(label(asset.name, asset.partition), "bold"), " is ", words.condition(asset))
     watchers = [f"failing: {watcher.error}" for watcher in asset.watchers if watcher.error]
     fields(
         (
@@ -92,6 +102,10 @@ def show(
     if latest:
         say()
         _print_updates(latest)
+    if value:
+        say()
+        table(value.columns, ([_cell(each) for each in row] for row in value.rows), as_given=True)
+        say(Styled(f"{len(value.rows):,} of {words.count(value.total_rows, 'row')}", "dim"))
 
 
 @app.command
@@ -183,6 +197,25 @@ def _one(name: str, uri: str | None) -> str:
     return uri or name
 
 
+def _first_rows(service: "Service", name: str, key: str | None, rows: int) -> "TableView | None":
+    try:
+        return service.assets.rows(name, key, rows) if rows else None
+    except UsageError:
+        raise
+    except HeadwaterError as error:  # the rest of what is known is still worth showing
+        warn(f"Its value cannot be shown. {error}")
+        return None
+
+
+def _cell(value: object) -> str:
+    text = f"{value:.8g}" if isinstance(value, float) else "" if value is None else str(value)
+    return _shortened(text)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}..."
+
+
 def _manner(link: "Link", template: str) -> str:
     manners = ["latest"] * link.latest + ["condition"] * link.in_condition
     if link.window:
@@ -202,7 +235,7 @@ def _print_updates(updates: "Sequence[UpdateView]") -> None:
                 f"run {each.run}" if each.run else "history" if each.history else "outside",
                 each.data_version or "",
                 "" if each.size_bytes is None else words.size(each.size_bytes),
-                extra[:_EXTRA_CHARACTERS] + "..." * (len(extra) > _EXTRA_CHARACTERS),
+                _shortened(extra),
             )
         )
     table(("update", "time", "partition", "from", "version", "size", "extra"), rows)

@@ -82,7 +82,7 @@ def backfill(
     ) as session:
         request = session.service.requests.start(command(session.service))
         if not (json or detach) and request.live:
-            note(f"Backfill {request.id}: {words.count(request.total, 'partition')}.")
+            note(f"Backfill {request.id}: {words.count(request.total, 'partition')} to build.")
         return conclude(session, request, wait=not detach, json=json)
 
 

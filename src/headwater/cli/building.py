@@ -33,13 +33,16 @@ def run(
     partition: Partition = None,
     workers: Workers = None,
     executor: ExecutorUrl = None,
+    quiet: Annotated[
+        bool, Parameter(alias="-q", help="Print only failures and the summary.")
+    ] = False,
     json: Json = False,
     source: Source = NO_SOURCE,
 ) -> int:
     """Build what is missing, stale, failed or late, with its upstream, then exit."""
     with acting(source, "run", works=True, workers=workers, executor=executor) as session:
         request = session.service.requests.build(selection, partition, force=force)
-        return conclude(session, request, wait=True, json=json)
+        return conclude(session, request, wait=True, json=json, quiet=quiet)
 
 
 def trigger(
@@ -62,13 +65,15 @@ def trigger(
         return conclude(session, request, wait=wait, json=json)
 
 
-def conclude(session: Session, request: "RequestView", *, wait: bool | None, json: bool) -> int:
+def conclude(
+    session: Session, request: "RequestView", *, wait: bool | None, json: bool, quiet: bool = False
+) -> int:
     """Follow a request if that is wanted, say how it stands, and return the exit code."""
     service, backfill = session.service, request.kind == "backfill"
     followed = not session.attended if wait is None else wait
     interrupted = False
     if followed:
-        request = follow(session, request, each_run=not (json or backfill))
+        request = follow(session, request, each_run=not (json or backfill or quiet))
         interrupted = request.live and session.stopped()
         if interrupted and not backfill and not session.attended:
             # Left open, it would run unasked under the next command.
@@ -103,8 +108,9 @@ def _print_end(request: "RequestView", *, ran: bool) -> None:
         say(f"The rest cannot run. {request.stalled.text}")
     if request.live:
         say(
-            f"It stays open: `headwater backfills resume {request.id}` carries on, "
-            f"and `headwater backfills cancel {request.id}` ends it."
+            f"It stays open. Carry on with `headwater backfills resume {request.id}`"
+            f"{' once that is put right' if request.stalled else ''}, "
+            f"or end it with `headwater backfills cancel {request.id}`."
         )
 
 

@@ -44,7 +44,10 @@ def draw(grid: "GridView") -> None:
         say()
     if len(shown) < len(series):
         say(f"{words.count(len(series) - len(shown), 'more key')}: --json lists every partition.")
-    say(*(part for word, mark in MARKS.items() for part in (_mark(word, mark), f" {word}  ")))
+    legend = [
+        part for word, mark in MARKS.items() for part in ("  ", _mark(word, mark), f" {word}")
+    ]
+    say(*legend[1:])
 
 
 def _draw_series(period: str, cells: "list[Cell]", most_lines: int) -> None:
@@ -61,7 +64,11 @@ def _draw_series(period: str, cells: "list[Cell]", most_lines: int) -> None:
     say(" " * (len(titles[0]) + 2), Styled(_RULERS[period], "dim"))
     gap = "" if period == "weekly" else " "
     for title in titles[hidden:]:
-        say(f"{title}  ", *(_mark(word, MARKS.get(word, " ") + gap) for word in lines[title]))
+        say(
+            title,
+            "  ".removesuffix(gap),
+            *(_mark(word, gap + MARKS.get(word, " ")) for word in lines[title]),
+        )
 
 
 def _place(period: str, key: str) -> tuple[str, int]:

@@ -72,15 +72,17 @@ def emit_json(value: object) -> None:
 
     import msgspec
 
-    text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=str), indent=2).decode()
     sys.stdout.write(_BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text) + "\n")
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print rows under headers. A column with nothing in it is left out."""
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, as_given: bool = False) -> None:
+    """Print rows under headers. Unless `as_given`, in capitals and without the empty columns."""
     rows = list(rows)
-    kept = [at for at in range(len(headers)) if not rows or any(row[at] for row in rows)]
-    titles = [headers[at].upper() for at in kept]
+    kept = [
+        at for at in range(len(headers)) if as_given or not rows or any(row[at] for row in rows)
+    ]
+    titles = [_one_line(headers[at] if as_given else headers[at].upper()) for at in kept]
     cells = [[_one_line(row[at]) for at in kept] for row in rows]
     widths = [max(map(len, column)) for column in zip(titles, *cells, strict=True)]
     if sys.stdout.isatty() and len(cells) <= _MAX_FITTED_ROWS:
@@ -118,7 +120,7 @@ def _one_line(cell: str) -> Styled:
     return Styled(" ".join(safe(cell).split()), getattr(cell, "style", ""))
 
 
-def _fitted(titles: list[str], cells: list[list[Styled]], widths: list[int]) -> None:
+def _fitted(titles: list[Styled], cells: list[list[Styled]], widths: list[int]) -> None:
     from rich.table import Table
     from rich.text import Text
 
@@ -126,7 +128,7 @@ def _fitted(titles: list[str], cells: list[list[Styled]], widths: list[int]) -> 
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for title, width in zip(titles, widths, strict=True):
         short = width <= terminal.width // max(len(titles), 4)
-        grid.add_column(title, overflow="fold", no_wrap=short)
+        grid.add_column(Text(title), overflow="fold", no_wrap=short)
     for row in cells:
         grid.add_row(*(Text(cell, cell.style) for cell in row))
     terminal.print(grid)

@@ -144,13 +144,13 @@ class Assets:
             next_for=explanation.next_for,
         )
 
-    def show(self, name: str) -> AssetView:
+    def show(self, name: str, partition: str | None = None) -> AssetView:
         with self._present.read() as reading:
             topology = reading.topology
             subject = Subject.find(topology, name)
-            status = status_view(topology, reading.outlook.status(subject.name))
+            status = status_view(topology, reading.outlook.status(subject.name, partition))
         asset, node = subject.asset, subject.job
-        newest = self._ledger.updates(asset.name, limit=1) if asset else []
+        newest = self._ledger.updates(asset.name, key=status.partition, limit=1) if asset else []
         return AssetView(
             **asdict(status),
             job=node.name if node else None,

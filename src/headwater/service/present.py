@@ -1,13 +1,18 @@
-"""The ledger's present state, read once for each change and shared by every query."""
+"""The ledger's present state, read once for each change and shared by every query.
+
+A small ledger is read again as soon as it moves. A large, busy one would take all of a core that
+way, so a reading that was slow to make is kept for some multiple of the time that it took.
+"""
 
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar, cast
 
 from headwater.ledger import Ledger
+from headwater.model.errors import HeadwaterError
 from headwater.model.facts import Fact
 from headwater.model.graph import Graph
 from headwater.model.status import Status
@@ -15,12 +20,10 @@ from headwater.model.storage import Snapshot
 from headwater.model.topology import Topology
 from headwater.plan import Outlook
 
-# A reading that was slow to make is reused, though the ledger has moved on, for this many times
-# as long as it took. So a large, busy ledger costs its readers a bounded share of a core.
-_REUSE_FACTOR = 10
-_QUICK_SECONDS = 0.05
-_MAX_REUSE_SECONDS = 5.0
-_STATUSES_SECONDS = 1.0
+QUICK_SECONDS = 0.05  # of this thread's processor time, so a loaded machine does not count
+_KEEP_FACTOR = 10
+_KEEP_SECONDS = 3.0  # at most, unless a reading takes over half of this
+_STATUSES_SECONDS = 1.0  # lag grows while the ledger stands still
 
 F = TypeVar("F", bound=Fact)
 
@@ -29,51 +32,63 @@ class Reading:
     """The ledger at one revision."""
 
     def __init__(self, ledger: Ledger, topology: Topology, now: float) -> None:
-        began = time.monotonic()
+        began = time.thread_time()
         self.revision = ledger.revision()  # first, so that it is never newer than the rows
         self.topology = topology
         self.snapshot: Snapshot = ledger.snapshot()
         self.outlook = Outlook(topology, self.snapshot, ledger.archive, now)
-        self.now = now
+        self.now = self.current_at = now
         self._facts: dict[type, list[Fact]] = defaultdict(list)
         for fact in self.snapshot.facts:
             self._facts[type(fact)].append(fact)
-        self._statuses: list[Status] = []
-        self._statuses_until = float("-inf")
-        self._made = time.monotonic()
-        self._cost_seconds = self._made - began
+        self._statuses: list[Status] | None = None
+        self._statuses_seconds = 0.0
+        self._reading_seconds = time.thread_time() - began
 
     @property
-    def worth_keeping(self) -> bool:
-        age_seconds = time.monotonic() - self._made
-        reuse_seconds = min(_REUSE_FACTOR * self._cost_seconds, _MAX_REUSE_SECONDS)
-        return self._cost_seconds > _QUICK_SECONDS and age_seconds < reuse_seconds
+    def keep_seconds(self) -> float:
+        """How long after `current_at` it is used, whatever the ledger does."""
+        cost_seconds = self._reading_seconds + self._statuses_seconds
+        if cost_seconds <= QUICK_SECONDS:
+            return 0.0
+        return min(_KEEP_FACTOR * cost_seconds, max(_KEEP_SECONDS, 2 * cost_seconds))
 
     def advance(self, now: float) -> None:
         if now > self.now:
             self.now = now
             self.outlook.advance(now)
 
+    def confirm(self, now: float) -> None:
+        """Note that the ledger has not moved."""
+        if abs(now - self.current_at) >= _STATUSES_SECONDS:
+            self.current_at, self._statuses = now, None
+
     def facts(self, kind: type[F]) -> list[F]:
         return cast(list[F], self._facts.get(kind, []))
 
     def statuses(self) -> list[Status]:
-        if self.now >= self._statuses_until:
-            began = time.monotonic()
+        if self._statuses is None:
+            began = time.thread_time()
             self._statuses = self.outlook.statuses()
-            cost_seconds = time.monotonic() - began
-            reuse_seconds = max(_STATUSES_SECONDS, _REUSE_FACTOR * cost_seconds)
-            self._statuses_until = self.now + min(reuse_seconds, _MAX_REUSE_SECONDS)
+            self._statuses_seconds = time.thread_time() - began
         return self._statuses
 
 
 class Present:
-    """Thread-safe. With `graph`, it shows those definitions in place of the ledger's."""
+    """Thread-safe. With `graph`, it shows those definitions in place of the ledger's.
 
-    def __init__(self, ledger: Ledger, graph: Graph | None, clock: Callable[[], float]) -> None:
+    With `renew_ahead`, a slow reading that has just run out is lent a while longer, as a thread
+    makes the next, so that steady readers never wait for one.
+    """
+
+    def __init__(
+        self, ledger: Ledger, graph: Graph | None, clock: Callable[[], float], renew_ahead: bool
+    ) -> None:
         self.ledger = ledger
         self.clock = clock
         self._given = graph
+        self._renew_ahead = renew_ahead
+        self._renewing = False
         self._topology = Topology(graph or Graph())
         self._graph_revision: int | None = None
         self._reading: Reading | None = None
@@ -96,17 +111,38 @@ class Present:
     def read(self) -> Iterator[Reading]:
         """Lend the current reading to one thread at a time: an outlook fills in as it is used."""
         with self._reading_lock:
-            topology, reading = self.topology, self._reading
-            if (
-                reading is None
-                or reading.topology is not topology
-                or (not reading.worth_keeping and reading.revision != self.ledger.revision())
-            ):
-                reading = self._reading = Reading(self.ledger, topology, self.clock())
-            reading.advance(self.clock())
+            topology, reading, now = self.topology, self._reading, self.clock()
+            if not (reading and reading.topology is topology and self._serves(reading, now)):
+                reading = self._reading = Reading(self.ledger, topology, now)
+            reading.advance(now)
             yield reading
 
     def forget(self) -> None:
         """Make the next reading a new one, so that people see what they have just done."""
         with self._reading_lock:
             self._reading = None
+
+    def _serves(self, reading: Reading, now: float) -> bool:
+        age_seconds = abs(now - reading.current_at)  # the clock may have been set back
+        if age_seconds < reading.keep_seconds:
+            return True
+        if self._renew_ahead and age_seconds < 2 * reading.keep_seconds:
+            if not self._renewing:
+                self._renewing = True
+                threading.Thread(target=self._renew, args=[reading], daemon=True).start()
+            return True
+        if reading.revision != self.ledger.revision():
+            return False
+        reading.confirm(now)
+        return True
+
+    def _renew(self, old: Reading) -> None:
+        try:
+            with suppress(HeadwaterError):  # a reader meets the fault once the old one runs out
+                new = Reading(self.ledger, old.topology, self.clock())
+                new.statuses()
+                with self._reading_lock:
+                    if self._reading is old:
+                        self._reading = new
+        finally:
+            self._renewing = False

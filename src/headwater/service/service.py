@@ -27,7 +27,8 @@ class Service:
     """Thread-safe. Bad input raises a `UsageError` that names its field.
 
     With `graph`, queries show those definitions in place of the ledger's. `deliver` has a command
-    applied; by default it goes to the inbox of a running scheduler.
+    applied; by default it goes to the inbox of a running scheduler. `renew_ahead` is for a
+    process that lives long: see `Present`.
     """
 
     def __init__(
@@ -38,11 +39,12 @@ class Service:
         graph: Graph | None = None,
         deliver: Send | None = None,
         clock: Callable[[], float] = time.time,
+        renew_ahead: bool = False,
     ) -> None:
         self.ledger = ledger
         self.store_url = store_url
         self._deliver = deliver or through_inbox(ledger)
-        self._present = present = Present(ledger, graph, clock)
+        self._present = present = Present(ledger, graph, clock, renew_ahead)
         self.assets = Assets(present, lambda: self.store)
         self.partitions = PartitionGrid(present, self.send)
         self.runs = Runs(present, self.send, lambda: self.store)
