@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -176,6 +177,19 @@ def test_closing_gives_back_what_runs_and_what_waits(tmp_path):
         [worker] = rig.told("began")
     assert [rig.results[attempt].outcome for attempt in attempts] == ["lost", "lost"]
     assert not alive(worker)
+
+
+def test_a_lease_that_lapses_ends_the_work_for_good(tmp_path):
+    with Rig(tmp_path, VERSIONED.format(version=1)) as rig:
+        assert rig.executor.renew(time.monotonic() + 600)
+        attempt = rig.start("version", params={"hold": True})
+        [worker] = rig.told("began")
+        rig.executor.renew(time.monotonic() + 0.05)
+        assert rig.result(attempt).outcome == "lost"
+        assert not alive(worker)
+        assert not rig.executor.renew(time.monotonic() + 600)
+        assert rig.run("version").outcome == "lost"
+        eventually(lambda: rig.problems() == ["its lease has run out"])
 
 
 def test_the_workers_of_a_machine_share_what_it_provides(tmp_path, monkeypatch):

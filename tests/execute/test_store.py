@@ -199,7 +199,8 @@ class Point: tags: set
 names = set("abcdefgh")
 frame = pandas.DataFrame({"a": [1, None], "b": ["x", None]})
 odd = pandas.DataFrame({"a": [names]})
-print(fingerprint([names, dict.fromkeys(names), Point(names), datetime.date(2026, 1, 1), frame, odd]))
+day = datetime.date(2026, 1, 1)
+print(fingerprint([names, dict.fromkeys(names), Point(names), day, frame, odd]))
 """
     prints = {
         subprocess.check_output(

@@ -206,6 +206,12 @@ def test_a_death_fails_only_that_attempt_and_ends_its_children(rig, how, kind, w
     assert rig.value(rig.result(bystander)) == "done"
 
 
+def test_a_failed_attempts_thread_does_not_work_on(rig):
+    how = "import threading; threading.Timer(600, int).start(); tell('threaded'); 1 / 0"
+    assert "ZeroDivisionError" in rig.run("untidy", params={"how": how}).failure.message
+    assert not alive(*rig.told("threaded"))
+
+
 def test_one_workers_crash_spares_the_daemon_of_another(rig):
     attempt = rig.start("keeps_daemon")
     [daemon] = rig.told("daemon")

@@ -106,7 +106,13 @@ def serve_forks(connection: socket.socket, main: Callable[[list[int]], None]) ->
                 break
             verb, child, until = _REQUEST.unpack(request)
             if verb == _FORK:
-                children[_fork(start, descriptors)] = child
+                try:
+                    children[_fork(start, descriptors)] = child
+                except OSError as error:  # out of memory or processes, which spares the others
+                    os.write(descriptors[-1], f"Cannot fork: {error}".encode())
+                    connection.sendall(_EXIT.pack(child, 1))
+                for descriptor in descriptors:
+                    os.close(descriptor)
             elif verb == _KILL:
                 _kill(*(pid for pid in children if children[pid] == child))
             else:
@@ -148,8 +154,6 @@ def has_children() -> bool:
 def _fork(start: Callable[[list[int]], None], descriptors: list[int]) -> int:
     parent = os.getpid()
     if pid := os.fork():
-        for descriptor in descriptors:
-            os.close(descriptor)
         return pid
     status = 1
     try:

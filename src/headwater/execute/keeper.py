@@ -27,7 +27,8 @@ from msgspec import json
 from msgspec.structs import replace
 
 from headwater import __version__, lineage
-from headwater.define.loading import Definitions, load
+from headwater.define.definitions import Definitions
+from headwater.define.loading import load
 from headwater.execute import worker
 from headwater.execute.failures import describe_error
 from headwater.execute.forker import LINUX, has_children, serve_forks

@@ -12,7 +12,7 @@ import termios
 import time
 from collections.abc import Callable
 
-from msgspec import json
+from msgspec import DecodeError, json
 
 from headwater.execute.forker import Forker, describe_exit
 from headwater.execute.host import Host
@@ -94,7 +94,11 @@ class WorkerProcess:
         if b"\n" not in data:
             return []
         *lines, self._received = self._received.split(b"\n")
-        return [_decode(text) for text in lines]
+        try:
+            return [_decode(text) for text in lines]
+        except (DecodeError, UnicodeError) as error:
+            self.kill(Outcome.FAILED, Failure("crash", f"The worker's answer is garbled ({error})"))
+            return []
 
     def read_output(self) -> bool:
         """Take what waits in the pipe and no more, and return whether there was any."""

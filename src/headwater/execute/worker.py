@@ -5,13 +5,14 @@ import logging
 import os
 import socket
 import sys
+import threading
 import time
 
 from msgspec import json
 from msgspec.structs import replace
 
 from headwater.define.invoke import Resources
-from headwater.define.loading import Definitions
+from headwater.define.definitions import Definitions
 from headwater.execute.attempt import Runner
 from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children, leave, libc
@@ -51,6 +52,7 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
     runner = Runner(definitions, store, resources, Observer(definitions.topology, ignore))
     decode = json.Decoder(Assignment).decode
     pid, directory, streams = os.getpid(), os.getcwd(), (sys.stdout, sys.stderr)
+    threads = set(threading.enumerate())
     try:
         flush()
         connection.sendall(line(Ready(digest, environment_secrets())))
@@ -66,7 +68,7 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
             with contextlib.suppress(OSError):
                 os.chdir(directory)
             # What a failed attempt started must not work on beside the retry.
-            last = not flush() or (result.outcome is Outcome.FAILED and has_children())
+            last = not flush() or (result.outcome is Outcome.FAILED and _left_work(threads))
             try:
                 answer = line(Finished(result, last))
             except UnicodeError as error:
@@ -84,6 +86,11 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
         except Exception as error:
             failure = describe_error(error, definitions.files)
             print(f"A resource failed to clean up.\n{failure.traceback or failure.message}")
+
+
+def _left_work(threads_before: set[threading.Thread]) -> bool:
+    threads = set(threading.enumerate()) - threads_before
+    return has_children() or any(not thread.daemon for thread in threads)
 
 
 def _keep_logging() -> None:

@@ -30,7 +30,7 @@ _DEFAULT_LEASE = "15s"
 _MIN_LEASE_SECONDS = 2.0
 _KILL_SECONDS = 1.0  # allowed for a station's processes to die once its lease is over
 _CONNECT_SECONDS = 10.0
-_CLOSE_SECONDS = 15.0
+_CLOSE_SECONDS = 2.0  # to wait for an idle station
 _SCHEMES = {"dask": "tcp", "tcp": "tcp", "tls": "tls"}
 
 
@@ -63,7 +63,6 @@ class _Ticket:
         self.link = link
         self.stopped = False
         self.revoked = False
-        self.carrier: asyncio.Task[None] | None = None
 
 
 class _Link:
@@ -77,6 +76,7 @@ class _Link:
         self.error: str | None = None
         self.issued = 0
         self.tickets: dict[int, _Ticket] = {}  # by attempt
+        self.futures: set[Any] = set()  # of tasks that Dask has not finished
         self.tried = asyncio.Event()
         self.urgent = asyncio.Event()
 
@@ -139,12 +139,14 @@ class DaskExecutor:
     async def _serve(self, connected: concurrent.futures.Future[None]) -> None:
         await self._connect()
         if self._outage is not None:
-            connected.set_exception(
-                HeadwaterError(
-                    f"The Dask scheduler at {self._address} {self._outage}. "
-                    "Check that it runs, and the address in --executor."
+            advice = "Check that it runs, and the address in --executor."
+            if self._address.startswith("tls"):
+                advice += (
+                    " TLS needs DASK_DISTRIBUTED__COMM__TLS__CA_FILE, ...__TLS__CLIENT__CERT and "
+                    "...__TLS__CLIENT__KEY."
                 )
-            )
+            message = f"The Dask scheduler at {self._address} {self._outage}. {advice}"
+            connected.set_exception(HeadwaterError(message))
             return
         connected.set_result(None)
         self._spawn(self._survey())
@@ -153,7 +155,7 @@ class DaskExecutor:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self._give_back(self._queue)
-        await asyncio.gather(*map(self._release, self._links.values()), return_exceptions=True)
+        await asyncio.gather(*map(self._release, self._links.values()))
         await self._disconnect()
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
@@ -239,9 +241,7 @@ class DaskExecutor:
             if self._closing.is_set():
                 return
         del self._links[link.address]
-        for attempt, ticket in list(link.tickets.items()):
-            outcome = Outcome.CANCELLED if ticket.stopped else Outcome.LOST
-            self._finish(link, Result(attempt, outcome))
+        self._abandon(link)
         self._review()
 
     def _beat(self, link: _Link) -> bytes:
@@ -256,10 +256,24 @@ class DaskExecutor:
         return json.encode(beat)
 
     async def _release(self, link: _Link) -> None:
+        """Close a station, and return only once nothing can be running there."""
         if link.answer is not None and link.heard:
-            message = await self._call(link, close_station, link.answer.station, _CLOSE_SECONDS)
-            for result in json.decode(message, type=list[Result]):
-                self._finish(link, result)
+            seconds = link.expires - time.monotonic() if link.tickets else _CLOSE_SECONDS
+            with contextlib.suppress(Exception):  # its lease will end it
+                message = await self._call(link, close_station, link.answer.station, seconds)
+                for result in json.decode(message, type=list[Result]):
+                    self._finish(link, result)
+                link.expires = 0.0
+        if link.tickets:
+            await asyncio.sleep(link.expires - time.monotonic())
+            self._abandon(link)
+
+    def _abandon(self, link: _Link) -> None:
+        for future in link.futures:
+            future.release()
+        for attempt, ticket in list(link.tickets.items()):
+            outcome = Outcome.CANCELLED if ticket.stopped else Outcome.LOST
+            self._finish(link, Result(attempt, outcome))
 
     def _review(self) -> None:
         """Report the workers if they have changed, and place what waits."""
@@ -330,7 +344,7 @@ class DaskExecutor:
                 link.issued += 1
                 ticket = link.tickets[assignment.attempt] = _Ticket(link.issued, assignment, link)
                 task = Task(answer.station, ticket.number, self._digest, assignment)
-                ticket.carrier = self._spawn(self._carry(ticket, task, answer.resources))
+                self._spawn(self._carry(ticket, task, answer.resources))
 
     async def _carry(self, ticket: _Ticket, task: Task, resources: list[str]) -> None:
         result = future = None
@@ -342,22 +356,22 @@ class DaskExecutor:
                 workers=[ticket.link.address],
                 resources={tag: n for tag, n in task.assignment.requires if tag in resources},
             )
+            ticket.link.futures.add(future)
+            # Never cancel this wait: Dask shares one fetch among all who wait, and would lose it.
             result = json.decode(await future, type=Result | None)
         except Exception:  # whatever Dask says, only the station knows whether the attempt runs
             pass
         finally:
             if future is not None:
                 future.release()  # or Dask would run the task again when its worker goes
-            ticket.carrier = None
+                ticket.link.futures.discard(future)
             ticket.revoked = result is None
-        if result is None:
-            ticket.link.urgent.set()
-        else:
+        if result is not None:
             self._finish(ticket.link, result)
             self._place()
+        elif task.assignment.attempt in ticket.link.tickets:
+            ticket.link.urgent.set()
 
     def _finish(self, link: _Link, result: Result) -> None:
-        if ticket := link.tickets.pop(result.attempt, None):
-            if ticket.carrier is not None:
-                ticket.carrier.cancel()
+        if link.tickets.pop(result.attempt, None):
             self._report(replace(result, worker=link.answer.name if link.answer else ""))

@@ -1,6 +1,7 @@
 """The part that lives in a Dask worker. Dask calls the three functions at the end by name."""
 
 import asyncio
+import logging
 import os
 import threading
 import time
@@ -86,6 +87,7 @@ class _Station:
         self._health: tuple[int, str | None] = (self._slots, None)
         self._thread = threading.Thread(target=self._tend, name="headwater-station", daemon=True)
         _stations[self.id] = self
+        logging.getLogger("distributed.worker").addFilter(_is_news)
         self._thread.start()
 
     def answer(self, beat: Beat) -> Answer | None:
@@ -219,6 +221,11 @@ class _Station:
 
 
 _stations: dict[str, _Station] = {}
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Dask would log every beat."""
+    return record.args != (answer_beat.__name__,) or record.levelno > logging.INFO
 
 
 def answer_beat(message: bytes, dask_worker: Any) -> bytes:

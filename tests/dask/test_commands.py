@@ -1,0 +1,64 @@
+"""The real command on a Dask cluster."""
+
+import signal
+
+from tests.support.executors import PRELUDE, alive, told
+
+
+def test_a_backfill_with_values_on_s3(project, cluster, aws):
+    project.env["HEADWATER_STORE"] = f"s3://{aws.bucket()}/headwater"
+    project.write(
+        PRELUDE
+        + """
+days = hw.Daily("2026-01-01", end="2026-01-11")
+
+@hw.asset(partitions=days, retries=1, retry_delay="0.01s")
+def day(context):
+    if context.partition.start.day == 4 and context.attempt == 1:
+        os._exit(1)
+    return context.partition.start.day
+
+@hw.asset(partitions=days, requires="gpu")
+def double(day):
+    print("doubling", day)
+    tell("doubles", day * 2)
+"""
+    )
+    span = ["--from", "2026-01-01", "--to", "2026-01-10"]
+    project.run("backfill", "+double", *span, "--executor", cluster.url)
+    assert sorted(told(project.folder, "doubles")) == list(range(2, 21, 2))
+    [run] = project.ledger.runs(job="double", key="2026-01-04")
+    assert [attempt.worker for attempt in project.ledger.attempts(run.id)] == ["gpu"]
+    assert "doubling 4" in project.run("runs", "logs", run.id).stdout
+
+
+def test_why_names_a_requirement_and_a_killed_schedulers_attempt_never_overlaps(project, cluster):
+    project.env["HEADWATER_LEASE"] = "5s"
+    project.write(
+        PRELUDE
+        + """
+import fcntl
+
+@hw.asset(requires="tpu")
+def picky(): ...
+
+@hw.asset
+def long():
+    with open(HERE / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        tell("began")
+        hold("go")
+"""
+    )
+    first = project.serve("--executor", cluster.url)
+    [worker] = first.until(lambda: told(project.folder, "began"))
+    assert "tpu" in project.run("why", "picky").stdout
+    first.signal(signal.SIGKILL)
+    first.wait()
+    second = project.serve("--executor", cluster.url)
+    second.until(lambda: len(told(project.folder, "began")) == 2)
+    assert not alive(worker)
+    (project.folder / "go").touch()
+    [run] = second.until(lambda: project.ledger.runs(job="long", states=["succeeded"]))
+    assert [attempt.outcome for attempt in project.ledger.attempts(run.id)] == ["lost", "succeeded"]
+    second.stop()
