@@ -8,8 +8,10 @@ import signal
 import psutil
 import pytest
 
+from headwater.execute.store import Store
 from headwater.model.records import Outcome
-from tests.daemon.workload import DEFINITIONS, Load, assert_nothing_left, await_slow, notes
+from headwater.scheduler.upkeep import gc
+from tests.daemon.workload import DEFINITIONS, KEYS, Load, assert_nothing_left, await_slow, notes
 from tests.support.waiting import eventually
 
 KILLS = int(os.environ.get("KILLS", 3))
@@ -107,3 +109,18 @@ def test_a_disk_that_takes_no_more_loses_nothing(project):
                 process.rlimit(psutil.RLIMIT_FSIZE, (most, most))
         await_slow(project, server, 2)
         assert_survived(project, load)
+
+
+def test_gc_that_keeps_no_history_harms_no_work_under_way(project):
+    project.write(DEFINITIONS + "@hw.asset\ndef overall(totals):\n    return len(totals)\n")
+    store = Store(str(project.home / "store"))
+    removed = 0
+    with Load(project, project.serve()) as load:
+        while removed < 60:
+            load.flows(1)
+            removed += gc(project.ledger, store.url, keep_seconds=0).values
+        assert_survived(project, load)
+    assert not project.ledger.run_counts().keys() & {("totals", "failed"), ("overall", "failed")}
+    gc(project.ledger, store.url, keep_seconds=0)
+    assert store.get(project.ledger.updates("overall")[0].value) == len(KEYS)
+    assert len(list(store.list_values())) <= len(KEYS) + 2

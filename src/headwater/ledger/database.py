@@ -83,10 +83,11 @@ class Connection(ABC):
         sql, fixed = statement.compile(type(self))
         return self.sql(sql, {**fixed, **values} if fixed else values)
 
-    def batch(self, work: Sequence[tuple[Statement, Sequence[Values]]]) -> None:
-        """Run several statements in order, in a transaction."""
-        for statement, rows in work:
-            self.many(statement, rows)
+    def apply(self, work: Sequence[tuple[Statement, Sequence[Values]]]) -> None:
+        """Run several statements in order, each as `many` does, in a transaction of their own."""
+        with self.transaction(write=True):
+            for statement, rows in work:
+                self.many(statement, rows)
 
     def each(self, statement: Statement, rows: Sequence[Values]) -> list[Any]:
         """Like `many`, and return the one value that the statement gives for each row."""

@@ -6,6 +6,7 @@ up after `TRUSTED_SECONDS` with no renewal, and nobody takes over before `LEASE_
 """
 
 import contextlib
+import logging
 import os
 import select as sockets
 import threading
@@ -36,6 +37,9 @@ from headwater.model.names import redact
 RENEW_SECONDS = 1.0
 TRUSTED_SECONDS = 5.5
 LEASE_SECONDS = 7.0
+
+# After a failed pipeline it would warn a second time of what we raise.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 _SCHEMA_LOCK = int.from_bytes(b"headwatr")
 _WRITER_NAME = "headwater writer"
@@ -89,12 +93,17 @@ class PostgreSQLConnection(Connection):
             return list(cursor.fetchall()) if cursor.rownumber is not None else []
 
     def many(self, statement: Statement, rows: Sequence[Values]) -> None:
-        self.batch([(statement, rows)])
+        with self._explaining(), self.driver.cursor() as cursor:
+            cursor.executemany(statement.compile(PostgreSQLConnection)[0], rows)
 
-    def batch(self, work: Sequence[tuple[Statement, Sequence[Values]]]) -> None:
-        with self._explaining(), self.driver.pipeline(), self.driver.cursor() as cursor:
+    def apply(self, work: Sequence[tuple[Statement, Sequence[Values]]]) -> None:
+        """All of it is sent before any answer is read, so a commit is one round trip."""
+        with self._explaining(), self._rolling_back(), self.driver.pipeline():
+            cursor = self.driver.cursor()
+            cursor.execute("BEGIN")
             for statement, rows in work:
                 cursor.executemany(statement.compile(PostgreSQLConnection)[0], rows)
+            cursor.execute("COMMIT")
 
     def each(self, statement: Statement, rows: Sequence[Values]) -> list[Any]:
         values = []
@@ -108,9 +117,14 @@ class PostgreSQLConnection(Connection):
     @contextlib.contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
         self.sql("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        try:
+        with self._rolling_back():
             yield
             self.sql("COMMIT")
+
+    @contextlib.contextmanager
+    def _rolling_back(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException:
             with contextlib.suppress(psycopg.Error):
                 self.driver.rollback()

@@ -103,6 +103,6 @@ def remove(
         statements = [Statement(delete(by.table).where(by == bindparam("id"))) for by in columns]
         remaining = iter(ids)
         while rows := [{"id": id} for id in islice(remaining, DELETE_BATCH_ROWS)]:
-            with ledger.database.transaction(write=True) as connection:
-                connection.batch([(statement, rows) for statement in statements])
+            with ledger.database.connection() as connection:
+                connection.apply([(statement, rows) for statement in statements])
             time.sleep(0.001)  # SQLite keeps no queue of writers, so leave a gap for the others

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 
 import msgspec
-from sqlalchemy import bindparam, delete, func, literal_column, select, text, update
+from sqlalchemy import bindparam, case, delete, func, literal_column, select, text, update
 
 from headwater.ledger import codec
 from headwater.ledger.archive import (
@@ -20,7 +20,7 @@ from headwater.ledger.archive import (
 from headwater.ledger.changes import work_for
 from headwater.ledger.codec import column
 from headwater.ledger.database import SET_HOLDER, Database, Statement
-from headwater.ledger.errors import LockLost
+from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockLost
 from headwater.ledger.holder import Holder
 from headwater.ledger.schema import inbox, replies, runs, state, updates
 from headwater.model.commands import Command, Reply
@@ -40,12 +40,14 @@ def _events(*names: str) -> Statement:
     )
 
 
+# Under another epoch this sets a null, which the table refuses. So the database itself aborts the
+# transaction, and we need not wait for its answer before sending the rest.
 _CHECK_EPOCH = Statement(
-    update(state)
-    .where(state.c.epoch == bindparam("mine"))
-    .values(revision=text("revision + 1"))
-    .returning(state.c.revision)
+    update(state).values(
+        revision=case((state.c.epoch == bindparam("mine"), literal_column("revision + 1")))
+    )
 )
+_EPOCH = Statement(select(state.c.epoch))
 _INBOX = Statement(select(inbox).order_by(inbox.c.id).limit(bindparam("limit")))
 _DROP_OLD_REPLIES = Statement(delete(replies).where(replies.c.time < bindparam("before")))
 _LIVE_RUN_IDS = Statement(select(runs.c.id).where(IS_LIVE_RUN))
@@ -119,10 +121,13 @@ class Writer:
             work.append((_DROP_OLD_REPLIES, [{"before": now - REPLY_KEEP_SECONDS}]))
             self._replies_swept = now
         self._check()
-        with self._connection.transaction(write=True):
-            if not self._connection.query(_CHECK_EPOCH, mine=self.epoch):
-                raise LockLost
-            self._connection.batch(work)
+        try:
+            self._connection.apply([(_CHECK_EPOCH, [{"mine": self.epoch}]), *work])
+        except LedgerError as error:
+            refused = not isinstance(error, LedgerUnavailable)
+            if refused and self._connection.query(_EPOCH)[0][0] != self.epoch:
+                raise LockLost from None
+            raise
         for run in changes.runs:
             self._last_run = max(self._last_run, run.id)
             (self._live_runs.add if run.live else self._live_runs.discard)(run.id)

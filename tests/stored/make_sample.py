@@ -1,0 +1,100 @@
+"""Write this release's sample ledger and store: `python -m tests.stored.make_sample`.
+
+Run it once for each release. The samples of earlier releases are never changed or removed.
+"""
+
+import contextlib
+import shutil
+import sqlite3
+import sys
+import tempfile
+from pathlib import Path
+
+import headwater
+from headwater.ledger import schema
+from headwater.model.commands import NewUpdate, RecordUpdates
+from tests.support.project import Project
+
+SAMPLES = Path(__file__).parent / "samples"
+PLACE = "/srv/sample"  # stands for the folder that the sample was made in
+
+DEFINITIONS = """
+import pyarrow as pa
+
+days = hw.Daily("2024-03-01", "2024-03-04")
+
+
+def look(cursor):
+    return ([] if cursor else [hw.Output(extra={"page": 1})]), "page-1"
+
+
+feed = hw.Asset("feed", watch=hw.watch.Poll(look))
+landing = hw.Asset("landing")
+
+
+@hw.asset
+def rates():
+    print("fetched two rates")
+    return {"EUR": 1.1, "GBP": 1.3}
+
+
+@hw.asset(partitions=days)
+def sales(context, rates):
+    return pa.table({"day": [context.partition.key], "total": [100 * rates["EUR"]]})
+
+
+@hw.asset
+def broken():
+    raise ValueError("no rows")
+
+
+@hw.task(schedule="manual")
+def counter(context):
+    return (context.previous or 0) + 1
+
+
+@hw.asset(schedule="manual")
+def waiting():
+    return "ran after the upgrade"
+"""
+
+
+def fill(project):
+    project.write(DEFINITIONS)
+    server = project.serve()
+    ledger = project.ledger
+    project.run("backfill", "sales", "--from", "2024-03-01", "--to", "2024-03-03")
+    project.run("trigger", "counter")
+    body = {"asset": "landing", "id": "first", "extra": {"rows": 7}}
+    server.post("/api/v1/updates", body).raise_for_status()
+    server.until(lambda: ledger.updates("feed") and ledger.alerts() and not ledger.snapshot().runs)
+    server.stop()
+    project.run("pause", "broken")
+    project.run("trigger", "waiting", "--detach")
+    ledger.send([RecordUpdates((NewUpdate("landing", receipt="second"),))])  # left in the inbox
+
+
+def hide_folder(ledger, folder):
+    with contextlib.closing(sqlite3.connect(ledger, isolation_level=None)) as connection:
+        for name, table in schema.metadata.tables.items():
+            if "body" in table.columns:
+                connection.execute(f"UPDATE {name} SET body = replace(body, ?, ?)", (folder, PLACE))
+        connection.executescript("PRAGMA journal_mode=DELETE; PRAGMA page_size=1024; VACUUM")
+
+
+def main():
+    sample = SAMPLES / headwater.__version__
+    if sample.exists():
+        sys.exit(f"{sample} exists. Remove it only if that version was never released.")
+    with tempfile.TemporaryDirectory() as name, contextlib.closing(Project(Path(name))) as project:
+        fill(project)
+        project.run("db", "backup", sample / "ledger.db")
+        hide_folder(sample / "ledger.db", str(project.folder))
+        shutil.copytree(project.home / "store", sample / "store")
+        for log in (sample / "store").rglob("*.log"):
+            log.write_text(log.read_text().replace(str(project.folder), PLACE))
+        shutil.copy(project.folder / "definitions.py", sample / "definitions.py.txt")
+
+
+if __name__ == "__main__":
+    main()
