@@ -22,9 +22,9 @@ def get(port: int, path: str) -> tuple[int, bytes]:
 def served(folder: Path, workers: int = 2) -> Iterator[int]:
     """Serve the folder's definitions.py, and give the port once it is scheduling."""
     ignored = ("HEADWATER_", "PYTHONDONTWRITEBYTECODE")
+    arguments = f"-m headwater serve -f definitions.py --port 0 --workers {workers}"
     process = subprocess.Popen(
-        [sys.executable, "-m", "headwater", "serve", "-f", "definitions.py"]
-        + ["--port", "0", "--workers", str(workers)],
+        [sys.executable, *arguments.split()],
         cwd=folder,
         env={name: value for name, value in os.environ.items() if not name.startswith(ignored)},
         stdout=subprocess.PIPE,

@@ -36,10 +36,12 @@ def test_every_page_fits_a_narrow_screen_and_loads_nothing_from_elsewhere(page, 
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     page.set_viewport_size({"width": 380, "height": 760})
-    for path in PAGES:
+    busy = site.post("/api/v1/trigger", {"job": "slow", "params": {"go": "never"}}).json()
+    for path in [*PAGES, f"/requests/{busy['id']}"]:
         page.goto(site.url + path)
         expect(page.locator("h1")).to_have_count(1)
         assert page.evaluate("document.documentElement.scrollWidth") <= 380, path
+    site.post(f"/api/v1/requests/{busy['id']}/cancel", {})
     assert all(url.startswith(site.url) for url in fetched)
 
 
@@ -59,7 +61,7 @@ def test_users_text_stays_text(page, site):
     page.goto(f"{site.url}/assets/orders")
     expect(page.locator("#value")).to_contain_text(MARKUP)
     expect(page.locator("#updates")).to_contain_text(MARKUP)
-    page.locator("#runs td a").first.click()
+    page.locator("#runs li a").first.click()
     expect(page.get_by_role("log")).to_contain_text(MARKUP)
     expect(page.locator("main img, main b")).to_have_count(0)
 

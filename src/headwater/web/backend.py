@@ -54,5 +54,5 @@ class Backend:
         with self._opening:
             if self._service is None:
                 ledger = Ledger.open(self._settings.db_url)
-                self._service = Service(ledger, self._settings.store_url)
+                self._service = Service(ledger, self._settings.store_url, renew_ahead=True)
             return self._service

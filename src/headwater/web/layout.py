@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from fast_sugiyama import from_edges
 
-BOX_WIDTH = 212
+BOX_WIDTH = 200
 BOX_HEIGHT = 68
-COLUMN_GAP = 64
+COLUMN_GAP = 52
 ROW_GAP = 24
 _COLUMN = BOX_WIDTH + COLUMN_GAP
 _ROW = BOX_HEIGHT + ROW_GAP

@@ -61,6 +61,9 @@ def sentence(reason: ReasonView) -> Markup:
     blank = Reason(Why(reason.kind), _NAME, "", moment, reason.id or 0, reason.detail or "")
     html = str(escape(clipped(str(blank))))
     html = _TIME.sub(r'<time class="stamp">\g<0></time>', html, count=1)
+    if reason.kind in (Why.TICK, Why.NEXT_TICK) and reason.detail:
+        cron = str(escape(reason.detail))
+        html = html.replace(cron, f"<code>{cron}</code>", 1)
     if reason.id:
         path = "/requests" if reason.kind == Why.BACKFILL else "/runs"
         numbered = rf"\b(?:[Rr]un|Backfill) {reason.id}\b"

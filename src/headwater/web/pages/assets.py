@@ -128,7 +128,9 @@ def _plot(points: list[LagPoint], target_seconds: float | None) -> Plot | None:
     if len(points) < 2 or points[0].time == points[-1].time:
         return None
     peak_seconds = max(point.lag_seconds for point in points)
-    top_seconds = 1.15 * max(peak_seconds, target_seconds or 0) or 1.0
+    if peak_seconds < 1 and not target_seconds:
+        return None
+    top_seconds = 1.15 * max(peak_seconds, target_seconds or 0)
     start, span = points[0].time, points[-1].time - points[0].time
     line = " ".join(
         f"{(point.time - start) / span * PLOT_UNITS:.1f},"

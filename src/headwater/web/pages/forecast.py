@@ -48,7 +48,8 @@ def _lanes(view: ForecastView) -> list[Lane]:
     span_seconds = (view.end - view.start).total_seconds() or 1.0
     bins = defaultdict(set)
     for run in view.planned:
-        bins[run.job].add(int((run.start - view.start).total_seconds() / span_seconds * BINS))
+        after_seconds = max((run.start - view.start).total_seconds(), 0)  # some have begun
+        bins[run.job].add(int(after_seconds / span_seconds * BINS))
     return [
         Lane(job, "".join(f"M{place}.5 0v1" for place in sorted(bins[job.job])))
         for job in view.jobs

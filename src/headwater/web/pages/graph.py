@@ -19,7 +19,7 @@ from headwater.web import layout
 MAX_BOXES = 200
 MAX_ARROWS = 800
 NEIGHBOURHOOD_BOXES = 40
-NAME_CHARACTERS = 23
+NAME_CHARACTERS = 21
 
 #: For each name, the names that it has an arrow to or from, and the arrow's style.
 Arrows = dict[str, dict[str, str]]

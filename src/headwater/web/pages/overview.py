@@ -28,7 +28,9 @@ def overview(service: Service, query: Query) -> dict[str, Any]:
         "target_count": len(shares),
         "targets": [service.assets.status(name) for _, name in heapq.nlargest(LISTED, shares)],
         "running": service.runs.page(states=["running"], limit=LISTED).items,
-        "recent": service.runs.page(limit=LISTED + 2).items,
+        "recent": service.runs.page(
+            states=["succeeded", "failed", "cancelled"], limit=LISTED + 2
+        ).items,
         "upcoming": service.operations.upcoming(LISTED),
         "backfills": [each for each in service.requests.backfills(limit=LISTED).items if each.live],
     }

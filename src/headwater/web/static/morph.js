@@ -17,6 +17,7 @@ export function morph(live, next) {
     if (changed("value")) live.value = next.value;
     if (changed("checked")) live.checked = next.checked;
   }
+  if (live instanceof HTMLOptionElement && changed("selected")) live.selected = next.selected;
   for (const name of live.getAttributeNames()) {
     if (!next.hasAttribute(name) && !isOurs(name)) live.removeAttribute(name);
   }
