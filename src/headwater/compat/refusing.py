@@ -1,10 +1,11 @@
 """Saying no to a name or an argument, with the native way to do the same."""
 
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NoReturn
 
 from headwater.define.location import STANDARD_LIBRARY, here, is_installed, mistake
+from headwater.define.signature import signature
 from headwater.model.errors import DefinitionError, suggest
 
 #: For each refused argument: the native way, and the values that change nothing.
@@ -32,15 +33,20 @@ def screen(
     given: Mapping[str, Any],
     cosmetic: Collection[str] = (),
     refused: Refusals | None = None,
+    taker: Callable[..., object] | None = None,
 ) -> None:
-    """Accept the leftover arguments that change nothing, and refuse the rest."""
+    """Accept the leftover arguments that change nothing, and refuse the rest.
+
+    `taker` is the function that they were left over from, for suggesting its parameters.
+    """
     refused = refused or {}
     for key, value in given.items():
         if key in cosmetic:
             continue
         if key not in refused:
+            known = (*cosmetic, *(signature(taker).names if taker else ()))
             raise mistake(
-                f"{owner}: the argument {key!r} is not supported.{suggest(key, cosmetic)} "
+                f"{owner}: the argument {key!r} is not supported.{suggest(key, known)} "
                 "Remove it, or write this definition with headwater's own names."
             )
         advice, harmless = refused[key]

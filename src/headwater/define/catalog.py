@@ -23,6 +23,7 @@ class Catalog:
         self.secret_uris: dict[str, str] = {}
         self._by_uri: dict[str, Named] = {}
         self._watched_at: dict[str, str] = {}
+        self._watcher_options: dict[str, list[object]] = {}
         for each in declarations:
             if each._uri and each.name != canonical(each._uri):
                 self._claim(canonical(each._uri), each)
@@ -106,13 +107,15 @@ class Catalog:
 
     def _new_watches(self, name: str, declared: Asset) -> tuple[graph.Watch, ...]:
         """Two files may each declare the same asset with the same watcher, which counts once."""
-        known = self.assets[name].watches if name in self.assets else ()
-        fresh = [(spec, spec.describe()) for spec in declared._watchers]
-        fresh = [(spec, watch) for spec, watch in fresh if watch not in known]
-        if fresh:
-            self._watched_at.setdefault(name, declared.location)
-            self.watchers += [(name, spec) for spec, _ in fresh]
-        return tuple(watch for _, watch in fresh)
+        fresh = []
+        for spec in declared._watchers:
+            known = self._watcher_options.setdefault(name, [])
+            if (options := (type(spec), vars(spec))) not in known:
+                known.append(options)
+                fresh.append(spec.describe())
+                self.watchers.append((name, spec))
+                self._watched_at.setdefault(name, declared.location)
+        return tuple(fresh)
 
     def _check_writer(self, name: str, job: graph.Job) -> None:
         asset = self.assets[name]

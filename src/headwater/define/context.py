@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from headwater.define import partitions as schemes
 from headwater.define.assets import Named, Reference, parse_uri
-from headwater.model.errors import UsageError, suggest
+from headwater.model.errors import suggest
 from headwater.model.keys import parse_key
 from headwater.model.partitions import Partitions
 from headwater.model.periods import Kind, Periods
@@ -27,7 +27,6 @@ Recorder = Callable[[Literal["read", "write"], str, str | None], None]
 _KINDS: dict[Kind, str] = {
     "monthly": r"\d{4}-\d\d",
     "daily": r"\d{4}-\d\d-\d\d",
-    "hourly": r"\d{4}-\d\d-\d\dT\d\d.*",
 }
 
 
@@ -96,8 +95,11 @@ class Context:
         log: "logging.Logger | None" = None,
     ) -> None:
         if not (partition is None or isinstance(partition, Partition)):
-            scheme = schemes.compiled(partitions) if partitions else _guess_scheme(str(partition))
-            partition = describe(scheme, parse_key(scheme, partition))
+            if partitions is None:
+                partition = _guess(partition)
+            else:
+                scheme = schemes.compiled(partitions)
+                partition = describe(scheme, parse_key(scheme, partition))
         self.partition = partition
         self.params = dict(params or {})
         self.events = list(events)
@@ -208,12 +210,15 @@ def describe(scheme: Partitions, key: str) -> Partition:
     return Partition(key, start, end, parts.name)
 
 
-def _guess_scheme(key: str) -> Partitions:
-    """Tell from a key's shape what it covers, in UTC, for a test that names no scheme."""
-    period, crossed, _ = key.partition("|")
-    for kind, shape in _KINDS.items():
-        if re.fullmatch(shape, period):
-            return Partitions(Periods(kind, parse_time("1900-01-01")), growing=bool(crossed))
-    if crossed:
-        raise UsageError(f"{key!r} is not a key. Crossed keys look like '2026-03-08|eu'.")
-    return Partitions(growing=True)
+def _guess(given: str | date) -> Partition:
+    """Tell from a key's shape what it covers, for a test that names no scheme. Days are UTC's."""
+    key = given.isoformat() if isinstance(given, date) else str(given)
+    period, crossed, name = key.partition("|")
+    if re.match(r"\d{4}-\d\d-\d\dT", period):
+        start = to_datetime(parse_time(period))
+        start = start.astimezone(datetime.fromisoformat(period).tzinfo or UTC)
+        return Partition(key, start, start + timedelta(hours=1), name or None)
+    kind = next((kind for kind, shape in _KINDS.items() if re.fullmatch(shape, period)), None)
+    periods = kind and Periods(kind, parse_time("1900-01-01"))
+    scheme = Partitions(periods, growing=bool(crossed) or not kind)
+    return describe(scheme, parse_key(scheme, key))

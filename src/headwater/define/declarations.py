@@ -38,6 +38,9 @@ class Decorated(Definition, Generic[P, R]):
         result: R = self.__wrapped__(*args, **kwargs)
         return result
 
+    def __reduce__(self) -> str:
+        return self.__qualname__  # pickled by name, as the function would be
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
 

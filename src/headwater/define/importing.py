@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from headwater.define.location import STANDARD_LIBRARY, is_installed, is_machinery
+from headwater.define.registry import Definition
 from headwater.model.errors import DefinitionError, suggest
 from headwater.model.graph import Origin
 
@@ -103,6 +104,20 @@ class Importer:
                 del sys.modules[name]
         sys.path[:] = [entry for entry in sys.path if entry not in self._added_paths]
 
+    def _take_over(self, folder: str) -> None:
+        """Drop the definition modules here that a test has imported, so that they run again."""
+        self._folders.append(folder)
+        for name, module in list(sys.modules.items()):
+            file = type(module) is ModuleType and module.__dict__.get("__file__")
+            if not (file and file.startswith(folder + os.sep)) or _is_library(file):
+                continue
+            if name != "__main__" and _is_source(os.path.basename(file)) and _uses_us(module):
+                del sys.modules[name]
+                self._modules_before.discard(name)
+                parent, _, child = name.rpartition(".")
+                if getattr(sys.modules.get(parent), "__dict__", {}).get(child) is module:
+                    delattr(sys.modules[parent], child)
+
     def _search(self, folder: str) -> None:
         """Look in a folder first, though a `calendar.py` there must not hide Python's own."""
         if folder not in sys.path:
@@ -148,7 +163,7 @@ class Importer:
             root = folder
         self._search(str(folder))
         self._search(str(root))
-        self._folders.append(str(folder))
+        self._take_over(str(folder))
         files = list(_sources(path)) if path.is_dir() else [path]
         return [self._file(file, _parts(file, root), root) for file in files]
 
@@ -173,6 +188,17 @@ class Importer:
 
 def _is_library(path: str) -> bool:
     return is_machinery(path) or is_installed(path)
+
+
+def _is_source(name: str) -> bool:
+    return name.endswith(".py") and not (name in _SKIPPED_FILES or name.startswith((".", "test_")))
+
+
+def _uses_us(module: ModuleType) -> bool:
+    return any(
+        issubclass(type(value), Definition) or value is sys.modules["headwater"]
+        for value in vars(module).values()
+    )
 
 
 def _search_locations(module: ModuleType) -> list[str]:
@@ -209,8 +235,7 @@ def _sources(top: Path) -> Iterator[Path]:
             and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
         )
         for name in sorted(files, key=lambda name: (name != "__init__.py", name)):
-            skipped = name in _SKIPPED_FILES or name.startswith((".", "test_"))
-            if name.endswith(".py") and not skipped:
+            if _is_source(name):
                 found.append(Path(folder, name))
         if len(found) > MAX_FILES:
             raise DefinitionError(

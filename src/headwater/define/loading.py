@@ -2,7 +2,8 @@
 
 import gc
 import traceback
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from headwater.define import aliases, arguments
@@ -16,6 +17,7 @@ from headwater.model.graph import Origin
 from headwater.model.names import redact
 
 MAX_FRAMES_SHOWN = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def load(origin: Origin, *, resources: Collection[str] = ()) -> Definitions:
@@ -26,30 +28,29 @@ def load(origin: Origin, *, resources: Collection[str] = ()) -> Definitions:
     """
     importer = Importer()
     try:
-        with aliases.active():
-            try:
-                with recording() as found:
-                    modules = importer.run(origin)
-            except (Exception, SystemExit) as error:
-                if isinstance(error, DefinitionError) and error.location:
-                    raise
-                raise _import_failure(error, origin) from None
-            # What was imported before this load began was not recorded.
-            values = [v for m in modules for k, v in vars(m).items() if not k.startswith("__")]
-            known = set(map(id, found))
-            held: list[Any] = [each for each in flatten(values) if _is_definition(each)]
-            found += sorted((e for e in held if id(e) not in known), key=lambda e: e.location)
-            definitions = _compile(found, resources, ())
-        if not (definitions.graph.jobs or definitions.graph.assets):
-            raise DefinitionError(
-                f"{origin.target} defines no assets, tasks or DAGs. "
-                "Decorate a function with @hw.asset, or name another file."
-            )
-    except DefinitionError as error:
-        vars(error)["files"] = list(importer.files)
-        raise
+        with aliases.active(), _rare_collections():
+            definitions = _compile(_find(importer, origin), resources, ())
+    except (Exception, SystemExit) as error:
+        failure = _explained(error, origin)
+        vars(failure)["files"] = list(importer.files)
+        raise failure from None
     definitions.files = list(importer.files)
     return definitions
+
+
+def _find(importer: Importer, origin: Origin) -> list[Definition]:
+    with recording() as found:
+        modules = importer.run(origin)
+    # What a library made before this load began was not recorded, but a variable may hold it.
+    values = [v for each in modules for k, v in vars(each).items() if not k.startswith("__")]
+    known = set(map(id, found))
+    held: list[Any] = [v for v in flatten(values) if _is_definition(v) and id(v) not in known]
+    if not (found or held):
+        raise DefinitionError(
+            f"{origin.target} defines no assets, tasks or DAGs. "
+            "Decorate a function with @hw.asset, or name another file."
+        )
+    return found + sorted(held, key=lambda each: each.location)
 
 
 def collect(
@@ -63,7 +64,8 @@ def collect(
                 f"{arguments.shown(each)} is not a definition. "
                 "Pass functions decorated with @hw.asset or @hw.task, DAGs and the like."
             )
-    return _compile(found, resources, inputs)
+    with _rare_collections():
+        return _compile(found, resources, inputs)
 
 
 def _is_definition(value: object) -> bool:
@@ -83,19 +85,26 @@ def _compile(
     for translate, objects in foreign.items():
         with recording():  # keeps the translations out of any load that is under way
             native += translate(list(objects.values()))
-    # Compiling makes no garbage, and collections would scan a large graph again and again.
-    collecting = gc.isenabled()
-    gc.disable()
+    return compile_definitions(native, resources, inputs)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Loading makes little garbage, and collections would scan a large graph again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        return compile_definitions(native, resources, inputs)
+        yield
     finally:
-        if collecting:
-            gc.enable()
+        if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:  # else the user's code chose one
+            gc.set_threshold(*usual)
 
 
-def _import_failure(error: BaseException, origin: Origin) -> DefinitionError:
+def _explained(error: BaseException, origin: Origin) -> DefinitionError:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_machinery(f.filename)]
     frames = [frame for frame in frames if not is_installed(frame.filename)] or frames
+    if isinstance(error, DefinitionError) and (error.location or not frames):
+        return error
     location = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else origin.target
     if isinstance(error, HeadwaterError):
         return DefinitionError(str(error), location)

@@ -209,7 +209,7 @@ def _weekday(value: object) -> int:
             return number
     raise UsageError(
         f"{arguments.shown(value)} is not a weekday. Write names, like 'mon' or 'mon-fri'."
-        + suggest(text, _WEEKDAYS)
+        + suggest(text[:3], (name[:3] for name in _WEEKDAYS))
     )
 
 

@@ -142,5 +142,7 @@ def _nests(inner: Periods, outer: Periods) -> bool:
     if outer.kind not in _NESTS_IN.get(inner.kind, ()):
         return False
     if inner.kind == "hourly":
-        return inner.start % 3600 == outer.starts(outer.first) % 3600
+        # A whole year of midnights, since a zone may change its clocks by half an hour.
+        seasons = (outer.number_at(outer.start + days * 86400) for days in range(0, 365, 91))
+        return all(inner.start % 3600 == outer.starts(number) % 3600 for number in seasons)
     return inner.tz == outer.tz

@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headwater.model.cron import Cron
 from headwater.model.times import NEVER, zone
 
 Kind = Literal["hourly", "daily", "weekly", "monthly"]
@@ -27,6 +28,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
     weekdays: tuple[int, ...] = EVERY_DAY  # daily only; Monday is 0
     skip: tuple[str, ...] = ()  # daily only: keys that are left out, sorted
     first_day: int = 0  # weekly only
+    due_on: Cron | None = None  # a period then waits for the next tick before it falls due
 
     @cached_property
     def scheme(self) -> str:
@@ -56,7 +58,8 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
         return self.starts(number + 1)
 
     def falls_due(self, number: int) -> float:
-        return self.starts(number if self.due_at_start else number + 1) + self.delay_seconds
+        due = self.starts(number if self.due_at_start else number + 1) + self.delay_seconds
+        return self.due_on.after(due - 0.001) if self.due_on else due
 
     def number_at(self, time: float) -> int:
         """Return the period that holds an instant."""
@@ -129,6 +132,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
         return later if later < self.stop else None
 
     def newest_due(self, now: float) -> int | None:
+        now = self.due_on.before(now) if self.due_on else now
         return self.before(self.number_at(now - self.delay_seconds) + self.due_at_start)
 
     def _first_date(self, number: int) -> date:

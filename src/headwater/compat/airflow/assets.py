@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from headwater import define
+from headwater.compat.airflow.dags import AirflowObject
 from headwater.compat.refusing import screen
 from headwater.define import arguments
 from headwater.define.assets import Named
@@ -61,7 +62,7 @@ def _spec(source: object) -> WatchSpec:
     return source if isinstance(source, WatchSpec) else source.spec
 
 
-class Asset(define.Asset):
+class Asset(define.Asset, AirflowObject):
     def __init__(
         self,
         name: str | None = None,

@@ -1,6 +1,6 @@
 """Airflow's DAGs, and the groups within them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
@@ -87,7 +87,7 @@ class DAG(_Block, AirflowObject):
         render_template_as_native_obj: bool = False,
         **others: Any,
     ) -> None:
-        screen(f"DAG {dag_id!r}", others, _COSMETIC, _REFUSED)
+        screen(f"DAG {dag_id!r}", others, _COSMETIC, _REFUSED, DAG.__init__)
         schedules = [each for each in (schedule, schedule_interval, timetable) if each is not None]
         if len(schedules) > 1:
             raise mistake(f"DAG {dag_id!r}: give one of schedule, schedule_interval and timetable.")
@@ -107,6 +107,7 @@ class DAG(_Block, AirflowObject):
         self.user_defined_filters = dict(user_defined_filters or {})
         self.render_template_as_native_obj = render_template_as_native_obj
         self.task_dict: dict[str, BaseOperator] = {}
+        self.decorated: list[Callable[[], object]] = []  # the @task functions in its block
         super().__init__(here())
 
     @property

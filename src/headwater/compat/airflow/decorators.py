@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from headwater.compat.airflow.assets import Asset
-from headwater.compat.airflow.dags import DAG, AirflowObject, TaskGroup, open_dag, open_group
+from headwater.compat.airflow.dags import DAG, TaskGroup, open_dag, open_group
 from headwater.compat.airflow.modules import GENERAL, advice
 from headwater.compat.airflow.operators import (
     BashOperator,
@@ -61,6 +61,11 @@ class _Factory:
 
 class _PythonTask(_Factory):
     operator: type[PythonOperator] = PythonOperator
+
+    def __init__(self, function: Function, options: Mapping[str, Any]) -> None:
+        super().__init__(function, options)
+        if dag := open_dag():
+            dag.decorated.append(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
         options = dict(self._options)
@@ -145,7 +150,7 @@ class _AssetOperator(PythonOperator):
         return super().execute(context)
 
 
-class AssetDefinition(Asset, AirflowObject):
+class AssetDefinition(Asset):
     """An asset, and the DAG of one task that writes it. Its parameters name its inlets."""
 
     def __init__(self, function: Function, given: Mapping[str, Any]) -> None:

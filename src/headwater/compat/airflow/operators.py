@@ -124,7 +124,7 @@ class BaseOperator(Orderable, metaclass=_WithDefaults):
     ) -> None:
         if not task_id:
             raise mistake(f"{type(self).__name__} needs a task_id.")
-        screen(f"Task {task_id!r}", others, _COSMETIC, _REFUSED)
+        screen(f"Task {task_id!r}", others, _COSMETIC, _REFUSED, BaseOperator.__init__)
         if others.get("email") and (others.get("email_on_failure") or others.get("email_on_retry")):
             raise mistake(f"Task {task_id!r}: email_on_failure is not supported. {ON_ALERT}")
         group = task_group or open_group()

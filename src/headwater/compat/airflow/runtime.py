@@ -151,8 +151,9 @@ class TaskInstance:
     def _of_other_dag(self, dag_id: str, key: str, default: Any) -> Any:
         if dag_id not in self._asset_values:
             raise UsageError(
-                f"An XCom of the DAG {dag_id!r} can be pulled only if that is an @asset which this "
-                "DAG names in its schedule or inlets. Pass small values in an event's extra."
+                f"An XCom of the DAG {dag_id!r} can be pulled only if that is an @asset with no "
+                "start_date, which this DAG names in its schedule or inlets. Pass small values in "
+                "an event's extra."
             )
         value = self._asset_values[dag_id]
         return default if value is None or key != RETURN_KEY else value

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from headwater import define
 from headwater.compat.airflow.assets import condition_of
 from headwater.compat.calendars import calendar_of
 from headwater.compat.refusing import screen
 from headwater.define import arguments
 from headwater.define.conditions import parse_cron
+from headwater.define.partitions import Scheme
 from headwater.model.cron import Cron
 from headwater.model.errors import UsageError
+from headwater.model.partitions import Partitions
 from headwater.model.times import zone
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
@@ -71,7 +75,11 @@ def timing(schedule: Any, start: Any, end: Any, *, catchup: bool, depends_on_pas
         looks_back = not isinstance(schedule, CronTriggerTimetable)
         options: dict[str, Any] = {"schedule": schedule.cron}
         if start and (partitions := _partitions(cron, start, end, looks_back)):
-            options.update(partitions=partitions, catchup=catchup, depends_on_past=depends_on_past)
+            options = {
+                "partitions": partitions,
+                "catchup": catchup,
+                "depends_on_past": depends_on_past,
+            }
         elif catchup or depends_on_past or end:
             raise UsageError(
                 f"{'catchup' if catchup else 'depends_on_past' if depends_on_past else 'end_date'} "
@@ -135,17 +143,12 @@ def _as_cron(every: timedelta, start: datetime | None) -> str:
 
 
 def _partitions(cron: Cron, start: datetime, end: datetime | None, looks_back: bool) -> object:
-    """Return one partition for each logical date: the period that holds it."""
+    """Return one partition for each logical date: the period that holds it, due at a tick."""
     if (calendar := calendar_of(cron)) is None:
         return None
     tz = zone(cron.tz)
     first = datetime.fromtimestamp(cron.after(start.timestamp() - 0.001), tz)
     stop = end and datetime.fromtimestamp(cron.before(end.timestamp()) + 60, tz)
-    # The tick starts the run. The delay only keeps the partition from counting as due before
-    # then, and must not outlast the tick on a day that a clock change makes shorter.
-    shifts = len({datetime(first.year, month, 1, tzinfo=tz).utcoffset() for month in (1, 7)}) > 1
-    slack = _HOUR if shifts and calendar.kind != "hourly" else timedelta()
-    delay = max(calendar.offset - slack, timedelta())
-    return calendar.scheme(
-        first, stop, tz=cron.tz, due="end" if looks_back else "start", delay=delay
-    )
+    scheme = calendar.scheme(first, stop, tz=cron.tz, due="end" if looks_back else "start")
+    assert scheme._compiled.periods is not None
+    return Scheme(Partitions(replace(scheme._compiled.periods, due_on=cron)))

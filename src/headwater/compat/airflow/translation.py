@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from headwater import define
-from headwater.compat.airflow.assets import Metadata, assets_in
+from headwater.compat.airflow.assets import Asset, Metadata, assets_in
 from headwater.compat.airflow.dags import DAG
 from headwater.compat.airflow.decorators import AssetDefinition
 from headwater.compat.airflow.operators import BaseOperator, PythonOperator
@@ -30,19 +30,27 @@ from headwater.model.errors import UsageError, suggest
 _UPDATE_KEYS = ("uri", "event")
 
 
-def translate(found: list[DAG | AssetDefinition]) -> Iterator[object]:
-    defined = {each.name: each for each in found if isinstance(each, AssetDefinition)}
-    dags = dict.fromkeys(each.dag if isinstance(each, AssetDefinition) else each for each in found)
-    for dag in dags:
+def translate(found: list[DAG | Asset]) -> Iterator[object]:
+    assets = [each for each in found if isinstance(each, Asset)]
+    yield from assets
+    # Of the objects with one name, a task is given the one that says most.
+    assets.sort(key=lambda each: (isinstance(each, AssetDefinition), each.uri != each.name))
+    fullest = {each.name: each for each in assets}
+    owners = [each.dag if isinstance(each, AssetDefinition) else each for each in found]
+    for dag in dict.fromkeys(each for each in owners if isinstance(each, DAG)):
         with located(dag.location):
-            native = _Translation(dag, defined).native()
+            if not dag.tasks:  # functions that nothing calls can only be meant as its tasks
+                with dag:
+                    for function in dag.decorated:
+                        function()
+            native = _Translation(dag, fullest).native()
         yield native
 
 
 class _Translation:
-    def __init__(self, dag: DAG, defined: Mapping[str, AssetDefinition]) -> None:
+    def __init__(self, dag: DAG, assets: Mapping[str, Asset]) -> None:
         self._dag = dag
-        self._defined = defined
+        self._assets = assets
         self._timing = self._time()
         self._awaited = assets_in(self._timing.options.get("schedule"))
         self._per_update = bool(self._awaited) and any(map(_takes_update, dag.tasks))
@@ -85,9 +93,10 @@ class _Translation:
         # Only the schedule starts an Airflow DAG, so any other inlet takes what is there.
         awaited = {each.name for each in self._awaited}
         reads: list[Any] = [a if a.name in awaited else define.Latest(a) for a in task.inlets]
-        # What an `@asset` returns is its value, which its readers pull as an XCom.
-        named = [self._defined.get(each.name, each) for each in (*task.inlets, *self._awaited)]
-        sources = [each for each in named if isinstance(each, AssetDefinition)]
+        # What an `@asset` returns is its value, which its readers pull as an XCom. With a
+        # start date it has partitions, and each run would load them all.
+        named = self._named([*task.inlets, *self._awaited])
+        sources = [s for s in named if isinstance(s, AssetDefinition) and not s.dag.start_date]
         reads.append({s.dag.dag_id: s if s.name in awaited else define.Latest(s) for s in sources})
 
         def run(context: RunContext, **values: Any) -> Any:
@@ -103,6 +112,9 @@ class _Translation:
             timeout=task.execution_timeout,
             pool=task.pool or pool,
         )
+
+    def _named(self, assets: list[Named]) -> list[Named]:
+        return [self._assets.get(each.name, each) for each in assets]
 
     def _check(self, task: BaseOperator) -> None:
         for each in (*task.inlets, *task.outlets):
@@ -126,13 +138,11 @@ class _Translation:
     def _run(
         self, shared: BaseOperator, native: RunContext, values: dict[str, Any]
     ) -> Generator[define.Output, None, object]:
-        # A task that succeeds always stores something, so one that stored nothing was skipped.
-        if any(native._assignment.results.get(each.task_id) is None for each in shared._upstream):
-            raise define.Skip
         task = copy.copy(shared)  # rendering replaces its fields, and the worker is reused
+        task.inlets = self._named(task.inlets)
         ti = TaskInstance(task, native, values)
         with aliases.active():
-            context = context_of(ti, self._timing, self._awaited)
+            context = context_of(ti, self._timing, self._named(self._awaited))
             if self._per_update:
                 update = native.events[-1] if native.events else None
                 context["uri"] = native.params.get("uri", update and update.uri)
@@ -143,7 +153,7 @@ class _Translation:
         for outlet, event in context["outlet_events"].items():
             value = returned if isinstance(outlet, AssetDefinition) else None
             yield define.Output(value, extra=event.extra or None, asset=outlet)
-        return ti.pushed[RETURN_KEY] if list(ti.pushed) == [RETURN_KEY] else ti.pushed
+        return ti.pushed if ti.pushed.keys() - {RETURN_KEY} else ti.pushed.get(RETURN_KEY)
 
 
 def _takes_update(task: BaseOperator) -> bool:

@@ -12,6 +12,11 @@ from headwater.define.location import here, mistake, of_function
 from headwater.define.registry import Foreign
 
 _COSMETIC = ("compute_kind", "kinds", "owners", "metadata", "op_tags", "dagster_type")
+# Already taken out when the rest are screened, and listed to be suggested for a misspelling.
+_TAKEN = (
+    "name", "key", "key_prefix", "group_name", "description", "tags", "partitions_def", "ins",
+    "deps", "freshness_policy", "automation_condition", "retry_policy", "code_version",
+)  # fmt: skip
 _STORED = (
     "Headwater stores returned values itself. To keep data elsewhere, write it in the function."
 )
@@ -169,7 +174,7 @@ class AssetsDefinition(Keyed):
         self.output_required = options.pop("output_required", True)
         #: New keys for the assets that it names, after a prefix was put on them all.
         self.renamed: dict[str, AssetKey] = {}
-        screen("@asset", options, _COSMETIC, _REFUSED)
+        screen("@asset", options, (*_COSMETIC, *_TAKEN), _REFUSED)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
