@@ -231,6 +231,17 @@ def test_show_prints_the_first_rows_of_a_table_and_survives_a_damaged_one(cli):
     assert "cannot be shown" in result.err
 
 
+def test_on_a_terminal_each_ended_run_gets_a_line_above_the_bar(cli):
+    cli.write(SHOP)
+    code, shown = cli.on_terminal("run", "revenue", "-f", "defs.py")
+    assert code == 0
+    lines = without_styles(shown).replace("\r", "\n").splitlines()
+    assert [line.split()[1] for line in lines if line.startswith("succeeded")] == [
+        "orders",
+        "revenue",
+    ]
+
+
 def test_retry(cli):
     cli.write(FLAKY)
     run = cli.json("run", "flaky", "-f", "defs.py", code=1)["runs"][0]["id"]

@@ -133,6 +133,15 @@ def test_troubles_are_grouped_by_their_root(bench):
     assert (summary.late, summary.troubled, summary.states["failed"]) == (2, 3, 1)
 
 
+def test_a_failed_partition_is_the_cause_of_its_jobs_trouble(bench):
+    bench = bench(sales)
+    bench.failing.add("sales")
+    bench.service.requests.trigger("sales", "2026-02-01")
+    bench.advance(60)
+    (trouble,) = bench.service.assets.troubles()
+    assert (trouble.root.partition, trouble.cause.kind) == ("2026-02-01", "failed")
+
+
 def test_lag_rises_from_a_change_until_a_run_absorbs_it(bench):
     bench = bench(landing, cleaned)
     for seconds in (100, 4, 96):

@@ -43,7 +43,7 @@ def list_assets(*selection: Terms, json: Json = False, source: Source = NO_SOURC
         emit_json(rows)
         return
     table(
-        ("name", "state", "updated", "writers", "consumers", "partitions", "uri"),
+        ("name", "state", "updated", "writers", "consumers", "uri"),
         (
             (
                 row.name,
@@ -51,7 +51,6 @@ def list_assets(*selection: Terms, json: Json = False, source: Source = NO_SOURC
                 words.ago(row.updated),
                 words.some(row.writers) or "(external)",
                 words.some(row.consumers),
-                row.partitions or "",
                 row.uri if row.uri and row.uri != row.name else "",
             )
             for row in rows

@@ -46,10 +46,13 @@ def say(*parts: str, end: str = "\n", stream: TextIO | None = None) -> None:
         from rich.text import Text
 
         styled = zip(texts, (getattr(part, "style", "") for part in parts), strict=True)
-        console(stream).print(Text.assemble(*styled), end=end, soft_wrap=True)
-    else:
-        encoding = stream.encoding or "utf-8"
-        stream.write(("".join(texts) + end).encode(encoding, "backslashreplace").decode(encoding))
+        terminal = console(stream)
+        # Written to the stream, and not by the console, so that it goes above a progress bar.
+        with terminal.capture() as rendered:
+            terminal.print(Text.assemble(*styled), end="", soft_wrap=True)
+        texts = [rendered.get()]
+    encoding = stream.encoding or "utf-8"
+    stream.write(("".join(texts) + end).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def note(*parts: str) -> None:

@@ -66,14 +66,9 @@ def _serve(
 ) -> None:
     settings, origin = find_settings(), named_origin(source)
     with closing(_bind(settings, host, port)) as web:
-        # Imported before the fork, so that both processes share the time and the memory.
-        import headwater.ledger
-        import headwater.plan  # noqa: F401
         from headwater.scheduler.daemon import Daemon
 
-        web.start()
-        _log_to_terminal()
-        Daemon(
+        daemon = Daemon(
             settings,
             origin,
             workers=workers,
@@ -82,7 +77,15 @@ def _serve(
             paused=paused,
             url=web.url,
             on_start=lambda: _announce(web.url),
-        ).serve()
+        )
+        daemon.begin_loading()
+        # Imported before the fork, so that both processes share the time and the memory.
+        import headwater.ledger
+        import headwater.plan  # noqa: F401
+
+        web.start()
+        _log_to_terminal()
+        daemon.serve()
 
 
 def _bind(settings: Settings, host: str, port: int) -> WebProcess:

@@ -121,6 +121,8 @@ class Assets:
                 name, key = explanation.root or (row.name, "")
                 root = Place(name, key or None)
                 if root not in groups:
+                    if key and not explanation.trail:  # one of its own partitions is to blame
+                        explanation = reading.outlook.why(name, key)
                     reasons = explanation.trail[-1:] or explanation.reasons[:1]
                     groups[root] = Trouble(root, ReasonView.of(reasons[0]) if reasons else None, [])
                 groups[root].affected.append(status_view(reading.topology, row))
