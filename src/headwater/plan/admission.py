@@ -157,11 +157,11 @@ class Admission:
                 return changed or not slot.complete or node.boundary
             return not (slot.complete or slot.outcome)
         request = want.order.request
+        if node.job.per_update and slot.key:
+            return changed  # no update is handled twice, whoever asks
         if want.force:
             own = request.params is not None or request.resumes is not None
             return own or slot.position < request.position or slot.behind is not None
-        if node.job.per_update:
-            return changed
         if is_lacking(slot):
             return True
         if want.threshold is not None and self._freshness.direct(node, slot) < want.threshold:

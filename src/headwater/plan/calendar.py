@@ -23,6 +23,9 @@ from headwater.plan.state import Ref
 from headwater.plan.timers import Timers
 from headwater.plan.waking import Change, Waking
 
+# After an outage, watchers get this long to find what arrived before it is called overdue.
+_FIRST_LOOK_SECONDS = 30.0
+
 _OnTick = Callable[[Tick, float, float], None]  # with the first and the last tick that passed
 
 
@@ -52,12 +55,12 @@ class Calendar:
         state = self._state
         unused = dict(state.ticks)
 
-        def follow(role: str, name: str, cron: Cron, on_tick: _OnTick) -> None:
+        def follow(role: str, name: str, cron: Cron, on_tick: _OnTick, grace: float = 0) -> None:
             new = Tick(role, name, cron, state.now)
             unused.pop(new.identity, None)
             if (tick := state.ticks.get(new.identity)) is None:
                 state.save(tick := new)
-            self._arm(tick, on_tick)
+            self._arm(tick, on_tick, grace)
 
         for request in state.requests.values():
             if request.kind in ("tick", "schedule"):
@@ -80,14 +83,17 @@ class Calendar:
             if asset.asset.complete_by_time and asset.partitions.periods:
                 self._stream_due(asset, asset.partitions.periods)
             if asset.asset.due_by and not asset.owner:
-                follow("deadline", asset.name, asset.asset.due_by, partial(self._deadline, asset))
+                grace = _FIRST_LOOK_SECONDS if asset.asset.watches else 0
+                on_tick = partial(self._deadline, asset)
+                follow("deadline", asset.name, asset.asset.due_by, on_tick, grace)
         for tick in unused.values():
             state.drop(tick)
 
-    def _arm(self, tick: Tick, on_tick: _OnTick) -> None:
-        self._ticks.set(
-            tick.identity, tick.cron.after(tick.last), partial(self._tick, tick, on_tick)
-        )
+    def _arm(self, tick: Tick, on_tick: _OnTick, grace: float = 0) -> None:
+        """A tick that has already passed is put off by `grace`."""
+        time, now = tick.cron.after(tick.last), self._state.now
+        action = partial(self._tick, tick, on_tick)
+        self._ticks.set(tick.identity, time if time > now else now + grace, action)
 
     def _tick(self, tick: Tick, on_tick: _OnTick) -> None:
         first = tick.cron.after(tick.last)
@@ -210,7 +216,12 @@ class Calendar:
             absent = [key for key in keys if state.head(asset, key) is None]
         for key in absent:
             watchers = state.watchers.get(asset.name, {}).values()
-            seen = [text for w in watchers for text in (w.notes.get(key), w.error) if text]
+            seen = [
+                text
+                for w in watchers
+                for text in (w.notes.get(key) or w.notes.get(""), w.error)
+                if text
+            ]
             reason = Reason(
                 Why.OVERDUE, asset.name, key, last, detail="".join(f" {s}" for s in seen)
             )

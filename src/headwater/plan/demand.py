@@ -19,7 +19,7 @@ from headwater.plan.waking import Signals
 class Order:
     """The wants of one request."""
 
-    __slots__ = ("moving", "oldest_first", "request", "runs", "wants")
+    __slots__ = ("moving", "oldest_first", "request", "runs", "seen", "wants")
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -27,6 +27,7 @@ class Order:
         self.moving = 0  # wants that are not blocked
         self.runs = 0  # live runs that it started
         self.oldest_first = False
+        self.seen: set[Ref] = set()  # a build looks for more when it is done, but at none twice
 
 
 class Want:

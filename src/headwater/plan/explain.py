@@ -187,12 +187,11 @@ class Explainer:
 
     def _step_up(self, ref: Ref, late: bool) -> Reason | None:
         freshness, slot = self._freshness, self._state.slot(*ref)
-        if self._state.live(*ref) or (slot.outcome is RunState.FAILED and not slot.woken):
+        if slot.outcome is RunState.FAILED and not slot.woken:
             return None
-        for want in self._parts.demand.on(ref):
-            if want.obstacle is not None and want.obstacle.kind in _POINT_UPSTREAM:
-                return want.obstacle
-        if (slot.pending or late or not slot.complete) and (lacking := self._lacking(ref)):
+        live = self._state.live(*ref) is not None
+        waits = not live and (slot.pending or late or not slot.complete)
+        if waits and (lacking := self._lacking(ref)):
             return lacking
         for arrow in ref[0].inputs:
             if (since := self._relations.failing_since(arrow.asset)) is not None:
@@ -204,10 +203,15 @@ class Explainer:
             time = freshness.horizon(parent) if not parent[0].boundary else owed or NEVER
             if time < oldest:
                 oldest, cause = time, Reason(Why.UPSTREAM_BEHIND, parent[0].name, parent[1], time)
+        if cause is not None or live:
+            return cause
+        for want in self._parts.demand.on(ref):
+            if want.obstacle is not None and want.obstacle.kind in _POINT_UPSTREAM:
+                return want.obstacle
         stale = (parent for parent in parents if freshness.spreads_staleness(parent))
-        if cause is None and slot.behind is None and (parent_ref := next(stale, None)):
-            return Reason(Why.UPSTREAM_STALE, parent_ref[0].name, parent_ref[1])
-        return cause
+        if slot.behind is None and (found := next(stale, None)):
+            return Reason(Why.UPSTREAM_STALE, found[0].name, found[1])
+        return None
 
     def _lacking(self, ref: Ref) -> Reason | None:
         """The first input that a slot could not run without."""

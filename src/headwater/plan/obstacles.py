@@ -40,7 +40,8 @@ class Obstacles:
             return Obstacle(Reason(Why.PAUSED, detail=f"Backfill {want.order.request.id}"), False)
         if not want.asked and state.holds_back(node.name):
             return Obstacle(paused_reason(state.paused, node.name), False)
-        if node.partitions.periods and (due := node.partitions.falls_due(key)) > state.now:
+        if not self._relations.is_due(node, key):
+            due = node.partitions.falls_due(key)
             return Obstacle(Reason(Why.NOT_DUE, node.name, key, due), False, until=due)
         slot = state.slot(node, key)
         for arrow in node.inputs:

@@ -43,7 +43,7 @@ class Relations:
         if node.job.per_update:
             return []
         periods = node.partitions.periods
-        number = periods.newest_due(self.state.now) if periods else 0
+        number = periods.newest_due(self.clock(node)) if periods else 0
         return [] if number is None else self.expected(node, [number])
 
     def expected(self, node: JobNode, numbers: Iterable[int]) -> list[str]:
@@ -58,10 +58,20 @@ class Relations:
 
     def is_newest(self, node: JobNode, key: str) -> bool:
         periods = node.partitions.periods
-        return not periods or node.partitions.number(key) == periods.newest_due(self.state.now)
+        return not periods or node.partitions.number(key) == periods.newest_due(self.clock(node))
 
     def is_due(self, node: JobNode, key: str) -> bool:
-        return not node.partitions.periods or node.partitions.falls_due(key) <= self.state.now
+        if not node.partitions.periods:
+            return True
+        due = node.partitions.falls_due(key)
+        return due <= self.state.now or due <= self.clock(node)
+
+    def clock(self, node: JobNode) -> float:
+        """The time by which a job's periods fall due. A clock set back makes none undue again."""
+        periods, due = node.partitions.periods, self.state.progress[node.name, node.scheme].due
+        if periods is None or due is None:
+            return self.state.now
+        return max(self.state.now, periods.falls_due(due))
 
     @staticmethod
     def is_history(node: JobNode, slot: Slot) -> bool:
@@ -80,7 +90,9 @@ class Relations:
         if not reader.partitions:
             return _WHOLE
         names = () if arrow.asset.partitions.keyed else self.names(reader)
-        return arrow.mapping.children(key, self.state.now, names)
+        if arrow.mapping.identical:
+            return [key]
+        return arrow.mapping.children(key, self.clock(reader), names)
 
     def standing(self, asset: AssetNode, key: str) -> Standing:
         head = self.state.head(asset, key)

@@ -138,8 +138,10 @@ class Requests:
         refs, refreshed = self.scope.of_request(request, named)
         order.oldest_first = any(node.job.depends_on_past for node in {ref[0] for ref in refs})
         for ref in refs:
-            if ref in order.wants:
+            if ref in order.seen:
                 continue
+            if request.kind == "build":
+                order.seen.add(ref)
             want = Want(ref, request.cause, request.position, order)
             want.force = request.force and ref in roots
             want.threshold = request.created + JUST_AFTER if ref in refreshed else None

@@ -164,7 +164,7 @@ class Statuses:
             absent = max(self._due_count(asset) - arrivals.count, 0)
             otherwise = SlotState.EMPTY if asset.asset.complete_by_time else SlotState.MISSING
             counts = dict(+Counter({SlotState.FRESH: arrivals.count, otherwise: absent}))
-            shown = SlotState.FRESH if arrivals.count or asset.asset.present else SlotState.MISSING
+            shown = SlotState.FRESH if arrivals.count or asset.asset.present else otherwise
             updated = arrivals.time if arrivals.count else None
         else:
             shown = self._asset_state(asset, key)

@@ -1,0 +1,107 @@
+"""What must be true, worked out naively from the designs and from what workers and senders saw."""
+
+from collections import Counter, defaultdict
+from datetime import date
+
+from headwater.model.reasons import Why
+from headwater.model.records import Outcome, RunState
+from tests.faults.designs import FIRST, day, due_keys, scheme_of
+
+ASKED = {Why.TRIGGERED, Why.BACKFILL, Why.BUILD, Why.RETRIED}
+
+
+class Model:
+    def __init__(self, designs):
+        self.designs = designs
+        self.acknowledged = set()  # receipts
+        self.updates = []  # as committed
+        self.heads = {}
+        self.runs = {}
+        self.ended_attempts = set()
+        self.seen = {}  # the last assignment of each run's writing step
+        self.last_success = {}  # by slot
+        self.succeeded = {}  # the result that workers gave, by attempt
+
+    def committed(self, changes):
+        for attempt in changes.attempts:
+            assert attempt.id not in self.ended_attempts, f"attempt {attempt.id} ended twice"
+            if attempt.outcome is not None:
+                self.ended_attempts.add(attempt.id)
+            if attempt.outcome is Outcome.SUCCEEDED:
+                assert attempt.id in self.succeeded, "a success that no worker reported"
+        for update in changes.updates:
+            assert not self.updates or update.id > self.updates[-1].id
+            self.updates.append(update)
+            self.heads[update.asset, update.key] = update
+        for run in changes.runs:
+            before = self.runs.get(run.id)
+            assert before is None or before[0] in (RunState.QUEUED, RunState.RUNNING)
+            if run.started is not None and (before is None or not before[1]):
+                self._check_reason(run)
+            self.runs[run.id] = run.state, run.started is not None, run.job, run.key
+            if run.state is RunState.SUCCEEDED:
+                self.last_success[run.job, run.key] = run.position, run.code_version
+
+    def _check_reason(self, run):
+        """Nothing runs that cannot gain."""
+        design, last = self.designs[run.job], self.last_success.get((run.job, run.key))
+        assert str(run.cause)
+        if last is None or run.asked or run.cause.kind in (*ASKED, Why.TICK) or not design.reads:
+            return
+        failed = [r for r in self.runs.values() if r[2:] == (run.job, run.key)][-2:]
+        if any(each[0] is not RunState.SUCCEEDED and each[1] for each in failed):
+            return
+        heads = (self.heads.get(parent) for parent in self.parents(design, run.key))
+        news = any(head and head.id > last[0] for head in heads)
+        assert news or last[1] != str(design.code), f"run {run.id} had nothing to gain: {run}"
+
+    def parents(self, design, key):
+        found = []
+        for name in design.reads:
+            scheme = scheme_of(self.designs, name)
+            if not scheme:
+                found.append((name, ""))
+            elif not design.scheme:
+                found += sorted(place for place in self.heads if place[0] == name)
+            elif scheme == "keys":
+                found.append((name, key))
+            else:
+                number = (date.fromisoformat(key) - FIRST.date()).days
+                found += [(name, day(n)) for n in range(max(number - design.window, 0), number + 1)]
+        return found
+
+    def check_stored(self, ledger):
+        stored = Counter(u.receipt for u in ledger.updates(limit=10**6) if u.receipt)
+        assert self.acknowledged <= stored.keys(), "an acknowledged update was lost"
+        assert set(stored.values()) <= {1}, "a repeated update counted twice"
+
+    def check_events(self):
+        """A job with a condition gives no update to two successful runs, and `any` loses none."""
+        given = defaultdict(Counter)
+        for run, assignment in self.seen.items():
+            if self.runs[run][0] is RunState.SUCCEEDED:
+                given[assignment.job].update(event.id for event in assignment.events)
+        for design in self.designs.values():
+            if design.mode in ("all", "any", "each"):
+                assert set(given[design.name].values()) <= {1}, f"{design.name} repeated an update"
+            if design.mode in ("any", "each"):
+                sent = {update.id for update in self.updates if update.asset in design.reads}
+                assert sent == given[design.name].keys(), f"{design.name} lost an update"
+
+    def check_values(self, now, recompute):
+        """Each value follows from its parents' values, and so equals a rebuild from scratch."""
+        for design in self.designs.values():
+            if design.mode not in ("eager", "target", "cron"):
+                continue
+            keys = due_keys(design.scheme, now)
+            for key in keys:
+                parents = self.parents(design, key)
+                if not all(parent in self.heads for parent in parents):
+                    continue
+                head = self.heads.get((design.name, key))
+                if key == keys[-1] or design.scheme != "daily":
+                    assert head is not None, f"{design.name}[{key}] was never built"
+                    recompute(design, key, head, parents, whole=True)
+                elif head is not None:
+                    # Old periods keep their old code and their old unpartitioned inputs.
+                    recompute(design, key, head, [p for p in parents if p[1]], whole=False)
