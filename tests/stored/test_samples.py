@@ -8,7 +8,7 @@ import pytest
 import headwater
 from headwater.execute.store import Store
 from headwater.ledger import transfer
-from headwater.model.facts import Pause
+from headwater.model.facts import Pause, WatcherHealth
 from tests.stored.make_sample import SAMPLES
 
 READER = """
@@ -62,7 +62,9 @@ def test_a_scheduler_carries_on_from_it_and_rebuilds_nothing(restored, database,
     ended = {run.id for run in ledger.runs() if not run.live}
     with (restored.folder / "definitions.py").open("a") as definitions:
         definitions.write(READER)
+    (watcher,) = ledger.facts(WatcherHealth)
     server = restored.serve()
+    server.until(lambda: ledger.facts(WatcherHealth)[0].last_good > watcher.last_good)
     server.post("/api/v1/updates", {"asset": "landing", "id": "first"}).raise_for_status()
     restored.run("trigger", "counter")
     server.until(lambda: ledger.updates("report") and not ledger.snapshot().runs)

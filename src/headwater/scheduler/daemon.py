@@ -16,6 +16,7 @@ from headwater.execute.host import Host
 from headwater.model.commands import SetPaused
 from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.graph import Origin
+from headwater.model.storage import Changes
 from headwater.scheduler.settings import Settings
 
 if TYPE_CHECKING:
@@ -47,8 +48,13 @@ class Daemon:
         paused: bool = False,
         url: str | None = None,
         on_start: Callable[[], None] | None = None,
+        on_commit: Callable[[Changes], None] | None = None,
     ) -> None:
-        """`on_start` is called once, when this process first leads or stands by."""
+        """`on_start` is called once, when this process first leads or stands by.
+
+        `on_commit` is called on the loop's thread after each commit, and must not block.
+        """
+        self._on_commit = on_commit
         self._on_start = on_start
         self._settings = settings
         self._origin = origin
@@ -196,6 +202,8 @@ class Daemon:
         from headwater.scheduler.upkeep import collecting
 
         scheduler = term.scheduler
+        if self._on_commit:
+            scheduler.on_commit.append(self._on_commit)
         if self._pause:
             scheduler.submit(SetPaused(True), lambda reply: setattr(self, "_pause", False))
         term.companions.enter_context(collecting(self._settings))
