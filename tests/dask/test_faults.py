@@ -1,6 +1,7 @@
 """Workers and schedulers that die or freeze, and tasks that Dask runs again."""
 
 import os
+import shutil
 import signal
 import time
 
@@ -66,6 +67,22 @@ def test_an_attempt_ends_itself_when_its_worker_freezes(rig, worker):
     eventually(rig.usable_slots)
     assert rig.value(rig.run("version")) == "first"
     assert len(told(rig.folder, "work")) == 1
+
+
+def test_a_worker_that_is_retired_mid_attempt(empty_cluster, rig, worker):
+    attempt, processes = begin(rig)
+    with distributed.Client(empty_cluster.address, set_as_default=False) as client:
+        assert client.retire_workers(names=["victim"], close_workers=True)
+    assert rig.result(attempt).outcome == "lost"
+    assert not any(map(alive, processes))
+
+
+def test_a_worker_that_cannot_see_the_store_takes_no_work(rig, worker):
+    rig.run("version")
+    shutil.rmtree(rig.store.url)
+    rig.reload(LIGHT_JOBS.replace("first", "second"))
+    assert rig.run("version").outcome == "lost"
+    assert "cannot see the value store" in rig.problems()[0]
 
 
 def test_closing_waits_out_the_lease_of_a_frozen_worker(rig, worker):

@@ -1,5 +1,6 @@
 """Faults of jobs, workers and the store, met through the real command."""
 
+import contextlib
 import itertools
 import os
 import signal
@@ -113,9 +114,10 @@ def test_workers_are_killed_and_frozen_under_load(project):
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
                     tell("overlaps")
-                if key.endswith("7") and context.attempt == 1:
+                if key.endswith("7") and not (HERE / f"{key}.hit").exists():
                     subprocess.Popen(["sleep", "600"], pass_fds=[lock.fileno()])
                     tell("victims")
+                    (HERE / f"{key}.hit").touch()
                     hold("never")
             return int(key)
 
@@ -127,7 +129,7 @@ def test_workers_are_killed_and_frozen_under_load(project):
     blows = itertools.cycle([signal.SIGKILL] * 5 + [signal.SIGSTOP])
     for count in range(30):
         victim = run.until(lambda count=count: told(project.folder, "victims")[count:])[0]
-        if alive(victim):  # on a slow machine its timeout may come first
+        with contextlib.suppress(ProcessLookupError):  # its timeout may come first
             os.kill(victim, next(blows))
     assert run.wait() == 0, run.output
     assert told(project.folder, "total")[-1] == sum(range(300))

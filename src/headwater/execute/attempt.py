@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from headwater.define.invoke import Resources, Returned, invoke
 from headwater.define.definitions import Definitions
+from headwater.define.invoke import Resources, Returned, invoke
 from headwater.execute.failures import describe_error
 from headwater.execute.fingerprint import fingerprint
 from headwater.execute.store import DamagedValue, Store

@@ -11,8 +11,8 @@ import time
 from msgspec import json
 from msgspec.structs import replace
 
-from headwater.define.invoke import Resources
 from headwater.define.definitions import Definitions
+from headwater.define.invoke import Resources
 from headwater.execute.attempt import Runner
 from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children, leave, libc

@@ -72,6 +72,9 @@ class Executor(Protocol):
     each attempt. No method blocks on user code or on the network.
     """
 
+    #: How long an attempt can outlive the scheduler that started it.
+    lease_seconds: float
+
     def start(self, assignment: Assignment) -> None:
         """Begin an attempt. The scheduler starts no more at once than the workers have slots."""
 
