@@ -31,7 +31,7 @@ def test_a_frozen_process_is_replaced_and_a_broken_file_is_named(tmp_path, monke
     ledger = Ledger.open(f"sqlite:///{tmp_path}/ledger.db")
     writer = ledger.lock(Holder.here("test"))
     scheduler = Scheduler(writer)
-    scheduler.load(graph, origin, SimpleNamespace())  # with no job, no executor is called
+    scheduler.load(graph, origin, SimpleNamespace(lease_seconds=0.0))  # there is no job to run
     done = threading.Event()
     loop = threading.Thread(target=scheduler.run, args=(done.is_set,))
     loop.start()
