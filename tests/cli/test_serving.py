@@ -87,6 +87,11 @@ def test_trigger_returns_at_once_and_cancel_stops_the_run(served):
     assert served.json("runs", "cancel", run)["state"] == "cancelled"
 
 
+def test_a_failed_run_is_printed_by_the_scheduler(served):
+    assert "KeyError" in served("trigger", "slow", "--wait", code=1).err
+    eventually(lambda: "of slow failed: KeyError" in (served.folder / "server.log").read_text())
+
+
 def test_logs_are_followed_to_the_end(served):
     run = running(served, "go")
     with served.process("runs", "logs", run, "--follow") as process:
@@ -133,3 +138,6 @@ def test_dev_reloads_and_a_broken_edit_leaves_the_last_good_graph(cli):
         cli.write(LIVE + "\n@hw.asset\ndef added(nothing): ...")
         eventually(lambda: "nothing" in cli("status").err)
         assert cli.states()["added"] == "fresh"
+    log = (cli.folder / "server.log").read_text()
+    assert "of added succeeded after" in log
+    assert "'nothing'" in log

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from headwater.cli.commands import overview
+from headwater.cli.output import complain
 from headwater.model.errors import HeadwaterError
 
 INTERRUPTED = 130
@@ -12,11 +14,8 @@ _PIPE_CLOSED = 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
-    from headwater.cli.app import dispatch
-    from headwater.cli.output import complain
-
     try:
-        code = dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
         return code
     except HeadwaterError as error:
@@ -41,4 +40,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
 
 
-__all__ = ["main"]
+def _dispatch(arguments: list[str]) -> int:
+    if arguments in ([], ["--help"], ["-h"], ["help"]):
+        print(overview())
+        return 0
+    from headwater.cli.app import dispatch
+
+    return dispatch(arguments)

@@ -20,6 +20,7 @@ from headwater.cli.options import (
 )
 from headwater.cli.output import emit_json, note, say
 from headwater.cli.project import Session, acting
+from headwater.model.reasons import Why
 
 if TYPE_CHECKING:
     from headwater.service.views import RequestView
@@ -83,7 +84,7 @@ def conclude(
     if json:
         emit_json({**asdict(request), "runs": runs})
     elif followed and not interrupted:
-        _print_end(request, ran=bool(runs))
+        _print_end(request, ran=bool(runs), attended=session.attended)
     else:
         ids = words.some([str(each.id) for each in runs])
         _print_left(request, "" if backfill else ids, attended=session.attended)
@@ -96,7 +97,7 @@ def _title(request: "RequestView") -> str:
     return f"Backfill {request.id}" if request.kind == "backfill" else request.kind.capitalize()
 
 
-def _print_end(request: "RequestView", *, ran: bool) -> None:
+def _print_end(request: "RequestView", *, ran: bool, attended: bool) -> None:
     if request.state == "succeeded" and not ran:
         say("Nothing to run: it is all up to date.")
         return
@@ -106,6 +107,11 @@ def _print_end(request: "RequestView", *, ran: bool) -> None:
     say(f"{_title(request)} ", words.state(word), f": {progress_words(request)}{after}.")
     if request.stalled:
         say(f"The rest cannot run. {request.stalled.text}")
+        if request.stalled.kind == Why.AWAITS_UPDATE and not attended:
+            say(
+                "Watchers look only under `headwater serve` or `dev`. "
+                "`headwater assets update` records an update by hand."
+            )
     if request.live:
         say(
             f"It stays open. Carry on with `headwater backfills resume {request.id}`"

@@ -1,16 +1,16 @@
 """`serve` and `dev`: the scheduler, workers, watchers and web in one command."""
 
-import logging
 import sys
-import time
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from headwater.cli.journal import log_commit, printing
 from headwater.cli.options import NO_SOURCE, ExecutorUrl, Source, Workers
 from headwater.cli.origin import find_settings, named_origin
-from headwater.cli.output import Styled, safe, say
+from headwater.cli.output import Styled, say
 from headwater.model.errors import UsageError
 from headwater.scheduler.settings import Settings
 from headwater.web.process import WebProcess
@@ -77,6 +77,7 @@ def _serve(
             paused=paused,
             url=web.url,
             on_start=lambda: _announce(web.url),
+            on_commit=partial(log_commit, each_run=reload),
         )
         daemon.begin_loading()
         # Imported before the fork, so that both processes share the time and the memory.
@@ -84,8 +85,8 @@ def _serve(
         import headwater.plan  # noqa: F401
 
         web.start()
-        _log_to_terminal()
-        daemon.serve()
+        with printing():
+            daemon.serve()
 
 
 def _bind(settings: Settings, host: str, port: int) -> WebProcess:
@@ -106,19 +107,3 @@ def _bind(settings: Settings, host: str, port: int) -> WebProcess:
 def _announce(url: str) -> None:
     say("Headwater is at ", Styled(url, "bold"))
     sys.stdout.flush()
-
-
-class _Lines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        clock = time.strftime("%H:%M:%S", time.localtime(record.created))
-        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        return safe(f"{clock} {level}{super().format(record)}")
-
-
-def _log_to_terminal() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Lines())
-    logger = logging.getLogger("headwater")
-    logger.handlers = [handler]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
