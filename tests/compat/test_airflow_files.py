@@ -122,8 +122,24 @@ def test_fridays_interval_ends_on_monday():
     ]
 
 
+def test_an_uneven_cron_has_a_partition_for_each_tick():
+    assert starts("15 7,18 * * *", "2026-03-07T08:00Z", datetime(2026, 3, 5), catchup=True)[2:] == [
+        ("03-06 18:15", "2026-03-06T07:00+00:00", "03-06 07:15"),
+        ("03-07 07:15", "2026-03-06T18:00+00:00", "03-06 18:15"),
+    ]
+    quarters = starts("@quarterly", "2026-04-02", datetime(2025, 8, 1), catchup=True)
+    assert [partition for _, partition, _ in quarters] == ["2025-10-01", "2026-01-01"]
+
+
+def test_airflows_setting_makes_the_logical_date_the_tick(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__SCHEDULER__CREATE_CRON_DATA_INTERVALS", "False")
+    assert starts("@daily", "2026-03-07T01:00Z")[-1] == ("03-07 00:00", "2026-03-07", "03-07 00:00")
+
+
 def test_intervals_ends_and_crons_that_fit_no_period():
-    assert starts(timedelta(hours=6), "2026-03-06T19:00Z") == [("03-06 18:00", None, "03-06 12:00")]
+    assert starts(timedelta(minutes=20), "2026-03-06T12:30Z") == [
+        ("03-06 12:20", None, "03-06 12:00")
+    ]
     weekly = starts(timedelta(days=7), "2026-03-08T04:00Z", datetime(2026, 3, 1, 3, tzinfo=UTC))
     assert weekly == [("03-08 03:00", "2026-03-01", "03-01 03:00")]
     ended = starts("@daily", "2026-03-09", catchup=True, end_date=datetime(2026, 3, 2))

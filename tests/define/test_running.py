@@ -48,6 +48,10 @@ def test_materialize_builds_the_partitions_that_are_read():
 
     built = hw.materialize([hours, window], partition="2026-03-08")
     assert built["window"] == {"2026-03-06": 24, "2026-03-08": 23}
+    alone = hw.asset(
+        lambda days: days, name="w", partitions=DAYS, reads={"days": hw.Window("x", -1)}
+    )
+    assert hw.materialize([alone], "2026-03-08", inputs={"x": {"k": 1}}) == {"w": {"k": 1}}
     with pytest.raises(hw.UsageError, match="partition="):
         hw.materialize([hours])
 

@@ -44,6 +44,14 @@ class Catalog:
             self.assets[name] = graph.Asset(name, self._public(name, uri), location=location)
         return name
 
+    def stand_in(self, names: set[str], jobs: Iterable[graph.Job]) -> None:
+        """A test's input to a `Window` has no declaration, so it takes its reader's partitions."""
+        for job in jobs:
+            for read in (read for step in job.steps for read in step.reads):
+                asset = self.assets[read.asset]
+                if read.window and asset.name in names and not asset.partitions:
+                    self.assets[asset.name] = replace(asset, partitions=job.partitions)
+
     def finish(self, jobs: Iterable[graph.Job]) -> tuple[graph.Asset, ...]:
         """Give written assets their writers' partitions, and check the whole."""
         undeclared: dict[str, list[Partitions]] = {}

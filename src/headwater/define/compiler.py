@@ -23,7 +23,7 @@ N = TypeVar("N", bound=Any)
 
 
 def compile_definitions(
-    found: Iterable[Definition], supplied: Collection[str] = (), inputs: Iterable[str] = ()
+    found: Iterable[Definition], supplied: Collection[str] = (), inputs: Collection[str] = ()
 ) -> Definitions:
     """`supplied` names resources, and `inputs` assets, that a test will provide."""
     objects = _with_members(found)
@@ -54,6 +54,8 @@ def compile_definitions(
     binder = Binder(catalog, resources, supplied, pools)
     bodies: dict[tuple[str, str], Body] = {}
     jobs = {name: _job(each, binder, catalog, bodies) for name, each in runnables.items()}
+    if inputs:
+        catalog.stand_in(set(map(catalog.resolve, inputs)), jobs.values())
     _check_resources(resources, binder)
     handlers = by_name("alert handler", (o for o in objects if isinstance(o, AlertHandler)))
     compiled = graph.Graph(

@@ -54,7 +54,7 @@ def _find(importer: Importer, origin: Origin) -> list[Definition]:
 
 
 def collect(
-    objects: Iterable[object], *, resources: Collection[str] = (), inputs: Iterable[str] = ()
+    objects: Iterable[object], *, resources: Collection[str] = (), inputs: Collection[str] = ()
 ) -> Definitions:
     """Compile these objects, which may be in nested lists, and nothing else."""
     found: list[Any] = list(flatten(arguments.several(objects)))
@@ -73,7 +73,7 @@ def _is_definition(value: object) -> bool:
 
 
 def _compile(
-    found: list[Definition], resources: Collection[str], inputs: Iterable[str]
+    found: list[Definition], resources: Collection[str], inputs: Collection[str]
 ) -> Definitions:
     native: list[Any] = []
     foreign: dict[Callable[[list[Any]], Iterable[object]], dict[int, Foreign]] = {}

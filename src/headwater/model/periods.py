@@ -29,6 +29,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
     skip: tuple[str, ...] = ()  # daily only: keys that are left out, sorted
     first_day: int = 0  # weekly only
     due_on: Cron | None = None  # a period then waits for the next tick before it falls due
+    ticked_only: bool = False  # leave out the periods that hold no tick of `due_on`
 
     @cached_property
     def scheme(self) -> str:
@@ -86,6 +87,8 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
 
     def in_calendar(self, number: int) -> bool:
         """Whether the weekdays and skipped dates allow a period, whatever the start and end."""
+        if self.ticked_only and self.due_on:
+            return self.due_on.after(self.starts(number) - 0.001) < self.ends(number)
         if self.kind != "daily":
             return True
         if (number - 1) % 7 not in self.weekdays or number in self._skipped:
@@ -98,7 +101,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
 
     def shift(self, number: int, offset: int) -> int:
         """Step `offset` periods along the calendar, past the start or end if need be."""
-        if self.kind != "daily":
+        if self.kind != "daily" and not self.ticked_only:
             return number + offset
         step = 1 if offset > 0 else -1
         for _ in range(abs(offset)):
@@ -113,7 +116,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
         return filter(self.in_calendar, numbers)
 
     def count(self, first: int, last: int) -> int:
-        if self.kind == "daily" and (self.skip or self.weekdays != EVERY_DAY):
+        if self.ticked_only or self.skip or self.weekdays != EVERY_DAY:
             return sum(1 for _ in self.between(first, last))
         return max(0, int(min(last + 1, self.stop)) - max(first, self.first))
 

@@ -1,5 +1,6 @@
 """Airflow's schedules, and how a logical date maps to a partition."""
 
+import os
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from headwater import define
 from headwater.compat.airflow.assets import condition_of
-from headwater.compat.calendars import calendar_of
+from headwater.compat.calendars import Calendar, calendar_of
 from headwater.compat.refusing import screen
 from headwater.define import arguments
 from headwater.define.conditions import parse_cron
@@ -18,6 +19,7 @@ from headwater.model.errors import UsageError
 from headwater.model.partitions import Partitions
 from headwater.model.times import zone
 
+_INTERVALS = "AIRFLOW__SCHEDULER__CREATE_CRON_DATA_INTERVALS"
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 
 
@@ -69,7 +71,9 @@ def timing(schedule: Any, start: Any, end: Any, *, catchup: bool, depends_on_pas
     if schedule == "@continuous":
         raise UsageError('"@continuous" is not supported. Give a native job a max_lag instead.')
     if isinstance(schedule, str) and schedule != "@once":
-        schedule = CronDataIntervalTimetable(schedule, _zone_of(start))
+        intervals = os.environ.get(_INTERVALS, "true").strip().lower() in ("true", "t", "1")
+        kind = CronDataIntervalTimetable if intervals else CronTriggerTimetable
+        schedule = kind(schedule, _zone_of(start))
     if isinstance(schedule, CronDataIntervalTimetable):
         cron = parse_cron(schedule.cron, "UTC")
         looks_back = not isinstance(schedule, CronTriggerTimetable)
@@ -83,8 +87,8 @@ def timing(schedule: Any, start: Any, end: Any, *, catchup: bool, depends_on_pas
         elif catchup or depends_on_past or end:
             raise UsageError(
                 f"{'catchup' if catchup else 'depends_on_past' if depends_on_past else 'end_date'} "
-                "needs partitions, which come from a start_date and a cron that ticks once an "
-                "hour, day, week or month. Remove it, or use hw.DAG(partitions=hw.Hourly(...))."
+                "needs partitions, which come from a start_date and a cron that ticks at most "
+                "once an hour. Remove it, or use hw.DAG(partitions=hw.Hourly(...))."
             )
         return Timing(options, cron, looks_back)
     if depends_on_past:
@@ -144,11 +148,16 @@ def _as_cron(every: timedelta, start: datetime | None) -> str:
 
 def _partitions(cron: Cron, start: datetime, end: datetime | None, looks_back: bool) -> object:
     """Return one partition for each logical date: the period that holds it, due at a tick."""
-    if (calendar := calendar_of(cron)) is None:
+    minute, hour = cron.expression.split()[:2]
+    if not minute.isdigit():
         return None
+    regular = calendar_of(cron)
+    calendar = regular or Calendar("daily" if hour.isdigit() else "hourly", timedelta())
     tz = zone(cron.tz)
     first = datetime.fromtimestamp(cron.after(start.timestamp() - 0.001), tz)
     stop = end and datetime.fromtimestamp(cron.before(end.timestamp()) + 60, tz)
     scheme = calendar.scheme(first, stop, tz=cron.tz, due="end" if looks_back else "start")
     assert scheme._compiled.periods is not None
-    return Scheme(Partitions(replace(scheme._compiled.periods, due_on=cron)))
+    return Scheme(
+        Partitions(replace(scheme._compiled.periods, due_on=cron, ticked_only=not regular))
+    )
