@@ -20,8 +20,11 @@ class Files(Protocol):
     def read(self, path: str, offset: int = 0, limit: int | None = None) -> bytes:
         """Raises `FileNotFoundError` only if the store answers that there is no such file."""
 
-    def write(self, path: str, data: bytes) -> None:
-        """Store a whole file durably. Nobody sees part of it."""
+    def write(self, path: str, data: bytes, *, unseen: bool = False) -> None:
+        """Store a whole file durably. Nobody sees part of it.
+
+        `unseen` says that nobody knows the name yet, which saves a rename and its journal commit.
+        """
 
     def list(self, folder: str) -> Iterator[StoredFile]: ...
 
@@ -50,17 +53,18 @@ class LocalFiles:
             file.seek(offset)
             return file.read(limit)
 
-    def write(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes, *, unseen: bool = False) -> None:
         target = self.locate(path)
         folder = os.path.dirname(target)
         _make_folder(folder)
-        draft = f"{target}.{os.urandom(4).hex()}.part"
+        draft = target if unseen else f"{target}.{os.urandom(4).hex()}.part"
         try:
             with open(draft, "xb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, target)
+            if not unseen:
+                os.replace(draft, target)
         except BaseException:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
@@ -130,7 +134,7 @@ class RemoteFiles:
         end = min(system.size(target), offset + limit)  # S3 refuses a range past the end
         return bytes(system.cat_file(target, start=offset, end=end)) if end > offset else b""
 
-    def write(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes, *, unseen: bool = False) -> None:
         system, target = self._locate(path)
         # Object stores, which are the asynchronous ones, have no folders and would make a bucket.
         if not system.async_impl:

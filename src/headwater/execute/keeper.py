@@ -26,7 +26,6 @@ import warnings
 from msgspec import json
 from msgspec.structs import replace
 
-from headwater import __version__, lineage
 from headwater.define.definitions import Definitions
 from headwater.define.loading import load
 from headwater.execute import worker
@@ -34,6 +33,7 @@ from headwater.execute.failures import describe_error
 from headwater.execute.forker import LINUX, has_children, serve_forks
 from headwater.execute.messages import Loaded, Refused, Setup, line
 from headwater.execute.redaction import environment_secrets, printable, scrub
+from headwater.lineage import install
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
 
@@ -74,7 +74,7 @@ def _load(origin: Origin, descriptors: list[int]) -> None:
     connection, setup = _connect(descriptors)
     opened = _open_files()
     try:
-        lineage.install()
+        install()
         definitions = load(origin)
     except BaseException as error:
         connection.sendall(line(_refusal(error)))
@@ -121,7 +121,8 @@ def _digest(definitions: Definitions) -> str:
     for path in definitions.files:
         with contextlib.suppress(OSError), open(path, "rb") as file:
             sources.append(hashlib.sha256(file.read().replace(b"\r\n", b"\n")).digest())
-    placeless = json.encode((__version__, replace(graph, jobs=jobs, assets=assets)))
+    release = sys.modules["headwater"].__version__  # the package itself is above this layer
+    placeless = json.encode((release, replace(graph, jobs=jobs, assets=assets)))
     return hashlib.sha256(placeless + b"".join(sorted(sources))).hexdigest()[:16]
 
 

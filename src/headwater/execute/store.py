@@ -106,7 +106,7 @@ class Store:
         path = f"values/{attempt // 1000}/{attempt}-{os.urandom(8).hex()}.{suffix}"
         self.prepare()
         with self.reaching("write to"):
-            self.files.write(path, data)
+            self.files.write(path, data, unseen=True)
         return Value(path, format, len(data), _checksum(data))
 
     def get(self, value: Value) -> object:
