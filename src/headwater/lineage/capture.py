@@ -72,6 +72,8 @@ class Capture:
                 self.path(access, places.text(each))
 
     def path(self, access: Access, path: str) -> None:
+        if self.catalog.is_stored_value(path):
+            return
         place = places.normal(path)
         if not place or self._repeats(access, place) or self._is_temporary(place):
             return

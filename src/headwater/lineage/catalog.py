@@ -128,6 +128,16 @@ class Catalog:
         folders = (places.normal(str(each), self._directory) for each in self._ignore)
         return {spelling for folder in folders if folder for spelling in _spellings(folder)}
 
+    @cached_property
+    def _only_ours(self) -> tuple[str, ...]:
+        """Those of our folders in which no asset is kept."""
+        roots = self._index.layouts
+        return tuple(
+            f"{folder}/"
+            for folder in self._ours
+            if not any(places.is_under(root, folder) for root in roots)
+        )
+
     def at(self, place: str) -> dict[str, str | None]:
         """Return the assets that hold a place, innermost first, each with the key that it shows."""
         found = self._at(place)
@@ -157,6 +167,10 @@ class Catalog:
 
     def is_table(self, asset: str) -> bool:
         return asset in self._index.known_tables
+
+    def is_stored_value(self, path: str) -> bool:
+        """A quick test, since most of what most steps open is their inputs."""
+        return path.startswith(self._only_ours) and ".." not in path
 
     def is_ours(self, place: str) -> bool:
         return any(places.is_under(place, folder) for folder in self._ours)

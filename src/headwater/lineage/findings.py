@@ -29,6 +29,7 @@ class Declared:
         self.step = next(each for each in self.node.job.steps if each.name == step)
         self.label = job if len(self.node.job.steps) == 1 else f"{job}.{step}"
         self.known = declared_reads(self.node.job, self.step)
+        self.bound_only = all(read.parameter for read in self.step.reads)
         #: Read by an earlier attempt, so that this one may have had it from a cache.
         self.once_read: set[str] = set()
         #: The partition that it read of an asset although another one woke it.
@@ -45,6 +46,8 @@ def judge(
         for given in assignment.inputs.values()
         if any(isinstance(part, Value) for part in given.parts.values())
     }
+    if not (reads or writes or any(capture.unnamed.values())) and declared.bound_only:
+        return Observation(reads=tuple(sorted(received)))  # the usual step, which passes values
     findings = list(_undeclared(declared, reads, writes))
     wasted = False
     if complete and not capture.blind:
