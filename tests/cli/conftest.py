@@ -1,6 +1,7 @@
 import pytest
 
 from tests.cli.driver import Shell
+from tests.support.postgres import postgres, postgres_url  # noqa: F401
 
 
 @pytest.fixture

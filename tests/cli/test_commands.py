@@ -178,6 +178,16 @@ def test_a_backup_restores(shop, cli):
     assert "not empty" in cli.refusal("db", "copy", ".headwater/ledger.db", "--from", backup)
 
 
+def test_a_ledger_moves_to_postgresql_and_commands_carry_on_there(cli, postgres_url, monkeypatch):
+    cli.write(SHOP)
+    cli("run", "orders", "-f", "defs.py")
+    assert cli.json("db", "copy", "--to", postgres_url)["rows"]["runs"] == 1
+    (cli.folder / ".headwater" / "ledger.db").unlink()
+    monkeypatch.setenv("HEADWATER_DB", postgres_url)
+    assert [run["job"] for run in cli.json("run", "revenue")["runs"]] == ["revenue"]
+    assert cli.states("+revenue") == {"orders": "fresh", "revenue": "fresh"}
+
+
 def test_a_failed_run_exits_1_with_the_users_traceback(failed):
     cli, result = failed
     assert 'defs.py", line 8, in flaky' in result.err

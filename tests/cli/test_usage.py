@@ -45,7 +45,7 @@ def test_every_command_has_help_and_is_in_the_manual(cli):
 def test_help_loads_nothing_heavy():
     script = (
         "import sys; from headwater.cli import main; main(['--help']);"
-        "print(sorted({'sqlalchemy', 'starlette', 'fsspec', 'msgspec', 'cyclopts'} & set(sys.modules)))"
+        "print(sorted({'sqlalchemy', 'rich', 'msgspec', 'cyclopts'} & set(sys.modules)))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "backfill" in done.stdout

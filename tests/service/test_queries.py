@@ -142,6 +142,18 @@ def test_a_failed_partition_is_the_cause_of_its_jobs_trouble(bench):
     assert (trouble.root.partition, trouble.cause.kind) == ("2026-02-01", "failed")
 
 
+def test_a_build_that_joins_a_run_shares_its_failure(bench):
+    bench = bench(landing, cleaned)
+    bench.failing.add("cleaned")
+    bench.service.operations.record([NewUpdate("landing")])
+    bench.advance(5)
+    id = bench.service.requests.build(["cleaned"]).id
+    bench.advance(60)
+    request = bench.service.requests.show(id)
+    assert request.state == "failed"
+    assert bench.service.runs.failures(request, 10)[-1].request is None
+
+
 def test_lag_rises_from_a_change_until_a_run_absorbs_it(bench):
     bench = bench(landing, cleaned)
     for seconds in (100, 4, 96):

@@ -84,7 +84,7 @@ def conclude(
     if json:
         emit_json({**asdict(request), "runs": runs})
     elif followed and not interrupted:
-        _print_end(request, ran=bool(runs), attended=session.attended)
+        _print_end(request, attended=session.attended)
     else:
         ids = words.some([str(each.id) for each in runs])
         _print_left(request, "" if backfill else ids, attended=session.attended)
@@ -97,8 +97,8 @@ def _title(request: "RequestView") -> str:
     return f"Backfill {request.id}" if request.kind == "backfill" else request.kind.capitalize()
 
 
-def _print_end(request: "RequestView", *, ran: bool, attended: bool) -> None:
-    if request.state == "succeeded" and not ran:
+def _print_end(request: "RequestView", *, attended: bool) -> None:
+    if request.state == "succeeded" and not request.total:
         say("Nothing to run: it is all up to date.")
         return
     word = "stalled" if request.state == "open" else request.state

@@ -46,9 +46,9 @@ def follow(session: "Session", request: "RequestView", *, each_run: bool) -> "Re
 
 def print_failures(service: "Service", request: "RequestView") -> None:
     """Show the user's tracebacks, each different one once."""
-    failed = service.runs.page(request=request.id, states=["failed"], limit=_MAX_FAILURE_LINES)
+    failed = service.runs.failures(request, _MAX_FAILURE_LINES)
     seen: set[str | None] = set()
-    for run in reversed(failed.items):
+    for run in reversed(failed):
         title = f"Run {run.id} of {label(run.job, run.partition)} failed"
         if run.error in seen or len(seen) >= _MAX_TRACEBACKS:
             note(Styled(title, "bold red"), f": {run.error}")
@@ -56,7 +56,7 @@ def print_failures(service: "Service", request: "RequestView") -> None:
         seen.add(run.error)
         note("\n", Styled(title, "bold red"), f" (its output: headwater runs logs {run.id})")
         print_failure(service.runs.show(run.id), sys.stderr)
-    if failed.next:
+    if request.failed > _MAX_FAILURE_LINES:
         note(f"To list them all: headwater runs list --request {request.id} --state failed")
 
 

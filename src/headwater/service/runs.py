@@ -10,6 +10,7 @@ from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
 from headwater.model.partitions import PER_UPDATE_SCHEME
 from headwater.model.records import Attempt, Run, RunState, StepProgress
+from headwater.model.topology import reach
 from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
 from headwater.service.present import Present
 from headwater.service.sending import Send
@@ -18,6 +19,7 @@ from headwater.service.views import (
     LogView,
     Page,
     ReasonView,
+    RequestView,
     RunDetail,
     RunView,
     StepView,
@@ -59,6 +61,23 @@ class Runs:
             cursor,
             limit,
         )
+
+    def failures(self, request: RequestView, limit: int) -> list[RunView]:
+        """List the runs that failed a request, newest first: its own, and those that it joined."""
+        failed = [RunState.FAILED]
+        runs = self._ledger.runs(request=request.id, states=failed, limit=limit)
+        if len(runs) < min(request.failed, limit):
+            jobs = self._present.topology.jobs
+            named = [jobs[name] for name in request.jobs or jobs if name in jobs]
+            needed = {node.name for node in reach(named, upstream=True)}
+            runs += [
+                run
+                for run in self._ledger.runs(states=failed, limit=limit - len(runs))
+                if run.request != request.id and run.job in needed
+                if (run.ended or 0.0) >= request.created.timestamp()
+            ]
+        now = self._present.clock()
+        return [_run_view(run, now) for run in sorted(runs, key=lambda run: -run.id)]
 
     def show(self, id: int) -> RunDetail:
         run, now = self._run(id), self._present.clock()
