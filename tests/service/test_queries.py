@@ -143,15 +143,13 @@ def test_a_failed_partition_is_the_cause_of_its_jobs_trouble(bench):
 
 
 def test_a_build_that_joins_a_run_shares_its_failure(bench):
-    bench = bench(landing, cleaned)
-    bench.failing.add("cleaned")
-    bench.service.operations.record([NewUpdate("landing")])
-    bench.advance(5)
-    id = bench.service.requests.build(["cleaned"]).id
+    bench = bench(sales)
+    bench.failing.add("sales")
+    first, id = (bench.service.requests.build(["sales"]).id for _ in range(2))
     bench.advance(60)
     request = bench.service.requests.show(id)
     assert request.state == "failed"
-    assert bench.service.runs.failures(request, 10)[-1].request is None
+    assert [run.request for run in bench.service.runs.failures(request, 10)] == [first]
 
 
 def test_lag_rises_from_a_change_until_a_run_absorbs_it(bench):
