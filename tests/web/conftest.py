@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.postgres import postgres, postgres_url  # noqa: F401
 from tests.support.project import Project, project  # noqa: F401
 
 TOKEN = "correct horse battery staple"

@@ -128,6 +128,24 @@ def regional():
     return 1
 
 
+tenants = hw.Asset("tenants", partitions=hw.Keys())
+
+
+@hw.asset(partitions=hw.Keys())
+def tenant_reports(tenants):
+    return 1
+
+
+@hw.task(reads=["tenants"], per_update=True)
+def greet():
+    pass
+
+
+@hw.asset(partitions=hw.Daily(day(-30)))
+def not_yet():
+    return 1
+
+
 @hw.asset(schedule="manual")
 def slow(context):
     print("first line", flush=True)

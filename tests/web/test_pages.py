@@ -5,10 +5,12 @@ from html import unescape
 
 import pytest
 
-from tests.web.shop import day
+from tests.web.shop import MARKUP, day
 
 
 def test_every_link_leads_to_a_page_and_no_page_holds_users_markup(site):
+    assert site.post("/api/v1/updates", {"asset": "tenants", "partition": MARKUP}).is_success
+    site.until(lambda: "fresh" in site.get("/api/v1/partitions/tenant_reports").text)
     seen, kinds, waiting = set(), set(), ["/", "/find?q=ord"]
     while waiting:
         url = waiting.pop()
@@ -62,6 +64,23 @@ def test_earlier_and_later_walk_the_whole_history(site):
     cells = site.get("/api/v1/partitions/weekly", params={"limit": 10_000}).json()["items"]
     back, oldest = walk("/completeness?q=weekly", "Earlier")
     assert back == walk(oldest, "Later")[0] == {cell["partition"] for cell in cells}
+
+
+def test_growing_keys_show_in_the_calendar_once_an_update_names_them(site):
+    site.post("/api/v1/updates", {"asset": "tenants", "partition": "acme"})
+    site.until(lambda: 'title="acme: fresh"' in site.get("/completeness/tenant_reports").text)
+    assert "No partitions yet" in site.get("/completeness/not_yet").text
+
+
+def test_pages_and_updates_work_on_postgresql(project, postgres_url):
+    project.env["HEADWATER_DB"] = postgres_url
+    project.write("@hw.asset\ndef counts(clicks): return 1\nclicks = hw.Asset('clicks')")
+    server = project.serve(workers=1)
+    assert server.post("/api/v1/updates", {"asset": "clicks", "id": 1}).json()["updates"]
+    server.until(lambda: "Succeeded" in server.get("/runs").text)
+    for path in ("/", "/graph", "/assets/counts", "/runs/1", "/metrics", "/api/v1/forecast"):
+        assert "counts" in server.get(path).text, path
+    assert server.get("/runs?partition=%00").status_code == 200
 
 
 def test_a_broken_edit_is_a_banner_and_a_large_graph_opens_on_a_neighbourhood(project):

@@ -5,6 +5,7 @@ import socket
 from contextlib import closing
 
 import httpx
+import psutil
 import pytest
 
 from headwater import UsageError
@@ -49,7 +50,10 @@ def test_it_is_not_healthy_while_the_definitions_load_and_dies_with_its_parent(p
     assert server.until(answer).status_code == 503
     early = server.post("/api/v1/updates", {"asset": "clicks"})
     assert (early.status_code, early.headers["retry-after"]) == (503, "1")
-    assert "No assets yet" in server.get("/").text
+    for path in ("/", "/graph", "/assets"):
+        assert "No assets yet" in server.get(path).text
+    for path in ("/completeness", "/runs", "/backfills", "/alerts", "/lineage"):
+        assert 'class="blank"' in server.get(path).text
     (project.folder / "go").touch()
     server.until(server.healthy)
 
@@ -86,3 +90,21 @@ def test_pages_stay_up_while_ctrl_c_drains(project):
     server.wait()
     eventually(lambda: not project.processes())
     assert "Traceback" not in server.output
+
+
+def test_a_server_that_is_killed_comes_back(project):
+    project.write("clicks = hw.Asset('clicks')")
+    server = project.serve(workers=1)
+    with server.client.stream("GET", "/api/v1/events"):
+        (answering,) = {
+            process
+            for process in project.processes()
+            for each in process.net_connections()
+            if each.laddr.port == server.port and each.status == psutil.CONN_ESTABLISHED
+        }
+    answering.kill()
+    server.says("The web server ended by signal 9")
+    server.until(server.healthy)
+    assert server.post("/api/v1/updates", {"asset": "clicks"}).status_code == 200
+    server.stop()
+    eventually(lambda: not project.processes())

@@ -1,9 +1,20 @@
 """POST /api/v1/updates."""
 
+import asyncio
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
+from headwater.ledger import Holder, Ledger
+from headwater.model.graph import Asset, Graph
+from headwater.model.storage import Changes
+from headwater.scheduler.settings import Settings
+from headwater.web import intake
+from headwater.web.app import create_app
+from headwater.web.backend import Backend
+from headwater.web.guard import Policy
 from tests.web.shop import day
 
 URL = "/api/v1/updates"
@@ -73,3 +84,44 @@ def test_a_bad_update_names_its_field_and_stores_nothing(site, shop, body, statu
     assert (refused.status_code, refused.json()["field"]) == (status, field)
     assert words in refused.json()["error"]
     assert shop.ledger.updates("clicks", limit=1) == before
+
+
+def in_process(settings, ask):
+    """Call a web server that has no scheduler beside it."""
+
+    async def main():
+        transport = httpx.ASGITransport(create_app(Backend(settings), Policy()))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            return await ask(client)
+
+    return asyncio.run(main())
+
+
+def test_with_no_scheduler_nothing_is_acknowledged_and_a_flood_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(intake, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(intake, "MAX_WAITING_UPDATES", 20)
+    settings = Settings.at(tmp_path)
+
+    def post_many(client):
+        return asyncio.gather(*(client.post(URL, json={"asset": "clicks"}) for _ in range(50)))
+
+    with Ledger.open(settings.db_url) as ledger:
+        writer = ledger.lock(Holder.here("test"))
+        writer.commit(Changes(graph=Graph(assets=(Asset("clicks"),))))
+        writer.release()
+        statuses = Counter(each.status_code for each in in_process(settings, post_many))
+        assert statuses.keys() == {429, 503}
+        assert ledger.backlog() == statuses[503]
+
+
+def test_a_ledger_that_cannot_be_opened_is_a_503_with_its_cause(tmp_path):
+    (tmp_path / "ledger.db").write_text("not a database " * 100)
+
+    def ask(client):
+        asked = client.get("/health"), client.get("/"), client.post(URL, json={"asset": "clicks"})
+        return asyncio.gather(*asked)
+
+    health, page, update = in_process(Settings.at(tmp_path), ask)
+    assert (health.status_code, page.status_code, update.status_code) == (503, 503, 503)
+    assert "ledger.db" in page.text and "ledger.db" in update.json()["error"]
+    assert "ledger.db" not in health.text

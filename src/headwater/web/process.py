@@ -8,17 +8,21 @@ import contextlib
 import errno
 import ipaddress
 import os
+import select
 import signal
 import socket
 import sys
 import time
 import traceback
+from collections.abc import Callable
 
 from headwater.model.errors import UsageError
 from headwater.scheduler.settings import Settings
 
 BACKLOG = 2048
 CLOSE_WAIT_SECONDS = 3.0
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 30.0
 
 
 class WebProcess:
@@ -39,14 +43,7 @@ class WebProcess:
         watched, self._lifeline = os.pipe()
         # The server ends when the pipe closes, so no child of ours may hold it open.
         os.register_at_fork(after_in_child=self._cut_lifeline)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        # Blocked across the fork, so that an early Ctrl-C cannot unwind the child into our caller.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-        if (pid := os.fork()) == 0:
-            self._serve(watched)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        self._pid = pid
+        self._pid = _fork(self._keep_serving, watched)
         os.close(watched)
         self._socket.close()
 
@@ -69,21 +66,47 @@ class WebProcess:
             os.close(self._lifeline)
             self._lifeline = None
 
-    def _serve(self, lifeline: int) -> None:
-        code = 1
-        try:
-            # Signals to the whole group are the parent's: pages stay up while it drains.
-            signal.set_wakeup_fd(-1)
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                signal.signal(number, signal.SIG_IGN)
-            from headwater.web.server import serve
+    def _keep_serving(self, lifeline: int) -> None:
+        """Replace a server that dies. Our caller cannot: by then it has threads and a ledger."""
+        # Signals to the whole group are the caller's: pages stay up while it drains.
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+        pause_seconds = _FIRST_PAUSE_SECONDS
+        while True:
+            began = time.monotonic()
+            code = os.waitstatus_to_exitcode(os.waitpid(_fork(self._serve, lifeline), 0)[1])
+            if time.monotonic() - began > _LONGEST_PAUSE_SECONDS:
+                pause_seconds = _FIRST_PAUSE_SECONDS
+            if select.select([lifeline], [], [], pause_seconds)[0]:
+                return
+            how = f"by signal {-code}" if code < 0 else f"with status {code}"
+            print(f"The web server ended {how}, and is being started again.", file=sys.stderr)
+            pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
 
-            serve(self._settings, self._host, self._socket, lifeline)
-            code = 0
-        except Exception:
-            traceback.print_exc()
-        finally:
-            os._exit(code)
+    def _serve(self, lifeline: int) -> None:
+        from headwater.web.server import serve
+
+        serve(self._settings, self._host, self._socket, lifeline)
+
+
+def _fork(work: Callable[[int], None], lifeline: int) -> int:
+    """Run `work` in a child that never returns to our callers, and return its process id."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # Blocked across the fork, so that an early Ctrl-C cannot unwind the child.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    if pid := os.fork():
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return pid
+    code = 1
+    try:
+        work(lifeline)
+        code = 0
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(code)
 
 
 def _bind(host: str, port: int, *, has_token: bool) -> socket.socket:

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import ipaddress
 import os
+import resource
 import socket
 import threading
 import time
@@ -18,6 +19,7 @@ from headwater.web.backend import Backend
 from headwater.web.guard import Policy
 
 GRACE_SECONDS = 1
+_OPEN_FILES = 10_000
 _ALLOCATIONS_PER_COLLECTION = 50_000
 KEEP_ALIVE_SECONDS = 75  # longer than the idle time of the usual load balancers
 
@@ -50,6 +52,11 @@ class _Server(uvicorn.Server):
 
 def serve(settings: Settings, host: str, listener: socket.socket, lifeline: int) -> None:
     loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    # Each connection is an open file, and the usual allowance is less than our own limits.
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(_OPEN_FILES, most)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
     backend = Backend(settings)
     config = uvicorn.Config(
         create_app(backend, Policy.from_environment(settings.token, host, loopback=loopback)),

@@ -51,7 +51,8 @@ def assets(service: Service, query: ListQuery) -> dict[str, Any]:
             search="" if by_tag else query.q,
             cursor=query.cursor,
             limit=PAGE_ROWS,
-        )
+        ),
+        "failed": service.assets.statuses(states=["failed"], limit=1).total,
     }
 
 

@@ -25,6 +25,7 @@ def overview(service: Service, query: Query) -> dict[str, Any]:
         ]
     return {
         "troubles": service.assets.troubles(EXPLAINED),
+        "failed": service.assets.statuses(states=["failed"], limit=1).total,
         "target_count": len(shares),
         "targets": [service.assets.status(name) for _, name in heapq.nlargest(LISTED, shares)],
         "running": service.runs.page(states=["running"], limit=LISTED).items,

@@ -3,6 +3,7 @@
 import { morph } from "./morph.js";
 
 const CLOCK_MS = 3000; // lags and ages move even while the ledger does not
+const PATIENCE_MS = 30_000;
 const GAP_MS = 300;
 const REST_FACTOR = 4; // one page takes at most a fifth of the server's time
 
@@ -36,7 +37,8 @@ export async function refresh() {
   const turn = ++latest;
   const started = performance.now();
   try {
-    const response = await fetch(location.href, { headers: { accept: "text/html" } });
+    const signal = AbortSignal.timeout(PATIENCE_MS);
+    const response = await fetch(location.href, { headers: { accept: "text/html" }, signal });
     const html = await response.text();
     if (turn !== latest) return;
     const next = new DOMParser().parseFromString(html, "text/html");
