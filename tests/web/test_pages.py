@@ -103,3 +103,23 @@ def test_a_broken_edit_is_a_banner_and_a_large_graph_opens_on_a_neighbourhood(pr
     server.until(lambda: "The definitions have an error" in server.get("/runs").text)
     assert "&lt;b&gt;oops" in server.get("/").text
     assert "headwater_definitions_error 1" in server.get("/metrics").text
+
+
+def test_a_running_partition_does_not_hide_a_failed_one(project):
+    project.write("""
+        import time
+
+        @hw.asset(partitions=hw.Keys(["bad", "slow"]))
+        def regions(context):
+            assert context.partition.key != "bad", "no rows"
+            time.sleep(600)
+    """)
+    server = project.serve()
+
+    def counts():
+        return server.get("/api/v1/assets/regions").json()["counts"]
+
+    server.until(lambda: counts() == {"failed": 1, "running": 1})
+    overview = server.get("/").text
+    assert "no rows" in overview and "Everything is on time" not in overview
+    assert server.get("/api/v1/assets?state=failed").json()["total"] == 1

@@ -276,13 +276,18 @@ def _update_view(update: Update) -> UpdateView:
     )
 
 
+def _failed(status: Status) -> bool:
+    """A job reads as running while any partition runs, which must not hide one that failed."""
+    return status.state is SlotState.FAILED or bool((status.counts or {}).get(SlotState.FAILED))
+
+
 def _troubled(status: Status) -> bool:
-    return (
-        status.late or status.overdue or status.watcher_failing or status.state is SlotState.FAILED
-    )
+    return status.late or status.overdue or status.watcher_failing or _failed(status)
 
 
 def _is(status: Status, state: str) -> bool:
     if state == "troubled":
         return _troubled(status)
+    if state == "failed":
+        return _failed(status)
     return bool(getattr(status, state)) if state in _FLAGS else status.state == state
