@@ -54,6 +54,8 @@ def measure_at(folder: Path) -> list[Figure]:
                 _change_the_ledger(port)
                 times[name].append(_time_ms(port, path))
                 time.sleep(PAUSE_SECONDS)
+        # Last, because it answers at once and then keeps a core busy with the forecast itself.
+        times["forecast"] = [_time_ms(port, "/forecast") for _ in range(ROUNDS)]
     every = sorted(each for taken in times.values() for each in taken)
     return [
         *(

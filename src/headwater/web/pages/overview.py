@@ -8,6 +8,7 @@ from msgspec import Struct
 from headwater.service import Service
 
 EXPLAINED = 60
+ROOTS = 10
 LISTED = 6
 
 
@@ -23,8 +24,10 @@ def overview(service: Service, query: Query) -> dict[str, Any]:
             for status in reading.statuses()
             if status.name in jobs and (target := jobs[status.name].job.max_lag_seconds)
         ]
+    troubles = service.assets.troubles(EXPLAINED)
     return {
-        "troubles": service.assets.troubles(EXPLAINED),
+        "troubles": troubles,
+        "roots": [service.assets.status(t.root.name, t.root.partition) for t in troubles[:ROOTS]],
         "failed": service.assets.statuses(states=["failed"], limit=1).total,
         "target_count": len(shares),
         "targets": [service.assets.status(name) for _, name in heapq.nlargest(LISTED, shares)],
