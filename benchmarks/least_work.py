@@ -15,8 +15,8 @@ from headwater.simulate.scratch import Scratch
 from headwater.simulate.world import World
 
 START = 1_800_000_000.0
-WARM_UP_SECONDS = 86400.0  # the first build puts every target in step, which flatters sharing
-SECONDS = 4 * 86400.0
+WARM_UP_SECONDS = 43200.0  # the first build puts every target in step, which flatters sharing
+SECONDS = 3 * 86400.0
 SEEDS = range(10)
 
 
@@ -49,7 +49,7 @@ def simulate(
 
 
 def ideal(seed: int) -> tuple[float, float, float]:
-    """With exact durations and enough workers: work and cron's work over the bound, late seconds."""
+    """With exact durations and enough workers: work and cron's over the bound, and late time."""
     nodes = layered(seed)
     work, late = simulate(nodes, workers=len(nodes) * 4)
     bound = lower_bound(nodes)
@@ -69,7 +69,7 @@ def stressed(seed: int, graphs: int = 3) -> tuple[float, float]:
     """With varying durations and the fewest workers that keep about 70% busy: load, on time."""
     nodes = merged(seed * graphs, graphs)
     workers = math.ceil(lower_bound(nodes) * 1.4 / 0.75)
-    work, late = simulate(nodes, workers, variation=0.3, seconds=SECONDS / 2)
+    work, late = simulate(nodes, workers, variation=0.3, seconds=SECONDS / 3)
     return work / workers, 1 - mean(late.values())
 
 
@@ -79,7 +79,7 @@ def overloaded(seed: int) -> tuple[float, float]:
     urgent = targets(nodes)[::6]
     nodes |= {name: nodes[name]._replace(priority=1) for name in urgent}
     workers = max(int(lower_bound(nodes) * 0.9), 1)
-    _, late = simulate(nodes, workers, variation=0.3, seconds=SECONDS / 4)
+    _, late = simulate(nodes, workers, variation=0.3, seconds=SECONDS / 6)
     rest = [share for name, share in late.items() if name not in urgent]
     return 1 - mean(late[name] for name in urgent), 1 - mean(rest)
 

@@ -42,7 +42,6 @@ class Effort(NamedTuple):
     path_seconds: float  # with a worker for every slot
     jitter_seconds: float  # of that path
     work_seconds: float  # of the runs that are not under way already
-    runs: int
 
 
 class Cone:
@@ -80,18 +79,17 @@ class Cone:
 
     def effort(self, threshold: float) -> Effort:
         ends: dict[Member, tuple[float, float]] = {}
-        work, runs, end, variance = 0.0, 0, 0.0, 0.0
+        work = end = variance = 0.0
         for member in self.below(threshold):
             end, variance = max((ends[p] for p in member.parents if p in ends), default=(0.0, 0.0))
             if member.will < threshold or member.has >= threshold:
                 end = max(end, member.left) + member.seconds
                 work += member.seconds
-                runs += 1
             else:
                 end = member.left if member.left and not end else end + member.seconds
             variance += member.jitter**2
             ends[member] = end, variance
-        return Effort(end, math.sqrt(variance), work, runs)
+        return Effort(end, math.sqrt(variance), work)
 
     def _parents(self, ref: Ref) -> list[Ref]:
         node, key = ref

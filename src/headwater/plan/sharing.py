@@ -8,6 +8,7 @@ from headwater.plan.state import JUST_AFTER, State
 
 MIN_MARGIN_SECONDS = 1.0
 _JITTERS_OF_MARGIN = 3.0
+_SHARE_OF_SLACK = 0.1
 _FIRST_BACKOFF_SECONDS = 30.0
 _LONGEST_BACKOFF_SECONDS = 3600.0  # for a target with only `due_by`
 
@@ -17,11 +18,9 @@ def lead_seconds(effort: Effort) -> float:
     return effort.path_seconds + MIN_MARGIN_SECONDS + _JITTERS_OF_MARGIN * effort.jitter_seconds
 
 
-def queue_seconds(effort: Effort, other_seconds: float, other_runs: int, workers: int) -> float:
-    """The most that waiting for workers can add, by Graham's bound for list scheduling."""
-    if effort.runs + other_runs <= workers or not workers:
-        return 0.0
-    return (max(effort.work_seconds - effort.path_seconds, 0.0) + other_seconds) / workers
+def affordable(seconds: float, slack_seconds: float) -> float:
+    """Limit an allowance to a share of the time that a target has between its pulls."""
+    return max(min(seconds, _SHARE_OF_SLACK * slack_seconds), 0.0)
 
 
 def due(state: State, cone: Cone, horizon: float) -> float:

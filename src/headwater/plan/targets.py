@@ -4,7 +4,6 @@ Timers may be early and never late. A change only brings timers forward, which i
 is worked out when one fires.
 """
 
-from bisect import bisect_right, insort
 from collections import defaultdict
 from functools import partial
 
@@ -13,7 +12,8 @@ from headwater.model.records import Request
 from headwater.model.times import NEVER, format_duration, format_time
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan import incidents, sharing
-from headwater.plan.cone import Cone, Effort
+from headwater.plan.cone import Cone, Effort, Member
+from headwater.plan.crowding import Bookings, makespan
 from headwater.plan.demand import Demand
 from headwater.plan.durations import timing
 from headwater.plan.freshness import Freshness, deadline
@@ -24,8 +24,8 @@ from headwater.plan.state import JUST_AFTER, Ref
 from headwater.plan.timers import Timers
 
 _PULLS_AT_ONCE = 8  # for one target whose lag is less than twice its path
-_NEIGHBOURS = 256  # other targets' pulls that are counted as the queue ahead
-_OVERRUN_DECAY = 0.99
+_OVERRUN_GROWTH = 1.5
+_OVERRUN_DECAY = 0.97  # for each pull
 
 
 class Targets:
@@ -46,10 +46,9 @@ class Targets:
         self._leads: dict[JobNode, float] = {}  # as last worked out
         self._pulls: defaultdict[Ref, dict[int, float]] = defaultdict(dict)  # with expected ends
         self._last: dict[Ref, tuple[float, float, int]] = {}  # time, horizon, fruitless pulls
-        self._coming: list[tuple[float, float, int]] = []  # deadline, work and runs, in order
-        self._booked: dict[Ref, tuple[float, float, int]] = {}
+        self._bookings = Bookings(self._state, demand)
         self._waiting: defaultdict[Place, dict[Ref, None]] = defaultdict(dict)
-        self._overrun = 0.0  # how much longer than expected pulls have lately taken
+        self._overruns: dict[JobNode, float] = {}  # by how much its pulls lately missed their plan
         self.to_review: dict[Ref, None] = {}
 
     def start(self, topology: Topology) -> None:
@@ -96,18 +95,18 @@ class Targets:
         if not self._pulls[ref]:
             del self._pulls[ref]
         if not request.failed and request.stalled is None:
-            self._overrun = max(self._overrun * _OVERRUN_DECAY, self._state.now - expected)
+            missed = _OVERRUN_GROWTH * (self._state.now - expected + sharing.MIN_MARGIN_SECONDS / 2)
+            self._overruns[ref[0]] = max(self._overruns.get(ref[0], 0.0) * _OVERRUN_DECAY, missed)
         self.to_review[ref] = None
 
     def review(self) -> None:
         refs, self.to_review = self.to_review, {}
-        for ref in sorted(refs, key=lambda ref: (-ref[0].job.priority, self._last_deadline(ref))):
+        for ref in sorted(
+            refs, key=lambda ref: (-ref[0].job.priority, self._bookings.deadline(ref))
+        ):
             self._check_late(ref)
             if ref[0].mode is Mode.TARGET:
                 self._plan(ref)
-
-    def _last_deadline(self, ref: Ref) -> float:
-        return self._booked.get(ref, (NEVER,))[0]
 
     def _targets_below(self, ref: Ref, seen: set[Ref]) -> list[Ref]:
         found, frontier = [], [ref]
@@ -165,20 +164,23 @@ class Targets:
         cone = Cone(self._relations, self._freshness, self._demand, ref)
         for name, key in cone.awaited:
             self._waiting[name, key or ""][ref] = None
-        self._unbook(ref)
+        self._bookings.cancel(ref)
         due = sharing.due(state, cone, cone.top.will)
         if due == NEVER:
             self._review_at(ref, NEVER)
             if not cone.top.stuck and ref not in self._pulls:
                 self._last.pop(ref, None)
             return
-        effort = cone.effort(max(due, now + JUST_AFTER))
-        expected = effort.path_seconds + self._queue_seconds(effort, due)
-        lead = sharing.lead_seconds(effort) - effort.path_seconds + expected + self._overrun
+        everything = max(due, now + JUST_AFTER)
+        members, effort = cone.below(everything), cone.effort(everything)
+        waiting = self._waiting_seconds(members, effort, due)
+        slack = (ref[0].job.max_lag_seconds or NEVER) - effort.path_seconds
+        planned = sharing.lead_seconds(effort) + waiting
+        lead = planned + sharing.affordable(self._overruns.get(ref[0], 0.0), slack)
         self._leads[ref[0]] = lead
         start = max(due - lead, sharing.retry_time(state, cone), self._not_before(ref, cone))
         if start > now:
-            self._book(ref, due, effort)
+            self._bookings.book(ref, due, members)
             # One more look shortly before, since durations and the queue move in the meantime.
             self._review_at(ref, start - lead if start - now > 2 * lead else start)
             return
@@ -194,7 +196,7 @@ class Targets:
             threshold=threshold,
             deadline=due,
         )
-        self._pulls[ref][request.id] = now + expected + cone.effort(threshold).jitter_seconds
+        self._pulls[ref][request.id] = now + planned
         self._requests.expand(request, cone)
         following = sharing.due(state, cone, threshold) - lead
         self._review_at(ref, max(following, self._not_before(ref, cone), now + JUST_AFTER))
@@ -215,32 +217,20 @@ class Targets:
             pause = sharing.backoff_seconds(cone, fruitless)
         return last + pause
 
-    def _queue_seconds(self, effort: Effort, due: float) -> float:
-        state, workers = self._state, self._state.capacity
-        seconds, runs = 0.0, 0
-        alone = sharing.lead_seconds(effort)
-        if due - state.now < 4 * alone + self._overrun + 60:
-            seconds, runs = self._under_way()
-        index = bisect_right(self._coming, (due + alone, NEVER, 0))
-        for other_due, work, count in reversed(self._coming[max(index - _NEIGHBOURS, 0) : index]):
-            if other_due < due - alone - sharing.queue_seconds(effort, seconds, runs, workers):
-                break
-            seconds, runs = seconds + work, runs + count
-        return sharing.queue_seconds(effort, seconds, runs, workers)
-
-    def _under_way(self) -> tuple[float, int]:
-        """The work that is wanted or running. Of history, only what holds a worker counts."""
-        state, seconds, runs = self._state, 0.0, 0
-        for node, slots in self._demand.work.items():
-            live = state.book(node).live
-            count = len(live) if len(slots) > _NEIGHBOURS else len(slots)
-            seconds, runs = seconds + count * timing(state, node).mean, runs + count
-        return seconds, runs
-
-    def _book(self, ref: Ref, due: float, effort: Effort) -> None:
-        entry = self._booked[ref] = due, effort.work_seconds, effort.runs
-        insort(self._coming, entry)
-
-    def _unbook(self, ref: Ref) -> None:
-        if entry := self._booked.pop(ref, None):
-            del self._coming[bisect_right(self._coming, entry) - 1]
+    def _waiting_seconds(self, members: list[Member], effort: Effort, due: float) -> float:
+        """How much longer than its path a pull should expect to take."""
+        workers, alone = self._state.capacity, effort.path_seconds
+        if not workers:
+            return 0.0
+        if len(members) > workers:
+            alone = max(alone, makespan(members, workers))
+        ahead = self._bookings.ahead(members, due, alone)
+        if len(members) + len(ahead) <= workers:
+            return 0.0
+        others = sum(ahead.values()) / workers
+        slack = (members[-1].ref[0].job.max_lag_seconds or NEVER) - alone
+        # The work must be done, whatever that costs. Beyond that, starting early means more runs
+        # and so a longer queue, which would call for starting earlier still.
+        last = max(member.seconds for member in members) * (1 - 1 / workers)
+        needed = effort.work_seconds / workers + others + last
+        return max(needed, alone + sharing.affordable(others, slack)) - effort.path_seconds
