@@ -70,19 +70,26 @@ _RECEIPT = Statement(select(updates.c.id).where(*matching(updates, "asset", "rec
 
 def read_snapshot(connection: Connection) -> Snapshot:
     with connection.transaction(write=False):
-        return snapshot_rows(connection)
+        rows = snapshot_rows(connection)
+    return decode_snapshot(rows)  # outside, as PostgreSQL ends a writer's idle transaction
 
 
-def snapshot_rows(connection: Connection) -> Snapshot:
+def snapshot_rows(connection: Connection) -> list[list[Any]]:
     """Read through partial indexes only, so that the past costs nothing."""
-    query, by_id, by_place = connection.query, attrgetter("id"), attrgetter("job", "scheme", "key")
+    parts = (_FACTS, _SNAPSHOT_SLOTS, _SNAPSHOT_HEADS, _LIVE_RUNS, _LIVE_ATTEMPTS, _LIVE_REQUESTS)
+    return [connection.query(statement) for statement in parts]
+
+
+def decode_snapshot(rows: list[list[Any]]) -> Snapshot:
+    facts, slots, heads, runs, attempts, requests = rows
+    by_id = attrgetter("id")
     return Snapshot(
-        facts=codec.FACT.all(query(_FACTS)),
-        slots=sorted(codec.SLOT.all(query(_SNAPSHOT_SLOTS)), key=by_place),
-        heads=sorted(codec.UPDATE.all(query(_SNAPSHOT_HEADS)), key=by_id),
-        runs=sorted(codec.RUN.all(query(_LIVE_RUNS)), key=by_id),
-        attempts=sorted(codec.ATTEMPT.all(query(_LIVE_ATTEMPTS)), key=by_id),
-        requests=sorted(codec.REQUEST.all(query(_LIVE_REQUESTS)), key=by_id),
+        facts=codec.FACT.all(facts),
+        slots=sorted(codec.SLOT.all(slots), key=attrgetter("job", "scheme", "key")),
+        heads=sorted(codec.UPDATE.all(heads), key=by_id),
+        runs=sorted(codec.RUN.all(runs), key=by_id),
+        attempts=sorted(codec.ATTEMPT.all(attempts), key=by_id),
+        requests=sorted(codec.REQUEST.all(requests), key=by_id),
     )
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from sqlalchemy import Table, bindparam, delete, exists, func, select
 
 from headwater.ledger import codec, schema
-from headwater.ledger.archive import StoredArchive, matching, snapshot_rows
+from headwater.ledger.archive import StoredArchive, decode_snapshot, matching, snapshot_rows
 from headwater.ledger.database import Connection, Statement
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.transfer import scan
@@ -44,7 +44,7 @@ class Survey:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.snapshot = snapshot_rows(connection)
+        self.snapshot = decode_snapshot(snapshot_rows(connection))
         self.archive = StoredArchive(connection.query)
 
     def slots(self) -> Iterator[Slot]:
