@@ -102,6 +102,14 @@ def test_what_a_live_run_reads_and_writes_stays(past):
     assert (past.values(), past.updates()) == ([2, 3, 4, 5], [2, 3])
 
 
+def test_a_run_that_a_retry_will_resume_stays_with_its_values(past):
+    steps = {"first": StepProgress(value=past.value(1))}
+    failed = run(1, state=RunState.FAILED, ended=2.0, steps=steps)
+    past.commit(runs=[failed], requests=[request(1, "trigger", resumes=1)])
+    past.gc()
+    assert (past.values(), past.ledger.run(1)) == ([1], failed)
+
+
 def test_the_results_of_a_slot_stay_and_so_do_those_that_a_live_run_was_given(past):
     def success(id, value):
         return run(id, "task", "eu", ended=2.0, steps={"task": StepProgress(value=value)})

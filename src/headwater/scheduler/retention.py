@@ -81,12 +81,14 @@ class Retention:
             if slot.results and slot.ended >= self._busy_since.get(slot.job, NEVER):
                 rebuilt.add((slot.job, slot.key))
         explaining = {slot.run for slot in self._survey.snapshot.slots}  # `why` points at these
+        resumed = {request.resumes for request in self._survey.snapshot.requests}
         wanted_requests = {run.request for run in self._survey.snapshot.runs}
         for run in self._survey.runs():
             values = {step.value.path for step in run.steps.values() if step.value}
             if (
                 self._is_recent(run)
                 or run.id in explaining
+                or run.id in resumed
                 or (run.job, run.key) in rebuilt
                 or values & results
             ):
