@@ -70,7 +70,7 @@ def fill(folder: Path, assets: int = 10_000, series: int = 100, hours: int = 10_
         writer = ledger.lock(Holder.here("benchmark"))
         # The planner's own first load says how each job's declarations are remembered.
         planner = Planner(writer.snapshot(), writer.archive, now, asked_only=True)
-        planner.load(loaded.topology, 0.0)
+        planner.load(loaded.topology)
         facts = planner.state.take_changes().facts
         progress = {fact.job: fact for fact in facts if isinstance(fact, Progress)}
         history = _History(planner.state.counters, now)

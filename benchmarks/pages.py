@@ -15,6 +15,7 @@ from benchmarks.served import get, served
 GOAL_MS = 200
 ROUNDS = 7
 PAUSE_SECONDS = 0.1
+UNREAD_SECONDS = 8  # after which the last reading of the ledger is too old to show
 PAGES = {
     "overview": "/",
     "graph": "/graph",
@@ -54,6 +55,9 @@ def measure_at(folder: Path) -> list[Figure]:
                 _change_the_ledger(port)
                 times[name].append(_time_ms(port, path))
                 time.sleep(PAUSE_SECONDS)
+        _change_the_ledger(port)
+        time.sleep(UNREAD_SECONDS)
+        unread_ms = _time_ms(port, "/")
         # Last, because it answers at once and then keeps a core busy with the forecast itself.
         times["forecast"] = [_time_ms(port, "/forecast") for _ in range(ROUNDS)]
     every = sorted(each for taken in times.values() for each in taken)
@@ -65,6 +69,7 @@ def measure_at(folder: Path) -> list[Figure]:
             for name, taken in times.items()
         ),
         Figure("Any page at 10,000 assets, p95", every[len(every) * 95 // 100], "ms", GOAL_MS),
+        Figure("A page at 10,000 assets, after a pause in reading", unread_ms, "ms", GOAL_MS),
         Figure("The first page after a start at 10,000 assets", first_ms, "ms"),
     ]
 

@@ -6,8 +6,6 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
-from fast_sugiyama import from_edges
-
 BOX_WIDTH = 200
 BOX_HEIGHT = 68
 COLUMN_GAP = 52
@@ -74,6 +72,8 @@ def _acyclic(edges: tuple[Edge, ...]) -> dict[Edge, int]:
 
 def _components(spans: dict[Edge, int]) -> list[tuple[dict[int, Point], dict[Edge, list[Point]]]]:
     """Return the boxes and the bends of long edges for each connected part, largest first."""
+    from fast_sugiyama import from_edges
+
     if not spans:
         return []
     # The library's own bend ids follow its count of nodes, so ours must have no gaps.

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -25,6 +24,8 @@ _OTHERS = (
 
 @cache
 def description() -> Json:
+    from importlib.metadata import version
+
     bodies = [endpoint.shape for endpoint in ENDPOINTS if endpoint.has_body]
     answers = [endpoint.handler.__annotations__["return"] for endpoint in ENDPOINTS]
     types = [Problem, *bodies, *answers]

@@ -6,6 +6,7 @@ imports nothing heavy: the child does that while its parent loads the definition
 
 import contextlib
 import errno
+import gc
 import ipaddress
 import os
 import select
@@ -43,6 +44,7 @@ class WebProcess:
         watched, self._lifeline = os.pipe()
         # The server ends when the pipe closes, so no child of ours may hold it open.
         os.register_at_fork(after_in_child=self._cut_lifeline)
+        gc.freeze()  # a collection writes to every object, which would unshare their memory
         self._pid = _fork(self._keep_serving, watched)
         os.close(watched)
         self._socket.close()

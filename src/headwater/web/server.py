@@ -72,7 +72,6 @@ def serve(settings: Settings, host: str, listener: socket.socket, lifeline: int)
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     # Reading a large ledger makes many objects and no cycles. Looking for cycles at the default
-    # pace doubles its time, and would also dirty the memory that is shared with the parent.
-    gc.freeze()
+    # pace doubles its time.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     _Server(config, lifeline, backend.changes.close).run([listener])
