@@ -1,0 +1,8 @@
+"""How many runs a second the default set-up gets through."""
+
+from benchmarks.figures import Figure
+from benchmarks.rig import backfill_rate
+
+
+def measure() -> list[Figure]:
+    return [backfill_rate("", 10_000, goal=1000)]
