@@ -54,6 +54,24 @@ def test_a_command_carries_on_when_its_scheduler_dies(project):
     assert_nothing_left(project)
 
 
+def test_a_command_whose_workers_never_start_says_why_and_ends(project):
+    project.write(
+        """
+        import os, threading
+        threading.Timer(600, print).start()  # so that each worker imports this for itself
+        if os.path.exists("imported"):
+            os._exit(3)
+        open("imported", "w").close()
+
+        @hw.asset
+        def orders(): ...
+        """
+    )
+    refusal = project.run("run", expect=2).stderr
+    assert "No worker can be started: it exited with code 3" in refusal
+    assert_nothing_left(project)
+
+
 def errand(project, command, named=True):
     origin = Origin("file", str(project.folder / "definitions.py"), str(project.folder))
     settings = Settings.at(project.home)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 PATIENCE_SECONDS = 60.0
 STOPPING_SECONDS = 5.0  # the patience that is left after a second Ctrl-C
+NO_WORKER_SECONDS = 5.0  # time for several tries at starting one
 POLL_SECONDS = 0.1
 
 
@@ -213,15 +214,23 @@ class StandIn:
                 self._term = None
 
     def _serve(self, term: "Term") -> None:
-        looked = time.monotonic()
+        looked = staffed = time.monotonic()
 
         def is_over() -> bool:
-            nonlocal looked
+            nonlocal looked, staffed
             if self._leaving.is_set() or (self._stopped_at and term.running):
                 return True
             if time.monotonic() - looked < POLL_SECONDS:
                 return False
             looked = time.monotonic()
+            if (trouble := term.local_trouble) is None:
+                staffed = looked
+            elif looked - staffed > NO_WORKER_SECONDS:
+                raise HeadwaterError(
+                    f"No worker can be started: {trouble.rstrip('.')}. Look at what the "
+                    "definitions do at import, and at this machine's memory. What was asked for "
+                    "is stored, and carries on with the next `run` or `serve`."
+                )
             return self._ledger.lock_wanted()
 
         if self._draining or self._leaving.is_set():

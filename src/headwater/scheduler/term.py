@@ -1,6 +1,7 @@
 """One hold of the ledger's lock, and everything that must end with it."""
 
 import contextlib
+import gc
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
@@ -19,6 +20,11 @@ from headwater.scheduler.settings import default_workers
 if TYPE_CHECKING:
     from headwater.execute.dask import DaskExecutor
     from headwater.execute.local import LocalExecutor
+
+
+# A graph and its state are millions of long-lived objects. By Python's default the collector
+# would walk them again and again while they are being built.
+_COLLECT_AFTER_OBJECTS = 50_000
 
 
 def last_origin(ledger: Ledger) -> Origin:
@@ -51,6 +57,7 @@ class Term:
     """
 
     def __init__(self, ledger: Ledger, holder: Holder) -> None:
+        gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         self._ledger = ledger
         self._executor: LocalExecutor | DaskExecutor | None = None
         self._emitter: Emitter | None = None
@@ -81,6 +88,14 @@ class Term:
     def running(self) -> int:
         """The attempts to wait for before leaving. Without workers none can be ours."""
         return self.scheduler.running if self._executor else 0
+
+    @property
+    def local_trouble(self) -> str | None:
+        """Why not one of this machine's workers can take work. A cluster may yet get more."""
+        if self._executor is None or self._executor.lease_seconds:
+            return None
+        problems = [worker.problem for worker in self.scheduler.planner.state.workforce.workers]
+        return problems[0] if problems and all(problems) else None
 
     def begin_without_workers(self, graph: Graph, origin: Origin | None) -> None:
         self.scheduler.drain()
