@@ -25,16 +25,16 @@ from random import Random
 random, width = Random(1), {size} // {layers}
 feeds = [hw.Asset(f"a0_{{n}}") for n in range(width)]
 assets = [
-    hw.asset(name=f"a{{layer}}_{{n}}", reads=[f"a{{layer - 1}}_{{p}}" for p in parents])(lambda: None)
+    hw.asset(name=f"a{{layer}}_{{n}}", reads=[f"a{{layer - 1}}_{{p}}" for p in above])(lambda: None)
     for layer in range(1, {layers})
     for n in range(width)
-    for parents in [random.sample(range(width), 3)]
+    for above in [random.sample(range(width), 3)]
 ]
 """
 
 
 def decision_milliseconds(size: int) -> float:
-    """Build the whole graph, then time the planner from an update to the attempts that it starts."""
+    """Build the graph, then time the planner from an update to the attempts that it starts."""
     with project(DEFINITIONS.format(size=size, layers=LAYERS)) as folder:
         definitions = load(Origin("file", str(folder / "definitions.py"), str(folder)))
     topology, feeds = definitions.topology, [f"a0_{n}" for n in range(size // LAYERS)]

@@ -57,6 +57,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     kind: Literal["error", "crash", "timeout", "lineage", "damaged"]
     message: str  # one line, such as "ValueError: no rows"
     traceback: str = ""  # the user's frames only
+    final: bool = False  # another attempt could not help
 
 
 class Update(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -46,6 +46,8 @@ class Admission:
         self._runs = runs
         self._obstacles = Obstacles(relations, demand)
         self._waiting: defaultdict[Place, dict[Ref, None]] = defaultdict(dict)
+        self._agenda: dict[int, dict[Ref, None]] = {}  # by level
+        self._levels: list[int] = []
         # Slots that are ready, in line for room under a job's or a backfill's limit.
         self._lines: dict[JobNode | Order, _Line] = {}
         self._in_line: set[tuple[JobNode | Order, Ref]] = set()
@@ -57,11 +59,22 @@ class Admission:
                 if waiting := self._waiting.pop(each, None):
                     self._demand.changed_slots.update(waiting)
 
-    def look(self) -> None:
-        """Look again at the slots whose wants have changed, upstream first."""
+    def look(self) -> bool:
+        """Look again at changed slots of the level furthest upstream, and say if there were any.
+
+        One level at a time, so that a slot is looked at once, after all that it depends on.
+        """
         refs, self._demand.changed_slots = self._demand.changed_slots, {}
-        for ref in sorted(refs, key=lambda ref: ref[0].level):
+        for ref in refs:
+            if (level := ref[0].level) not in self._agenda:
+                self._agenda[level] = {}
+                heapq.heappush(self._levels, level)
+            self._agenda[level][ref] = None
+        if not self._levels:
+            return False
+        for ref in self._agenda.pop(heapq.heappop(self._levels)):
             self._admit(ref, at_front=False)
+        return True
 
     def open_lines(self) -> bool:
         """Let slots through the limits that have room. Returns whether any was looked at."""

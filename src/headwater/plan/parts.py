@@ -78,8 +78,8 @@ class Parts:
                 for place in touched:
                     self._admission.touched(place)
                     targets.touched(place)
-            elif demand.changed_slots:
-                self._admission.look()
+            elif self._admission.look():
+                continue
             elif not self._deciding:
                 return
             elif self._admission.open_lines():

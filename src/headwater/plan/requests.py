@@ -5,7 +5,7 @@ from typing import Any
 from headwater.model.errors import UsageError
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestKind, RequestState
-from headwater.model.topology import Topology
+from headwater.model.topology import Mode, Topology
 from headwater.plan.cone import Cone, Member
 from headwater.plan.demand import Demand, Order, Want
 from headwater.plan.freshness import Freshness
@@ -101,6 +101,9 @@ class Requests:
     def pull_missing(self, wake: Want) -> None:
         """Ask for the parents that a woken slot lacks and that nothing else would build."""
         node, key = wake.ref
+        owners = (arrow.asset.owner for arrow in node.inputs)
+        if all(o is None or not (o.scheme or o.mode is Mode.DOWNSTREAM) for o in owners):
+            return  # each of its parents is built without being pulled, or cannot be pulled
         for ref in self.scope.of_wake(wake.ref):
             if not any(want.order is None for want in self._demand.on(ref)):
                 want = Want(ref, Reason(Why.PULLED, node.name, key), wake.root)
@@ -113,7 +116,7 @@ class Requests:
         request = order.request
         if not request.live:
             return False
-        if request.kind == "build" and not order.wants:
+        if request.kind == "build" and not order.wants and not order.runs:
             self.expand(request)  # what it built may have called for more partitions
         request.total = request.done + request.failed + len(order.wants)
         stuck = order.wants and not order.moving and request.state is RequestState.OPEN

@@ -225,7 +225,8 @@ class Runs:
         if damaged is not None:
             self._damaged[run.id] = damaged
         # The run's inputs are bound, so a retry would only meet the same damaged value.
-        if step is not None and progress.failures <= step.retries and damaged is None:
+        hopeless = damaged is not None or (failure is not None and failure.final)
+        if step is not None and progress.failures <= step.retries and not hopeless:
             delay = step.retry_delay_seconds * 2 ** min(progress.failures - 1, 40)
             longest = max(LONGEST_RETRY_DELAY_SECONDS, step.retry_delay_seconds)
             progress.retry_at = self._state.now + min(delay, longest)
