@@ -5,6 +5,7 @@ import pytest
 
 import headwater as hw
 from headwater.compat import airflow as af
+from headwater.compat.airflow.runtime import CONTEXT_KEYS
 from headwater.define.loading import collect
 
 HEADER = (
@@ -225,6 +226,7 @@ def test_assets_join_dags_and_carry_extras():
         @af.task(inlets=[af.Asset("never_written"), refunds])
         def read(triggering_asset_events, inlet_events):
             (event,) = triggering_asset_events[orders]
+            assert (event.source_dag_run.dag_id, event.source_task_id) == ("produce", "write")
             seen.append((event.extra["rows"], inlet_events[refunds][-1].extra["rows"]))
 
         read()
@@ -233,6 +235,41 @@ def test_assets_join_dags_and_carry_extras():
         sim.update("never_written")
         sim.advance("1m")
     assert seen == [(2, 1), (2, 1)]
+
+
+@pytest.mark.parametrize("start_date", [None, datetime(2026, 3, 1)])
+def test_a_cron_dag_finds_the_newest_event_of_an_inlet(start_date):
+    seen = []
+    rows = af.Asset("rows")
+    with af.DAG("produce", schedule="@hourly", start_date=start_date) as produce:
+
+        @af.task(outlets=[rows])
+        def write(data_interval_end):
+            yield af.Metadata(rows, {"hour": data_interval_end.hour})
+
+    with af.DAG("consume", schedule="*/30 * * * *") as consume:
+
+        @af.task(inlets=[rows])
+        def read(inlet_events, triggering_asset_events):
+            seen.append(
+                ([each.extra["hour"] for each in inlet_events[rows]], *triggering_asset_events)
+            )
+
+    with hw.Simulation([produce, consume], start="2026-03-05T12:45Z") as sim:
+        sim.advance("2h")
+    assert seen[1::2] == [([13],), ([14],)]
+
+
+def test_a_failure_that_says_so_is_not_retried():
+    with af.DAG("d", schedule="@once") as dag:
+
+        @af.task(retries=3)
+        def hopeless():
+            raise af.AirflowFailException("no such account")
+
+    with hw.Simulation([dag]) as sim:
+        sim.advance("1h")
+        assert [(run.state, run.attempts) for run in sim.runs()] == [("failed", 1)]
 
 
 def test_an_asset_or_a_tick_starts_a_dag(simulate):
@@ -270,6 +307,28 @@ def test_the_asset_decorator(simulate):
     )
     sim.advance("1d")
     assert sim.value("clean") == ["s3://lake/raw", "s3://lake/raw", "2026-03-07"]
+
+
+def test_an_asset_takes_the_arguments_of_the_task_under_it():
+    @af.asset(schedule=None)
+    @af.task(retries=2)
+    def rows():
+        return 3
+
+    assert collect([rows]).graph.jobs[0].steps[0].retries == 2
+    assert hw.materialize([rows])["rows"] == 3
+
+
+def test_a_result_reads_the_same_inside_a_text():
+    def push(ti):
+        ti.xcom_push("pushed", 1)
+        return {"part": [2]}
+
+    with af.DAG("d") as dag:
+        result = af.task(push)()
+        command = f"echo {result['pushed']} {result['part'][0]}"
+        result >> af.BashOperator(task_id="echo", bash_command=command)
+    assert hw.materialize([dag])["d.echo"] == "1 2"
 
 
 WATCHED = """
@@ -350,6 +409,7 @@ def test_groups_and_chains_order_their_tasks():
         with af.TaskGroup("g") as group:
             af.EmptyOperator(task_id="x") >> af.EmptyOperator(task_id="y")
         af.chain(a, [b, c], [d, e], group)
+    assert (b.upstream_task_ids, b.downstream_task_ids) == ({"a"}, {"d"})
     graph = collect([dag]).graph
     assert {step.name: step.after for step in graph.jobs[0].steps} == {
         "a": (),
@@ -361,6 +421,24 @@ def test_groups_and_chains_order_their_tasks():
         "g.y": ("g.x",),
     }
     assert graph.pools == {"d.tasks": 2}
+
+
+def test_no_task_may_outlast_its_dags_timeout():
+    with af.DAG("d", dagrun_timeout=timedelta(minutes=2)) as dag:
+        for name, limit in {"a": None, "b": timedelta(minutes=1), "c": timedelta(hours=1)}.items():
+            af.EmptyOperator(task_id=name, execution_timeout=limit)
+    assert [step.timeout_seconds for step in collect([dag]).graph.jobs[0].steps] == [120, 60, 120]
+
+
+def test_the_context_has_each_name_that_a_parameter_may_have():
+    seen = {}
+    with af.DAG("d", schedule="@daily", start_date=datetime(2026, 3, 1)) as dag:
+        af.task(lambda **context: seen.update(context), task_id="t")()
+    hw.materialize([dag], "2026-03-02")
+    assert seen.keys() == CONTEXT_KEYS
+    assert seen["task_instance_key_str"] == "d__t__20260302"
+    assert (seen["prev_ds_nodash"], seen["tomorrow_ds_nodash"]) == ("20260301", "20260303")
+    assert seen["ts_nodash_with_tz"] == "20260302T000000+0000"
 
 
 def test_a_files_own_fallback_between_versions_works(folder):
@@ -382,6 +460,7 @@ def test_a_files_own_fallback_between_versions_works(folder):
         ("from airflow.operators.trigger_dagrun import TriggerDagRunOperator", "Use an asset"),
         ("from airflow.providers.amazon.aws.sensors.s3 import S3KeySensor", "hw.watch"),
         ("from airflow.providers.postgres.hooks.postgres import PostgresHook", "own client"),
+        ("asset.multi(outlets=[])", "@task(outlets="),
         ("task.branch", "AirflowSkipException"),
         ("task(print).expand(x=[1])", "hw.Keys()"),
         ('DAG("d", on_failure_callback=print)', "@hw.on_alert"),
@@ -399,6 +478,11 @@ def test_a_files_own_fallback_between_versions_works(folder):
         ('task(lambda dss: 1, task_id="t", dag=DAG("d"))()', "Closest match: 'ds'"),
         ('d = DAG("d"); [EmptyOperator(task_id="t", dag=d) for _ in "ab"]', "another task_id"),
         ('[EmptyOperator(task_id="t", dag=DAG("d")) for _ in "ab"]', "Duplicate name"),
+        (
+            'task(lambda prev_start_date_success=None: 1, task_id="t", dag=DAG("d"))()',
+            "include_prior_dates",
+        ),
+        ('EmptyOperator(task_id="t", dag=DAG("d", dagrun_timeout=60))', "has no unit"),
         ('AssetWatcher(name="w", source="s3://b")', "S3AssetWatcher"),
     ],
 )

@@ -1,8 +1,10 @@
 import importlib.util
 import sys
+from datetime import datetime
 
 import pytest
 
+import headwater as hw
 from headwater.compat import dagster as dg
 from headwater.define.loading import collect
 
@@ -182,6 +184,8 @@ S = dg.AssetSelection
         (S.groups("late") | S.keys(dg.AssetKey("a")), "acd"),
         (S.all() - S.groups("late"), "ab"),
         (S.keys("b").downstream() & S.groups("late"), "c"),
+        (S.all().sinks(), "cd"),
+        (S.keys("a", "c").roots(), "a"),
         ("*c", "abc"),
         (["+c", "group:late"], "bcd"),
     ],
@@ -199,6 +203,32 @@ def test_selections(selection, expected):
     job = dg.define_asset_job("job", selection)
     schedule = dg.ScheduleDefinition(job=job, cron_schedule="@daily")
     assert collect([assets, schedule]).graph.schedules[0].jobs == tuple(expected)
+
+
+def test_time_partitions_list_their_keys_and_give_a_range():
+    days = dg.DailyPartitionsDefinition("2026/01/30", "2026/02/02", fmt="%Y/%m/%d")
+    assert days.get_partition_keys() == ["2026/01/30", "2026/01/31", "2026/02/01"]
+    assert days.get_last_partition_key(datetime(2026, 2, 1, 9)) == "2026/01/31"
+    assert days.get_last_partition_key(datetime(2026, 1, 30, 9)) is None
+
+    @dg.asset(partitions_def=days)
+    def day(context):
+        return dg.MetadataValue.json(data=context.partition_key_range.end)
+
+    assert dg.materialize([day], partition_key="2026/01/31").asset_value("day") == "2026/01/31"
+
+
+@pytest.mark.parametrize(("allow_retries", "attempts"), [(None, 3), (False, 1)])
+def test_a_failure_may_forbid_retries(allow_retries, attempts):
+    policy = dg.RetryPolicy(2, jitter=dg.Jitter.FULL)
+
+    @dg.asset(retry_policy=policy, automation_condition=dg.AutomationCondition.eager())
+    def broken():
+        raise dg.Failure("no rows", allow_retries=allow_retries)
+
+    with hw.Simulation([broken]) as sim:
+        sim.advance("1m")
+        assert [(run.state, run.attempts) for run in sim.runs()] == [("failed", attempts)]
 
 
 def test_materialize_and_plain_calls_work_in_a_test():
@@ -220,6 +250,7 @@ def test_materialize_and_plain_calls_work_in_a_test():
         ('dg.asset(lambda: 1, name="a", io_manager_key="s3")', "stores returned values"),
         ('dg.asset(lambda: 1, name="a", colour="red")', "'colour' is not supported"),
         ('dg.asset(lambda b: 1, name="a")', "no asset or resource has that name"),
+        ("dg.AssetSelection.all().checks_for()", "AssetSelection.checks_for is not supported"),
         ("dg.AutomationCondition.missing()", "max_lag="),
         ("dg.AutomationCondition.eager() & dg.AutomationCondition.eager()", "schedule=a & (b | c)"),
         ('dg.DailyPartitionsDefinition("2026-01-01", hour_offset=6)', "delay="),

@@ -13,7 +13,7 @@ from headwater.model.errors import suggest
 from headwater.model.keys import parse_key
 from headwater.model.partitions import Partitions
 from headwater.model.periods import Kind, Periods
-from headwater.model.records import AlertKind, Value
+from headwater.model.records import AlertKind, Update, Value
 from headwater.model.times import parse_time, to_datetime, zone
 from headwater.model.watch import restore_body
 from headwater.model.work import Assignment
@@ -154,18 +154,7 @@ class RunContext(Context):
         super().__init__(
             describe(scheme, key) if key and scheme else None,
             params=assignment.params,
-            events=[
-                Event(
-                    update.id,
-                    update.asset,
-                    update.key or None,
-                    update.uri,
-                    restore_body(dict(update.extra or {})),
-                    to_datetime(update.time),
-                    update.data_version,
-                )
-                for update in assignment.events
-            ],
+            events=map(event_of, assignment.events),
             run_id=assignment.run,
             attempt=assignment.number,
             now=to_datetime(assignment.now),
@@ -190,6 +179,14 @@ class RunContext(Context):
     def _result_of(self, step: str) -> Any:
         value = self._assignment.results.get(step)
         return value and self._read(value, step, self._assignment.partition or "")
+
+
+def event_of(update: Update) -> Event:
+    extra = restore_body(dict(update.extra or {}))
+    time = to_datetime(update.time)
+    return Event(
+        update.id, update.asset, update.key or None, update.uri, extra, time, update.data_version
+    )
 
 
 def job_logger(name: str) -> "logging.Logger":

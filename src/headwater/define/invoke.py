@@ -136,7 +136,7 @@ async def _drain(generator: AsyncIterator[object], outputs: list[Output]) -> Non
 def _add(outputs: list[Output], output: object) -> None:
     if not isinstance(output, Output):
         raise UsageError(
-            f"A step may yield only hw.Output(...), not a {type(output).__name__}. "
+            f"A step may yield only hw.Output(...), and this one gave {type(output).__name__}. "
             "To store many items as one value, return a list."
         )
     if len(outputs) >= MAX_OUTPUTS:

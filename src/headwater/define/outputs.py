@@ -25,6 +25,12 @@ class Skip(Exception):
     """Raise this to succeed with no new version, which wakes nobody."""
 
 
+class FinalError(Exception):
+    """Another tool's way to fail with no further attempt."""
+
+    final = True
+
+
 @dataclass(frozen=True, eq=False)
 class Output:
     """A value with more said about it. An unchanged `data_version` wakes nobody."""

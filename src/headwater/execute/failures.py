@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Collection
 
 from headwater.define.location import is_installed, is_machinery
+from headwater.define.outputs import FinalError
 from headwater.execute.redaction import environment_secrets, printable, scrub
 from headwater.model.errors import HeadwaterError
 from headwater.model.records import Failure
@@ -24,7 +25,10 @@ def describe_error(error: BaseException, user_files: Collection[str]) -> Failure
     secrets = environment_secrets()
     message = " ".join(scrub(printable(text), secrets).split())
     trace = scrub(printable(trace), secrets)
-    return Failure("error", _cap(message, MAX_MESSAGE_LENGTH), _cap(trace, MAX_TRACEBACK_LENGTH))
+    final = isinstance(error, FinalError) and error.final
+    return Failure(
+        "error", _cap(message, MAX_MESSAGE_LENGTH), _cap(trace, MAX_TRACEBACK_LENGTH), final=final
+    )
 
 
 def _keep_user_frames(report: traceback.TracebackException, user_files: Collection[str]) -> bool:

@@ -37,6 +37,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     results: dict[str, Value | None] = {}  # of the steps of this run that are over
     previous: dict[str, Value] = {}  # by step: of the partition before, or the last success
     events: tuple[Update, ...] = ()
+    latest: tuple[Update, ...] = ()  # the newest update of each asset that it reads as `Latest`
     timeout_seconds: float | None = None
     requires: tuple[tuple[str, float], ...] = ()
 

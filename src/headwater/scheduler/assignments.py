@@ -29,6 +29,7 @@ def assignment(planner: Planner, writer: Journal, run: Run, attempt: Attempt) ->
         results={name: done.value for name, done in run.steps.items() if done.outcome},
         previous=binding.previous() if step.takes_context else {},
         events=binding.events() if step.takes_context or _may_be_too_coarse(node, run) else (),
+        latest=binding.latest(step.reads) if step.takes_context else (),
         timeout_seconds=step.timeout_seconds,
         requires=step.requires,
     )
@@ -106,6 +107,14 @@ class _Binding:
                 if mapping.covers(run.key, update.key):
                     found[update.id] = update
         return tuple(found[id] for id in sorted(found))
+
+    def latest(self, reads: tuple[Read, ...]) -> tuple[Update, ...]:
+        found: list[Update] = []
+        for name in dict.fromkeys(read.asset for read in reads if read.latest):
+            asset = self._topology.assets[name]
+            if newest := self._state.arrivals(asset).newest:
+                found += self._writer.updates_between(name, asset.scheme, None, newest - 1, newest)
+        return tuple(found)
 
     def _position_before(self) -> int:
         earlier = self._node.partitions.previous(self._run.key)

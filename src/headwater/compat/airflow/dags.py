@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from headwater.compat.airflow.ordering import Orderable
@@ -22,7 +23,6 @@ _COSMETIC = (
 )  # fmt: skip
 _REFUSED: Refusals = {
     "auto_register": ("Every DAG that a file makes is loaded.", [True]),
-    "dagrun_timeout": ("Give the tasks execution_timeout=, in default_args for all of them.", ()),
     "deadline": ("Give a native job due_by= or max_lag=.", ()),
     "fail_fast": ("A failed task stops only those after it. Remove it.", ()),
     "fail_stop": ("A failed task stops only those after it. Remove it.", ()),
@@ -80,6 +80,7 @@ class DAG(_Block, AirflowObject):
         max_active_runs: int | None = None,
         max_active_tasks: int | None = None,
         concurrency: int | None = None,
+        dagrun_timeout: timedelta | None = None,
         tags: Iterable[str] | None = None,
         template_searchpath: str | Iterable[str] | None = None,
         user_defined_macros: Mapping[str, Any] | None = None,
@@ -101,6 +102,7 @@ class DAG(_Block, AirflowObject):
         self.params = param_values({**self.default_args.pop("params", {}), **(params or {})})
         self.max_active_runs = max_active_runs
         self.max_active_tasks = max_active_tasks or concurrency
+        self.dagrun_timeout = dagrun_timeout
         self.tags = arguments.several(tags)
         self.template_searchpath = arguments.several(template_searchpath)
         self.user_defined_macros = dict(user_defined_macros or {})

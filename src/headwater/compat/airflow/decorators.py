@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from headwater.compat.airflow.assets import Asset
 from headwater.compat.airflow.dags import DAG, TaskGroup, open_dag, open_group
@@ -154,7 +154,11 @@ class AssetDefinition(Asset):
     """An asset, and the DAG of one task that writes it. Its parameters name its inlets."""
 
     def __init__(self, function: Function, given: Mapping[str, Any]) -> None:
-        options = dict(given)
+        options, of_task = dict(given), {}
+        if isinstance(function, _PythonTask):
+            if function.operator is not PythonOperator:
+                raise mistake("@asset takes a Python task. Give @task.bash outlets=, in a DAG.")
+            of_task, function = dict(function._options), function.function
         own = {key: options.pop(key) for key in ("group", "extra", "watchers") if key in options}
         takes = signature(function)
         inlets = [n for n in takes.names if n not in ("self", "context", *takes.optional)]
@@ -163,15 +167,21 @@ class AssetDefinition(Asset):
             super().__init__(name, options.pop("uri", None), **own)
             self.dag = DAG(options.pop("dag_id", None) or name, **options)
             _AssetOperator(
-                task_id=function.__name__,
+                task_id=of_task.pop("task_id", function.__name__),
                 python_callable=function,
                 dag=self.dag,
                 inlets=[Asset(each) for each in inlets],
                 outlets=[self],
+                **of_task,
             )
+
+
+def _refuse_multi(*_: object, **__: object) -> NoReturn:
+    raise mistake("@asset.multi is not supported. Use @task(outlets=[...]) in a DAG.")
 
 
 task = _Tasks()
 task_group = _decorator(_Group, "group_id")
 dag = _decorator(_Dag, "dag_id")
 asset = _decorator(AssetDefinition, "name")
+vars(asset)["multi"] = _refuse_multi

@@ -39,29 +39,11 @@ _ADVICE = {
     ),
 }
 # Modules that files reach as attributes, as in `airflow.utils.dates` or `from airflow import sdk`.
-_MODULES = frozenset(
-    [
-        "assets",
-        "baseoperator",
-        "bash",
-        "datasets",
-        "dates",
-        "decorators",
-        "dummy",
-        "dummy_operator",
-        "empty",
-        "exceptions",
-        "models",
-        "operators",
-        "providers",
-        "python",
-        "python_operator",
-        "bash_operator",
-        "sdk",
-        "timetables",
-        "utils",
-    ]
-)
+_MODULES = frozenset([
+    "assets", "baseoperator", "bash", "bash_operator", "datasets", "dates", "decorators", "dummy",
+    "dummy_operator", "empty", "exceptions", "models", "operators", "providers", "python",
+    "python_operator", "sdk", "timetables", "utils",
+])  # fmt: skip
 
 
 def advice(name: str) -> str | None:

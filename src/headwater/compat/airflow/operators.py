@@ -164,6 +164,15 @@ class BaseOperator(Orderable, metaclass=_WithDefaults):
     def output(self) -> "XComArg":
         return XComArg(self)
 
+    @property
+    def upstream_task_ids(self) -> set[str]:
+        return {task.task_id for task in self._upstream}
+
+    @property
+    def downstream_task_ids(self) -> set[str]:
+        tasks = self.dag.tasks if self.dag else []
+        return {task.task_id for task in tasks if self.task_id in task.upstream_task_ids}
+
     def pre_execute(self, context: Any) -> None:
         """Is called before `execute`."""
 
@@ -227,20 +236,12 @@ class XComArg(Orderable):
         )
 
     def __str__(self) -> str:
-        pull = f"ti.xcom_pull(task_ids={self.operator.task_id!r}, key={self.key!r})"
-        return f"{{{{ {pull}{''.join(f'[{each!r}]' for each in self.path)} }}}}"
+        return f"{{{{ ti.resolve{(self.operator.task_id, self.key, self.path)!r} }}}}"
 
     map = zip = concat = refuse_mapping
 
     def resolve(self, context: Mapping[str, Any]) -> Any:
-        pull, key, path = context["ti"].xcom_pull, self.key, self.path
-        # `result["name"]` is a value that was pushed under that key, or else a part of the result.
-        if key == RETURN_KEY and path and pull(self.operator.task_id, key=path[0]) is not None:
-            key, path = path[0], path[1:]
-        value = pull(self.operator.task_id, key=key)
-        for each in path:
-            value = value[each]
-        return value
+        return context["ti"].resolve(self.operator.task_id, self.key, self.path)
 
     def _first_tasks(self) -> list[BaseOperator]:
         return [self.operator]

@@ -2,7 +2,10 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -13,13 +16,15 @@ from typing import TYPE_CHECKING, Any
 from headwater.compat.airflow.assets import Asset
 from headwater.compat.airflow.dates import for_tasks
 from headwater.compat.airflow.timetables import Timing
-from headwater.define.context import RunContext
+from headwater.define.context import Event, RunContext, event_of
+from headwater.define.outputs import FinalError
 from headwater.model.errors import UsageError, suggest
 from headwater.model.names import canonical
 
 if TYPE_CHECKING:
     from headwater.compat.airflow.operators import BaseOperator
 
+Writers = Mapping[str, Sequence["BaseOperator"]]  # by the name of their outlet
 RETURN_KEY = "return_value"
 _MISSING: Any = object()
 
@@ -28,7 +33,7 @@ class AirflowException(Exception):
     pass
 
 
-class AirflowFailException(AirflowException):
+class AirflowFailException(AirflowException, FinalError):
     pass
 
 
@@ -143,6 +148,20 @@ class TaskInstance:
                     return value
         return default
 
+    def resolve(self, task_id: str, key: str, path: Sequence[Any]) -> Any:
+        """Return what an `XComArg` stands for, whether it was passed or put in a text."""
+        # `result["name"]` is a value that was pushed under that key, or else a part of the result.
+        if key == RETURN_KEY and path and self.xcom_pull(task_id, key=path[0]) is not None:
+            key, path = path[0], path[1:]
+        value = self.xcom_pull(task_id, key=key)
+        for each in path:
+            value = value[each]
+        return value
+
+    @property
+    def previous_ti(self) -> "TaskInstance | None":
+        return self.get_previous_ti()
+
     def get_previous_ti(self, state: object = None) -> "TaskInstance | None":
         if not self._native._assignment.previous:
             return None
@@ -186,10 +205,16 @@ class AssetEvent:
     extra: dict[str, Any] = field(default_factory=dict)
     timestamp: datetime | None = None
     uri: str | None = None
+    source_dag_id: str | None = None
+    source_task_id: str | None = None
 
     @property
     def dataset(self) -> Any:
         return self.asset
+
+    @property
+    def source_dag_run(self) -> SimpleNamespace | None:
+        return SimpleNamespace(dag_id=self.source_dag_id) if self.source_dag_id else None
 
 
 class ByAsset(Mapping[Any, Any]):
@@ -225,12 +250,14 @@ def _not_an_outlet(name: str) -> Any:
     raise UsageError(f"{name!r} is not an outlet of this task. Add it to outlets=[...].")
 
 
-def _events(native: RunContext, awaited: Iterable[Any]) -> ByAsset:
+def _events(updates: Iterable[Event], awaited: Iterable[Any], writers: Writers) -> ByAsset:
     known = {spelling: asset for asset in awaited for spelling in _spellings(asset)}
     events: dict[Any, list[AssetEvent]] = {}
-    for each in native.events:
+    for each in updates:
         asset = known.get(each.asset) or known.get(canonical(each.uri or "")) or Asset(each.asset)
         event = AssetEvent(asset, each.extra, each.time, each.uri or asset.uri)
+        if len(tasks := writers.get(each.asset, ())) == 1:  # an update does not name its task
+            event.source_dag_id, event.source_task_id = tasks[0].dag_id, tasks[0].task_id
         events.setdefault(asset, []).append(event)
     return ByAsset(events, lambda _: [])
 
@@ -243,46 +270,27 @@ _MACROS = SimpleNamespace(
     datetime=datetime,
     timedelta=timedelta,
     json=json,
+    random=random.random,
+    time=time,
+    uuid=uuid,
     ds_add=_ds_add,
     ds_format=lambda ds, given, wanted: datetime.strptime(str(ds), given).strftime(wanted),
 )
 #: What a task's function may ask for by naming a parameter.
-CONTEXT_KEYS = frozenset(
-    [
-        "dag",
-        "dag_run",
-        "data_interval_end",
-        "data_interval_start",
-        "ds",
-        "ds_nodash",
-        "execution_date",
-        "inlet_events",
-        "inlets",
-        "logical_date",
-        "macros",
-        "next_ds",
-        "next_execution_date",
-        "outlet_events",
-        "outlets",
-        "params",
-        "prev_ds",
-        "run_id",
-        "task",
-        "task_instance",
-        "templates_dict",
-        "ti",
-        "tomorrow_ds",
-        "triggering_asset_events",
-        "triggering_dataset_events",
-        "ts",
-        "ts_nodash",
-        "var",
-        "yesterday_ds",
-    ]
-)
+CONTEXT_KEYS = frozenset([
+    "dag", "dag_run", "data_interval_end", "data_interval_start", "ds", "ds_nodash",
+    "execution_date", "inlet_events", "inlets", "logical_date", "macros", "next_ds",
+    "next_ds_nodash", "next_execution_date", "outlet_events", "outlets", "params", "prev_ds",
+    "prev_ds_nodash", "prev_execution_date", "run_id", "task", "task_instance",
+    "task_instance_key_str", "templates_dict", "test_mode", "ti", "tomorrow_ds",
+    "tomorrow_ds_nodash", "triggering_asset_events", "triggering_dataset_events", "ts",
+    "ts_nodash", "ts_nodash_with_tz", "var", "yesterday_ds", "yesterday_ds_nodash",
+])  # fmt: skip
 
 
-def context_of(ti: TaskInstance, timing: Timing, awaited: Iterable[Any]) -> Context:
+def context_of(
+    ti: TaskInstance, timing: Timing, awaited: Iterable[Any], writers: Writers
+) -> Context:
     native, task = ti._native, ti.task
     assert task.dag is not None
     start, end = map(for_tasks, timing.interval(native))
@@ -290,35 +298,45 @@ def context_of(ti: TaskInstance, timing: Timing, awaited: Iterable[Any]) -> Cont
     earlier = for_tasks(ticks.before(start.timestamp() - 1)) if ticks else start
     later = for_tasks(ticks.after(start.timestamp())) if ticks else start
     ds = start.strftime("%Y-%m-%d")
-    events = _events(native, [*task.inlets, *awaited])
+    days = {
+        "ds": ds,
+        "next_ds": later.strftime("%Y-%m-%d"),
+        "prev_ds": earlier.strftime("%Y-%m-%d"),
+        "tomorrow_ds": _ds_add(ds, 1),
+        "yesterday_ds": _ds_add(ds, -1),
+    }
+    days |= {f"{name}_nodash": day.replace("-", "") for name, day in days.items()}
+    assets = [*task.inlets, *awaited]
+    events = _events(native.events, assets, writers)
+    consumed = {each.asset for each in native.events}
+    latest = [event_of(each) for each in native._assignment.latest if each.asset not in consumed]
     after = for_tasks(native.run_after.timestamp())
     return Context(
+        days,
         dag=task.dag,
         dag_run=DagRun(task.dag_id, ti.run_id, native.params, start, start, start, end, after),
         data_interval_end=end,
         data_interval_start=start,
-        ds=ds,
-        ds_nodash=ds.replace("-", ""),
         execution_date=start,
-        inlet_events=events,
+        inlet_events=_events([*latest, *native.events], assets, writers),
         inlets=task.inlets,
         logical_date=start,
         macros=_MACROS,
-        next_ds=later.strftime("%Y-%m-%d"),
         next_execution_date=later,
         outlet_events=ByAsset({each: AssetEvent(each) for each in task.outlets}, _not_an_outlet),
         outlets=task.outlets,
         params={**task.dag.params, **task.params, **native.params},
-        prev_ds=earlier.strftime("%Y-%m-%d"),
+        prev_execution_date=earlier,
         run_id=ti.run_id,
         task=task,
         task_instance=ti,
+        task_instance_key_str=f"{task.dag_id}__{task.task_id}__{days['ds_nodash']}",
+        test_mode=False,
         ti=ti,
-        tomorrow_ds=_ds_add(ds, 1),
         triggering_asset_events=events,
         triggering_dataset_events=events,
         ts=start.isoformat(),
         ts_nodash=start.strftime("%Y%m%dT%H%M%S"),
+        ts_nodash_with_tz=start.strftime("%Y%m%dT%H%M%S%z"),
         var=SimpleNamespace(value=_Variables(False), json=_Variables(True)),
-        yesterday_ds=_ds_add(ds, -1),
     )

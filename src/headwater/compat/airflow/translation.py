@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Generator, Iterator, Mapping
+from datetime import timedelta
 from typing import Any
 
 from headwater import define
@@ -14,6 +15,7 @@ from headwater.compat.airflow.runtime import (
     RETURN_KEY,
     Context,
     TaskInstance,
+    Writers,
     context_of,
     current,
 )
@@ -37,18 +39,23 @@ def translate(found: list[DAG | Asset]) -> Iterator[object]:
     assets.sort(key=lambda each: (isinstance(each, AssetDefinition), each.uri != each.name))
     fullest = {each.name: each for each in assets}
     owners = [each.dag if isinstance(each, AssetDefinition) else each for each in found]
+    writers: dict[str, list[BaseOperator]] = {}  # whole by the time that any task runs
     for dag in dict.fromkeys(each for each in owners if isinstance(each, DAG)):
         with located(dag.location):
             if not dag.tasks:  # functions that nothing calls can only be meant as its tasks
                 with dag:
                     for function in dag.decorated:
                         function()
-            native = _Translation(dag, fullest).native()
+            native = _Translation(dag, fullest, writers).native()
+        for task in dag.tasks:
+            for outlet in task.outlets:
+                writers.setdefault(outlet.name, []).append(task)
         yield native
 
 
 class _Translation:
-    def __init__(self, dag: DAG, assets: Mapping[str, Asset]) -> None:
+    def __init__(self, dag: DAG, assets: Mapping[str, Asset], writers: Writers) -> None:
+        self._writers = writers
         self._dag = dag
         self._assets = assets
         self._timing = self._time()
@@ -109,7 +116,7 @@ class _Translation:
             writes=task.outlets,
             retries=task.retries,
             retry_delay=task.retry_delay,
-            timeout=task.execution_timeout,
+            timeout=_shortest(task.execution_timeout, self._dag.dagrun_timeout),
             pool=task.pool or pool,
         )
 
@@ -129,6 +136,12 @@ class _Translation:
             known = CONTEXT_KEYS.union(_UPDATE_KEYS if self._per_update else ())
             optional = signature(task.python_callable).optional
             for name in task._unbound():
+                # Its default would pass for a first run, each time.
+                if name.startswith("prev_") and name.endswith("_success"):
+                    raise mistake(
+                        f"Task {task.task_id!r}: {name} is not supported. Return the time, and "
+                        "read it in the next run with ti.xcom_pull(include_prior_dates=True)."
+                    )
                 if name not in known and name not in optional:
                     raise mistake(
                         f"Task {task.task_id!r} has the parameter {name!r}, which is not passed "
@@ -142,7 +155,7 @@ class _Translation:
         task.inlets = self._named(task.inlets)
         ti = TaskInstance(task, native, values)
         with aliases.active():
-            context = context_of(ti, self._timing, self._named(self._awaited))
+            context = context_of(ti, self._timing, self._named(self._awaited), self._writers)
             if self._per_update:
                 update = native.events[-1] if native.events else None
                 context["uri"] = native.params.get("uri", update and update.uri)
@@ -154,6 +167,14 @@ class _Translation:
             value = returned if isinstance(outlet, AssetDefinition) else None
             yield define.Output(value, extra=event.extra or None, asset=outlet)
         return ti.pushed if ti.pushed.keys() - {RETURN_KEY} else ti.pushed.get(RETURN_KEY)
+
+
+def _shortest(*timeouts: Any) -> timedelta | None:
+    try:
+        seconds = [arguments.positive_duration(each) for each in timeouts if each is not None]
+    except UsageError as error:
+        raise mistake(f"Bad execution_timeout or dagrun_timeout: {error}") from None
+    return timedelta(seconds=min(seconds)) if seconds else None
 
 
 def _takes_update(task: BaseOperator) -> bool:

@@ -37,6 +37,7 @@ from headwater.compat.dagster.partitions import (
     MonthlyPartitionsDefinition,
     MultiPartitionKey,
     MultiPartitionsDefinition,
+    PartitionKeyRange,
     StaticPartitionsDefinition,
     TimeWindow,
     TimeWindowPartitionMapping,
@@ -48,6 +49,7 @@ from headwater.compat.dagster.policies import (
     AutomationCondition,
     Backoff,
     FreshnessPolicy,
+    Jitter,
     RetryPolicy,
 )
 from headwater.compat.dagster.runtime import (
@@ -71,14 +73,15 @@ __all__ = [
     "AssetsDefinition", "AutoMaterializePolicy", "AutomationCondition",
     "AutomationConditionSensorDefinition", "Backoff", "ConfigurableResource",
     "DailyPartitionsDefinition", "DataVersion", "DefaultScheduleStatus", "DefaultSensorStatus",
-    "Definitions", "EnvVar", "Failure", "FreshnessPolicy", "HourlyPartitionsDefinition",
+    "Definitions", "EnvVar", "Failure", "FreshnessPolicy", "HourlyPartitionsDefinition", "Jitter",
     "LegacyFreshnessPolicy", "MaterializeResult", "MetadataValue", "MonthlyPartitionsDefinition",
     "MultiPartitionKey", "MultiPartitionsDefinition", "OpExecutionContext", "Output",
-    "RetryPolicy", "ScheduleDefinition", "SourceAsset", "StaticPartitionsDefinition", "TimeWindow",
-    "TimeWindowPartitionMapping", "TimeWindowPartitionsDefinition", "WeeklyPartitionsDefinition",
-    "asset", "build_asset_reconciliation_sensor", "build_schedule_from_partitioned_job",
-    "define_asset_job", "get_dagster_logger", "load_assets_from_current_module",
-    "load_assets_from_modules", "load_assets_from_package_module", "materialize", "repository",
+    "PartitionKeyRange", "RetryPolicy", "ScheduleDefinition", "SourceAsset",
+    "StaticPartitionsDefinition", "TimeWindow", "TimeWindowPartitionMapping",
+    "TimeWindowPartitionsDefinition", "WeeklyPartitionsDefinition", "asset",
+    "build_asset_reconciliation_sensor", "build_schedule_from_partitioned_job", "define_asset_job",
+    "get_dagster_logger", "load_assets_from_current_module", "load_assets_from_modules",
+    "load_assets_from_package_module", "materialize", "repository",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Dagster's partition definitions, and its spelling of their keys."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from headwater.compat.calendars import DAY_NAMES, Calendar, calendar_of
@@ -24,6 +24,11 @@ _WHOLE_PERIODS = (
 class TimeWindow(NamedTuple):
     start: datetime
     end: datetime
+
+
+class PartitionKeyRange(NamedTuple):
+    start: str
+    end: str
 
 
 class PartitionsDefinition:
@@ -99,6 +104,16 @@ class TimeWindowPartitionsDefinition(PartitionsDefinition):
         periods = self.scheme._compiled.periods
         assert periods is not None
         return periods.key(periods.number_at(self._moment(key).timestamp()))
+
+    def get_partition_keys(self, current_time: datetime | None = None) -> list[str]:
+        periods = self.scheme._compiled.periods
+        assert periods is not None
+        newest = periods.newest_due(self._moment(current_time or datetime.now(UTC)).timestamp())
+        numbers = () if newest is None else periods.between(periods.first, newest)
+        return [self.spell(periods.key(number)) for number in numbers]
+
+    def get_last_partition_key(self, current_time: datetime | None = None) -> str | None:
+        return next(reversed(self.get_partition_keys(current_time)), None)
 
     def time_window_for_partition_key(self, partition_key: str) -> TimeWindow:
         part = describe(self.scheme._compiled, self.native(partition_key))

@@ -84,10 +84,19 @@ class Backoff(Enum):
     EXPONENTIAL = "EXPONENTIAL"
 
 
+class Jitter(Enum):
+    FULL = "FULL"
+    PLUS_MINUS = "PLUS_MINUS"
+
+
 class RetryPolicy:
     @checked
     def __init__(
-        self, max_retries: int = 1, delay: float | None = None, backoff: Backoff | None = None
+        self,
+        max_retries: int = 1,
+        delay: float | None = None,
+        backoff: Backoff | None = None,
+        jitter: Jitter | None = None,
     ) -> None:
         pause = timedelta(seconds=delay or 0)
         self.options: dict[str, Any] = {"retries": max_retries, "retry_delay": pause}

@@ -9,10 +9,11 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from headwater.compat.dagster.assets import AssetKey, AssetsDefinition
-from headwater.compat.dagster.partitions import TimeWindow
+from headwater.compat.dagster.partitions import PartitionKeyRange, TimeWindow
 from headwater.compat.refusing import screen
 from headwater.define.context import Context, job_logger
 from headwater.define.location import mistake
+from headwater.define.outputs import FinalError
 from headwater.model.errors import UsageError, suggest
 
 T = TypeVar("T")
@@ -48,19 +49,25 @@ class MaterializeResult(Output[Any]):
 
 
 class _Plain(type):
-    def __getattr__(cls, name: str) -> Callable[[object], object]:
+    def __getattr__(cls, name: str) -> Callable[..., object]:
         if name.startswith("_"):
             raise AttributeError(name)
-        return lambda value: value
+        return lambda *values, **named: next(iter([*values, *named.values()]), None)
 
 
 class MetadataValue(metaclass=_Plain):
     """`MetadataValue.md(text)` and its kin give the plain value, which goes into `extra`."""
 
 
-class Failure(Exception):
-    def __init__(self, description: str | None = None, metadata: object = None) -> None:
+class Failure(FinalError):
+    def __init__(
+        self,
+        description: str | None = None,
+        metadata: object = None,
+        allow_retries: bool | None = None,
+    ) -> None:
         super().__init__(description)
+        self.final = allow_retries is False
 
 
 def get_dagster_logger(name: str | None = None) -> logging.Logger:
@@ -125,6 +132,10 @@ class AssetExecutionContext:
     @property
     def partition_keys(self) -> list[str]:
         return [self.partition_key]
+
+    @property
+    def partition_key_range(self) -> PartitionKeyRange:
+        return PartitionKeyRange(self.partition_key, self.partition_key)
 
     @property
     def partition_time_window(self) -> TimeWindow:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from headwater.compat.dagster.assets import Keyed, key_of
+from headwater.compat.dagster.assets import Keyed, SourceAsset, key_of
 from headwater.define.location import mistake
 from headwater.model.errors import suggest
 
@@ -33,7 +33,7 @@ class AssetSelection(metaclass=_OtherSelections):
 
     @staticmethod
     def all(include_sources: bool = False) -> "AssetSelection":
-        return _where(lambda _: True)
+        return _where(lambda each: include_sources or not isinstance(each, SourceAsset))
 
     @staticmethod
     def assets(*assets: object) -> "AssetSelection":
@@ -80,6 +80,17 @@ class AssetSelection(metaclass=_OtherSelections):
     def downstream(self, depth: int | None = None, include_self: bool = True) -> "AssetSelection":
         return AssetSelection(lambda g: _reach(self.resolve(g), g.children, depth, include_self))
 
+    def roots(self) -> "AssetSelection":
+        return AssetSelection(lambda graph: _ends(self.resolve(graph), graph.children))
+
+    sources = roots
+
+    def sinks(self) -> "AssetSelection":
+        return AssetSelection(lambda graph: _ends(self.resolve(graph), graph.parents))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        _OtherSelections.__getattr__(AssetSelection, name)
+
     def required_multi_asset_neighbors(self) -> "AssetSelection":
         return self
 
@@ -123,6 +134,11 @@ def _query(text: str) -> AssetSelection:
 
 def _where(test: Callable[[Keyed], bool]) -> AssetSelection:
     return AssetSelection(lambda graph: {name for name, each in graph.assets.items() if test(each)})
+
+
+def _ends(chosen: set[str], arrows: dict[str, set[str]]) -> set[str]:
+    """Return those that no other of the chosen leads to."""
+    return chosen - _reach({to for name in chosen for to in arrows[name]}, arrows, None, True)
 
 
 def _reach(
