@@ -19,19 +19,6 @@ class _DamagedInput(DamagedValue):
         self.slot = name, key
 
 
-def run_attempt(
-    definitions: Definitions,
-    assignment: Assignment,
-    store: Store,
-    resources: Resources,
-    *,
-    observe: bool = True,
-) -> Result:
-    """Whatever the step raises becomes a failed result, except `KeyboardInterrupt`."""
-    observer = Observer(definitions.topology, [store.url]) if observe else None
-    return Runner(definitions, store, resources, observer).run(assignment)
-
-
 class Runner:
     """What the attempts of one process share."""
 
@@ -48,6 +35,7 @@ class Runner:
         self._observer = observer
 
     def run(self, assignment: Assignment) -> Result:
+        """Whatever the step raises becomes a failed result, except `KeyboardInterrupt`."""
         watching = self._observer.watch(assignment) if self._observer else None
         observation = None
         try:

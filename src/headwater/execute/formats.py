@@ -66,7 +66,11 @@ def _pandas_survives(frame: Any) -> bool:
     rows = _SAMPLE_ROWS
     for column in columns:
         if column.dtype == object and len(column):
-            if pandas.api.types.infer_dtype(column) not in _PLAIN_OBJECTS:
+            kind = pandas.api.types.infer_dtype(column)
+            if kind not in _PLAIN_OBJECTS:
+                return False
+            # A datetime among dates counts as one of them, and would lose its time.
+            if kind != "string" and len(set(map(type, column)) - {type(None)}) > 1:
                 return False
             rows = max(rows, column.notna().argmax() + 1)  # its first value decides its type
     sample = frame.head(rows)
