@@ -183,3 +183,12 @@ def test_a_mistake_in_a_poll_function_stores_nothing(rig, function, message):
     assert watched.look() == []
     assert message in watched.error
     assert rig.sink.commands == []
+
+
+def test_a_fault_is_shown_without_colours_and_is_not_cut_inside_a_password(rig):
+    def failing(cursor):
+        raise OSError("\x1b[31mred\x1b[0m " + "db://me:hush-hush-hush-hush@host " * 100)
+
+    watched = rig.watch(hw.watch.Poll(failing))
+    assert watched.look() == []
+    assert "OSError: red db://host" in watched.error and "me:" not in watched.error

@@ -21,6 +21,7 @@ QUEUE = "http://127.0.0.1:9/1/orders"
         (lambda: Files("drop", settle=30), "settle: The duration 30 has no unit"),
         (lambda: Files("drop", marker="done/_SUCCESS"), "plain name of a file"),
         (lambda: Files("drop", since="yesterday"), '"now" or "beginning"'),
+        (lambda: Files("drop", markr="_SUCCESS"), "Closest match: 'marker'"),
         (lambda: Files("drop", every="0s"), "at least"),
         (lambda: Files("drop").check(DAYS), "'drop/{partition}'"),
         (lambda: Files("drop/{partition}").check(UNPARTITIONED), "has no partitions"),

@@ -128,3 +128,10 @@ def test_faults_are_named(rig, catalog, options, table, message):
     assert watched.look() == []
     assert message in watched.error
     assert "-token" not in watched.error
+
+
+def test_a_password_in_the_host_is_refused_before_any_look_up(rig, catalog):
+    host = catalog.server.url.replace("://", "://me:hush@")
+    watched = rig.watch(UnityCatalog("main.sales.orders", host), DAYS)
+    assert watched.look() == []
+    assert "Pass token=" in watched.error and "hush" not in watched.error

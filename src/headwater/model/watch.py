@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from headwater.model.errors import DefinitionError, UsageError, suggest
 from headwater.model.graph import Asset, Watch
@@ -31,6 +31,17 @@ class WatchSpec:
 
     `place` is shown to people and, with the class's name, identifies the stored cursor.
     """
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        import inspect
+
+        spec = super().__new__(cls)
+        takes = inspect.getargs(cls.__init__.__code__)
+        for name in given:
+            if name not in takes.args and not takes.varkw:
+                hint = suggest(name, takes.args[1:]) or f" Use: {', '.join(takes.args[1:])}."
+                raise spec._refuse(f"there is no argument {name!r}.{hint}")
+        return spec
 
     def __init__(self, place: str, *, since: Since = "beginning", every: Duration | None = None):
         self.place = redact(place)

@@ -9,6 +9,7 @@ from headwater.model.watch import WatchSpec
 
 MAX_MESSAGE_LENGTH = 1000
 _SECRET_NAME = re.compile(r"(?i)secret|passw|token|credential|key|sas|auth")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # deltalake colours its errors
 _SHORTEST_SECRET = 4  # blanking shorter values would garble ordinary words
 
 
@@ -24,7 +25,7 @@ def presentable(text: str, spec: WatchSpec) -> str:
     """Return one bounded line, without the spec's secrets, which client libraries may echo."""
     for secret in _secrets(vars(spec)):
         text = text.replace(secret, "***")
-    line = redact(" ".join(text.split())[:MAX_MESSAGE_LENGTH])
+    line = redact(" ".join(_COLOUR.sub("", text).split()))[:MAX_MESSAGE_LENGTH]
     return "".join(each if each.isprintable() else "?" for each in line)
 
 

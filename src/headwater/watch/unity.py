@@ -44,6 +44,8 @@ class _Catalog:
     def __init__(self, host: str, token: str | None) -> None:
         host = host.strip().rstrip("/").removesuffix(_API)
         self.host = host if "://" in host else f"https://{host}"
+        if "@" in self.host:  # urllib would look it all up as a name, password and all
+            raise WatchError("The host has a user or password in it. Pass token= instead.")
         self._token = token and token.strip()
         if self._token and not self._token.isprintable():
             raise WatchError("The token has a line break in it. Set it to the token alone.")

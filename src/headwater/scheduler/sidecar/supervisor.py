@@ -199,8 +199,6 @@ class Sidecar:
         self._scheduler.submit(command, answer)
 
     def _report(self, health: WatcherHealth, respond: Respond) -> None:
-        if health.error is not None and health.error != self._errors.get(health.watcher):
-            log.warning("The watcher of %s is failing. %s", health.asset, health.error)
         self._errors[health.watcher] = health.error
         self._scheduler.submit(ReportWatcher(health))
         respond()
