@@ -183,3 +183,13 @@ def test_init_adds_to_a_project_that_exists(cli):
     after = (cli.folder / "pyproject.toml").read_bytes()
     assert after == before + b'\r\n[tool.headwater]\r\nfile = "assets.py"\r\n'
     assert set(cli.states()) == {"orders", "revenue", "report"}
+
+
+@pytest.mark.parametrize(
+    ("url", "advice"), [("s33://bucket/x", "Closest match: 's3'"), ("s3:/bucket/x", "Write s3://")]
+)
+def test_a_mistyped_store_is_refused_before_anything_runs(cli, monkeypatch, url, advice):
+    cli.write(ONE_ASSET)
+    monkeypatch.setenv("HEADWATER_STORE", url)
+    assert advice in cli.refusal("run", "-f", "defs.py")
+    assert [path.name for path in cli.folder.iterdir()] == ["defs.py"]

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from headwater.model.errors import UsageError, suggest
 from headwater.model.graph import Origin
 from headwater.scheduler.settings import DEFAULT_HOME, Settings
 
+_SCHEME = re.compile(r"([A-Za-z][\w+.-]+)(://?)")
 _KEYS = ("file", "module")
 _EXAMPLE = 'Write file = "assets.py" or module = "my_package".'
 
@@ -42,6 +44,7 @@ def named_origin(source: Source) -> Origin | None:
 def find_settings() -> Settings:
     """Return the environment's settings. In a project's subfolder, state is the project's."""
     settings = Settings.from_environment()
+    _check_store(os.environ.get("HEADWATER_STORE", "").strip())
     if os.environ.get("HEADWATER_HOME", "").strip() or settings.home.exists():
         return settings
     try:
@@ -57,6 +60,22 @@ def find_settings() -> Settings:
         there.store_url if settings.store_url == here.store_url else settings.store_url,
         settings.token,
     )
+
+
+def _check_store(url: str) -> None:
+    """Refuse a mistyped URL, which would fail every run, or be taken for a folder."""
+    if (found := _SCHEME.match(url)) is None:
+        return
+    from fsspec.registry import known_implementations, registry
+
+    scheme, known = found[1].lower(), {*known_implementations, *registry, "s3n"}
+    if scheme not in known:
+        raise UsageError(
+            f"HEADWATER_STORE starts with {found[0]!r}, which is no known kind of store."
+            f"{suggest(scheme, sorted(known))} Give a folder, or a URL such as s3://bucket/folder."
+        )
+    if found[2] != "://":
+        raise UsageError(f"HEADWATER_STORE starts with {found[0]!r}. Write {scheme}:// instead.")
 
 
 def find_project() -> tuple[Path, dict[str, Any]] | None:

@@ -44,6 +44,7 @@ class Why(StrEnum):
     OVERDUE = "overdue"
     IMPOSSIBLE = "impossible"
     PARTITIONS = "partitions"
+    NO_KEYS = "no_keys"
     FOCUS = "focus"
     WATCHER_FAILING = "watcher_failing"
     WATCHER_NOTE = "watcher_note"
@@ -72,7 +73,9 @@ class Why(StrEnum):
     NEXT_PULL = "next_pull"
     ON_CHANGE = "on_change"
     ON_DEMAND = "on_demand"
+    ON_CONDITION = "on_condition"
     ONLY_ASKED = "only_asked"
+    HELD = "held"
 
 
 _SENTENCES = {
@@ -108,6 +111,7 @@ _SENTENCES = {
     Why.OVERDUE: "{name} was due by {time} and has not arrived.{detail}",
     Why.IMPOSSIBLE: "Its target cannot be met: {detail}. It runs as often as it can.",
     Why.PARTITIONS: "Partitions: {detail}.",
+    Why.NO_KEYS: "It has no keys yet. An update or a trigger that names one adds it.",
     Why.FOCUS: "What follows is about {name}.",
     Why.WATCHER_FAILING: "The watcher of {name} has had no good look since {time}: {detail}",
     Why.WATCHER_NOTE: "The watcher of {name} reports: {detail}",
@@ -134,7 +138,9 @@ _SENTENCES = {
     Why.NEXT_PULL: "It runs next at {time}, when the schedule of {name} pulls it.",
     Why.ON_CHANGE: "It runs next when an input or its code changes.",
     Why.ON_DEMAND: "It runs next when a consumer needs it.",
+    Why.ON_CONDITION: "It runs next when the condition {detail} holds.",
     Why.ONLY_ASKED: "It runs only when asked.",
+    Why.HELD: "It stays failed until {detail} or `headwater runs retry {id}`.",
 }
 
 

@@ -140,7 +140,9 @@ class Calendar:
         state, arrivals = self._state, self._state.arrivals(asset)
         if arrivals.due is None:
             newest = periods.newest_due(state.now)
-            arrivals.due = periods.first - 1 if newest is None else newest
+            # Before the start, note the present: the start may yet be moved into the past.
+            present = periods.number_at(state.now - periods.delay_seconds)
+            arrivals.due = min(periods.first, present) - 1 if newest is None else newest
             state.save(arrivals)
         numbers, following = self._newly_due(periods, arrivals.due)
         self._dues.set(asset, following, partial(self._stream_due, asset, periods))

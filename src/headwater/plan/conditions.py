@@ -8,8 +8,16 @@ from headwater.plan.relations import Relations, Standing
 from headwater.plan.state import JUST_AFTER, Ref
 
 
-def holds(relations: Relations, ref: Ref, condition: Condition, since: float = -NEVER) -> bool:
-    """Updates and ticks before `since` do not count."""
+def holds(
+    relations: Relations,
+    ref: Ref,
+    condition: Condition,
+    since: float = -NEVER,
+    given: Cron | None = None,
+) -> bool:
+    """Updates and ticks before `since` do not count. A `given` cron is taken to have ticked."""
+    if condition is given:
+        return True
     if isinstance(condition, Updated):
         return (time := _updated(relations, ref, condition.asset)) is not None and time >= since
     if isinstance(condition, Cron):
@@ -17,8 +25,8 @@ def holds(relations: Relations, ref: Ref, condition: Condition, since: float = -
     if isinstance(condition, AllOf):
         if condition.within_seconds is not None:
             since = max(since, relations.state.now - condition.within_seconds)
-        return all(holds(relations, ref, part, since) for part in condition.parts)
-    return any(holds(relations, ref, part, since) for part in condition.parts)
+        return all(holds(relations, ref, part, since, given) for part in condition.parts)
+    return any(holds(relations, ref, part, since, given) for part in condition.parts)
 
 
 def parts(

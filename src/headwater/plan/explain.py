@@ -1,26 +1,32 @@
 """Why a slot is in its state, what it waits for, and the way up to the root cause."""
 
+from contextlib import suppress
+
+from headwater.model.errors import UsageError
 from headwater.model.lineage import standing as standing_findings
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import RunState
+from headwater.model.records import RequestState, RunState
 from headwater.model.status import Explanation, SlotState, Status
 from headwater.model.times import NEVER, format_duration
-from headwater.model.topology import AssetNode, JobNode
+from headwater.model.topology import AssetNode, JobNode, reach
 from headwater.plan import conditions
 from headwater.plan.forecasts import Forecasts
 from headwater.plan.freshness import has_old_code
 from headwater.plan.obstacles import paused_reason
 from headwater.plan.parts import Parts
 from headwater.plan.relations import Standing
+from headwater.plan.scope import is_lacking
 from headwater.plan.state import Ref
 from headwater.plan.statuses import Statuses, Subject
 
 _LONGEST_TRAIL = 50
 _NOTES_SHOWN = 5
+_WALKED_SLOTS = 5000  # of a larger backfill, the parents that it pulls are not looked for
 _POINT_UPSTREAM = (
     Why.UPSTREAM_BUSY, Why.PARENT_MISSING, Why.PARENT_FAILED, Why.PARENT_BLOCKED,
     Why.AWAITS_UPDATE, Why.AWAITS_PAST,
 )  # fmt: skip
+_FOR_ANOTHER = (Why.NEXT_TARGET, Why.NEXT_PULL, Why.BACKOFF)
 
 
 class Explainer:
@@ -37,9 +43,10 @@ class Explainer:
         reasons = _summary(status)
         if isinstance(subject, AssetNode):
             reasons += self._of_asset(subject, key)
-            troubled = (w for w in subject.writers if self._state.book(w).pending)
-            if (writer := next(troubled, None)) is None:
+            if (writer := self._writer(subject)) is None:
                 return Explanation(status, tuple(reasons), root=(name, key or ""))
+            if writer.name != name:
+                reasons.append(Reason(Why.FOCUS, writer.name))
             subject, key = writer, None if writer.scheme else ""
         focus = self._focus(subject) if key is None else key
         ref = subject, focus or ""
@@ -57,11 +64,11 @@ class Explainer:
         if focus is not None or not subject.partitions:
             reasons += filter(None, [self.forecasts.impossible(ref)])
             if not self._state.is_paused(subject.name):
-                coming = self.forecasts.next_run(ref)
-        elif subject.partitions.periods:
-            first = subject.partitions.periods.first
-            due = subject.partitions.periods.falls_due(first)
-            coming = Reason(Why.NEXT_DUE, time=due, detail=subject.partitions.periods.key(first))
+                coming = self.forecasts.next_run(ref, whole=key is None)
+        else:
+            if subject.partitions.growing and not self._relations.names(subject):
+                reasons.append(Reason(Why.NO_KEYS))
+            coming = self.forecasts.next_due(subject)
         trail, root = ([], (subject.name, "")) if focus is None else self._trail(ref)
         return Explanation(
             status,
@@ -69,8 +76,18 @@ class Explainer:
             tuple(reason for reason in dict.fromkeys(trail) if reason not in reasons),
             root,
             coming.time if coming else None,
-            coming.name or None if coming else None,
+            coming.name if coming and coming.kind in _FOR_ANOTHER else None,
         )
+
+    def _writer(self, asset: AssetNode) -> JobNode | None:
+        """The writer that best explains an asset that no single job owns."""
+
+        def concern(node: JobNode) -> tuple[bool, bool]:
+            slots = self._state.book(node).pending.values()
+            return any(slot.outcome is RunState.FAILED for slot in slots), bool(slots)
+
+        writer = max(asset.writers, key=concern, default=None)
+        return writer if writer and (len(asset.writers) == 1 or any(concern(writer))) else None
 
     def _focus(self, node: JobNode) -> str | None:
         """The slot that best explains the state of a whole job."""
@@ -108,11 +125,15 @@ class Explainer:
             reasons.append(Reason(Why.CANCELLED, node.name, shown, id=slot.run))
         if run is None and slot.outcome is not RunState.FAILED:
             reasons += self._of_record(ref)
+        unsettled = is_lacking(slot) or self._freshness.is_stale(ref)
+        if run is None and unsettled and (backfills := self._backfills_of(ref)):
+            reasons = [reason for reason in reasons if reason.kind is not Why.HISTORY] + backfills
         if node.job.condition is not None and not node.job.per_update:
             found = conditions.parts(self._relations, ref, node.job.condition)
             for kind, holding in ((Why.CONDITION_HOLDS, True), (Why.CONDITION_OPEN, False)):
                 if names := [name for name, holds in found if holds == holding]:
                     reasons.append(Reason(kind, detail=", ".join(names)))
+            reasons += filter(None, [self._gap(ref)])
         for want in self._parts.demand.on(ref):
             if want.run is None:
                 reasons += filter(None, [want.cause if want.order else None, want.obstacle])
@@ -131,17 +152,39 @@ class Explainer:
         if slot.reason is not None and (slot.behind is not None or slot.owed is not None):
             reasons.append(slot.reason)
         if reasons and not slot.pending and not self._relations.is_newest(node, key):
-            reasons.append(self._backfill_of(ref) or Reason(Why.HISTORY))
+            reasons.append(Reason(Why.HISTORY))
         if not reasons and not self._freshness.is_stale(ref):
             kind = Why.EMPTY if slot.empty else Why.OUTSIDE_MOVES if node.moving else Why.FRESH
             reasons.append(Reason(kind, node.name, key, slot.started))
         return reasons
 
-    def _backfill_of(self, ref: Ref) -> Reason | None:
+    def _backfills_of(self, ref: Ref) -> list[Reason]:
+        """The backfills that have yet to build a slot, for its own sake or as a parent."""
+        scope, jobs = self._parts.requests.scope, self._parts.topology.jobs
+        reasons = []
         for request in self._state.requests.values():
-            mine = request.kind == "backfill" and ref[0].name in request.jobs
-            if mine and ref in self._parts.requests.scope.named(request):
-                return request.cause
+            if request.kind != "backfill" or self._state.slot(*ref).tried >= request.position:
+                continue
+            # Definitions newer than the ledger's may lack its jobs or its range.
+            with suppress(KeyError, UsageError):
+                if ref[0] not in reach({jobs[name] for name in request.jobs}, upstream=True):
+                    continue
+                refs = scope.named(request)
+                if len(refs) <= _WALKED_SLOTS:
+                    refs = scope.of_request(request, refs)[0]
+                if ref in refs:
+                    reasons.append(request.cause)
+                    if request.state is RequestState.PAUSED:
+                        reasons.append(Reason(Why.PAUSED, detail=f"Backfill {request.id}"))
+        return reasons
+
+    def _gap(self, ref: Ref) -> Reason | None:
+        """A missing partition, among several, that keeps a part of a condition from holding."""
+        for arrow in ref[0].inputs:
+            keys = self._relations.required(arrow, ref[1]) or []
+            for key in keys if arrow.in_condition and len(keys) > 1 else ():
+                if self._relations.standing(arrow.asset, key) is Standing.MISSING:
+                    return _awaits(arrow.asset, key)
         return None
 
     def _of_asset(self, asset: AssetNode, key: str | None) -> list[Reason]:
@@ -191,23 +234,28 @@ class Explainer:
             return None
         live = self._state.live(*ref) is not None
         waits = not live and (slot.pending or late or not slot.complete)
+        obstacles = (want.obstacle for want in self._parts.demand.on(ref) if want.obstacle)
+        obstacle = next((each for each in obstacles if each.kind in _POINT_UPSTREAM), None)
         if waits and (lacking := self._lacking(ref)):
-            return lacking
+            return obstacle or lacking
         for arrow in ref[0].inputs:
             if (since := self._relations.failing_since(arrow.asset)) is not None:
                 return Reason(Why.UPSTREAM_BEHIND, arrow.asset.name, time=since)
         parents = self._relations.upstream(ref)
+        shared = (arrow.asset for arrow in ref[0].inputs if arrow.asset.owner is None)
+        writers = [
+            (w, "") for asset in shared for w in asset.writers if w.boundary and not w.scheme
+        ]
         oldest, cause = freshness.direct(ref[0], slot), None
-        for parent in parents if late else ():
+        for parent in (*parents, *writers) if late else ():
             owed = self._state.slot(*parent).owed
             time = freshness.horizon(parent) if not parent[0].boundary else owed or NEVER
             if time < oldest:
                 oldest, cause = time, Reason(Why.UPSTREAM_BEHIND, parent[0].name, parent[1], time)
         if cause is not None or live:
             return cause
-        for want in self._parts.demand.on(ref):
-            if want.obstacle is not None and want.obstacle.kind in _POINT_UPSTREAM:
-                return want.obstacle
+        if obstacle is not None:
+            return obstacle
         stale = (parent for parent in parents if freshness.spreads_staleness(parent))
         if slot.behind is None and (found := next(stale, None)):
             return Reason(Why.UPSTREAM_STALE, found[0].name, found[1])
@@ -224,9 +272,12 @@ class Explainer:
                     return Reason(Why.PARENT_FAILED, asset.owner.name, parent)
                 exempt = not (parent or asset.owner) and self._state.slot(*ref).complete
                 if standing is Standing.MISSING and not arrow.in_condition and not exempt:
-                    kind = Why.PARENT_MISSING if asset.writers else Why.AWAITS_UPDATE
-                    return Reason(kind, asset.name, parent)
+                    return _awaits(asset, parent)
         return None
+
+
+def _awaits(asset: AssetNode, key: str) -> Reason:
+    return Reason(Why.PARENT_MISSING if asset.writers else Why.AWAITS_UPDATE, asset.name, key)
 
 
 def _summary(status: Status) -> list[Reason]:

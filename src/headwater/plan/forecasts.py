@@ -3,12 +3,13 @@
 from headwater.model.conditions import leaves
 from headwater.model.cron import Cron
 from headwater.model.reasons import Reason, Why
+from headwater.model.records import RunState
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import JobNode, Mode
-from headwater.plan import sharing
+from headwater.plan import conditions, sharing
 from headwater.plan.cone import Cone
 from headwater.plan.parts import Parts
-from headwater.plan.state import Ref
+from headwater.plan.state import JUST_AFTER, Ref
 
 _CONSUMERS = 200  # the nearest jobs downstream that are asked when they will pull
 
@@ -18,27 +19,28 @@ class Forecasts:
         self._parts = parts
         self._state = parts.state
 
-    def own(self, ref: Ref) -> Reason | None:
-        """The next run that a job's own declarations bring at a known time."""
-        node, job, now = ref[0], ref[0].job, self._state.now
+    def own(self, ref: Ref, *, whole: bool = True) -> Reason | None:
+        """The next run of a slot, or its `whole` job, that its declarations bring at some time."""
+        (node, key), job, now = ref, ref[0].job, self._state.now
         found = []
-        crons = [job.cron, *(schedule.cron for schedule in node.schedules)]
-        crons += [c for c in leaves(job.condition) if isinstance(c, Cron)] if job.condition else []
-        for cron in filter(None, crons):
-            found.append(Reason(Why.NEXT_TICK, time=cron.after(now), detail=str(cron)))
-        periods = job.partitions.periods
-        if periods and node.mode in (Mode.EAGER, Mode.SOURCE, Mode.TARGET):
-            newest = periods.newest_due(now)
-            if number := periods.following(periods.first - 1 if newest is None else newest):
-                time, key = periods.falls_due(number), periods.key(number)
-                found.append(Reason(Why.NEXT_DUE, time=time, detail=key))
+        due = self.next_due(node) if whole else self._not_due(ref)
+        if due and node.mode in (Mode.EAGER, Mode.SOURCE, Mode.TARGET):
+            found.append(due)
+        # With periods, a tick runs only those that have fallen due or changed since the last.
+        pending = self._state.book(node).pending
+        woken = any(slot.woken for each, slot in pending.items() if whole or each == key)
+        after = now if woken or not node.partitions.periods else _time(due) - JUST_AFTER
+        for cron in filter(None, [job.cron, *(schedule.cron for schedule in node.schedules)]):
+            if after < NEVER:
+                found.append(Reason(Why.NEXT_TICK, time=cron.after(after), detail=str(cron)))
+        found += self._condition_ticks(ref, whole)
         if node.mode is Mode.TARGET and (pull := self._pull(ref, ref)):
             found.append(pull)
         return min(found, key=_time, default=None)
 
-    def next_run(self, ref: Ref) -> Reason:
+    def next_run(self, ref: Ref, *, whole: bool) -> Reason | None:
         node = ref[0]
-        found = [self.own(ref)]
+        found = [self.own(ref, whole=whole)]
         for consumer in self._pullers(node) if not node.boundary else ():
             if consumer.job.cron:
                 time = consumer.job.cron.after(self._state.now)
@@ -47,13 +49,7 @@ class Forecasts:
             else:
                 keys = self._parts.relations.unsettled(consumer)[-_CONSUMERS:]
                 found += [self._pull((consumer, key), ref) for key in keys]
-        if timed := [reason for reason in found if reason is not None]:
-            return min(timed, key=_time)
-        if node.mode is Mode.MANUAL:
-            return Reason(Why.ONLY_ASKED)
-        return Reason(
-            Why.ON_DEMAND if node.moving or node.mode is Mode.DOWNSTREAM else Why.ON_CHANGE
-        )
+        return min(filter(None, found), key=_time, default=None) or self._untimed(ref)
 
     def impossible(self, ref: Ref) -> Reason | None:
         lag = ref[0].job.max_lag_seconds
@@ -69,8 +65,57 @@ class Forecasts:
         detail = f"it needs a max_lag of {format_duration(needed)}, and has {format_duration(lag)}"
         return Reason(Why.IMPOSSIBLE, detail=detail)
 
+    def _untimed(self, ref: Ref) -> Reason | None:
+        """What would make a slot run. One that is wanted or under way has said so already."""
+        node, slot, relations = ref[0], self._state.slot(*ref), self._parts.relations
+        if node.mode is Mode.MANUAL:
+            return Reason(Why.ONLY_ASKED)
+        if self._parts.demand.on(ref) or self._state.live(*ref):
+            return None
+        if slot.outcome is RunState.FAILED:
+            news = "new code" if node.job.per_update else "new input, new code"
+            return Reason(Why.HELD, id=slot.run, detail=news)
+        if node.job.condition is not None and not node.job.per_update:
+            return Reason(Why.ON_CONDITION, detail=str(node.job.condition))
+        past = node.boundary or not relations.is_newest(*ref)
+        if node.partitions.periods and past and not slot.pending:
+            return Reason(Why.HISTORY) if slot.complete else None
+        on_demand = node.moving or node.mode is Mode.DOWNSTREAM
+        return Reason(Why.ON_DEMAND if on_demand else Why.ON_CHANGE)
+
+    def next_due(self, node: JobNode) -> Reason | None:
+        if (periods := node.partitions.periods) is None:
+            return None
+        newest = periods.newest_due(self._state.now)
+        if (number := periods.following(periods.first - 1 if newest is None else newest)) is None:
+            return None
+        return Reason(Why.NEXT_DUE, time=periods.falls_due(number), detail=periods.key(number))
+
+    def _not_due(self, ref: Ref) -> Reason | None:
+        node, key = ref
+        if self._parts.relations.is_due(node, key):
+            return None
+        return Reason(Why.NOT_DUE, node.name, key, node.partitions.falls_due(key))
+
+    def _condition_ticks(self, ref: Ref, whole: bool) -> list[Reason]:
+        """The next ticks of those crons that are all that a condition lacks."""
+        node, relations, condition = ref[0], self._parts.relations, ref[0].job.condition
+        if condition is None or node.job.per_update:
+            return []
+        keys = relations.newest(node) if whole else [ref[1]]
+        if not (whole or relations.is_newest(*ref) or self._state.slot(*ref).pending):
+            return []
+        return [
+            Reason(Why.NEXT_TICK, time=cron.after(self._state.now), detail=str(cron))
+            for cron in leaves(condition)
+            if isinstance(cron, Cron)
+            and any(conditions.holds(relations, (node, k), condition, given=cron) for k in keys)
+        ]
+
     def _pull(self, target: Ref, ref: Ref) -> Reason | None:
         """When a target next pulls, if that pull will run the given slot."""
+        if any(want.is_wake and want.moving for want in self._parts.demand.on(target)):
+            return None  # it is being built at once
         state, cone = self._state, self._cone(target)
         due = sharing.due(state, cone, cone.top.will)
         if due == NEVER:
@@ -96,5 +141,5 @@ class Forecasts:
         return Cone(parts.relations, parts.freshness, parts.demand, ref)
 
 
-def _time(reason: Reason) -> float:
-    return NEVER if reason.time is None else reason.time
+def _time(reason: Reason | None) -> float:
+    return NEVER if reason is None or reason.time is None else reason.time

@@ -106,8 +106,6 @@ class Intake:
         current = slot.complete and not slot.pending and slot.code_version == node.job.code_version
         if state.live(node, key) or (current and slot.outcome is RunState.SUCCEEDED):
             return False
-        if node.partitions.growing:
-            state.learn(node.name, node.partitions.split(key)[1])
         for asset in node.outputs:
             if asset.scheme == node.scheme:
                 self._store(asset, key, NewUpdate(asset.name, history=True))

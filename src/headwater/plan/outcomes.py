@@ -38,6 +38,8 @@ def complete(state: State, node: JobNode, slot: Slot, code_version: str, empty: 
 
 
 def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> None:
+    if node.partitions.growing:
+        state.learn(node.name, node.partitions.split(slot.key)[1])
     complete(state, node, slot, node.job.code_version, empty)
     slot.position = slot.tried = state.counters.position
     slot.started = slot.ended = state.now

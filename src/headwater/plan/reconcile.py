@@ -3,6 +3,7 @@
 from collections import Counter
 
 from headwater.model.facts import Notice, Progress
+from headwater.model.periods import Periods
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState
 from headwater.model.topology import JobNode, Mode, Topology
@@ -61,7 +62,7 @@ class _Loader:
         if not (reshaped or new_code or progress.reads != reads):
             return
         periods, before = job.partitions.periods, progress.partitions.periods
-        if periods and (entering or before is None or before.end != periods.end):
+        if periods and (entering or before is None or self._reopened(before, periods, progress)):
             progress.due = periods.newest_due(state.now)
         if entering:
             progress.loaded = self._change.root
@@ -79,6 +80,13 @@ class _Loader:
         progress.code_version, progress.reads, progress.retired = job.code_version, reads, None
         progress.shape, progress.partitions = shape, job.partitions
         state.save(progress)
+
+    def _reopened(self, before: Periods, periods: Periods, progress: Progress) -> bool:
+        """Whether a moved start or end takes in past periods, which are history and not news."""
+        if before.newest_due(self._state.now) is None:
+            return before.start != periods.start
+        ended = progress.due is not None and before.following(progress.due) is None
+        return ended and before.end != periods.end
 
     def _set_aside(self, node: JobNode, recount: bool) -> None:
         """Leave out the records that a moved start or end, or a removed key, has put outside."""

@@ -129,7 +129,13 @@ class Statuses:
             )
             counts[SlotState.MISSING] = max(self._due_count(node) - built, 0)
             counts[SlotState.STALE] = built - current
-            counts[SlotState.EMPTY] = min(progress.empty, current)
+            counts[SlotState.EMPTY] = progress.empty
+            if progress.empty and built != current:  # the totals do not say which code built those
+                slots = state.slots(node.name, node.scheme).values()
+                counts[SlotState.EMPTY] = sum(
+                    _at_rest(node, slot) is SlotState.EMPTY and node.partitions.has(slot.key)
+                    for slot in slots
+                )
             counts[SlotState.FRESH] = current - counts[SlotState.EMPTY]
         newest = self._relations.newest(node)
         seen, horizon, late = set(), NEVER, False
@@ -165,6 +171,7 @@ class Statuses:
             otherwise = SlotState.EMPTY if asset.asset.complete_by_time else SlotState.MISSING
             counts = dict(+Counter({SlotState.FRESH: arrivals.count, otherwise: absent}))
             shown = SlotState.FRESH if arrivals.count or asset.asset.present else otherwise
+            shown = otherwise if any(not state.head(asset, each) for each in overdue) else shown
             updated = arrivals.time if arrivals.count else None
         else:
             shown = self._asset_state(asset, key)

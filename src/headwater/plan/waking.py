@@ -62,6 +62,11 @@ class Waking:
         for key in self._relations.readers(arrow, update.key):
             if self._is_called_for((node, key), change):
                 self.fall_behind((node, key), reason, change)
+        if arrow.in_condition and node.partitions.periods and not arrow.asset.partitions.periods:
+            # It stales only the newest period, but may be all that an older one was waiting for.
+            for key, slot in list(self._state.book(node).pending.items()):
+                if slot.behind is not None and not (slot.woken or slot.failures or change.quiet):
+                    self.wake((node, key), change)
 
     def completed(self, asset: AssetNode, key: str, change: Change) -> None:
         """A partition of a stream has fallen due, with whatever came before then."""

@@ -1,5 +1,6 @@
 """`hw.Simulation`: a user's definitions under the real scheduler, on a virtual clock."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -238,7 +239,10 @@ class Simulation:
     def _deliver(self, changes: Changes) -> None:
         for alert in changes.alerts if self._execute else ():
             for handler in self._definitions.alert_handlers.values():
-                call_handler(handler, alert)
+                try:
+                    call_handler(handler, alert)
+                except Exception:  # as under `serve`, a broken handler stops nothing
+                    logging.getLogger("headwater").exception("An alert handler failed.")
 
     def _ask(self, command: commands.Command) -> commands.Reply:
         reply = self._world.apply(command)

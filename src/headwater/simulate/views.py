@@ -64,10 +64,15 @@ class Status:
             status.state,
             status.late,
             timedelta(seconds=status.lag_seconds),
-            str(explanation),
+            _sentences(explanation),
             (*explanation.reasons, *explanation.trail),
             _moment(explanation.next_run),
         )
+
+
+def _sentences(explanation: Explanation) -> str:
+    upstream = ("Upstream:", *explanation.trail) if explanation.trail else ()
+    return " ".join(map(str, (*explanation.reasons, *upstream)))
 
 
 def _moment(time: float | None) -> datetime | None:

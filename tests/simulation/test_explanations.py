@@ -1,0 +1,87 @@
+"""What `why` says: true of the very slot that was asked about, and never nothing."""
+
+import headwater as hw
+from tests.support.simulated import at, fail, job, simulate
+
+DAYS = hw.Daily("2026-03-01")
+
+
+def test_a_tick_is_promised_only_to_the_partitions_that_it_will_run():
+    with simulate(job("a", partitions=DAYS, schedule="0 */8 * * *")) as sim:
+        sim.advance("1h")
+        assert sim.status("a", "2026-03-06").next_run == at("2026-03-07T08:00Z")
+        assert sim.status("a", "2026-03-02").next_run is None
+        assert sim.status("a", "2026-03-09").next_run == at("2026-03-10T00:00Z")
+        sim.advance("8h")
+        assert sim.status("a").next_run == at("2026-03-08T00:00Z")
+
+
+def test_the_tick_of_a_condition_is_promised_once_it_is_all_that_is_lacking():
+    with simulate(job("c", schedule=hw.Asset("a") & hw.Cron("@daily"))) as sim:
+        sim.advance("1h")
+        assert sim.status("c").next_run is None
+        assert "It runs next when the condition" in sim.status("c").why
+        sim.update("a")
+        assert sim.status("c").next_run == at("2026-03-08T00:00Z")
+
+
+def test_a_condition_names_the_partition_that_it_lacks():
+    hours = hw.Asset("h", partitions=hw.Hourly("2026-03-06"))
+    with simulate(hours, job("c", schedule=[hours], partitions=DAYS)) as sim:
+        sim.update("h", "2026-03-06T00:00+00:00")
+        assert "h[2026-03-06T01:00+00:00]" in sim.status("c").why
+
+
+def test_a_failed_slot_says_what_would_move_it():
+    with simulate(job("a", body=fail), job("b", "a")) as sim:
+        sim.advance("1m")
+        assert sim.status("a").why.endswith("new code or `headwater runs retry 1`.")
+        assert "It runs next" not in sim.status("b").why
+
+
+def test_a_running_parent_is_not_also_called_missing():
+    with simulate(job("a", seconds=60), job("b", "a", max_lag="1h")) as sim:
+        sim.advance("1s")
+        status = sim.status("b")
+        assert "a, which has work under way" in status.why
+        assert "missing" not in status.why
+        assert status.next_run is None
+
+
+def test_growing_keys_say_that_there_are_none_yet():
+    with simulate(job("a", partitions=hw.Keys())) as sim:
+        assert "no keys yet" in sim.status("a").why
+
+
+def test_a_backfill_is_named_for_the_parents_that_it_pulls_and_when_paused():
+    jobs = job("a", partitions=DAYS, seconds=60), job("b", "a", partitions=DAYS)
+    with simulate(*jobs, workers=2) as sim:
+        backfill = sim.backfill("b", "2026-03-01", "2026-03-05")
+        sim.steer(backfill, "pause")
+        why = sim.status("a", "2026-03-01").why
+        assert f"Backfill {backfill} asks for it. Backfill {backfill} is paused." in why
+        assert "history" not in why
+
+
+def test_lateness_is_traced_to_the_failing_one_of_several_writers():
+    @hw.task(writes=["w"], schedule="*/10 * * * *")
+    def good(): ...
+
+    @hw.task(writes=["w"], schedule="*/15 * * * *")
+    def bad(context):
+        fail(context)
+
+    with simulate(good, bad, job("r", "w", max_lag="3m")) as sim:
+        sim.advance("40m")
+        assert sim.status("r").late
+        assert "of bad failed" in sim.status("r").why
+        assert "of bad failed" in sim.status("w").why
+
+
+def test_an_asset_with_an_overdue_partition_is_not_fresh():
+    with simulate(hw.Asset("landing", partitions=DAYS, due_by="0 14 * * *")) as sim:
+        sim.update("landing", "2026-03-05")
+        sim.advance("15h")
+        assert sim.status("landing").state == "missing"
+        sim.update("landing", "2026-03-06")
+        assert sim.status("landing").state == "fresh"
