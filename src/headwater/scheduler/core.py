@@ -5,14 +5,18 @@ and only then starts attempts and answers commands. A crash therefore leaves eit
 or none of it, and nothing outside has heard of a pass that was lost.
 """
 
+import os
 import time
+import traceback
 from collections.abc import Callable
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from headwater.model.commands import Command, Reply
+from headwater.model.errors import HeadwaterError
 from headwater.model.facts import Workforce
 from headwater.model.graph import Graph, Origin
+from headwater.model.names import redact
 from headwater.model.storage import Changes, Journal
 from headwater.model.topology import Topology
 from headwater.model.work import Executor, Report, Result
@@ -83,7 +87,16 @@ class Scheduler:
         self.post(self.planner.drain)
 
     def run(self, until: Callable[[], bool]) -> None:
-        """Make passes until told to stop. After a ledger error, make a new scheduler."""
+        """Make passes until told to stop. After an error, make a new scheduler."""
+        try:
+            self._loop(until)
+        except HeadwaterError:
+            raise
+        except Exception as error:
+            # The state in memory may be half changed, but the ledger has only whole passes.
+            raise HeadwaterError(_fault(error)) from error
+
+    def _loop(self, until: Callable[[], bool]) -> None:
         self.step()
         while not until():
             wait = min(self.planner.next_time - self._clock(), _LONGEST_SLEEP_SECONDS)
@@ -134,7 +147,17 @@ class Scheduler:
         self._inbox_due = False
         rows = self._writer.inbox(_BATCH)
         self._inbox_due |= len(rows) == _BATCH
-        return {row: self.planner.apply(command) for row, command in rows}
+        replies = {}
+        for row, command in rows:
+            try:
+                replies[row] = self.planner.apply(command)
+            except HeadwaterError:
+                raise
+            except Exception as error:
+                # Refuse it, or it would bring down every scheduler that comes after this one.
+                self._writer.commit(Changes(replies={row: Reply(_fault(error))}))
+                raise
+        return replies
 
     def _commit(self, changes: Changes) -> None:
         if self._loaded is not None:
@@ -146,6 +169,15 @@ class Scheduler:
         answers, self._answers = self._answers, []
         for answer in answers:
             answer()
+
+
+def _fault(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    return redact(
+        f"Headwater met a fault of its own ({type(error).__name__}: {error}, at {place}). "
+        "Nothing that was stored is lost. Please report it."
+    )
 
 
 def _nothing() -> None:
