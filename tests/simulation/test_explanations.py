@@ -85,3 +85,16 @@ def test_an_asset_with_an_overdue_partition_is_not_fresh():
         assert sim.status("landing").state == "missing"
         sim.update("landing", "2026-03-06")
         assert sim.status("landing").state == "fresh"
+
+
+def test_a_deadline_missed_in_an_outage_is_named_by_its_own_time():
+    with simulate(hw.Asset("landing", partitions=DAYS, due_by="0 14 * * *")) as sim:
+        sim.outage("3d")
+        sim.advance("1m")
+        assert "landing[2026-03-06] was due by 2026-03-07 14:00" in sim.alerts()[0].message
+        assert "landing[2026-03-06] was due by 2026-03-07 14:00" in sim.status("landing").why
+
+
+def test_a_partition_that_nobody_wants_yet_names_the_past_that_it_lacks():
+    with simulate(job("a", partitions=DAYS, depends_on_past=True, schedule="manual")) as sim:
+        assert "the partition before it, a[2026-03-01]" in sim.status("a", "2026-03-02").why

@@ -71,7 +71,7 @@ def why(
         say(Styled("Upstream:", "bold"))
     for reason in found.trail:
         say(f"  {reason.text}")
-    if found.root and (found.root.name, found.root.partition) != (found.name, found.partition):
+    if found.root and found.trail:
         say(Styled("Root cause: ", "bold"), label(found.root.name, found.root.partition))
     if unattended and found.kind != "external":
         note(Styled("No scheduler is running, so nothing runs until it is asked for.", "dim"))

@@ -6,13 +6,14 @@ when it starts, and nothing is counted twice.
 
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 
 from headwater.model.conditions import leaves
 from headwater.model.cron import Cron
 from headwater.model.facts import Tick
 from headwater.model.periods import Periods
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import RequestKind, RequestState
+from headwater.model.records import Request, RequestKind, RequestState
 from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode, Mode, Topology
 from headwater.plan import conditions, incidents
@@ -64,6 +65,7 @@ class Calendar:
 
         for request in state.requests.values():
             if request.kind in ("tick", "schedule"):
+                _drop_unscheduled(request, topology)
                 self._orders.setdefault((request.kind, request.cause.name), []).append(request.id)
         for node in topology.order:
             job = node.job
@@ -224,7 +226,21 @@ class Calendar:
                 for text in (w.notes.get(key) or w.notes.get(""), w.error)
                 if text
             ]
-            reason = Reason(
-                Why.OVERDUE, asset.name, key, last, detail="".join(f" {s}" for s in seen)
-            )
+            reason = overdue_reason(asset, key, last, "".join(f" {text}" for text in seen))
             incidents.begin(state, "overdue", asset.name, key, str(reason))
+
+
+def overdue_reason(asset: AssetNode, key: str, noticed: float, detail: str = "") -> Reason:
+    """Name the deadline that was missed, which after an outage is not when that was noticed."""
+    cron, partitions = asset.asset.due_by, asset.partitions
+    assert cron is not None
+    due = cron.after(partitions.falls_due(key)) if partitions.periods else cron.before(noticed)
+    return Reason(Why.OVERDUE, asset.name, key, due, detail=detail)
+
+
+def _drop_unscheduled(request: Request, topology: Topology) -> None:
+    """A tick that is still waiting does not run a job that has since lost its schedule."""
+    nodes = map(topology.jobs.get, request.jobs)
+    kept = [bool(node and (node.job.cron or node.schedules)) for node in nodes]
+    request.jobs = tuple(compress(request.jobs, kept))
+    request.keys = tuple(compress(request.keys or (), kept))

@@ -10,6 +10,7 @@ from headwater.model.status import Explanation, SlotState, Status
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import AssetNode, JobNode, reach
 from headwater.plan import conditions
+from headwater.plan.calendar import overdue_reason
 from headwater.plan.forecasts import Forecasts
 from headwater.plan.freshness import has_old_code
 from headwater.plan.obstacles import paused_reason
@@ -95,11 +96,12 @@ class Explainer:
         if node.job.per_update and not keys:
             return ""
 
-        def concern(key: str) -> tuple[bool, bool, bool, float]:
+        def concern(key: str) -> tuple[bool, bool, bool, float, bool]:
             state = self._statuses.slot_state((node, key))
             settled = state in (SlotState.FRESH, SlotState.EMPTY)
             horizon = self._freshness.horizon((node, key))
-            return state != "failed", not self._freshness.is_late((node, key)), settled, horizon
+            late, idle = self._freshness.is_late((node, key)), not self._state.live(node, key)
+            return state != "failed", not late, settled, horizon, idle
 
         return min(keys, key=concern, default=None)
 
@@ -195,7 +197,7 @@ class Explainer:
         reasons = [Reason(kind, asset.name, key or "", time)]
         overdue = state.incidents.get(("overdue", asset.name), {}).values()
         for incident in [each for each in overdue if key in (None, each.key)][-_NOTES_SHOWN:]:
-            reasons.append(Reason(Why.OVERDUE, asset.name, incident.key, incident.since))
+            reasons.append(overdue_reason(asset, incident.key, incident.since))
         for health in state.watchers.get(asset.name, {}).values():
             if health.error:
                 failing = Reason(
@@ -273,6 +275,9 @@ class Explainer:
                 exempt = not (parent or asset.owner) and self._state.slot(*ref).complete
                 if standing is Standing.MISSING and not arrow.in_condition and not exempt:
                     return _awaits(asset, parent)
+        earlier = node.partitions.previous(key) if node.job.depends_on_past else None
+        if earlier is not None and is_lacking(self._state.slot(node, earlier)):
+            return Reason(Why.AWAITS_PAST, node.name, earlier)
         return None
 
 

@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+from headwater.model.errors import UsageError
 from headwater.model.facts import Notice, Progress
+from headwater.model.keys import parse_key
+from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState
@@ -178,6 +181,14 @@ def _report_scheme(state: State, node: JobNode, earlier: Progress) -> None:
     state.save(Notice(f"scheme:{node.name}", message, state.now))
 
 
+def _has(partitions: Partitions, key: str) -> bool:
+    """Whether a key, which may be of another scheme and so not well formed, is of this one."""
+    try:
+        return parse_key(partitions, key) == key if key else not partitions
+    except UsageError:
+        return False
+
+
 def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> None:
     """Drop the incidents, findings and watcher reports of what is no longer declared."""
     for name, watchers in state.watchers.items():
@@ -198,8 +209,11 @@ def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> 
             applies = (
                 node is not None and name not in replaced and (kind != "late" or node.targeted)
             )
-        for incident in list(open_incidents.values()) if not applies else ():
-            state.drop(incident)
+        # The alert of a partition that the scheme no longer has could never end.
+        subject = declared if kind == "overdue" else node if kind in ("failed", "late") else None
+        for key, incident in list(open_incidents.items()):
+            if not applies or (subject and not _has(subject.partitions, key)):
+                state.drop(incident)
     for topic, notice in list(state.notices.items()):
         if topic.startswith("scheme:") and topic.removeprefix("scheme:") not in topology.jobs:
             state.drop(notice)

@@ -1,0 +1,105 @@
+"""Definitions that change while there is state."""
+
+import pytest
+
+import headwater as hw
+from tests.support.simulated import counts, job, keys, simulate
+
+
+def test_a_start_moved_from_the_future_into_the_past_builds_only_the_newest():
+    with simulate(job("a", partitions=hw.Daily("2026-04-01"))) as sim:
+        sim.advance("1m")
+        sim.reload([job("a", partitions=hw.Daily("2026-01-01"))])
+        sim.advance("1h")
+        assert keys(sim, "a") == ["2026-03-06"]
+
+
+def test_a_stream_whose_start_moves_into_the_past_wakes_no_history():
+    def definitions(start):
+        days = hw.Daily(start)
+        return [hw.Asset("e", partitions=days, complete="time"), job("a", "e", partitions=days)]
+
+    with simulate(*definitions("2026-04-01")) as sim:
+        sim.reload(definitions("2026-01-01"))
+        sim.advance("1h")
+        assert [key for key, state in sim.grid("a").items() if state != "missing"] == ["2026-03-06"]
+
+
+@pytest.mark.parametrize(
+    ("end", "built"),
+    [(None, ["2026-03-07", "2026-03-08", "2026-03-09"]), ("2026-03-07", ["2026-03-09"])],
+)
+def test_a_new_end_keeps_what_fell_due_in_an_outage_and_reopens_no_history(end, built):
+    with simulate(job("a", partitions=hw.Daily("2026-03-01", end=end))) as sim:
+        sim.advance("1m")
+        # Taken up without telling the running scheduler, as is an edit made while it is down.
+        sim._take([job("a", partitions=hw.Daily("2026-03-01", end="2027-01-01"))], None)
+        sim.outage("3d")
+        sim.advance("1m")
+        assert sorted(keys(sim, "a", after=1)) == built
+
+
+def test_counts_agree_with_the_grid_when_empty_partitions_have_old_code():
+    def skip_the_first(context):
+        if context.partition.key == "2026-03-05":
+            raise hw.Skip
+
+    options = {"partitions": hw.Daily("2026-03-05"), "body": skip_the_first}
+    with simulate(job("a", catchup=True, **options)) as sim:
+        sim.advance("1m")
+        sim.reload([job("a", code_version="2", **options)])
+        sim.advance("1m")
+        assert list(sim.grid("a").values()) == ["stale", "fresh"]
+        assert "Partitions: 1 stale, 1 fresh." in sim.status("a").why
+
+
+def test_a_build_outlives_the_removal_of_a_job_that_it_is_running():
+    with simulate(job("z"), job("a", schedule="@daily", seconds=60)) as sim:
+        sim.build()
+        sim.advance("10s")
+        sim.reload([job("z")])
+        sim.advance("5m")
+        assert counts(sim, "a", "z") == (1, 1)
+        assert sim.runs("a")[0].ended is not None
+
+
+def test_a_key_that_became_empty_without_running_stays_in_the_grid():
+    def skip(context):
+        raise hw.Skip
+
+    source = job("a", partitions=hw.Keys(["x"]), body=skip)
+    with simulate(source, job("b", "a", partitions=hw.Keys())) as sim:
+        sim.advance("1m")
+        sim.reload([source, job("b", partitions=hw.Keys())])
+        assert list(sim.grid("b")) == ["x"]
+
+
+def test_a_tick_that_waited_out_a_pause_does_not_run_a_job_that_is_now_manual():
+    with simulate(job("a", schedule="@hourly")) as sim:
+        sim.pause()
+        sim.advance("90m")
+        sim.reload([job("a", schedule="manual")])
+        sim.resume()
+        sim.advance("1h")
+        assert counts(sim, "a") == (0,)
+
+
+def test_removing_one_member_of_a_schedule_keeps_the_tick_for_the_others():
+    with simulate(job("a"), job("b"), hw.Schedule("@daily", ["a", "b"])) as sim:
+        sim.pause()
+        sim.advance("25h")
+        sim.reload([job("a"), hw.Schedule("@daily", ["a"])])
+        sim.resume()
+        sim.advance("1m")
+        assert counts(sim, "a") == (1,)
+
+
+@pytest.mark.parametrize(
+    "partitions", [None, hw.Keys(["x"]), hw.Hourly("2026-03-01"), hw.Monthly("2026-01")]
+)
+def test_a_partition_that_is_no_longer_declared_is_no_longer_overdue(partitions):
+    with simulate(hw.Asset("e", partitions=hw.Daily("2026-03-01"), due_by="0 9 * * *")) as sim:
+        sim.advance("10h")
+        assert sim.status("e").late
+        sim.reload([hw.Asset("e", partitions=partitions, due_by="0 9 * * *")])
+        assert not sim.status("e").late
