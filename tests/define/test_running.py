@@ -218,3 +218,19 @@ def test_an_async_handler_gets_the_alert():
     assert [(each.kind, each.asset, each.partition) for each in alerts] == [
         ("failed", "broken", None)
     ]
+
+
+def test_an_event_with_no_uri_of_its_own_has_its_assets():
+    seen = []
+    named = hw.Asset("named", uri="s3://lake/{partition}", partitions=hw.Keys(["eu"]))
+
+    @hw.task(reads=[named, "s3://lake/bare", "nowhere"], per_update=True)
+    def note(context):
+        seen.append(context.events[0].uri)
+
+    with hw.Simulation([named, note], workers=1) as sim:
+        sim.update("named", partition="eu")
+        sim.update("s3://lake/bare")
+        sim.update("nowhere")
+        sim.advance("1m")
+    assert seen == ["s3://lake/eu", "s3://lake/bare", None]

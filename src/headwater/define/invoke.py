@@ -2,20 +2,22 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import closing
+from dataclasses import replace
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from msgspec import Struct
 
-from headwater.define.context import Alert, Reader, Recorder, RunContext
+from headwater.define.context import Alert, Event, Reader, Recorder, RunContext
 from headwater.define.definitions import Definitions, ResultOf
 from headwater.define.outputs import MAX_OUTPUTS, Emitted, Output, Skip, emitted
 from headwater.define.resources import Loop, Resources, call
 from headwater.define.steps import substitute
 from headwater.model import records
 from headwater.model.errors import UsageError
-from headwater.model.names import redact
+from headwater.model.names import is_uri, redact
 from headwater.model.times import to_datetime
+from headwater.model.watch import PLACEHOLDER
 from headwater.model.work import Assignment, Input
 
 __all__ = ["Emitted", "Resources", "Returned", "call_handler", "invoke"]
@@ -39,6 +41,7 @@ def invoke(
     step = next(each for each in job.job.steps if each.name == assignment.step)
     body = definitions.bodies[job.name, step.name]
     context = RunContext(assignment, job.partitions, read, record)
+    context.events = [_addressed(definitions, event) for event in context.events]
 
     def result(value: Any) -> Any:
         if not isinstance(value, ResultOf):
@@ -84,6 +87,15 @@ def call_handler(handler: Callable[[Alert], object], alert: records.Alert) -> No
     if isinstance(result, CoroutineType):
         with closing(Loop()) as loop:
             loop.wait(result)
+
+
+def _addressed(definitions: Definitions, event: Event) -> Event:
+    """An update that names no place of its own is at its asset's."""
+    node = definitions.topology.assets.get(event.asset)
+    uri = node and (node.asset.uri or (is_uri(node.name) and node.name))
+    if event.uri or not uri:
+        return event
+    return replace(event, uri=uri.replace(PLACEHOLDER, event.partition or ""))
 
 
 def _input(definitions: Definitions, given: Input, read: Reader) -> object:
