@@ -86,7 +86,8 @@ class Bookings:
 
     def _under_way(self, due: float, priority: int) -> dict[Ref, float]:
         """What holds a worker now, and what is wanted already and will be served first."""
-        state, found = self._state, {}
+        state = self._state
+        found: dict[Ref, float] = {}
         for order in self._demand.orders.values():
             if (order.request.deadline or NEVER) <= due and len(found) <= _COUNTED_RUNS:
                 for ref, want in order.wants.items():
