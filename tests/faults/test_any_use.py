@@ -39,7 +39,8 @@ def random_job(random, name, above):
     extras = [
         {}, {}, {"max_lag": "30m"}, {"max_lag": "30m"}, {"max_lag": "downstream"},
         {"due_by": "0 */2 * * *"}, {"schedule": "15 * * * *"}, {"schedule": "manual"},
-        {"schedule": hw.AssetAll(*inputs, within="1h")}, {"schedule": inputs[0] | hw.Cron("@hourly")},
+        {"schedule": hw.AssetAll(*inputs, within="1h")},
+        {"schedule": inputs[0] | hw.Cron("@hourly")},
         {"schedule": inputs[0], "per_update": True}, {"debounce": hw.Debounce(quiet="1m")},
         {"lookback": 1}, {"depends_on_past": True}, {"catchup": True}, {"max_active_runs": 1},
     ]  # fmt: skip

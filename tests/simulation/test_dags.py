@@ -214,3 +214,12 @@ def test_steps_after_a_skipped_one_are_skipped():
     with simulate(dag) as sim:
         sim.advance("1m")
         assert (sim.runs()[0].state, sim.status("out").state) == ("succeeded", "empty")
+
+
+def test_ad_hoc_runs_count_towards_max_active_runs():
+    days = hw.Daily("2026-03-05")
+    with simulate(publishing([], [], schedule="manual", partitions=days, max_active_runs=1)) as sim:
+        for partition in (None, None, "2026-03-05"):
+            sim.trigger("publish", partition)
+        sim.advance("1m")
+        assert sorted(run.started.second for run in sim.runs()) == [0, 12, 24]

@@ -1,5 +1,6 @@
 """The life of a run: made for a want, tried step by step, and ended."""
 
+from collections import Counter
 from functools import partial
 
 from headwater.model.graph import Step
@@ -32,6 +33,9 @@ class Runs:
         self._queue = Queue(state, topology.graph.pools)
         self._under_way: dict[int, dict[str, int]] = {}  # attempts, by run and step
         self._damaged: dict[int, tuple[str, str]] = {}
+        # Ad hoc runs have no slot and pass no admission, so `max_active_runs` also holds here.
+        self._active = Counter(run.job for run in state.runs.values() if run.started is not None)
+        self._parked: dict[str, dict[int, Run]] = {}
         self.stops: list[int] = []
 
     def restore(self) -> None:
@@ -115,6 +119,9 @@ class Runs:
             run, name = state.runs[taken[0]], taken[1]
             node = self._topology.jobs[run.job]
             if run.started is None:
+                if self._is_at_limit(node):
+                    self._parked.setdefault(run.job, {})[run.id] = run
+                    continue
                 self._bind(run, node)
             progress = run.steps.setdefault(name, StepProgress())
             progress.attempts, progress.retry_at = progress.attempts + 1, None
@@ -177,6 +184,8 @@ class Runs:
             return None
         if self._demand.is_held(run):
             return paused_reason(self._state.paused, run.job)
+        if run.started is None and self._is_at_limit(node):
+            return Reason(Why.LIMIT, detail=f"the max_active_runs of {node.name}")
         for step in self._open_steps(run, node):
             retry_at = run.steps[step.name].retry_at if step.name in run.steps else None
             if retry_at is not None and retry_at > self._state.now:
@@ -203,8 +212,12 @@ class Runs:
                 run.steps[name] = StepProgress(outcome=done.outcome, value=done.value)
                 run.position = earlier.position
 
+    def _is_at_limit(self, node: JobNode) -> bool:
+        return self._active[node.name] >= (node.job.max_active_runs or NEVER)
+
     def _bind(self, run: Run, node: JobNode) -> None:
         run.started, run.code_version = self._state.now, node.job.code_version
+        self._active[run.job] += 1
         if run.ad_hoc:
             run.position = run.position or self._state.counters.position
             return
@@ -278,6 +291,9 @@ class Runs:
         run.ended = self._state.now
         self._state.save_run(run)
         self._under_way.pop(run.id, None)
+        self._active[run.job] -= run.started is not None
+        for parked in self._parked.pop(run.job, {}).values():
+            self._advance(parked)
         succeeded = run.state is RunState.SUCCEEDED
         if order := self._demand.orders.get(run.request or 0):
             order.runs -= 1
