@@ -1,5 +1,7 @@
 """Conditions over inputs of different shapes."""
 
+import pytest
+
 import headwater as hw
 from tests.support.simulated import job, keys, simulate
 
@@ -16,3 +18,15 @@ def test_an_unpartitioned_update_releases_an_older_partition_and_reruns_none():
             sim.update("whole")
             sim.advance("1m")
             assert keys(sim, "c") == ["2026-03-03"]
+
+
+@pytest.mark.parametrize(
+    ("options", "built"),
+    [({}, ["2026-03-06"]), ({"depends_on_past": True}, ["2026-03-04", "2026-03-05", "2026-03-06"])],
+)
+def test_an_unpartitioned_update_runs_the_past_only_of_a_job_that_catches_up(options, built):
+    days = hw.Daily("2026-03-04")
+    with simulate(job("c", partitions=days, schedule=[hw.Asset("whole")], **options)) as sim:
+        sim.update("whole")
+        sim.advance("1m")
+        assert keys(sim, "c") == built

@@ -64,8 +64,10 @@ class Waking:
                 self.fall_behind((node, key), reason, change)
         if arrow.in_condition and node.partitions.periods and not arrow.asset.partitions.periods:
             # It stales only the newest period, but may be all that an older one was waiting for.
+            owes_past = node.job.catchup or node.job.lookback
             for key, slot in list(self._state.book(node).pending.items()):
-                if slot.behind is not None and not (slot.woken or slot.failures or change.quiet):
+                waiting = owes_past or slot.behind is not None
+                if waiting and not (slot.woken or slot.failures or change.quiet):
                     self.wake((node, key), change)
 
     def completed(self, asset: AssetNode, key: str, change: Change) -> None:
