@@ -131,3 +131,48 @@ def test_openlineage_events_of_a_real_run(project):
         server.stop()
     # The collector is gone now.
     project.run("run", "orders", "--force")
+
+
+def test_what_a_resource_or_a_cache_read_for_another_step_is_not_unused(project):
+    project.write("""
+        import functools
+        from pathlib import Path
+
+        @hw.asset(uri="a")
+        def a(): Path("a").touch()
+        @hw.asset(uri="b")
+        def b(): Path("b").touch()
+        @hw.asset(uri="c")
+        def c(): Path("c").touch()
+
+        @hw.resource
+        def shared(): return Path("a").read_text()
+        @functools.cache
+        def cached(): return Path("b").read_text()
+
+        @hw.asset(reads=["a", "b", "c"])
+        def first(shared): return cached() + Path("c").read_text()
+        @hw.asset(reads=["a", "b", "c"])
+        def second(first, shared): return cached()
+    """)
+    project.run("run", "--workers", "1")
+    (row,) = project.json("lineage", expect=1)
+    assert (row["job"], row["asset"], row["kind"]) == ("second", "c", "unused_read")
+
+
+def test_off_leaves_libraries_untouched_until_a_step_asks(project):
+    project.write("""
+        import sqlite3
+
+        @hw.asset(uri="a.db")
+        def plain():
+            assert type(sqlite3.connect("a.db")) is sqlite3.Connection
+
+        @hw.asset(lineage="warn", schedule="manual")
+        def watched():
+            sqlite3.connect("a.db").executescript("create table t (n); select * from t")
+    """)
+    project.env["HEADWATER_LINEAGE"] = "off"
+    project.run("run", "plain")
+    project.run("run", "watched")
+    assert [row["job"] for row in project.json("lineage", expect=1)] == ["watched"]

@@ -9,8 +9,10 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import polars as pl
@@ -20,6 +22,7 @@ import pytest
 
 import headwater as hw
 from headwater.lineage.capture import MAX_UNNAMED
+from headwater.lineage.wrapping import wrap
 from tests.lineage.worker import Worker, both_ways, found
 
 ORDERS = hw.Asset("orders", uri="orders.csv")
@@ -171,3 +174,18 @@ def test_without_sqlglot_jobs_run_and_no_read_is_called_unused():
         )
     )
     assert findings == []
+
+
+def test_a_librarys_warning_names_the_users_line():
+    library = SimpleNamespace(read=lambda: warnings.warn("old", FutureWarning, stacklevel=2))
+    wrap(library, "read", lambda capture, call: None)
+    with pytest.warns(FutureWarning) as caught:
+        Worker().run(lambda: library.read())
+    assert caught[0].filename == __file__
+
+
+def test_a_pattern_reads_the_assets_that_fit_it():
+    Path("orders.csv").write_text("n\n1\n")
+    Path("other.csv").write_text("n\n1\n")
+    both_ways("read", lambda: pl.read_csv("o*.csv"), ORDERS)
+    assert found(Worker(ORDERS).run(lambda: pl.read_csv("ot*.csv"))) == []

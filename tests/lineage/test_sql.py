@@ -314,3 +314,45 @@ def test_no_password_or_literal_is_kept(server):
     assert found(observation) == [("undeclared_read", "fin.net")]
     assert observation.unnamed_writes == observation.unnamed_reads == (f"{url.database}.net",)
     assert b"hunter2" not in msgspec.json.encode(observation).replace(os.getcwd().encode(), b"")
+
+
+@pytest.mark.parametrize("setting", ["use raw", "use wh.raw", "set schema = 'raw'"])
+def test_a_bare_name_follows_the_schema_in_use(setting):
+    with duckdb.connect("wh.duckdb", config=OFFLINE) as duck:
+        duck.execute("create schema raw; create table raw.orders (n int)")
+
+        def read():
+            duck.execute(setting)
+            duck.execute("from orders")
+
+        both_ways("read", read, hw.Asset("raw.orders"))
+        assert found(Worker(hw.Asset("orders")).run(read)) == []
+
+
+def test_a_search_path_leads_to_the_first_asset_on_it(server):
+    *_, pg = server
+
+    def read(setting):
+        pg.execute(setting)
+        pg.execute("select * from net")
+
+    both_ways("read", lambda: read('set search_path to "$user", other, fin'), hw.Asset("fin.net"))
+    both_ways("read", lambda: read("reset search_path"), hw.Asset("public.net"))
+
+
+def test_describing_a_table_is_no_read():
+    with duckdb.connect("wh.duckdb", config=OFFLINE) as duck:
+        duck.execute("create table orders (n int)")
+        assert found(Worker(hw.Asset("orders")).run(lambda: duck.execute("describe orders"))) == []
+
+
+def test_the_check_of_a_foreign_key_is_no_read(lite):
+    lite.executescript("""
+        pragma foreign_keys = on;
+        create table users (id primary key); insert into users values (1);
+        create table visits (user references users (id));
+    """)
+    worker = Worker(hw.Asset("users"), writes=["visits"])
+    assert found(worker.run(lambda: lite.execute("insert into visits values (1)"))) == []
+    copied = worker.run(lambda: lite.execute("insert into visits select id from users"))
+    assert found(copied) == [("undeclared_read", "users")]

@@ -22,10 +22,11 @@ _MAX_REMEMBERED = 1024
 class Touch:
     """One asset, as it was read or written."""
 
-    __slots__ = ("keys", "location", "whole")
+    __slots__ = ("kept", "keys", "location", "whole")
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, kept: bool) -> None:
         self.location = location
+        self.kept = kept  # by a resource or a cache, from which other steps may get it
         self.keys: set[str] = set()
         self.whole = False  # more of it was touched than `keys` tells
 
@@ -84,6 +85,9 @@ class Capture:
             self._touch(access, asset, matches[asset])
         if not matches and self._has_room(access) and self.catalog.is_data(place):
             self.unnamed[access].add(place[:MAX_NAME_LENGTH])
+        if access == "read":
+            for asset in self.catalog.matching(place):
+                self._touch(access, asset, None)
         if access != "write":
             for asset in self.catalog.within(place, self.declared):
                 self._touch("glance", asset, None)
@@ -146,18 +150,21 @@ class Capture:
     def _touch(self, access: Access, asset: str, key: str | None) -> None:
         touched = self.touched[access]
         if (touch := touched.get(asset)) is None:
-            touch = touched.setdefault(asset, Touch(self._user_line()))
+            touch = touched.setdefault(asset, self._first_touch())
         if key is not None and (key in touch.keys or len(touch.keys) < MAX_PARTITIONS):
             touch.keys.add(key)
         else:
             touch.whole = True
 
-    def _user_line(self) -> str:
+    def _first_touch(self) -> Touch:
         step_file = self._step_location.rpartition(":")[0]
+        location, kept = "", False
         frame: FrameType | None = sys._getframe()
         while frame is not None:
             file = frame.f_code.co_filename
             if file == step_file or not places.is_library(file):
-                return f"{file}:{frame.f_lineno}"
+                location = location or f"{file}:{frame.f_lineno}"
+                function = frame.f_globals.get(frame.f_code.co_name)
+                kept |= type(function).__name__ == "Resource" or hasattr(function, "cache_info")
             frame = frame.f_back
-        return self._step_location
+        return Touch(location or self._step_location, kept)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from headwater.lineage import places
-from headwater.lineage.partitions import Layout
+from headwater.lineage.partitions import Layout, as_regex
 from headwater.model.graph import Asset
 from headwater.model.names import is_uri
 from headwater.model.topology import Topology
@@ -154,6 +154,12 @@ class Catalog:
             for root in self._index.roots.get(asset, ()):
                 if root != place and places.is_under(root, folder):
                     yield asset
+
+    def matching(self, place: str) -> Iterator[str]:
+        """Yield the assets whose own location fits a pattern such as `data/*.csv`."""
+        if "*" in place:
+            for root in filter(re.compile(as_regex(place)).fullmatch, self._index.layouts):
+                yield from self._index.layouts[root]
 
     def called(self, table: Table) -> list[str]:
         tables = self._index.tables

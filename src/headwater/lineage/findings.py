@@ -24,7 +24,7 @@ _UNSEEN_READERS = (
 class Declared:
     """One step's declarations, and what this worker has learnt of the step."""
 
-    def __init__(self, topology: Topology, job: str, step: str) -> None:
+    def __init__(self, topology: Topology, job: str, step: str, kept: set[str]) -> None:
         self.node = topology.jobs[job]
         self.step = next(each for each in self.node.job.steps if each.name == step)
         self.label = job if len(self.node.job.steps) == 1 else f"{job}.{step}"
@@ -32,6 +32,8 @@ class Declared:
         self.bound_only = all(read.parameter for read in self.step.reads)
         #: Read by an earlier attempt, so that this one may have had it from a cache.
         self.once_read: set[str] = set()
+        #: Read by any step of this worker into a resource or a cache.
+        self.kept = kept
         #: The partition that it read of an asset although another one woke it.
         self.stuck_on: dict[str, str] = {}
 
@@ -64,6 +66,7 @@ def judge(
                     findings.append(finding)
                     wasted |= _woken_in_vain(assignment, finding)
     declared.once_read.update(reads)
+    declared.kept.update(name for name, touch in reads.items() if touch.kept)
     return Observation(
         findings=tuple(findings),
         reads=tuple(sorted({*reads, *received})),
@@ -105,7 +108,8 @@ def _undeclared(
 
 
 def _unused(declared: Declared, capture: Capture, used: set[str]) -> Iterator[Finding]:
-    for asset in sorted({read.asset for read in declared.step.reads} - used - declared.once_read):
+    unread = {read.asset for read in declared.step.reads} - used
+    for asset in sorted(unread - declared.once_read - declared.kept):
         if _has_other_use(declared, asset) or not _would_be_seen(capture, asset):
             continue
         yield Finding(

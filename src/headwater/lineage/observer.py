@@ -29,8 +29,8 @@ def default_mode() -> LineageMode:
 
 def install() -> None:
     """Patch each library as it is imported. Names taken from one before this escape the patch."""
-    default_mode()  # a misspelt "strict" should stop the load, and not wait for the first run
-    hooks.install()
+    if default_mode() != "off":  # else the first step with a mode of its own does it
+        hooks.install()
 
 
 class Observer:
@@ -41,12 +41,13 @@ class Observer:
         self._catalog = Catalog(topology, ignore)
         self._default = default_mode()
         self._declared: defaultdict[str, dict[str, Declared]] = defaultdict(dict)
+        self._kept: set[str] = set()
 
     def watch(self, assignment: Assignment) -> "Watching":
         steps = self._declared[assignment.job]
         if (declared := steps.get(assignment.step)) is None:
             declared = steps[assignment.step] = Declared(
-                self._topology, assignment.job, assignment.step
+                self._topology, assignment.job, assignment.step, self._kept
             )
         return Watching(self._catalog, declared, assignment, declared.step.lineage or self._default)
 

@@ -21,14 +21,17 @@ _DATE = re.compile(
 _DATE_COLUMNS = ("year", "month", "day", "hour")
 
 
+def as_regex(pattern: str) -> str:
+    return "".join(_TOKENS.get(part) or re.escape(part) for part in _TOKEN.split(pattern))
+
+
 class Layout:
     """`pattern` is the end of an asset's location, from its first wildcard or `{partition}`."""
 
     def __init__(self, partitions: Partitions, pattern: str) -> None:
         self._partitions = partitions
         self.names_key = "{partition}" in pattern
-        parts = (_TOKENS.get(part) or re.escape(part) for part in _TOKEN.split(pattern))
-        self._pattern = re.compile(f"{''.join(parts)}(?=/|$)") if pattern else None
+        self._pattern = re.compile(f"{as_regex(pattern)}(?=/|$)") if pattern else None
 
     def holds(self, rest: str) -> bool:
         """Whether the asset includes the path that ends so, after the asset's folder."""

@@ -22,6 +22,9 @@ _NO_DATA = re.compile(
     r"vacuum|analyze|checkpoint|create\s+(?:or\s+replace\s+)?secret)\b[^;]*;?\s*",
     re.IGNORECASE,
 )
+_SEARCH_PATH = re.compile(
+    r"\s*(?:re)?set\s+(?:session\s+)?(?:search_path|schema)\b\s*(?:=|to\b)?([^;]*);?", re.IGNORECASE
+)
 _INSERT = re.compile(r"\s*(?:insert|replace)\s[^';]{1,4000}?\bvalues\s*\(", re.IGNORECASE)
 _SUBQUERY = re.compile(r"\bselect\b|;\s*\S", re.IGNORECASE)
 _COMPARED_LITERAL = re.compile(
@@ -41,6 +44,7 @@ class Database:
         self.name = name
         self._files: dict[str, str] = {}  # by the name that each is attached as
         self._scratch: set[str] = set()
+        self._search_path: list[str] = []
         if file is not None:
             self.name = database_name(file) if file else "memory"
             self.attach(self.name, file)
@@ -65,21 +69,30 @@ class Database:
         file = self._files.get(database.casefold())
         if file == "":
             return
-        schema = schema or _DEFAULT_SCHEMAS.get(self.dialect, "")
-        capture.table(access, Table(name, schema, database, file or ""))
+        schemas = [schema] if schema else self._search_path
+        tables = [
+            Table(name, each, database, file or "")
+            for each in schemas or [_DEFAULT_SCHEMAS.get(self.dialect, "")]
+        ]
+        capture.table(access, next(filter(capture.catalog.called, tables), tables[0]))
 
     def run(
         self, capture: Capture, sql: str, parameters: object = None, variables: Container[str] = ()
     ) -> None:
         """`variables` are the caller's data frames, which DuckDB reads as if they were tables."""
+        if setting := _SEARCH_PATH.match(sql):
+            names = re.findall(r"[\w$]+", setting[1])
+            self._search_path = [name for name in names if name.lower() not in ("default", "$user")]
         if _NO_DATA.fullmatch(sql):
             return
         for effects in _parse(capture, self.dialect, sql):
             capture.blind |= effects.opaque
             for name, file in effects.attached:
                 self.attach(name or database_name(file), file_of(file))
-            if effects.used.casefold() in self._files:
-                self.name = effects.used
+            if effects.used:
+                self._search_path = effects.used.split(".")
+                if self._search_path[0].casefold() in self._files:
+                    self.name = self._search_path.pop(0)
             for name in effects.temporary:
                 self.add_scratch(name)
             for access, table in effects.tables:

@@ -32,7 +32,7 @@ class Effects:
     parameters: list[tuple[Access, str | int]] = field(default_factory=list)  # that hold paths
     temporary: list[str] = field(default_factory=list)
     attached: list[tuple[str, str]] = field(default_factory=list)  # name and file
-    used: str = ""  # the database that becomes the default
+    used: str = ""  # the "database", "schema" or "database.schema" that becomes the default
     opaque: bool = False  # it may read more than is listed
 
 
@@ -51,13 +51,19 @@ def _effects(tree: Any, dialect: str) -> Effects:
     if tree.key == "attach":
         effects.attached.append((tree.this.alias, tree.this.unalias().name))
     elif tree.key == "use":
-        effects.used = tree.this.parts[0].name
+        effects.used = ".".join(part.name for part in tree.this.parts)
+    elif tree.key == "describe" and tree.args.get("style") != "ANALYZE":
+        effects.tables += [("glance", _table(node)) for node in tree.find_all(exp.Table)]
     elif tree.key not in ("create", "drop", "alter") or _kind(tree) in _DATA_KINDS:
         _add_tables(effects, tree, dialect)
     if tree.key == "copy" and dialect == "duckdb":  # a server's files are not this machine's
         for file in tree.args.get("files") or ():
             _add_files(effects, "read" if tree.args.get("kind") else "write", file, tree)
     return effects
+
+
+def _table(node: Any) -> Table:
+    return Table(node.name, node.db, node.catalog)
 
 
 def _kind(tree: Any) -> str:
@@ -76,9 +82,9 @@ def _add_tables(effects: Effects, tree: Any, dialect: str) -> None:
             if _is_temporary(writer):
                 effects.temporary.append(node.name)
             if not _only_defines(writer):
-                effects.tables.append(("write", Table(node.name, node.db, node.catalog)))
+                effects.tables.append(("write", _table(node)))
         elif node.db or not _is_common_table(node):
-            effects.tables.append(("read", Table(node.name, node.db, node.catalog)))
+            effects.tables.append(("read", _table(node)))
 
 
 def _writer(table: Any) -> Any:

@@ -23,6 +23,10 @@ class Call(NamedTuple):
 
 Describe = Callable[[Capture, Call], None]
 
+# `warnings` passes over the frames of a file that has "importlib" and "_bootstrap" in its name.
+# So a library's warning names the user's line, and meets the user's filters, as without us.
+SKIPPED_FILE = "<frozen headwater.lineage, skipped like importlib._bootstrap>"
+
 
 def wrap(owner: object, names: str, describe: Describe) -> None:
     """Report each call of a module's or class's functions. `names` are separated by spaces."""
@@ -40,7 +44,9 @@ def replace(owner: object, names: str, make: Callable[[Any], Callable[..., Any]]
         original = vars(owner).get(name)
         if not callable(original):
             continue
-        wrapper = functools.wraps(original)(make(original))
+        wrapper = make(original)
+        wrapper.__code__ = wrapper.__code__.replace(co_filename=SKIPPED_FILE)
+        wrapper = functools.wraps(original)(wrapper)
         setattr(owner, name, wrapper)
         # Pickle finds a function by its home module, and insists on finding the same object.
         home = sys.modules.get(getattr(original, "__module__", None) or "")

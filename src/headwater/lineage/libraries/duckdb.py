@@ -11,13 +11,13 @@ from headwater.lineage import scope
 from headwater.lineage.capture import Access, Capture
 from headwater.lineage.catalog import Table
 from headwater.lineage.sql import Database, file_of
-from headwater.lineage.wrapping import Call, replace, source, wrap
+from headwater.lineage.wrapping import SKIPPED_FILE, Call, replace, source, wrap
 
 _FILE_READERS = "read_csv read_json read_parquet from_csv_auto from_parquet"
 _FILE_NAMES = ("path_or_buffer", "name", "file_glob", "file_globs")
 _FRAME_LIBRARIES = ("pandas", "polars", "pyarrow", "numpy", "duckdb", "_duckdb")
 _USES_SNAPSHOT = frozenset(("locals", "vars", "exec", "eval", "f_locals"))
-_CALL = compile("__headwater_call(*__headwater_args, **__headwater_kwargs)", "<duckdb>", "eval")
+_CALL = compile("__headwater_call(*__headwater_args, **__headwater_kwargs)", SKIPPED_FILE, "eval")
 
 _databases: WeakKeyDictionary[Any, Database] = WeakKeyDictionary()
 _default = Database("duckdb", file="")

@@ -24,12 +24,11 @@ _Authorizer = Callable[[int, str | None, str | None, str | None, str | None], in
 
 
 class _Authorized(sqlite3.Connection):
-    _headwater_database: Database
-    _headwater_authorizer: _Authorizer | None = None  # the user's
+    _headwater_authority: "_Authority"
 
     def set_authorizer(self, authorizer_callback: _Authorizer | None) -> None:
-        super().set_authorizer(_Authority(self._headwater_database, authorizer_callback))
-        self._headwater_authorizer = authorizer_callback
+        super().set_authorizer(self._headwater_authority)
+        self._headwater_authority.users = authorizer_callback
 
 
 class _Shared(sqlite3.Connection):
@@ -76,8 +75,10 @@ def _connecting(original: Callable[..., Any]) -> Callable[..., Any]:
         shared = call.argument(4, "check_same_thread") in (False, 0)
         connection = original(*args, **{**kwargs, "factory": _Shared if shared else _Authorized})
         file = file_of(call.argument(0, "database"))
-        connection._headwater_database = Database("sqlite", file=file)
-        if not shared:
+        if shared:
+            connection._headwater_database = Database("sqlite", file=file)
+        else:
+            connection._headwater_authority = _Authority(Database("sqlite", file=file))
             connection.set_authorizer(None)
             _authorized.add(connection)
         scope.report(Capture.path, "glance", file)
@@ -90,23 +91,28 @@ def _forget_statements(_: Capture) -> None:
     """Setting an authorizer makes SQLite prepare its cached statements again, and so report."""
     for connection in list(_authorized):
         with suppress(sqlite3.ProgrammingError):  # closed, or another thread's
-            connection.set_authorizer(connection._headwater_authorizer)
+            connection.set_authorizer(connection._headwater_authority.users)
 
 
 class _Authority:
     """Hears of each part of a statement, and leaves every decision to the user's authorizer."""
 
-    def __init__(self, database: Database, users: _Authorizer | None) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._users = users
+        self.users: _Authorizer | None = None  # the user's own authorizer
         # An empty new table is no write. CREATE TABLE AS shows as a creation, a selection and
         # then an update of SQLite's own list of tables.
         self._creating: tuple[str, str | None] | None = None
         self._filled = False
+        # With foreign keys on, a change looks up related tables, and does so with no SELECT.
+        self._checks_keys = False
+        self._changing = False
 
     def __call__(self, *request: Any) -> int:
+        if request[0] == sqlite3.SQLITE_PRAGMA:
+            self._checks_keys |= request[1].lower() == "foreign_keys"
         scope.report(self._describe, *request)
-        return sqlite3.SQLITE_OK if self._users is None else self._users(*request)
+        return sqlite3.SQLITE_OK if self.users is None else self.users(*request)
 
     def _describe(
         self, capture: Capture, action: int, name: str, _: object, schema: str | None, view: str
@@ -114,20 +120,21 @@ class _Authority:
         if action == sqlite3.SQLITE_READ:
             # To declare a view is enough: the tables beneath are its own writer's to declare.
             covered = view and capture.catalog.namesakes(Table(view)) & capture.declared
-            self._touch(capture, "glance" if covered else "read", name, schema)
+            is_check = self._checks_keys and self._changing
+            self._touch(capture, "glance" if covered or is_check else "read", name, schema)
         elif action == sqlite3.SQLITE_CREATE_TABLE:
             self._creating, self._filled = (name, schema), False
         elif action == sqlite3.SQLITE_CREATE_TEMP_TABLE:
             self._database.add_scratch(name)
         elif action == sqlite3.SQLITE_SELECT:
-            self._filled = True
+            self._filled, self._changing = True, False
         elif action == sqlite3.SQLITE_ATTACH:
             _attach(capture, name)
         elif action in _CHANGES:
             listed = action == sqlite3.SQLITE_UPDATE and name == "sqlite_master"
             if self._creating and self._filled and listed:
                 self._touch(capture, "write", *self._creating)
-            self._creating = None
+            self._creating, self._changing = None, True
             self._touch(capture, "write", name, schema)
         elif action == sqlite3.SQLITE_ALTER_TABLE:
             self._creating = None
