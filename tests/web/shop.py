@@ -9,6 +9,7 @@ import pyarrow as pa
 import headwater as hw
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"><b>bold</b>"
+LONG_NAME = "warehouse." + "long_name_" * 10
 TODAY = datetime.now(UTC).date()
 
 
@@ -31,7 +32,7 @@ def wait_for(name):
 @hw.asset(tags=["core"])
 def orders():
     """Every order <b>so far</b>."""
-    print(MARKUP)
+    print(f"\x1b[1;31m{MARKUP}\x1b[0m")
     return hw.Output(pa.table({"id": [1, 2], "note": [MARKUP, None]}), extra={"note": MARKUP})
 
 
@@ -59,6 +60,11 @@ def live_only(clicks):
 def ledger_feed(orders):
     print("calling the bank")
     raise ValueError(f"no answer {MARKUP}")
+
+
+@hw.asset(name=LONG_NAME, schedule="manual")
+def long_name():
+    raise ValueError("x" * 900)
 
 
 @hw.asset

@@ -192,7 +192,7 @@ def test_build_mark_pause_and_gc(api):
         ("get", "/assets", {"selection": "ordrs"}, 404, "selection"),
         ("get", "/runs", {"job": "a\0b"}, 404, "job"),
         ("get", "/runs/{id}", {"id": "x"}, 400, "id"),
-        ("get", "/runs/{id}", {"id": 2**63}, 404, "run"),
+        ("get", "/runs/{id}", {"id": 2**63}, 404, "id"),
         ("get", "/forecast", {"for": "soon"}, 400, "for"),
         ("get", "/forecast", {"for": "0s"}, 400, "for"),
         ("get", "/updates", {}, 400, "asset"),
@@ -201,7 +201,12 @@ def test_build_mark_pause_and_gc(api):
         ("post", "/build", {"force": "yes"}, 400, "force"),
         ("post", "/backfills", {"selection": "sales", "only": "some"}, 400, "only"),
         ("post", "/backfills", {"selection": "sales", **between(2, 5)}, 400, "from"),
-        ("post", "/requests/{id}/cancel", {"id": 10**6}, 404, "request"),
+        ("post", "/requests/{id}/cancel", {"id": 10**6}, 404, "id"),
+        ("get", "/why/{name}", {"name": "ordrs"}, 404, "name"),
+        ("post", "/mark", {"name": "adopted", "from": "", "to": day(5)}, 400, "from"),
+        ("get", "/alerts", {"asset": "ordrs"}, 404, "asset"),
+        ("get", "/partitions/{name}", {"name": "sales", "from": day(5), "to": "x"}, 400, "to"),
+        ("post", "/backfills", {"selection": "sales", "from": "x", "to": day(5)}, 400, "from"),
     ],
 )
 def test_a_bad_request_names_its_field(api, method, route, fields, status, field):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.web.conftest import TOKEN
-from tests.web.shop import MARKUP, day
+from tests.web.shop import LONG_NAME, MARKUP, day
 
 PAGES = [
     "/",
@@ -45,6 +45,23 @@ def test_every_page_fits_a_narrow_screen_and_loads_nothing_from_elsewhere(page, 
     assert all(url.startswith(site.url) for url in fetched)
 
 
+@pytest.mark.parametrize("width", [380, 1280])
+def test_long_names_and_errors_push_no_column_out_of_sight(page, site, width):
+    request = site.post("/api/v1/trigger", {"job": LONG_NAME}).json()
+    site.until(lambda: site.get(f"/api/v1/requests/{request['id']}").json()["ended"])
+    page.set_viewport_size({"width": width, "height": 760})
+    for path in ("/", "/assets", "/runs", "/alerts"):
+        page.goto(site.url + path)
+        hidden = page.locator(".scroll").evaluate("box => box.scrollWidth - box.clientWidth")
+        assert hidden == 0, path
+
+
+def test_a_cell_of_named_keys_shows_its_key(page, site):
+    page.goto(f"{site.url}/completeness?q=regions")
+    page.get_by_role("button", name="us", exact=True).click()
+    expect(page.get_by_label("From")).to_have_value("us")
+
+
 def test_the_cause_of_lateness_is_one_click_from_the_overview(page, site):
     page.goto(site.url)
     trouble = page.locator(".trouble", has_text="ledger_feed")
@@ -62,7 +79,7 @@ def test_users_text_stays_text(page, site):
     expect(page.locator("#value")).to_contain_text(MARKUP)
     expect(page.locator("#updates")).to_contain_text(MARKUP)
     page.locator("#runs li a").first.click()
-    expect(page.get_by_role("log")).to_contain_text(MARKUP)
+    expect(page.get_by_role("log")).to_have_text(MARKUP)  # without its terminal colours
     expect(page.locator("main img, main b")).to_have_count(0)
 
 

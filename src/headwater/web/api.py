@@ -11,13 +11,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from headwater.model.commands import Backfill, NewUpdate
+from headwater.model.errors import UsageError
 from headwater.scheduler.upkeep import Collected
 from headwater.service import Service, lineage, upkeep, views
 from headwater.service.views import Page
 from headwater.web import shapes
 from headwater.web.backend import Backend
 from headwater.web.shapes import terms, words
-from headwater.web.wire import json_response, read_body, read_query
+from headwater.web.wire import field_to_blame, json_response, read_body, read_query
 
 PREFIX = "/api/v1"
 
@@ -52,9 +53,13 @@ class Endpoint:
                 given = await read_body(request, self.shape)
             else:
                 given = read_query(request, self.shape)
-            if on_loop:
-                return json_response(await self.handler(backend, given))
-            return await lane(lambda service: json_response(self.handler(service, given)))
+            try:
+                if on_loop:
+                    return json_response(await self.handler(backend, given))
+                return await lane(lambda service: json_response(self.handler(service, given)))
+            except UsageError as error:
+                error.field = field_to_blame(error, given)
+                raise
 
         return Route(PREFIX + self.path, answer, methods=[self.method])
 

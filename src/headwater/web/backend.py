@@ -4,7 +4,8 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 from headwater.ledger import Ledger
 from headwater.scheduler.settings import Settings
@@ -13,6 +14,9 @@ from headwater.web.events import Changes
 from headwater.web.forecaster import Forecaster
 from headwater.web.intake import Intake
 from headwater.web.wire import Refusal
+
+if TYPE_CHECKING:
+    from headwater.execute.store import Store
 
 MAX_WAITING_CALLS = 500
 
@@ -38,6 +42,14 @@ class Lane:
             self._waiting -= 1
 
 
+class _Service(Service):
+    @cached_property
+    def store(self) -> "Store":
+        from headwater.web.previews import PreviewingStore
+
+        return PreviewingStore(self.store_url)
+
+
 class Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -54,5 +66,5 @@ class Backend:
         with self._opening:
             if self._service is None:
                 ledger = Ledger.open(self._settings.db_url)
-                self._service = Service(ledger, self._settings.store_url, renew_ahead=True)
+                self._service = _Service(ledger, self._settings.store_url, renew_ahead=True)
             return self._service

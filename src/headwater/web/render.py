@@ -116,7 +116,7 @@ def clipped(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:
 def shown(value: object, limit: int = MAX_SHOWN_CHARACTERS) -> str:
     """Return a value of an extra, a parameter or a table's cell as short text."""
     if isinstance(value, float):
-        return f"{value:.8g}" if abs(value) < 1e6 else f"{value:.2f}"
+        return f"{value:.2f}" if 1e6 <= abs(value) < 1e15 else f"{value:.8g}"
     if isinstance(value, dict | list | bool):
         return clipped(msgspec.json.encode(value, enc_hook=str).decode(), limit)
     return "null" if value is None else clipped(str(value), limit)

@@ -11,6 +11,8 @@ Cursor = Annotated[str, Meta(description="The `next` of the page before.")]
 Name = Annotated[str, Meta(description="An asset, a job or an asset's URI.")]
 _SELECTION = Meta(description="Terms such as name, +name, name+, a glob or tag:x.")
 Terms = Annotated[str | list[str], _SELECTION]
+# An empty end is more likely an unset variable than a wish for all of history.
+End = Annotated[str, Meta(min_length=1, description="A partition key.")]
 States = Annotated[str, Meta(description="One state, or several with commas between them.")]
 
 
@@ -115,8 +117,8 @@ class BackfillBody(Input):
     """An inclusive range. An end that is left out is open."""
 
     selection: Terms
-    first: str | None = field(default=None, name="from")
-    last: str | None = field(default=None, name="to")
+    first: End | None = field(default=None, name="from")
+    last: End | None = field(default=None, name="to")
     only: Literal["missing", "stale", "failed"] | None = None
     force: bool = False
     concurrency: int | None = None
@@ -124,8 +126,8 @@ class BackfillBody(Input):
 
 
 class MarkBody(ByName):
-    first: str | None = field(default=None, name="from")
-    last: str | None = field(default=None, name="to")
+    first: End | None = field(default=None, name="from")
+    last: End | None = field(default=None, name="to")
 
 
 class PauseBody(Input):

@@ -24,6 +24,15 @@ Shape = TypeVar("Shape", bound=Struct)
 
 _NAMED = re.compile(r"(missing required|unknown) field `(.*)`", re.DOTALL)
 _PLACE = re.compile(r" - at `\$\.(\w+).*`$")
+#: The layers below blame an idea. These are the fields by which requests give each.
+_FIELDS_OF = {
+    "job": ("name", "asset", "selection"),
+    "asset": ("name",),
+    "name": ("asset", "job"),
+    "run": ("id",),
+    "request": ("id",),
+    "partition": ("from", "to"),
+}
 
 
 class Problem(Struct):
@@ -64,8 +73,20 @@ def problem_response(error: HeadwaterError) -> Response:
     return response
 
 
+def field_to_blame(error: UsageError, given: Struct) -> str | None:
+    """Return an error's field as this request spells it."""
+    fields = dict(zip(given.__struct_encode_fields__, msgspec.structs.astuple(given), strict=True))
+    if error.field in fields:
+        return error.field
+    suspects = [name for name in _FIELDS_OF.get(error.field or "", ()) if name in fields]
+    quoted = [name for name in suspects if repr(fields[name]) in str(error)]
+    longest_first = sorted(suspects, key=lambda name: -len(str(fields[name] or "")))
+    return next(iter(quoted or longest_first), error.field)
+
+
 def too_large() -> Refusal:
-    return Refusal(413, "The body is over the limit of 1 MiB. Send a URI in place of the data.")
+    message = "The body is over the limit of 1 MiB. Send a URI in place of the data."
+    return Refusal(413, message, "body")
 
 
 async def read_bytes(request: Request) -> bytes:

@@ -1,6 +1,7 @@
 """The list of assets, one asset, the finder's matches and lineage findings."""
 
 import heapq
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 from headwater.model.errors import HeadwaterError
 from headwater.service import Service
 from headwater.service.lineage import report
-from headwater.service.views import LagPoint, Page, RunView, StatusView, TableView
+from headwater.service.views import LagPoint, Page, RunView, StatusView
 from headwater.web.shapes import words
 
 PAGE_ROWS = 50
@@ -19,6 +20,9 @@ HISTORY_ROWS = 8
 TABLE_ROWS = 10
 FINDINGS = 200
 PLOT_UNITS = 1000
+TABLE_WAIT_SECONDS = 0.1
+
+_table_reader = ThreadPoolExecutor(1, "table")
 
 
 class ListQuery(Struct):
@@ -75,7 +79,6 @@ def asset(service: Service, query: AssetQuery) -> dict[str, Any]:
     downstream = [link.job for link in view.consumers]
     if view.kind in ("task", "dag"):
         downstream = view.writes
-    table, table_problem = _table(service, view.name, why.partition)
     return {
         "asset": view,
         "why": why,
@@ -88,8 +91,7 @@ def asset(service: Service, query: AssetQuery) -> dict[str, Any]:
             view.name, why.partition, cursor=query.cursor, limit=HISTORY_ROWS
         ),
         "runs": view.job and _runs(service, view.job, view.name, why.partition),
-        "table": table,
-        "table_problem": table_problem,
+        **_table(service, view.name, why.partition),
         "findings": [each for each in findings if each.job == view.job or each.asset == view.name][
             :NEIGHBOURS
         ],
@@ -117,12 +119,17 @@ def _neighbours(service: Service, names: list[str]) -> tuple[list[StatusView], i
     return [service.assets.status(name) for name in names[:NEIGHBOURS]], len(names)
 
 
-def _table(service: Service, name: str, partition: str | None) -> tuple[TableView | None, str]:
-    """A value that cannot be read is no reason to withhold the rest of the page."""
+def _table(service: Service, name: str, partition: str | None) -> dict[str, Any]:
+    """A value that is slow or cannot be read is no reason to withhold the rest of the page."""
+    nothing = {"table": None, "table_problem": "", "table_pending": False}
+    reading = _table_reader.submit(service.assets.rows, name, partition, TABLE_ROWS)
     try:
-        return service.assets.rows(name, partition, TABLE_ROWS), ""
+        return nothing | {"table": reading.result(TABLE_WAIT_SECONDS)}
+    except TimeoutError:
+        reading.cancel()  # one that has begun goes on, and the page's next drawing finds its rows
+        return nothing | {"table_pending": True}
     except HeadwaterError as error:
-        return None, str(error)
+        return nothing | {"table_problem": str(error)}
 
 
 def _plot(points: list[LagPoint], target_seconds: float | None) -> Plot | None:

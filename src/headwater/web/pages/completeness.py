@@ -270,4 +270,4 @@ class _Grids:
     def _newest(self, subject: Subject) -> list[Cell | None]:
         found = self._service.partitions.grid(subject.name, newest=COLUMNS).cells
         chosen = self._chosen(subject)
-        return [cell(each.partition, each.state, at, chosen) for at, each in enumerate(found)]
+        return [cell(c.partition, c.state, at, chosen, c.partition) for at, c in enumerate(found)]

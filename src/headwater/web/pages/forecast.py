@@ -36,16 +36,22 @@ async def forecast(backend: Backend, query: Query) -> dict[str, Any]:
     to_come = view.planned[bisect_left(view.planned, datetime.now(UTC), key=lambda run: run.end) :]
     return context | {
         "lanes": _lanes(view),
+        "lanes_end": _lanes_end(view),
         "busy_jobs": sum(job.runs > 0 for job in view.jobs),
         "page": by_offset(to_come, lambda run: run, query.cursor, PAGE_ROWS),
     }
+
+
+def _lanes_end(view: ForecastView) -> datetime:
+    """Where the list of runs is cut, so are the lanes: blank ones would say that nothing runs."""
+    return max(run.start for run in view.planned) if view.runs > len(view.planned) > 0 else view.end
 
 
 def _lanes(view: ForecastView) -> list[Lane]:
     """Return the jobs that are latest or work the most, upstream first."""
     ranked = sorted(view.jobs, key=lambda job: (-job.late_seconds, -job.work_seconds))
     names = {job.job for job in ranked[:JOB_ROWS] if job.runs or job.late_seconds}
-    span_seconds = (view.end - view.start).total_seconds() or 1.0
+    span_seconds = (_lanes_end(view) - view.start).total_seconds() or 1.0
     bins = defaultdict(set)
     for run in view.planned:
         after_seconds = max((run.start - view.start).total_seconds(), 0)  # some have begun

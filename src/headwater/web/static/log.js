@@ -3,12 +3,14 @@
 const POLL_MS = 500;
 const KEPT_CHARACTERS = 2_000_000;
 
+const TERMINAL_CODES = /\x1b\[[\d;?]*[A-Za-z]/g; // colours and cursor moves
+
 const followed = new WeakSet();
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 function append(log, text) {
   const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-  log.append(text);
+  log.append(text.replace(TERMINAL_CODES, ""));
   let length = log.textContent.length;
   while (length > KEPT_CHARACTERS && log.childNodes.length > 1) {
     length -= log.firstChild.length;

@@ -11,6 +11,7 @@ export function morph(live, next) {
     return;
   }
   if (live.matches("[data-own], dialog[open]") || live.isEqualNode(next)) return;
+  if (next.matches("[id][data-pending]")) return; // what is there stays until its successor is ready
   const changed = (name) => live.getAttribute(name) !== next.getAttribute(name);
   // What someone is typing stays, unless the server now has another value for the field.
   if (live instanceof HTMLInputElement && live !== document.activeElement) {
