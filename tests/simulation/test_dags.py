@@ -137,6 +137,11 @@ def test_a_task_updates_only_the_outputs_that_it_yields():
     with simulate(hw.Asset("table", partitions=days), load, *readers) as sim:
         sim.advance("1m")
         assert (sorted(keys(sim, "r")), sim.runs("o")) == (["2026-03-02", "2026-03-04"], [])
+        assert [sim.status(name).state for name in ("load", "other", "o")] == [
+            "fresh",
+            "empty",
+            "empty",
+        ]
 
 
 def test_a_jobs_own_writes_never_wake_it():

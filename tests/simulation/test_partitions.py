@@ -316,3 +316,10 @@ def test_only_whole_periods_are_carried():
 def test_a_bad_range_is_refused(first, last, message):
     with simulate(job("a", partitions=DAYS)) as sim, pytest.raises(hw.UsageError, match=message):
         sim.backfill("a", first, last)
+
+
+def test_a_period_with_no_parents_is_empty():
+    weekdays = job("a", partitions=hw.Daily("2026-03-06", days="mon-fri"))
+    with simulate(weekdays, job("b", "a", partitions=hw.Daily("2026-03-06"))) as sim:
+        sim.advance("3d1m")
+        assert list(sim.grid("b").values()) == ["fresh", "empty", "empty", "fresh"]

@@ -67,7 +67,7 @@ class Outlook:
         newest: int | None = None,
     ) -> list[tuple[str, SlotState]]:
         """The due partitions of a range, oldest first. `newest` keeps only the last so many."""
-        return self._statuses.grid(self._statuses.find(name, None)[1], first, last, newest)
+        return self._statuses.grid(name, first, last, newest)
 
     def upcoming(self, limit: int) -> list[tuple[str, Reason]]:
         """The jobs whose next run has a known time, soonest first."""

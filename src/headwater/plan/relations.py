@@ -136,19 +136,16 @@ class Relations:
         return True
 
     def inputs_empty(self, node: JobNode, key: str) -> bool:
-        """Whether a slot has inputs and all of them are empty."""
-        found = False
+        """Whether a slot has inputs and all are empty. One with no partition to read is empty."""
         for arrow in node.inputs:
             keys = self.required(arrow, key)
-            if keys is None:
-                if self.state.arrivals(arrow.asset).count or arrow.asset.asset.present:
-                    return False
-                found = True
+            asset = arrow.asset
+            if keys is None and (self.state.arrivals(asset).count or asset.asset.present):
+                return False
             for parent in keys or ():
-                if self.standing(arrow.asset, parent) is not Standing.EMPTY:
+                if self.standing(asset, parent) is not Standing.EMPTY:
                     return False
-                found = True
-        return found
+        return bool(node.inputs)
 
     def reaches(self, arrow: Arrow, key: str) -> bool:
         """Whether a change to the input would reach this slot, and not only a newer period's."""

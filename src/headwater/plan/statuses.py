@@ -61,7 +61,7 @@ class Statuses:
         return Status(
             name,
             key or None,
-            self.slot_state(ref),
+            self._as_asset(name, key, self.slot_state(ref)),
             late=self._freshness.is_late(ref),
             lag_seconds=self._lag(self._freshness.horizon(ref)),
             paused=self._state.is_paused(subject.name),
@@ -69,9 +69,9 @@ class Statuses:
         )
 
     def grid(
-        self, subject: Subject, first: str | None, last: str | None, newest: int | None
+        self, name: str, first: str | None, last: str | None, newest: int | None
     ) -> list[tuple[str, SlotState]]:
-        state = self._state
+        state, (name, subject, _) = self._state, self.find(name, None)
         keys = self._keys(subject, first, last, newest)
         if isinstance(subject, AssetNode):
             if len(keys) > _FEW_KEYS:
@@ -80,12 +80,20 @@ class Statuses:
         if len(keys) > _FEW_KEYS:
             state.slots(subject.name, subject.scheme)
         unsettled = set(self._relations.unsettled(subject))
-        return [
-            (key, self.slot_state((subject, key)))
+        found = (
+            self.slot_state((subject, key))
             if key in unsettled
-            else (key, _at_rest(subject, state.slot(subject, key)))
+            else _at_rest(subject, state.slot(subject, key))
             for key in keys
-        ]
+        )
+        return [(k, self._as_asset(name, k, each)) for k, each in zip(keys, found, strict=True)]
+
+    def _as_asset(self, name: str, key: str, shown: SlotState) -> SlotState:
+        """A task may succeed and never yield one of its outputs, which is then empty."""
+        asset = self._topology.assets.get(name) if shown is SlotState.FRESH else None
+        if asset is None or asset.owner is None or asset.owner.job.kind == "asset":
+            return shown
+        return shown if self._state.head(asset, key) else SlotState.EMPTY
 
     def _keys(
         self, subject: Subject, first: str | None, last: str | None, newest: int | None
