@@ -278,3 +278,9 @@ def test_a_long_chain_needs_no_deep_stack():
     with simulate(*chain, job("t", "n1499", max_lag="1d"), execute=False) as sim:
         sim.advance(timedelta(seconds=1502))
         assert (len(sim.runs()), sim.status("t").state) == (1501, "fresh")
+
+
+def test_why_says_when_a_missing_parent_will_be_built():
+    with simulate(job("a", schedule="0 8 * * *"), job("b", "a")) as sim:
+        sim.advance("1m")
+        assert "It runs next at 2026-03-07 08:00:00 UTC" in sim.status("b").why
