@@ -3,7 +3,7 @@
 import statistics
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 import psutil
@@ -40,7 +40,11 @@ def _cpu_seconds(processes: list[psutil.Process]) -> float:
 
 
 def measure() -> list[Figure]:
-    with tempfile.TemporaryDirectory() as scratch, closing(Project(Path(scratch))) as project:
+    with (
+        redirect_stdout(None),  # the project prints its server's output when it closes
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Project(Path(scratch))) as project,
+    ):
         folder = project.folder
         (folder / "started").mkdir()
         for number in range(WATCHERS):

@@ -21,9 +21,9 @@ def test_work_is_near_the_lower_bound_and_never_late():
 
 
 def test_under_overload_the_highest_priority_holds():
-    nodes = layered(1)
+    nodes = layered(3)  # here looser targets also pull the urgent one
     urgent = min(targets(nodes), key=lambda name: nodes[name].lag_seconds)
     _, without = simulate(nodes, workers=2, variation=0.3, seconds=HALF_A_DAY)
     nodes[urgent] = nodes[urgent]._replace(priority=1)
     _, late = simulate(nodes, workers=2, variation=0.3, seconds=HALF_A_DAY)
-    assert late[urgent] < 0.001 < without[urgent]
+    assert late[urgent] < 0.005 < 0.1 < without[urgent]

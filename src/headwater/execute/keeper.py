@@ -79,6 +79,7 @@ def _load(origin: Origin, descriptors: list[int]) -> None:
     except BaseException as error:
         connection.sendall(line(_refusal(error)))
         return
+    gc.freeze()  # the definitions stay for good, and scanning a large graph takes seconds
     digest = _digest(definitions)
     if setup.store_url is not None:
         worker.work(connection, definitions, digest, setup.store_url)

@@ -1,5 +1,7 @@
 """Small current facts. The ledger keeps one row for each `identity` and loads all at start."""
 
+from functools import cache
+
 from msgspec import Struct
 
 from headwater.model.cron import Cron
@@ -15,7 +17,12 @@ class _Fact(Struct, omit_defaults=True):
 
     @property
     def identity(self) -> str:
-        return "\x1f".join((str(self.__struct_config__.tag), *self.subject))
+        return "\x1f".join((_tag(type(self)), *self.subject))
+
+
+@cache
+def _tag(kind: type[Struct]) -> str:
+    return str(kind.__struct_config__.tag)
 
 
 class Counters(_Fact, tag="counters"):

@@ -171,7 +171,7 @@ class Topology:
                 asset.readers.append(arrow)
 
     def _sorted(self) -> list[JobNode]:
-        unmet = {node: len(node.parents()) for node in self.jobs.values()}
+        unmet = {n: sum(len(a.asset.writers) for a in n.inputs) for n in self.jobs.values()}
         ready = deque(node for node, count in unmet.items() if not count)
         order = []
         while ready:

@@ -61,7 +61,7 @@ class Cone:
             member.needs = [by_ref[parent] for parent in self._lacking.get(ref, ())]
             member.stuck = ref in self._stuck or any(need.stuck for need in member.needs)
             if not member.stuck:
-                self._project(member)
+                self._project(member, is_top=ref == top)
         #: Parents first, so the top is last.
         self.members = list(by_ref.values())
         self.top = self.members[-1]
@@ -126,7 +126,7 @@ class Cone:
             return list(dict.fromkeys(parents + lacking))
         return parents
 
-    def _project(self, member: Member) -> None:
+    def _project(self, member: Member, *, is_top: bool) -> None:
         state, ref = self._state, member.ref
         node, slot, run = ref[0], state.slot(*ref), state.live(*ref)
         known = timing(state, node)
@@ -148,5 +148,7 @@ class Cone:
             inherited = promised
         member.will = min(own, inherited)
         for want in wants:
-            if want.threshold is not None:
+            # Another target's pull keeps to that one's deadline and priority, not to this one's.
+            trusted = not is_top or (want.cause.name, want.cause.partition) == (node.name, ref[1])
+            if want.threshold is not None and trusted:
                 member.will = max(member.will, want.threshold)

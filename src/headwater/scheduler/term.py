@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Self
 
 from headwater.execute import open_executor
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # A graph and its state are millions of long-lived objects. By Python's default the collector
 # would walk them again and again while they are being built.
 _COLLECT_AFTER_OBJECTS = 50_000
+_LARGE_GRAPH_JOBS = 5000
 
 
 def last_origin(ledger: Ledger) -> Origin:
@@ -34,6 +35,19 @@ def last_origin(ledger: Ledger) -> Origin:
             "-m MODULE, or set one under [tool.headwater] in pyproject.toml."
         )
     return origin
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """A load makes little garbage and much that stays, which collections would scan for seconds."""
+    gc.unfreeze()  # so that the graph before the last can be freed
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _NoWorkers:
@@ -155,7 +169,8 @@ class Term:
         graph = host.wait().graph
         if self._emitter:
             self._emitter.load(graph)
-        self.scheduler.load(graph, host.origin, self._executor)
+        with _uncollected() if len(graph.jobs) > _LARGE_GRAPH_JOBS else contextlib.nullcontext():
+            self.scheduler.load(graph, host.origin, self._executor)
 
     def _on_nudge(self) -> None:
         if self._writer.expires() != self._renewed:
