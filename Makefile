@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SEEDS ?= 5000
+KILLS ?= 30
 
 .PHONY: test lint demo dev bench soak clean
 
@@ -25,6 +26,7 @@ bench: $(VENV)/.dev
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.faults.soak $(SEEDS)
+	KILLS=$(KILLS) $(BIN)/pytest tests/daemon/test_faults.py --timeout 0
 
 clean:
 	rm -rf $(VENV) .headwater dist

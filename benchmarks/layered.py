@@ -83,7 +83,7 @@ def late_seconds(
         ]
     late = {}
     for name in targets(nodes):
-        spans = zip(data[name], ends[name], [*ends[name][1:], end], strict=True)
+        spans = zip(data[name], ends[name], [*ends[name], end][1:], strict=True)
         late[name] = max((ends[name] or [end])[0] - start, 0) + sum(
             max(min(until, end) - max(time + nodes[name].lag_seconds, since, start), 0)
             for time, since, until in spans

@@ -76,7 +76,7 @@ def stressed(seed: int, graphs: int = 3) -> tuple[float, float]:
 def overloaded(seed: int) -> tuple[float, float]:
     """With too few workers for all: the time on target of the first priority, and of the rest."""
     nodes = merged(seed * 3, 3)
-    urgent = targets(nodes)[::6]
+    urgent = sorted(targets(nodes), key=lambda name: nodes[name].lag_seconds)[:3]
     nodes |= {name: nodes[name]._replace(priority=1) for name in urgent}
     workers = max(int(lower_bound(nodes) * 0.9), 1)
     _, late = simulate(nodes, workers, variation=0.3, seconds=SECONDS / 6)
@@ -95,6 +95,6 @@ def measure() -> list[Figure]:
         Figure("Late time in those simulations", sum(late), "s", 0),
         Figure("Durations varying by 30%: workers busy", 100 * mean(loads), "%"),
         Figure("Durations varying by 30%: time on target", 100 * mean(held), "%", 99.9, True),
-        Figure("Overload: time on target, high priority", 100 * mean(first), "%"),
+        Figure("Overload: time on target, the three with priority", 100 * mean(first), "%"),
         Figure("Overload: time on target, the rest", 100 * mean(rest), "%"),
     ]

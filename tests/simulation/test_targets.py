@@ -237,3 +237,10 @@ def test_why_says_when_a_source_runs_next_and_for_whom():
         assert "for the target of t" in status.why
         sim.advance("2m")
         assert abs(sim.runs("a")[1].started - status.next_run) < timedelta(seconds=1)
+
+
+def test_an_impossible_target_does_not_hammer_a_source_that_never_changes():
+    source = job("a", body=lambda context: hw.Output(1, data_version="same"))
+    with simulate(source, job("t", "a", seconds=900, max_lag="10m")) as sim:
+        sim.advance("1h")
+        assert len(sim.runs("a")) <= 25

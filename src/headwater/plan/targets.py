@@ -205,9 +205,9 @@ class Targets:
         """Space a target's pulls, so that one that cannot be met does not spin."""
         last, horizon, fruitless = self._last.get(ref, (-NEVER, -NEVER, 0))
         lag = ref[0].job.max_lag_seconds or NEVER
-        pause = min(lag / 4, sharing.MIN_MARGIN_SECONDS)
+        slowest = max(member.seconds for member in cone.members)
+        pause = min(lag / 4, max(slowest, sharing.MIN_MARGIN_SECONDS))
         if pulls := self._pulls.get(ref):
-            slowest = max(member.seconds for member in cone.members)
             overdue = min(pulls.values()) + slowest < self._state.now
             path = cone.effort(NEVER).path_seconds
             if overdue or len(pulls) >= _PULLS_AT_ONCE or not path + slowest <= lag < NEVER:
