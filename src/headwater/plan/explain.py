@@ -231,7 +231,7 @@ class Explainer:
             if self._state.is_paused(ref[0].name):
                 trail.append(paused_reason(self._state.paused, ref[0].name))
             elif not (self._state.slot(*ref).complete or self._state.live(*ref)):
-                trail.append(self.forecasts.next_run(ref, whole=False))
+                trail += filter(None, [self.forecasts.next_run(ref, whole=False)])
         return trail, (ref[0].name, "" if ref[0].job.per_update else ref[1])
 
     def _step_up(self, ref: Ref, late: bool) -> Reason | None:
