@@ -146,7 +146,9 @@ def test_the_pool_outlives_the_processes_above_its_workers(tmp_path, generations
         psutil.Process(worker).parents()[generations - 1].kill()
         assert rig.result(attempt).failure.kind == "crash"
         eventually(lambda: not alive(worker))
-        assert rig.value(rig.run("version")) == 1
+        # Until a worker is back, attempts are handed back, and a scheduler would start them again.
+        result = eventually(lambda: (tried := rig.run("version")).outcome != "lost" and tried)
+        assert rig.value(result) == 1
 
 
 def test_resources_are_built_once_and_cleaned_up_at_exit(tmp_path, caplog):
