@@ -45,15 +45,15 @@ def test_every_page_fits_a_narrow_screen_and_loads_nothing_from_elsewhere(page, 
     assert all(url.startswith(site.url) for url in fetched)
 
 
-@pytest.mark.parametrize("width", [380, 1280])
-def test_long_names_and_errors_push_no_column_out_of_sight(page, site, width):
+def test_long_names_and_errors_push_no_column_out_of_sight(page, site):
     request = site.post("/api/v1/trigger", {"job": LONG_NAME}).json()
     site.until(lambda: site.get(f"/api/v1/requests/{request['id']}").json()["ended"])
-    page.set_viewport_size({"width": width, "height": 760})
     for path in ("/", "/assets", "/runs", "/alerts"):
         page.goto(site.url + path)
-        hidden = page.locator(".scroll").evaluate("box => box.scrollWidth - box.clientWidth")
-        assert hidden == 0, path
+        for width in (380, 800, 900, 1130, 1280):
+            page.set_viewport_size({"width": width, "height": 760})
+            hidden = page.locator(".scroll").evaluate("box => box.scrollWidth - box.clientWidth")
+            assert hidden == 0, (path, width)
 
 
 def test_a_cell_of_named_keys_shows_its_key(page, site):
