@@ -10,7 +10,7 @@ from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
 from headwater.plan.relations import Relations
 from headwater.plan.state import JUST_AFTER, Ref
-from headwater.plan.walks import parents_first
+from headwater.plan.walks import derive
 
 
 def earliest(one: float | None, other: float | None) -> float:
@@ -72,18 +72,13 @@ class Freshness:
 
     def horizon(self, ref: Ref) -> float:
         self._expire()
-        known = self._horizons
-        if ref not in known:
-            for each, parents in parents_first([ref], self.pulled_from, known):
-                slot = self._state.slot(*each)
-                if self._relations.is_history(each[0], slot):
-                    known[each] = NEVER
-                    continue
-                oldest = min(self.direct(each[0], slot), self.outside(each))
-                for parent in parents:
-                    oldest = min(oldest, known[parent])
-                known[each] = oldest
-        return known[ref]
+        return derive(ref, self._horizons, self.pulled_from, self._horizon)
+
+    def _horizon(self, ref: Ref, inherited: list[float]) -> float:
+        slot = self._state.slot(*ref)
+        if self._relations.is_history(ref[0], slot):
+            return NEVER
+        return min(self.direct(ref[0], slot), self.outside(ref), *inherited)
 
     def deadline(self, ref: Ref) -> float:
         if not ref[0].targeted:
@@ -96,17 +91,16 @@ class Freshness:
     def spreads_staleness(self, ref: Ref) -> bool:
         """Whether it is stale in a way that its readers inherit. Old code in history is not."""
         self._expire()
-        known = self._stale
-        if ref not in known:
-            for each, parents in parents_first([ref], self._relations.upstream, known):
-                node, slot = each[0], self._state.slot(*each)
-                known[each] = (
-                    any(known[parent] for parent in parents)
-                    or (slot.complete and slot.behind is not None)
-                    or (slot.owed is not None and has_old_code(node, slot))
-                    or self._is_blind(each)
-                )
-        return known[ref]
+        return derive(ref, self._stale, self._relations.upstream, self._spreads_staleness)
+
+    def _spreads_staleness(self, ref: Ref, inherited: list[bool]) -> bool:
+        slot = self._state.slot(*ref)
+        return (
+            any(inherited)
+            or (slot.complete and slot.behind is not None)
+            or (slot.owed is not None and has_old_code(ref[0], slot))
+            or self._is_blind(ref)
+        )
 
     def is_stale(self, ref: Ref) -> bool:
         return has_old_code(ref[0], self._state.slot(*ref)) or self.spreads_staleness(ref)

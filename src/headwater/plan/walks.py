@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 Node = TypeVar("Node", bound=Hashable)
+Answer = TypeVar("Answer")
 
 
 def parents_first(
@@ -23,3 +24,22 @@ def parents_first(
                 stack.append((node, parents))
                 for parent in parents:
                     stack.append((parent, None))
+
+
+def derive(
+    node: Node,
+    known: dict[Node, Answer],
+    parents_of: Callable[[Node], list[Node]],
+    answer: Callable[[Node, list[Answer]], Answer],
+) -> Answer:
+    """Work out a node's answer from those of its parents, and keep all of them in `known`."""
+    if (found := known.get(node)) is not None:
+        return found
+    inherited = []
+    for parent in parents_of(node):
+        if parent not in known:
+            for each, parents in parents_first([parent], parents_of, known):
+                known[each] = answer(each, [known[above] for above in parents])
+        inherited.append(known[parent])
+    found = known[node] = answer(node, inherited)
+    return found
