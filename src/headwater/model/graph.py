@@ -1,6 +1,7 @@
 """The compiled definitions: what exists, with none of the user's code and none of their secrets.
 
 A graph is stored in the ledger and passed between processes. `Topology` derives the arrows.
+Its many small parts hold no cycles, so `gc=False` spares the collector a scan of each.
 """
 
 from typing import Literal
@@ -14,14 +15,14 @@ from headwater.model.partitions import UNPARTITIONED, Partitions
 LineageMode = Literal["warn", "strict", "off"]
 
 
-class Read(Struct, frozen=True, omit_defaults=True):
+class Read(Struct, frozen=True, omit_defaults=True, gc=False):
     asset: str
     parameter: str | None = None  # None only declares
     window: tuple[int, int] | None = None
     latest: bool = False
 
 
-class Step(Struct, frozen=True, omit_defaults=True):
+class Step(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     reads: tuple[Read, ...] = ()
     writes: tuple[str, ...] = ()
@@ -38,7 +39,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     location: str = ""  # "file:line"
 
 
-class Job(Struct, frozen=True, omit_defaults=True):
+class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     steps: tuple[Step, ...]  # each after those that it names in `after`
     kind: Literal["asset", "task", "dag"] = "asset"
@@ -69,7 +70,7 @@ class Watch(Struct, frozen=True):
     place: str  # with no credentials in it
 
 
-class Asset(Struct, frozen=True, omit_defaults=True):
+class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     uri: str | None = None
     partitions: Partitions = UNPARTITIONED
