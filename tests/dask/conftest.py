@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.aws import aws  # noqa: F401
 from tests.support.dask import Cluster
+from tests.support.postgres import postgres, postgres_url  # noqa: F401
 from tests.support.project import project  # noqa: F401
 
 

@@ -4,6 +4,26 @@ import signal
 
 from tests.support.executors import PRELUDE, alive, told
 
+# A second attempt that overlapped the first would fail to take the lock.
+LONG = """
+import fcntl
+
+@hw.asset
+def long():
+    with open(HERE / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        tell("began")
+        hold("go")
+"""
+
+
+def assert_replaced_without_overlap(project, server, worker):
+    server.until(lambda: len(told(project.folder, "began")) == 2)
+    assert not alive(worker)
+    (project.folder / "go").touch()
+    [run] = server.until(lambda: project.ledger.runs(job="long", states=["succeeded"]))
+    assert [attempt.outcome for attempt in project.ledger.attempts(run.id)] == ["lost", "succeeded"]
+
 
 def test_a_backfill_with_values_on_s3(project, cluster, aws):
     project.env["HEADWATER_STORE"] = f"s3://{aws.bucket()}/headwater"
@@ -34,31 +54,30 @@ def double(day):
 
 def test_why_names_a_requirement_and_a_killed_schedulers_attempt_never_overlaps(project, cluster):
     project.env["HEADWATER_LEASE"] = "5s"
-    project.write(
-        PRELUDE
-        + """
-import fcntl
-
-@hw.asset(requires="tpu")
-def picky(): ...
-
-@hw.asset
-def long():
-    with open(HERE / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        tell("began")
-        hold("go")
-"""
-    )
+    project.write(PRELUDE + LONG + '@hw.asset(requires="tpu")\ndef picky(): ...')
     first = project.serve("--executor", cluster.url)
     [worker] = first.until(lambda: told(project.folder, "began"))
     assert "tpu" in project.run("why", "picky").stdout
     first.signal(signal.SIGKILL)
     first.wait()
     second = project.serve("--executor", cluster.url)
-    second.until(lambda: len(told(project.folder, "began")) == 2)
-    assert not alive(worker)
-    (project.folder / "go").touch()
-    [run] = second.until(lambda: project.ledger.runs(job="long", states=["succeeded"]))
-    assert [attempt.outcome for attempt in project.ledger.attempts(run.id)] == ["lost", "succeeded"]
+    assert_replaced_without_overlap(project, second, worker)
     second.stop()
+
+
+def test_a_standby_takes_the_cluster_over_from_a_frozen_leader(project, cluster, postgres_url):
+    project.env |= {"HEADWATER_LEASE": "5s", "HEADWATER_DB": postgres_url}
+    project.write(PRELUDE + LONG)
+    first = project.serve("--executor", cluster.url)
+    [worker] = first.until(lambda: told(project.folder, "began"))
+    second = project.serve("--executor", cluster.url)
+    second.says("Standing by")
+    first.signal(signal.SIGSTOP)
+    second.until(lambda: len(told(project.folder, "began")) == 2)
+    first.signal(signal.SIGCONT)
+    first.says("Standing by")
+    assert_replaced_without_overlap(project, second, worker)
+    second.stop()
+    project.run("trigger", "long")
+    first.until(lambda: len(project.ledger.runs(job="long", states=["succeeded"])) == 2)
+    first.stop()
