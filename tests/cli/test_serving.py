@@ -141,3 +141,25 @@ def test_dev_reloads_and_a_broken_edit_leaves_the_last_good_graph(cli):
     log = (cli.folder / "server.log").read_text()
     assert "of added succeeded after" in log
     assert "'nothing'" in log
+
+
+def test_a_trigger_that_cannot_run_says_why_and_a_failed_update_is_given_up(tmp_path):
+    cli = Shell(tmp_path)
+    cli.write("""
+    @hw.task(reads=["inbox"], per_update=True)
+    def handle():
+        raise ValueError("poison")
+
+    days = hw.Daily("2020-01-01")
+    drops = hw.Asset("drops", partitions=days)
+
+    @hw.asset(partitions=days)
+    def report(drops): ...
+    """)
+    with started(cli, "serve"):
+        refused = cli("trigger", "report", "--partition", "2020-01-01", code=1)
+        assert "It waits for the first update to drops[2020-01-01]" in refused.out
+        cli("assets", "update", "inbox")
+        eventually(lambda: "Updates: 1 failed" in cli("why", "handle").out)
+        assert "Gave up the update of run 1" in cli("runs", "cancel", 1).out
+        assert "failed" not in cli("why", "handle").out

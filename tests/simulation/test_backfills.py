@@ -168,3 +168,43 @@ def test_a_backfill_waits_for_a_failed_parent_and_goes_on_once_it_is_repaired():
         sim.retry(sim.runs()[0])
         sim.advance("1m")
         assert sim.status("b", "2025-01-01").state == "fresh"
+
+
+@pytest.mark.parametrize("options", [{"schedule": "manual"}, {"max_lag": "downstream"}])
+def test_a_parent_is_pulled_once_it_falls_due(options):
+    week = job("week", partitions=hw.Weekly("2026-02-02"), **options)
+    with simulate(week, manual("middle", "week"), manual("day", "middle")) as sim:
+        sim.backfill("day", "2026-03-05", "2026-03-05")
+        sim.advance("1h")
+        assert "week[2026-03-02], which does not fall due" in sim.status("day", "2026-03-05").why
+        sim.advance("2d")
+        assert [(run.job, run.state) for run in sim.runs()] == [
+            (name, "succeeded") for name in ("week", "middle", "day")
+        ]
+
+
+def test_a_tick_pulls_a_parent_that_falls_due_after_it():
+    slow = job("slow", partitions=hw.Daily("2026-03-06", delay="2h"), max_lag="downstream")
+    report = job("report", "slow", partitions=hw.Daily("2026-03-06"), schedule="0 1 * * *")
+    with simulate(slow, report) as sim:
+        sim.advance("2h1m")
+        assert keys(sim, "report") == ["2026-03-06"]
+
+
+@pytest.mark.parametrize("repaired", [1, 2])
+def test_a_backfill_fails_only_for_what_is_still_failed_at_its_end(repaired):
+    broken = {("a", "2026-03-02"), ("b", "2026-03-03")}
+
+    def step(name, *reads):
+        return manual(name, *reads, body=lambda c: (name, c.partition.key) in broken and fail(c))
+
+    with simulate(step("a"), step("b", "a"), job("total", "b")) as sim:
+        id = sim.backfill("a+", "2026-03-01", "2026-03-04")
+        sim.advance("1h")
+        broken.clear()
+        for name, key in [("b", "2026-03-03"), ("a", "2026-03-02")][-repaired:]:
+            sim.trigger(name, key)
+        sim.advance("1h")
+        request = sim._ledger.archive.request(id)  # a simulation does not show its requests
+        assert request.state == ("succeeded" if repaired == 2 else "failed")
+        assert sim.status("total").state == "fresh"

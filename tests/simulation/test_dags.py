@@ -113,6 +113,39 @@ def test_a_poison_update_fails_alone():
         assert kinds(sim) == [("failed", "job"), ("recovered", "job")]
 
 
+def test_a_poison_update_can_be_given_up():
+    with simulate(consumer([], schedule=A, per_update=True, max_lag="1m")) as sim:
+        for poison in (True, False):
+            sim.update("a", extra={"poison": poison})
+        sim.advance("1h")
+        failed, handled = sim.runs()
+        assert f"`headwater runs cancel {failed.id}` gives it up" in sim.status("job").why
+        with pytest.raises(hw.UsageError, match="already ended"):
+            sim.cancel(handled)
+        sim.cancel(failed)
+        sim.advance("1m")
+        assert [kind for kind, _ in kinds(sim)] == ["failed", "late", "recovered", "recovered"]
+        sim.outage("1m")
+        sim.advance("1h")
+        assert (sim.status("job").state, len(sim.runs())) == ("fresh", 2)
+        with pytest.raises(hw.UsageError, match="given up"):
+            sim.retry(failed)
+
+
+@pytest.mark.parametrize("waiting", [0, 2])
+def test_a_job_that_stops_being_per_update_is_given_only_what_it_has_not_handled(waiting):
+    seen = []
+    with simulate(consumer(seen, reads=["a"], per_update=True)) as sim:
+        send(sim, "aaa")
+        sim.pause("job")
+        send(sim, "a" * waiting)
+        sim.reload([consumer(seen, reads=["a"])])
+        sim.resume("job")
+        sim.advance("1m")
+        send(sim, "a")
+        assert seen == ["a"] * 3 + ["aa"] * bool(waiting) + ["a"]
+
+
 def test_three_writers_give_a_busy_consumer_one_more_run():
     writers = [
         hw.task(name=f"w{n}", writes=["t"], schedule="manual")(lambda: None) for n in range(3)
@@ -195,6 +228,36 @@ def test_writes_count_when_their_step_succeeds_and_a_retry_resumes():
         sim.advance("1m")
         assert sorted(calls) == ["build", "left", "right", "right"]
         assert (counts(sim, "s", "g"), sim.value("gold")) == ((1, 1), 6)
+
+
+@pytest.mark.parametrize("options", [{}, {"schedule": A}, {"debounce": "5m"}])
+def test_an_update_that_comes_just_before_a_retry_gets_a_run_of_its_own(options):
+    seen, broken = [], [True]
+    with hw.DAG("dag", **options) as dag:
+        second = hw.task(name="second")(lambda context: broken and fail(context))
+        consumer(seen, reads=["a"]) >> second
+    with simulate(dag) as sim:
+        send(sim, "a", gap="1h")
+        broken.clear()
+        sim.update("a")
+        sim.retry(sim.runs()[0])
+        sim.advance("1h")
+        assert (seen, sim.status("dag").state) == (["a", "a"], "fresh")
+
+
+@pytest.mark.parametrize("trouble", ["fails", "is slow"])
+def test_a_later_step_does_not_make_the_readers_of_an_earlier_one_late(trouble):
+    broken = []
+    with hw.DAG("dag", schedule="@hourly") as dag:
+        first = hw.task(name="first", writes=["x"])(lambda context: broken and fail(context))
+        second = hw.task(name="second", expected_duration="40m" if trouble == "is slow" else "1s")
+        first >> second(lambda context: trouble == "fails" and fail(context))
+    with simulate(dag, job("report", "x", max_lag="10m")) as sim:
+        sim.advance("3h30m")
+        assert (counts(sim, "report"), ("late", "report") in kinds(sim)) == ((3,), False)
+        broken.append(True)
+        sim.advance("2h")
+        assert (sim.status("report").late, sim.status("report").lag.seconds) == (True, 90 * 60)
 
 
 def test_an_ad_hoc_run_leaves_the_grid_alone():

@@ -98,3 +98,11 @@ def test_a_deadline_missed_in_an_outage_is_named_by_its_own_time():
 def test_a_partition_that_nobody_wants_yet_names_the_past_that_it_lacks():
     with simulate(job("a", partitions=DAYS, depends_on_past=True, schedule="manual")) as sim:
         assert "the partition before it, a[2026-03-01]" in sim.status("a", "2026-03-02").why
+
+
+def test_a_period_that_its_condition_passed_over_is_promised_no_run():
+    with simulate(job("a", partitions=DAYS, schedule=hw.Asset("u"))) as sim:
+        sim.advance("2d1h")
+        sim.update("u")
+        sim.advance("1h")
+        assert sim.status("a", "2026-03-07").why.endswith("A backfill builds this one.")

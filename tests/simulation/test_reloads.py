@@ -103,3 +103,44 @@ def test_a_partition_that_is_no_longer_declared_is_no_longer_overdue(partitions)
         assert sim.status("e").late
         sim.reload([hw.Asset("e", partitions=partitions, due_by="0 9 * * *")])
         assert not sim.status("e").late
+
+
+@pytest.mark.parametrize("first", ["task", "external"])
+def test_a_new_writer_takes_over_the_history_of_an_asset(first):
+    days = hw.Daily("2026-02-20")
+
+    def writer(name):
+        return hw.task(name=name, writes=["d"], partitions=days)(lambda: 1)
+
+    window = job("window", hw.Window("d", -6, 0), partitions=days)
+    before = writer("old") if first == "task" else hw.Asset("d", partitions=days)
+    with simulate(before, window) as sim:
+        if first == "task":
+            sim.backfill("old+")
+        for key in sim.grid("d") if first == "external" else ():
+            sim.update("d", key)
+        sim.advance("1h")
+        built = len(sim.runs())
+        sim.reload([writer("new"), window])
+        sim.advance("1h")
+        assert [(run.job, run.partition) for run in sim.runs()[built:]] == [
+            ("new", "2026-03-06"),
+            ("window", "2026-03-06"),
+        ]
+        assert set(sim.grid("d").values()) == {"fresh"}
+
+
+def test_a_new_writer_does_not_take_over_a_partition_whose_input_has_moved_on():
+    days = hw.Daily("2026-03-03")
+
+    def definitions(name):
+        write = hw.task(name=name, reads=["e"], writes=["d"], partitions=days, schedule="manual")
+        return [hw.Asset("e", partitions=days), write(lambda: 1)]
+
+    with simulate(*definitions("old")) as sim:
+        sim.mark("e")
+        sim.backfill("old")
+        sim.advance("1h")
+        sim.update("e", "2026-03-04")
+        sim.reload(definitions("new"))
+        assert list(sim.grid("new").values()) == ["fresh", "missing", "fresh", "missing"]

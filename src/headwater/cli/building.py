@@ -83,7 +83,7 @@ def conclude(
     runs = service.runs.page(request=request.id, limit=_MAX_LISTED_RUNS).items[::-1]
     if json:
         emit_json({**asdict(request), "runs": runs})
-    elif followed and not interrupted:
+    elif (followed and not interrupted) or not request.live:
         _print_end(request, attended=session.attended)
     else:
         ids = words.some([str(each.id) for each in runs])
@@ -121,14 +121,12 @@ def _print_end(request: "RequestView", *, attended: bool) -> None:
 
 
 def _print_left(request: "RequestView", run_ids: str, *, attended: bool) -> None:
-    if not request.live:
-        say(f"{_title(request)} ", words.state(request.state), f": {progress_words(request)}.")
-    elif request.kind == "backfill":
+    if request.kind == "backfill":
         say(f"Backfill {request.id} is {request.state}: {progress_words(request)}.")
     else:
         what = words.some(request.jobs) or "everything"
         say(f"Asked for {what}: ", f"run {run_ids}." if run_ids else f"request {request.id}.")
-    if request.live and not attended:
+    if not attended:
         resume = f", or with `headwater backfills resume {request.id}`" * (
             request.kind == "backfill"
         )

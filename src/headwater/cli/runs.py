@@ -157,8 +157,9 @@ def logs(
 
 @app.command
 def cancel(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
-    """Stop a run. Its slot then waits for new input or a person."""
+    """Stop a run, or give up the update that a run of a per_update job failed on."""
     with acting(source, "runs cancel", stored=True) as session:
+        had_ended = session.service.runs.show(id).state not in _LIVE
         run = session.service.runs.cancel(id)
         deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
         while run.state in _LIVE and time.monotonic() < deadline:
@@ -166,6 +167,8 @@ def cancel(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> N
             run = session.service.runs.show(id)
     if json:
         emit_json(run)
+    elif had_ended:
+        say(f"Gave up the update of run {id}. {run.job} will not handle it.")
     else:
         word = "being cancelled" if run.state in _LIVE else run.state
         say(f"Run {id} of {label(run.job, run.partition)}: ", words.state(word))

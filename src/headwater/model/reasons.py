@@ -44,6 +44,7 @@ class Why(StrEnum):
     OVERDUE = "overdue"
     IMPOSSIBLE = "impossible"
     PARTITIONS = "partitions"
+    UPDATES = "updates"
     NO_KEYS = "no_keys"
     FOCUS = "focus"
     WATCHER_FAILING = "watcher_failing"
@@ -52,6 +53,7 @@ class Why(StrEnum):
     # What a slot or a run waits for.
     UPSTREAM_BUSY = "upstream_busy"
     PARENT_MISSING = "parent_missing"
+    PARENT_NOT_DUE = "parent_not_due"
     PARENT_FAILED = "parent_failed"
     PARENT_BLOCKED = "parent_blocked"
     AWAITS_UPDATE = "awaits_update"
@@ -76,6 +78,8 @@ class Why(StrEnum):
     ON_CONDITION = "on_condition"
     ONLY_ASKED = "only_asked"
     HELD = "held"
+    UPDATE_HELD = "update_held"
+    PASSED_OVER = "passed_over"
 
 
 _SENTENCES = {
@@ -111,6 +115,7 @@ _SENTENCES = {
     Why.OVERDUE: "{name} was due by {time} and has not arrived.{detail}",
     Why.IMPOSSIBLE: "Its target cannot be met: {detail}. It runs as often as it can.",
     Why.PARTITIONS: "Partitions: {detail}.",
+    Why.UPDATES: "Updates: {detail}.",
     Why.NO_KEYS: "It has no keys yet. An update or a trigger that names one adds it.",
     Why.FOCUS: "What follows is about {name}.",
     Why.WATCHER_FAILING: "The watcher of {name} has had no good look since {time}: {detail}",
@@ -118,6 +123,7 @@ _SENTENCES = {
     Why.LINEAGE: "Lineage: {detail}",
     Why.UPSTREAM_BUSY: "It waits for {name}, which has work under way.",
     Why.PARENT_MISSING: "It waits for {name}, which is missing.",
+    Why.PARENT_NOT_DUE: "It waits for {name}, which does not fall due until {time}.",
     Why.PARENT_FAILED: "It waits for {name}, which failed.",
     Why.PARENT_BLOCKED: "It waits for {name}, which cannot run yet.",
     Why.AWAITS_UPDATE: "It waits for the first update to {name}.",
@@ -140,7 +146,11 @@ _SENTENCES = {
     Why.ON_DEMAND: "It runs next when a consumer needs it.",
     Why.ON_CONDITION: "It runs next when the condition {detail} holds.",
     Why.ONLY_ASKED: "It runs only when asked.",
-    Why.HELD: "It stays failed until {detail} or `headwater runs retry {id}`.",
+    Why.HELD: "It stays failed until new input, new code or `headwater runs retry {id}`.",
+    Why.UPDATE_HELD: "Its update waits for new code or `headwater runs retry {id}`. "
+    "`headwater runs cancel {id}` gives it up.",
+    Why.PASSED_OVER: "Those updates came after a newer period fell due, and wake only that one. "
+    "A backfill builds this one.",
 }
 
 

@@ -108,8 +108,8 @@ class Admission:
                     ready.append(want)
         if not ready or self._runs is None:
             return
+        first = min(ready, key=_precedence)
         if run is None:
-            first = min(ready, key=_precedence)
             if self._is_empty_unrun(ready, slot):
                 self._runs.settle_empty(ref, first)
                 return
@@ -120,7 +120,8 @@ class Admission:
                 return
             run = self._runs.create(ref, first)
         for want in ready:
-            if _can_share(want, run.params):
+            # A resumed run keeps its old inputs, so it answers only the retry that it was made for.
+            if _can_share(want, run.params) and (want is first or not run.position):
                 self._runs.serve(run, want)
             else:
                 self._wait_for(run, want)

@@ -13,7 +13,7 @@ from headwater.plan import conditions
 from headwater.plan.calendar import overdue_reason
 from headwater.plan.forecasts import Forecasts
 from headwater.plan.freshness import has_old_code
-from headwater.plan.obstacles import paused_reason
+from headwater.plan.obstacles import missing_reason, paused_reason
 from headwater.plan.parts import Parts
 from headwater.plan.relations import Standing
 from headwater.plan.scope import is_lacking
@@ -25,7 +25,7 @@ _NOTES_SHOWN = 5
 _WALKED_SLOTS = 5000  # of a larger backfill, the parents that it pulls are not looked for
 _POINT_UPSTREAM = (
     Why.UPSTREAM_BUSY, Why.PARENT_MISSING, Why.PARENT_FAILED, Why.PARENT_BLOCKED,
-    Why.AWAITS_UPDATE, Why.AWAITS_PAST,
+    Why.PARENT_NOT_DUE, Why.AWAITS_UPDATE, Why.AWAITS_PAST,
 )  # fmt: skip
 _FOR_ANOTHER = (Why.NEXT_TARGET, Why.NEXT_PULL, Why.BACKOFF)
 
@@ -41,7 +41,7 @@ class Explainer:
 
     def explain(self, name: str, subject: Subject, key: str | None) -> Explanation:
         status = self._statuses.status(name, subject, key)
-        reasons = _summary(status)
+        reasons = _summary(status, subject)
         if isinstance(subject, AssetNode):
             reasons += self._of_asset(subject, key)
             if (writer := self._writer(subject)) is None:
@@ -173,7 +173,7 @@ class Explainer:
                     continue
                 refs = scope.named(request)
                 if len(refs) <= _WALKED_SLOTS:
-                    refs = scope.of_request(request, refs)[0]
+                    refs = scope.of_request(request, refs).refs
                 if ref in refs:
                     reasons.append(request.cause)
                     if request.state is RequestState.PAUSED:
@@ -186,7 +186,7 @@ class Explainer:
             keys = self._relations.required(arrow, ref[1]) or []
             for key in keys if arrow.in_condition and len(keys) > 1 else ():
                 if self._relations.standing(arrow.asset, key) is Standing.MISSING:
-                    return _awaits(arrow.asset, key)
+                    return missing_reason(self._relations, arrow.asset, key)
         return None
 
     def _of_asset(self, asset: AssetNode, key: str | None) -> list[Reason]:
@@ -278,22 +278,18 @@ class Explainer:
                     return Reason(Why.PARENT_FAILED, asset.owner.name, parent)
                 exempt = not (parent or asset.owner) and self._state.slot(*ref).complete
                 if standing is Standing.MISSING and not arrow.in_condition and not exempt:
-                    return _awaits(asset, parent)
+                    return missing_reason(self._relations, asset, parent)
         earlier = node.partitions.previous(key) if node.job.depends_on_past else None
         if earlier is not None and is_lacking(self._state.slot(node, earlier)):
             return Reason(Why.AWAITS_PAST, node.name, earlier)
         return None
 
 
-def _awaits(asset: AssetNode, key: str) -> Reason:
-    return Reason(Why.PARENT_MISSING if asset.writers else Why.AWAITS_UPDATE, asset.name, key)
-
-
-def _summary(status: Status) -> list[Reason]:
+def _summary(status: Status, subject: Subject) -> list[Reason]:
     if not status.counts:
         return []
     counts = (f"{status.counts[s]:,} {s}" for s in SlotState if s in status.counts)
-    return [Reason(Why.PARTITIONS, detail=", ".join(counts))]
+    return [Reason(Why.PARTITIONS if subject.partitions else Why.UPDATES, detail=", ".join(counts))]
 
 
 def _stop(text: str) -> str:

@@ -72,10 +72,14 @@ class Forecasts:
             return Reason(Why.ONLY_ASKED)
         if self._parts.demand.on(ref) or self._state.live(*ref):
             return None
+        if node.job.per_update and slot.key and slot.failures:
+            return Reason(Why.UPDATE_HELD, id=slot.run)
         if slot.outcome is RunState.FAILED:
-            news = "new code" if node.job.per_update else "new input, new code"
-            return Reason(Why.HELD, id=slot.run, detail=news)
+            return Reason(Why.HELD, id=slot.run)
         if node.job.condition is not None and not node.job.per_update:
+            passed = not (slot.woken or slot.failures or relations.is_newest(*ref))
+            if passed and slot.pending and conditions.holds(relations, ref, node.job.condition):
+                return Reason(Why.PASSED_OVER)
             return Reason(Why.ON_CONDITION, detail=str(node.job.condition))
         past = node.boundary or not relations.is_newest(*ref)
         if node.partitions.periods and past and not slot.pending:

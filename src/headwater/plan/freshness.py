@@ -58,12 +58,12 @@ class Freshness:
             if asset.owner is not None:
                 if asset.owner.boundary and relations.reaches(arrow, key):
                     for parent in relations.owner_slots(arrow, key):
-                        oldest = earliest(oldest, self._state.slot(*parent).owed)
+                        oldest = earliest(oldest, relations.owed(asset, *parent))
             elif relations.is_newest(node, key):
                 oldest = earliest(oldest, relations.failing_since(asset))
                 for writer in asset.writers:
                     if writer.boundary and not writer.scheme:
-                        oldest = earliest(oldest, self._state.slot(writer, "").owed)
+                        oldest = earliest(oldest, relations.owed(asset, writer, ""))
         return oldest
 
     def pulled_from(self, ref: Ref) -> list[Ref]:

@@ -20,8 +20,8 @@ from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.model.watch import watcher_ids
 from headwater.plan import incidents
 from headwater.plan.carry import carry
-from headwater.plan.outcomes import complete_unrun
 from headwater.plan.relations import Relations
+from headwater.plan.slots import complete_unrun
 from headwater.plan.waking import Change, Signals, Waking
 
 

@@ -67,7 +67,7 @@ class Obstacles:
         if keys is None:
             if arrow.in_condition or slot.complete or self._relations.has_any(asset):
                 return None
-            return _missing(asset, None)
+            return self._missing(asset, None)
         for key in keys:
             standing = self._relations.standing(asset, key)
             lacking = standing is Standing.MISSING or standing is Standing.FAILED
@@ -86,8 +86,13 @@ class Obstacles:
             if lacking and owner is not None and standing is Standing.FAILED:
                 return _blocked(Why.PARENT_FAILED, owner.name, key, asset.name)
             if lacking:
-                return _missing(asset, key)
+                return self._missing(asset, key)
         return None
+
+    def _missing(self, asset: AssetNode, key: str | None) -> Obstacle:
+        reason = missing_reason(self._relations, asset, key or "")
+        writers = ((writer.name, key if asset.owner else None) for writer in asset.writers)
+        return Obstacle(reason, False, ((asset.name, key), *writers), reason.time or NEVER)
 
     def _past(self, want: Want) -> Obstacle | None:
         node, key = want.ref
@@ -199,9 +204,7 @@ def _blocked(kind: Why, name: str, key: str, also: str | None = None) -> Obstacl
     return Obstacle(Reason(kind, name, key), False, ((name, key), (also or name, key)))
 
 
-def _missing(asset: AssetNode, key: str | None) -> Obstacle:
-    reason = Reason(
-        Why.PARENT_MISSING if asset.writers else Why.AWAITS_UPDATE, asset.name, key or ""
-    )
-    places = [(asset.name, key), *((w.name, key if asset.owner else None) for w in asset.writers)]
-    return Obstacle(reason, False, tuple(places))
+def missing_reason(relations: Relations, asset: AssetNode, key: str) -> Reason:
+    if key and asset.owner is not None and not relations.is_due(asset.owner, key):
+        return Reason(Why.PARENT_NOT_DUE, asset.name, key, asset.partitions.falls_due(key))
+    return Reason(Why.PARENT_MISSING if asset.writers else Why.AWAITS_UPDATE, asset.name, key)

@@ -12,40 +12,9 @@ from headwater.plan.demand import Want
 from headwater.plan.freshness import Freshness
 from headwater.plan.relations import Relations
 from headwater.plan.requests import Requests
-from headwater.plan.state import Ref, State
+from headwater.plan.slots import complete, complete_unrun, end_failure
+from headwater.plan.state import Ref
 from headwater.plan.waking import Change, Signals, Waking
-
-
-def complete(state: State, node: JobNode, slot: Slot, code_version: str, empty: bool) -> None:
-    """Record that a slot is complete, and keep its job's totals in step."""
-    progress = state.progress[node.name, node.scheme]
-    if slot.complete:
-        progress.empty -= slot.empty
-        if (left := progress.built.pop(slot.code_version, 1) - 1) > 0:
-            progress.built[slot.code_version] = left
-    progress.built[code_version] = progress.built.get(code_version, 0) + 1
-    progress.empty += empty
-    progress.updated = state.now
-    state.save(progress)
-    slot.complete, slot.empty, slot.code_version = True, empty, code_version
-    slot.outcome, slot.failures, slot.error = RunState.SUCCEEDED, 0, ""
-    # The updates of a `per_update` job share one incident, which lasts while any has failed.
-    if not node.job.per_update or not (
-        incidents.is_open(state, "failed", node.name, "")
-        and any(each.outcome is RunState.FAILED for each in state.book(node).pending.values())
-    ):
-        incidents.end(state, "failed", node.name, slot.key)
-
-
-def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> None:
-    if node.partitions.growing:
-        state.learn(node.name, node.partitions.split(slot.key)[1])
-    complete(state, node, slot, node.job.code_version, empty)
-    slot.position = slot.tried = state.counters.position
-    slot.started = slot.ended = state.now
-    slot.behind = slot.owed = slot.reason = None
-    slot.woken = 0
-    state.save_slot(slot)
 
 
 class Outcomes:
@@ -97,7 +66,8 @@ class Outcomes:
                 run.id, output.value, version, extra=output.extra,
             )  # fmt: skip
             own = asset.owner is node and output.key == run.key
-            self._waking.publish(asset, update, self._change(node, run, own))
+            owed = self._relations.owed(asset, node, run.key) if own and node.boundary else None
+            self._waking.publish(asset, update, self._change(node, run, owed, own))
         self._signals.touched[node.name, run.key] = None
 
     def ended(self, node: JobNode, run: Run) -> None:
@@ -136,6 +106,13 @@ class Outcomes:
         complete_unrun(self._state, node, slot, empty=True)
         self._announce_empty(node, slot.key, Change(self._state.now, want.root, not want.filling))
         self._signals.touched[node.name, slot.key] = None
+        self._signals.eased[ref] = None
+
+    def gave_up(self, ref: Ref) -> None:
+        """A person has decided that an update of a `per_update` job is not to be handled."""
+        self._state.drop_slot(self._state.slot(*ref))
+        end_failure(self._state, ref[0], "")
+        self._signals.touched[ref[0].name, ref[1]] = None
         self._signals.eased[ref] = None
 
     def observed(self, run: Run, step: str, observation: Observation) -> None:
@@ -185,7 +162,7 @@ class Outcomes:
             state.drop_slot(slot)
             slot = state.slot(node, "")  # it stands for the job as a whole
             first = False
-        change = self._change(node, run, own=True)
+        change = self._change(node, run, slot.owed, own=True)
         complete(state, node, slot, run.code_version, skipped and (slot.empty or not slot.complete))
         if node.job.per_update:
             slot.run, slot.ended = run.id, state.now
@@ -206,14 +183,13 @@ class Outcomes:
             if asset.owner is node and self._state.head(asset, key) is None:
                 self._waking.completed_empty(asset, key, change)
 
-    def _change(self, node: JobNode, run: Run, own: bool) -> Change:
+    def _change(self, node: JobNode, run: Run, owed: float | None, own: bool) -> Change:
         """How far back the news in a run's output goes. A boundary passes on only its own."""
         origin = None
         if own and not node.boundary:
             origin = run.absorbs
-        elif own:
-            owed = self._state.slot(node, run.key).owed
-            origin = owed if owed is not None and owed != run.owed else None
+        elif own and owed != run.owed:
+            origin = owed
         known = origin is not None and not node.boundary
         time = self._state.now if origin is None else origin
         return Change(time, run.root, not run.filling, run.quiet, known)

@@ -100,7 +100,7 @@ class Outlook:
         request = self._parts.steering.draft_backfill(command)
         scope = self._parts.requests.scope
         named = scope.named(request)
-        runs = Counter(node for node, _ in scope.of_request(request, named)[0])
+        runs = Counter(node for node, _ in scope.of_request(request, named).refs)
         seconds = {node: timing(self._state, node).mean for node in runs}
         work = sum(seconds[node] * count for node, count in runs.items())
         elapsed = work / max(min(workers, command.concurrency or workers), 1)

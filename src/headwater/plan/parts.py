@@ -34,7 +34,7 @@ class Parts:
         self._signals = signals = Signals()
         self.demand = demand = Demand(state, signals)
         waking = Waking(relations, signals)
-        self.requests = requests = Requests(topology, relations, freshness, demand)
+        self.requests = requests = Requests(topology, relations, freshness, demand, timers)
         outcomes = Outcomes(topology, relations, freshness, waking, requests, signals)
         self.runs = runs = Runs(topology, state, demand, timers, outcomes)
         self.intake = Intake(topology, relations, waking, signals)

@@ -14,6 +14,7 @@ from headwater.model.watch import watcher_ids
 from headwater.plan.freshness import has_old_code
 from headwater.plan.relations import Relations
 from headwater.plan.state import State
+from headwater.plan.succession import adopt_history, skip_handled_updates
 from headwater.plan.waking import Change, Waking
 
 
@@ -36,7 +37,7 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
     for node, stored in known.items():
         if earlier := replaced.get(node.name):
             _report_scheme(state, node, earlier)
-        loader.load(node, stored is None, earlier is not None)
+        loader.load(node, stored is None, earlier)
     _forget(state, topology, replaced)
 
 
@@ -52,7 +53,8 @@ class _Loader:
         self._root = self._root or self._state.new_root()
         return Change(self._state.now, self._root)
 
-    def load(self, node: JobNode, new: bool, scheme_changed: bool) -> None:
+    def load(self, node: JobNode, new: bool, earlier: Progress | None) -> None:
+        """`earlier` is the job under the scheme that it had until now, if that was another."""
         state, job = self._state, node.job
         progress = state.progress[node.name, node.scheme]
         reads = tuple(arrow.asset.name for arrow in node.inputs)
@@ -70,9 +72,13 @@ class _Loader:
         if entering:
             progress.loaded = self._change.root
         keys = self._relations.newest(node)
-        if periods and job.catchup and not scheme_changed and progress.due is not None:
+        if periods and job.catchup and earlier is None and progress.due is not None:
             keys = self._relations.expected(node, periods.between(periods.first, progress.due))
-        if entering and not new:
+        if earlier is not None:
+            skip_handled_updates(state, node, earlier)
+        elif entering:
+            adopt_history(self._relations, node)
+        if entering and (earlier is not None or not new):
             self._catch_up(node)
         if reshaped:
             self._reshape(node, keys, rewake=not new and progress.shape != shape)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import Enum, auto
 
 from headwater.model.records import RunState, Slot
+from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode
 from headwater.plan.state import Ref, State
 from headwater.plan.walks import parents_first
@@ -109,6 +110,22 @@ class Relations:
             if head is None:
                 return Standing.EMPTY
         return Standing.PRESENT if head or asset.asset.present else Standing.MISSING
+
+    def owed(self, asset: AssetNode, writer: JobNode, key: str) -> float | None:
+        """The oldest change of a boundary's own that has yet to reach an asset that it writes.
+
+        A DAG may have written the asset and still be running, or have failed at a later step.
+        """
+        state, slot = self.state, self.state.slot(writer, key)
+        if slot.owed is None or len(writer.job.steps) == 1 or writer.scheme != asset.scheme:
+            return slot.owed
+        head = state.head(asset, key)
+        run = state.run(head.run) if head and head.run and head.time >= slot.owed else None
+        if run is None or run.job != writer.name or run.started is None or run.started < slot.owed:
+            return slot.owed
+        crons = filter(None, [writer.job.cron, *(each.cron for each in writer.schedules)])
+        tick = min((cron.after(run.started) for cron in crons), default=NEVER)
+        return tick if tick <= state.now and not writer.partitions.periods else run.owed
 
     def has_any(self, asset: AssetNode) -> bool:
         """Whether some partition of an asset is complete."""

@@ -1,10 +1,15 @@
 """Turns requests and wakes into wants, and follows each request to its end."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from headwater.model.errors import UsageError
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import Request, RequestKind, RequestState
+from headwater.model.records import Request, RequestKind, RequestState, RunState
+from headwater.model.times import NEVER
 from headwater.model.topology import Mode, Topology
 from headwater.plan.cone import Cone, Member
 from headwater.plan.demand import Demand, Order, Want
@@ -12,11 +17,17 @@ from headwater.plan.freshness import Freshness
 from headwater.plan.relations import Relations
 from headwater.plan.scope import Scope
 from headwater.plan.state import JUST_AFTER, Ref
+from headwater.plan.timers import Timers
 
 
 class Requests:
     def __init__(
-        self, topology: Topology, relations: Relations, freshness: Freshness, demand: Demand
+        self,
+        topology: Topology,
+        relations: Relations,
+        freshness: Freshness,
+        demand: Demand,
+        timers: Timers,
     ) -> None:
         self.scope = Scope(topology, relations, freshness)
         self._topology = topology
@@ -24,6 +35,7 @@ class Requests:
         self._state = relations.state
         self._freshness = freshness
         self._demand = demand
+        self._timers = timers
 
     def draft(
         self, kind: RequestKind, cause: Reason, jobs: tuple[str, ...], **details: Any
@@ -48,6 +60,8 @@ class Requests:
 
     def restore(self, request: Request) -> None:
         """Work out again what a stored request still wants, or end it if that is gone."""
+        if not request.live:
+            return
         try:
             if any(name not in self._topology.jobs for name in request.jobs):
                 raise UsageError("A job that it names is no longer defined.")
@@ -122,6 +136,8 @@ class Requests:
         stuck = order.wants and not order.moving and request.state is RequestState.OPEN
         request.stalled = self._first_obstacle(order) if stuck else None
         if not order.wants and not order.runs:
+            if request.failed and request.kind == "backfill":
+                self._count_repairs(request)
             self.close(order, RequestState.FAILED if request.failed else RequestState.SUCCEEDED)
         elif stuck and request.kind in ("trigger", "build", "target"):
             self.close(order, RequestState.FAILED)
@@ -138,10 +154,11 @@ class Requests:
 
     def _expand_asked(self, order: Order, named: list[Ref]) -> None:
         request, roots = order.request, set(named)
-        refs, refreshed = self.scope.of_request(request, named)
+        refs, refreshed, undue = self.scope.of_request(request, named)
+        self._expand_when_due(request, undue)
         order.oldest_first = any(node.job.depends_on_past for node in {ref[0] for ref in refs})
         for ref in refs:
-            if ref in order.seen:
+            if ref in order.seen or ref in order.wants:
                 continue
             if request.kind == "build":
                 order.seen.add(ref)
@@ -158,6 +175,8 @@ class Requests:
         threshold = request.threshold or self._state.now + JUST_AFTER
         members = cone.below(threshold, with_top=request.kind == "tick")
         if request.kind == "tick":
+            stuck = (member.ref for member in cone.members if member.stuck)
+            self._expand_when_due(request, [r for r in stuck if not self._relations.is_due(*r)])
             cause = Reason(Why.PULLED, top.ref[0].name, top.ref[1])
             members = [m for m in members if self._is_untried(m.ref, request)]
         else:
@@ -173,6 +192,20 @@ class Requests:
             want = self._add(order, member.ref, cause, threshold)
             want.priority = max(want.priority, top.ref[0].job.priority)
             want.start_by = None if request.deadline is None else request.deadline - rest
+
+    def _expand_when_due(self, request: Request, undue: list[Ref]) -> None:
+        """A parent that runs only when pulled has nobody else to notice that it fell due."""
+        name = "expand", request.id
+        time = min((node.partitions.falls_due(key) for node, key in undue), default=NEVER)
+        if time < self._timers.time(name):
+            self._timers.set(name, time, partial(self.restore, request))
+
+    def _count_repairs(self, request: Request) -> None:
+        """A backfill whose failures were all made good while it was open has not failed."""
+        with suppress(UsageError):
+            named = self.scope.named(replace(request, only=None))
+            if all(self._state.slot(*ref).outcome in (None, RunState.SUCCEEDED) for ref in named):
+                request.done, request.failed = request.done + request.failed, 0
 
     def _add(self, order: Order, ref: Ref, cause: Reason, threshold: float | None = None) -> Want:
         want = Want(ref, cause, order.request.position, order)

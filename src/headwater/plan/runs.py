@@ -178,6 +178,10 @@ class Runs:
             self._state.save_run(run)
             self._advance(run)
 
+    def give_up(self, ref: Ref) -> None:
+        self._outcomes.gave_up(ref)
+        self._demand.changed_slots[ref] = None
+
     def waiting(self, run: Run) -> Reason | None:
         """What a live run waits for, if it has a step that could otherwise start."""
         if (node := self._node(run)) is None:
@@ -223,7 +227,7 @@ class Runs:
             return
         self._outcomes.began(node, run)
         for want in list(self._demand.on((node, run.key))):
-            if want.is_wake:
+            if want.is_wake and not self._state.slot(node, run.key).woken:
                 self._demand.remove(want, None)
 
     def _fail(

@@ -1,6 +1,7 @@
 """The slots that a person's request, or a wake, calls for: those named and what they need."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from headwater.model.commands import MAX_RANGE_SLOTS
 from headwater.model.errors import UsageError
@@ -15,6 +16,12 @@ from headwater.plan.walks import parents_first
 
 def is_lacking(slot: Slot) -> bool:
     return not slot.complete or slot.outcome is RunState.FAILED
+
+
+class Found(NamedTuple):
+    refs: list[Ref]  # the slots to look at, parents first
+    refreshed: set[Ref]  # sources to run though they are fresh
+    undue: list[Ref]  # parents that are needed, and left out until they fall due
 
 
 class Scope:
@@ -40,8 +47,7 @@ class Scope:
             for key in dict.fromkeys((*relations.newest(node), *relations.unsettled(node)))
         ]
 
-    def of_request(self, request: Request, named: list[Ref]) -> tuple[list[Ref], set[Ref]]:
-        """Return the slots to look at, parents first, and the sources to run though fresh."""
+    def of_request(self, request: Request, named: list[Ref]) -> Found:
         state, roots = self._state, set(named)
         refreshed = self._sources_of_late(named) if request.kind == "build" else set()
 
@@ -67,10 +73,10 @@ class Scope:
             changed = slot.behind is not None or slot.owed is not None
             return changed or unbuilt or slot.outcome is RunState.FAILED or ref in refreshed
 
-        found = self._walk(named, follows, is_wanted, past=request.kind != "trigger")
-        if request.params is not None or request.resumes is not None:
-            return [ref for ref in found if ref in roots or is_untried(ref)], refreshed
-        return list(filter(is_untried, found)), refreshed
+        refs, undue = self._walk(named, follows, is_wanted, past=request.kind != "trigger")
+        own = request.params is not None or request.resumes is not None
+        refs = [ref for ref in refs if (own and ref in roots) or is_untried(ref)]
+        return Found(refs, refreshed, undue)
 
     def of_wake(self, ref: Ref) -> list[Ref]:
         """The missing slots that a woken one pulls."""
@@ -87,7 +93,7 @@ class Scope:
             woken = self._state.slot(*parent).woken
             return follows(parent) and not (woken and parent[0].mode is not Mode.DOWNSTREAM)
 
-        return self._walk([ref], goes_past, is_wanted, past=False)[:-1]
+        return self._walk([ref], goes_past, is_wanted, past=False)[0][:-1]
 
     def _walk(
         self,
@@ -96,14 +102,21 @@ class Scope:
         is_wanted: Callable[[Ref], bool],
         *,
         past: bool,
-    ) -> list[Ref]:
-        """Collect what is wanted or below something wanted, then the parents that those lack."""
+    ) -> tuple[list[Ref], list[Ref]]:
+        """Collect what is wanted or below something wanted, then the parents that those lack.
+
+        Parents that are not due yet are returned apart.
+        """
         required: dict[Ref, list[Ref]] = {}
+        undue: list[Ref] = []
 
         def parents_of(ref: Ref) -> list[Ref]:
             needed, optional = self._feeding(ref, past)
             if needed:
-                required[ref] = needed = list(filter(follows, needed))
+                due: list[Ref] = []
+                for parent in needed:
+                    (due if self._relations.is_due(*parent) else undue).append(parent)
+                required[ref] = needed = list(filter(follows, due))
             return needed + list(filter(follows, optional)) if optional else needed
 
         order, chosen = [], set()
@@ -114,7 +127,7 @@ class Scope:
         for ref in reversed(order):
             if ref in chosen:
                 chosen.update(p for p in required.get(ref, ()) if is_lacking(self._state.slot(*p)))
-        return [ref for ref in order if ref in chosen]
+        return [ref for ref in order if ref in chosen], undue
 
     def _passes_on(self, parent: Ref, ref: Ref) -> bool:
         """Whether rebuilding a parent would make a slot stale."""
@@ -143,7 +156,7 @@ class Scope:
             earlier = node.partitions.previous(key)
             if earlier is not None and is_lacking(self._state.slot(node, earlier)):
                 needed.append((node, earlier))
-        return [parent for parent in needed if relations.is_due(*parent)], optional
+        return needed, optional
 
     def _sources_of_late(self, named: Iterable[Ref]) -> set[Ref]:
         freshness = self._freshness

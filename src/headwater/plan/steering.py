@@ -65,7 +65,7 @@ class Steering:
         if node.scheme != run.scheme or (not run.ad_hoc and not node.partitions.has(run.key)):
             raise UsageError(f"The partitions of {node.name} have changed since run {id}.", "run")
         if handled:
-            raise UsageError(f"A later run has handled the update of run {id}.", "run")
+            raise UsageError(f"The update of run {id} has since been handled or given up.", "run")
         key = None if run.ad_hoc else run.key
         return self._force(node, key, Reason(Why.RETRIED, id=id), params=run.params, resumes=id)
 
@@ -132,10 +132,21 @@ class Steering:
 
     def cancel(self, id: int) -> Reply:
         run = self._run(id)
-        if not run.live:
+        node = self._topology.jobs.get(run.job)
+        if run.live:
+            self._runs.cancel(run)
+        elif node is not None and self._holds_update(node, run):
+            self._runs.give_up((node, run.key))
+        else:
             raise UsageError(f"Run {id} has already ended: it is {run.state}.", "run")
-        self._runs.cancel(run)
         return Reply()
+
+    def _holds_update(self, node: JobNode, run: Run) -> bool:
+        """Whether a run is the last try at an update that a `per_update` job has yet to handle."""
+        if not (node.job.per_update and run.scheme == node.scheme and run.key):
+            return False
+        slot = self._state.slot(node, run.key)
+        return slot.pending and slot.run == run.id and not self._state.live(node, run.key)
 
     def _cancel_unless_wanted(self, run: Run) -> None:
         node = self._topology.jobs.get(run.job)
