@@ -5,7 +5,7 @@ import pytest
 from pyiceberg.catalog import load_catalog
 from pyiceberg.table.snapshots import Operation, Summary
 from pyiceberg.table.update import AddSnapshotUpdate
-from pyiceberg.transforms import DayTransform, HourTransform, MonthTransform
+from pyiceberg.transforms import BucketTransform, DayTransform, HourTransform, MonthTransform
 
 from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
@@ -147,3 +147,19 @@ def test_a_catalog_that_is_not_configured(rig):
     watched = rig.watch(Iceberg("sales.orders", "nowhere"))
     watched.look()
     assert "Its catalog is not configured" in watched.error
+
+
+@pytest.mark.parametrize("transform", [BucketTransform(4), "identity"])
+def test_a_second_partition_column_loses_no_commit(rig, catalog, properties, transform):
+    table = create(catalog, "at", DayTransform())
+    watched = rig.watch(Iceberg("sales.orders", properties), DAYS)
+    watched.look()
+    with table.update_spec() as update:
+        update.add_field("n", transform)
+    table.append(rows(THREE))
+    if transform == "identity":
+        assert watched.look() == []
+        assert "Set partition_by to a date" in watched.error and "Span" not in watched.error
+        rig.restart()
+        watched = rig.watch(Iceberg("sales.orders", properties, partition_by="at"), DAYS)
+    assert [(each.partition, each.history) for each in watched.look()] == [(THREE, False)]

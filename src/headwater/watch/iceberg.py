@@ -116,6 +116,8 @@ class IcebergWatcher(Watcher):
         if not self._site.partitions:
             return []
         fields = [field for field in table.spec().fields if str(field.transform) != "void"]
+        if not self._spec.partition_by:  # a bucket only spreads the files of one partition
+            fields = [f for f in fields if not str(f.transform).startswith("bucket")] or fields
         names = [table.schema().find_column_name(field.source_id) for field in fields]
         if self._spec.partition_by:
             names += [field.name for field in fields]

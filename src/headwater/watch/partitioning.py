@@ -23,6 +23,13 @@ class Span(NamedTuple):
     first: str
     last: str
 
+    def __str__(self) -> str:
+        return self.first
+
+
+class UnfitColumns(UsageError):
+    """It is the choice of columns that gives no time, and not a stray value in them."""
+
 
 def keys_for(partitions: Partitions, values: Sequence[object], now: float) -> list[str]:
     """Return the keys that hold the data of these values, or raise `UsageError`.
@@ -60,7 +67,8 @@ def _span(values: Sequence[object]) -> Span:
     elif len(texts) == 2 and _DATE.fullmatch(texts[0]) and texts[1].isdigit():
         text = f"{texts[0]}-{texts[1].zfill(2)}"
     else:
-        raise UsageError(
+        stray = len(texts) == 1 or (len(texts) <= 4 and len(texts[0]) == 4 and texts[0].isdigit())
+        raise (UsageError if stray else UnfitColumns)(
             f"{', '.join(map(repr, texts))} is not a time. Set partition_by to a date or "
             "timestamp, to a date and an hour, or to year, month, day and hour in that order."
         )

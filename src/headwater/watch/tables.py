@@ -6,7 +6,7 @@ from typing import Any
 
 from headwater.model.errors import UsageError, suggest
 from headwater.watch.api import Change, Site, WatchError
-from headwater.watch.partitioning import keys_for
+from headwater.watch.partitioning import UnfitColumns, keys_for
 
 MAX_COMMITS_PER_LOOK = 200
 ABSENT = "absent"  # in the cursor: the table came after the watcher, so none of it is history
@@ -56,6 +56,8 @@ class TableChanges:
         for values in touched:
             try:
                 keys.update(keys_for(partitions, values, self._site.clock()))
+            except UnfitColumns as error:  # every commit would be skipped, so wait for the fix
+                raise WatchError(f"The table's partition {error}") from None
             except UsageError as error:
                 self.notes[""] = f"A partition of the table was skipped. {error}"
         return sorted(keys, key=partitions.order)
