@@ -142,6 +142,15 @@ def test_a_failed_partition_is_the_cause_of_its_jobs_trouble(bench):
     assert (trouble.root.partition, trouble.cause.kind) == ("2026-02-01", "failed")
 
 
+def test_a_failed_update_is_the_cause_of_its_jobs_trouble(bench):
+    bench = bench(hw.task(name="each", reads=["inbox"], per_update=True)(lambda: None))
+    bench.failing.add("each")
+    bench.service.operations.record([NewUpdate("inbox")])
+    bench.advance(60)
+    (trouble,) = bench.service.assets.troubles()
+    assert (trouble.root.name, trouble.cause.kind) == ("each", "failed")
+
+
 def test_a_build_that_joins_a_run_shares_its_failure(bench):
     bench = bench(sales)
     bench.failing.add("sales")

@@ -231,7 +231,21 @@ def test_signing_in_and_out(page, locked):
     page.get_by_label("Token").fill(TOKEN)
     page.keyboard.press("Enter")
     button(page, "Record an update").click()
+    page.get_by_label("Extra").fill('{"id": 9007199254740993}')
     button(page, "Record").click()
-    expect(page.locator("#updates")).to_contain_text("Outside")
+    expect(page.locator("#updates")).to_contain_text("9007199254740993")
     button(page, "Sign out").click()
     expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_a_failed_update_is_found_from_the_overview_and_given_up(page, project):
+    project.write("@hw.task(reads=['inbox'], per_update=True)\ndef handle():\n    1 / 0\n")
+    server = project.serve(workers=1)
+    server.post("/api/v1/updates", {"asset": "inbox"})
+    page.goto(server.url)
+    page.locator(".trouble").get_by_role("link", name="Run 1").click()
+    button(page, "Give up").click()
+    button(page, "Give it up").click()
+    expect(page.locator("#toasts")).to_contain_text("given up")
+    page.goto(server.url)
+    expect(page.locator("#troubles")).to_contain_text("Everything is on time")

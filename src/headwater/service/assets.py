@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from headwater.model.errors import UsageError
 from headwater.model.facts import WatcherHealth
 from headwater.model.keys import parse_key
+from headwater.model.reasons import Why
 from headwater.model.records import RunState, Update
 from headwater.model.status import SlotState, Status
 from headwater.service import declared
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from headwater.execute.store import Store
 
 MAX_PREVIEW_ROWS = 1000
+_FAULTS = (Why.FAILED, Why.OVERDUE, Why.WATCHER_FAILING)
 _FLAGS = ("late", "overdue", "paused", "troubled")
 
 
@@ -123,7 +125,9 @@ class Assets:
                 if root not in groups:
                     if key and not explanation.trail:  # one of its own partitions is to blame
                         explanation = reading.outlook.why(name, key)
-                    reasons = explanation.trail[-1:] or explanation.reasons[:1]
+                    told = explanation.trail or explanation.reasons
+                    faults = (reason for reason in told if reason.kind in _FAULTS)
+                    reasons = [*faults, *explanation.trail[-1:], *explanation.reasons[:1]]
                     groups[root] = Trouble(root, ReasonView.of(reasons[0]) if reasons else None, [])
                 groups[root].affected.append(status_view(reading.topology, row))
         return sorted(groups.values(), key=lambda trouble: -len(trouble.affected))

@@ -12,32 +12,41 @@ function toast(message, { failed = false } = {}) {
   setTimeout(() => note.remove(), failed ? 3 * TOAST_MS : TOAST_MS);
 }
 
-function parseJson(field) {
+// The text itself is sent, because JavaScript would round a large number and make 1 of 1.0.
+function checkedJson(field) {
   try {
-    return JSON.parse(field.value);
+    JSON.parse(field.value);
+    return field.value;
   } catch {
     throw new Error(`The field '${field.name}' is not JSON. Write it like {"rows": 120}.`);
   }
 }
 
+function jsonOf(field) {
+  if (field.type === "checkbox") return JSON.stringify(field.checked);
+  if (field.type === "number") return JSON.stringify(Number(field.value));
+  return "json" in field.dataset ? checkedJson(field) : JSON.stringify(field.value);
+}
+
 function bodyOf(form) {
-  const body = {};
+  const members = new Map();
   for (const field of form.elements) {
     if (!field.name || field.value.trim() === "" || "viewOnly" in field.dataset) continue;
-    if (field.type === "checkbox") body[field.name] = field.checked;
-    else if (field.type === "number") body[field.name] = Number(field.value);
-    else if ("json" in field.dataset) body[field.name] = parseJson(field);
-    else body[field.name] = field.value;
+    members.set(field.name, `${JSON.stringify(field.name)}: ${jsonOf(field)}`);
   }
-  return body;
+  return `{${[...members.values()].join(", ")}}`;
 }
 
 async function send(form, url) {
-  const body = JSON.stringify(bodyOf(form));
+  const body = bodyOf(form);
   const headers = { "content-type": "application/json" };
   const response = await fetch(url, { method: "POST", headers, body }).catch(() => {
     throw new Error("The server did not answer. Check that it is running, then try again.");
   });
+  if (response.status === 401) {
+    location.reload(); // which leads to the sign-in page, and back here
+    throw new Error("The session has ended. Sign in again.");
+  }
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) throw new Error(answer.error ?? `The server answered ${response.status}.`);
   return answer;
