@@ -234,3 +234,16 @@ def test_an_event_with_no_uri_of_its_own_has_its_assets():
         sim.update("nowhere")
         sim.advance("1m")
     assert seen == ["s3://lake/eu", "s3://lake/bare", None]
+
+
+def test_materialize_gives_each_reader_its_own_copy():
+    @hw.asset
+    def rows():
+        return [1]
+
+    def grow(rows):
+        rows.append(2)
+        return len(rows)
+
+    readers = [hw.asset(name=name)(grow) for name in ("left", "right")]
+    assert hw.materialize([rows, *readers]) == {"rows": [1], "left": 2, "right": 2}

@@ -50,6 +50,8 @@ MIXED = pd.DataFrame(
         (pd.DataFrame({"a": [{"x": 1}, {"y": 2}]}), "pickle"),
         (pd.DataFrame({"a": ["text"] * 50 + [1]}), "pickle"),
         (pd.DataFrame({"a": [2**70]}), "pickle"),
+        (pd.DataFrame({"a": map(decimal.Decimal, ["1.5"] * 9 + ["1.25"])}), "pickle"),
+        (pd.DataFrame({"a": map(decimal.Decimal, ["1.5"] * 9 + ["NaN"])}), "pickle"),
         (pd.DataFrame({"a": [*MIXED["day"]] * 9 + [datetime.datetime(2026, 1, 1, 5)]}), "pickle"),
         (pd.DataFrame({"a": [True, None] * 9 + [np.nan]}), "pickle"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "pickle"),

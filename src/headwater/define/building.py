@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
+from copy import deepcopy
 from typing import Any
 
 from headwater.define.definitions import Definitions
@@ -105,7 +106,7 @@ class _Build:
                 results=dict(results),
                 previous=self._steps.get(before, {}) if key else {},
             )
-            returned = invoke(self._definitions, assignment, self._get, self._resources)
+            returned = invoke(self._definitions, assignment, self._copy, self._resources)
             for output in returned.outputs:
                 self._assets.setdefault(output.asset, {})[output.key] = self._put(output.value)
             if returned.skipped:
@@ -143,5 +144,12 @@ class _Build:
         self._store.append(value)
         return Value(str(len(self._store) - 1), "memory", 0, "")
 
-    def _get(self, value: Value, *_: str) -> object:
+    def _get(self, value: Value) -> object:
         return self._store[int(value.path)]
+
+    def _copy(self, value: Value, *_: str) -> object:
+        """Each reader gets its own, as from the store. A stand-in may be a mock, so is shared."""
+        if value not in self._given.values():
+            with suppress(Exception):  # what cannot be copied is shared
+                return deepcopy(self._get(value))
+        return self._get(value)

@@ -72,11 +72,19 @@ def _pandas_survives(frame: Any) -> bool:
             # A datetime among dates counts as one of them, and would lose its time.
             if kind != "string" and len(set(map(type, column)) - {type(None)}) > 1:
                 return False
+            if kind == "decimal" and not _has_one_scale(column):
+                return False
             rows = max(rows, column.notna().argmax() + 1)  # its first value decides its type
     sample = frame.head(rows)
     back = _read_pandas(_write_pandas(sample))
     pandas.testing.assert_frame_equal(back, sample, check_exact=True)
     return bool(back.attrs == frame.attrs)
+
+
+def _has_one_scale(decimals: Any) -> bool:
+    """Parquet gives a column's decimals the same number of places, and has no NaN for them."""
+    scales = {each.as_tuple().exponent for each in decimals if each is not None}
+    return len(scales) == 1 and isinstance(scales.pop(), int)
 
 
 def _write_polars(frame: Any) -> bytes:
