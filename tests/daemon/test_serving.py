@@ -109,6 +109,22 @@ def test_dev_follows_edits_and_keeps_the_last_good_graph(project):
     assert_nothing_left(project)
 
 
+def test_dev_follows_a_module_that_only_a_function_imports(project):
+    project.write("ROWS = 1\n", "helper.py")
+    project.write("""
+@hw.asset
+def orders():
+    import helper
+    return hw.Output(extra={"rows": helper.ROWS})
+""")
+    server = project.serve(command="dev")
+    server.until(lambda: built(project, "orders"))
+    project.write("ROWS = 22\n", "helper.py")
+    server.says("Reloaded")
+    project.run("trigger", "orders", "--wait")
+    assert project.ledger.updates("orders")[0].extra == {"rows": 22}
+
+
 def test_dev_finds_a_file_that_is_added_to_a_package(project):
     project.write("", "shop/__init__.py")
     project.write(CHAIN, "shop/sales.py")

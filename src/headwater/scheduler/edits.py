@@ -99,11 +99,11 @@ class Edits:
         if self._origin.kind == "file" and os.path.isdir(target := Path(self._origin.target)):
             roots |= {target, *(file.parent for file in files if file.is_relative_to(target))}
         inner = {folder for root in roots for folder in root.glob("[!._]*/") if folder.is_dir()}
-        return roots | inner
+        # A function may import a module from beside its own, which no load sees.
+        return roots | inner | {Path(self._origin.directory), *(file.parent for file in files)}
 
     def _folders(self) -> set[Path]:
-        folders = {file.parent for file in self._files} | self._open_folders()
-        return {folder for folder in folders if os.path.isdir(folder)}
+        return {folder for folder in self._open_folders() if os.path.isdir(folder)}
 
     def _marks(self) -> _Marks:
         found = (file for folder in self._open_folders() for file in folder.glob("[!.]*.py"))
