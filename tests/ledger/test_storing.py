@@ -149,7 +149,7 @@ def test_updates_between_two_positions(writer):
     writer.commit(Changes(updates=[*news, update(301, "other", "k0")]))
 
     def between(*arguments):
-        return ids(writer.updates_between("sales", "keys", *arguments))
+        return ids(writer.archive.updates_between("sales", "keys", *arguments))
 
     assert between(None, 1, 6) == [2, 3, 5, 6]
     assert between(["k0"], 0, 400) == [1, 151]

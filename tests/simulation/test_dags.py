@@ -146,6 +146,19 @@ def test_a_job_that_stops_being_per_update_is_given_only_what_it_has_not_handled
         assert seen == ["a"] * 3 + ["aa"] * bool(waiting) + ["a"]
 
 
+def test_a_job_that_becomes_per_update_is_given_the_updates_that_were_waiting():
+    seen = []
+    with simulate(consumer(seen, reads=["a", "b"])) as sim:
+        send(sim, "ab")
+        sim.pause("job")
+        send(sim, "ba")
+        sim.update("b")
+        sim.reload([consumer(seen, reads=["a", "b"], per_update=True)])
+        sim.resume("job")
+        sim.advance("1m")
+        assert seen == ["ab", "b", "a", "b"]
+
+
 def test_three_writers_give_a_busy_consumer_one_more_run():
     writers = [
         hw.task(name=f"w{n}", writes=["t"], schedule="manual")(lambda: None) for n in range(3)

@@ -3,7 +3,7 @@
 import pytest
 
 import headwater as hw
-from tests.support.simulated import counts, job, keys, simulate
+from tests.support.simulated import counts, fail, job, keys, simulate
 
 
 def test_a_start_moved_from_the_future_into_the_past_builds_only_the_newest():
@@ -105,42 +105,64 @@ def test_a_partition_that_is_no_longer_declared_is_no_longer_overdue(partitions)
         assert not sim.status("e").late
 
 
-@pytest.mark.parametrize("first", ["task", "external"])
-def test_a_new_writer_takes_over_the_history_of_an_asset(first):
-    days = hw.Daily("2026-02-20")
+def writer(name, *reads, body=lambda context: 1, **options):
+    days = hw.Daily("2026-03-03")
+    return hw.task(name=name, reads=list(reads), writes=["d"], partitions=days, **options)(body)
 
-    def writer(name):
-        return hw.task(name=name, writes=["d"], partitions=days)(lambda: 1)
 
-    window = job("window", hw.Window("d", -6, 0), partitions=days)
-    before = writer("old") if first == "task" else hw.Asset("d", partitions=days)
-    with simulate(before, window) as sim:
-        if first == "task":
-            sim.backfill("old+")
-        for key in sim.grid("d") if first == "external" else ():
-            sim.update("d", key)
+def states(sim, name):
+    return " ".join(sim.grid(name).values())
+
+
+def test_a_new_writer_takes_over_the_history_of_an_asset():
+    window = job("window", hw.Window("d", -6, 0), partitions=hw.Daily("2026-03-03"))
+    with simulate(writer("old", catchup=True), window) as sim:
         sim.advance("1h")
         built = len(sim.runs())
-        sim.reload([writer("new"), window])
+        sim.reload([writer("new", catchup=True), window])
         sim.advance("1h")
         assert [(run.job, run.partition) for run in sim.runs()[built:]] == [
             ("new", "2026-03-06"),
             ("window", "2026-03-06"),
         ]
-        assert set(sim.grid("d").values()) == {"fresh"}
+        assert states(sim, "d") == "fresh fresh fresh fresh"
 
 
-def test_a_new_writer_does_not_take_over_a_partition_whose_input_has_moved_on():
-    days = hw.Daily("2026-03-03")
-
-    def definitions(name):
-        write = hw.task(name=name, reads=["e"], writes=["d"], partitions=days, schedule="manual")
-        return [hw.Asset("e", partitions=days), write(lambda: 1)]
-
-    with simulate(*definitions("old")) as sim:
+@pytest.mark.parametrize("absence", [False, True])
+def test_a_new_writer_takes_over_a_correction_and_no_failure(absence):
+    feed, broken = hw.Asset("e", partitions=hw.Daily("2026-03-03")), []
+    with simulate(feed, writer("old", "e", body=lambda context: broken and fail(context))) as sim:
         sim.mark("e")
         sim.backfill("old")
         sim.advance("1h")
+        broken.append(True)
+        sim.trigger("old", "2026-03-03")
+        sim.advance("1h")
+        if absence:
+            sim.reload([feed])
+        else:
+            sim.pause("old")
         sim.update("e", "2026-03-04")
-        sim.reload(definitions("new"))
-        assert list(sim.grid("new").values()) == ["fresh", "missing", "fresh", "missing"]
+        sim.advance("1h")
+        sim.reload([feed, writer("new", "e")])
+        sim.advance("1h")
+        assert sorted(keys(sim, "new")) == ["2026-03-04", "2026-03-06"]
+        assert states(sim, "d") == "missing fresh fresh fresh"
+
+
+@pytest.mark.parametrize(("catchup", "past"), [(False, "stale"), (True, "fresh")])
+def test_a_new_writer_with_another_code_version_is_a_change_of_code(catchup, past):
+    with simulate(writer("old", catchup=True)) as sim:
+        sim.advance("1h")
+        sim.reload([writer("new", catchup=catchup, code_version="2")])
+        sim.advance("1h")
+        assert states(sim, "d") == f"{past} {past} {past} fresh"
+        assert counts(sim, "new") == (4 if catchup else 1,)
+
+
+def test_an_asset_takes_over_no_partition_that_has_no_value():
+    with simulate(writer("old", body=lambda context: None, catchup=True)) as sim:
+        sim.advance("1h")
+        sim.reload([job("d", partitions=hw.Daily("2026-03-03"))])
+        sim.advance("1h")
+        assert states(sim, "d") == "missing missing missing fresh"

@@ -1,6 +1,7 @@
 """Current rows: the snapshot that a planner starts from, and those that it fetches later."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from headwater.model.records import Request, Run, Slot, Update
 from headwater.model.storage import Snapshot
 
 MAX_ID = 2**63 - 1
+_MANY_KEYS = 8
 
 
 def matching(table: FromClause, *names: str) -> list[Any]:
@@ -50,6 +52,15 @@ def _heads(*conditions: Any) -> Statement:
     return Statement(select(body).select_from(heads).where(*conditions))
 
 
+def _events(*names: str) -> Statement:
+    return Statement(
+        along(updates, "body", parameters(*names), newest=False)
+        .where(*matching(updates, "scheme"), text("NOT history"))
+        .where(updates.c.id > bindparam("after"), updates.c.id <= bindparam("upto"))
+        .limit(bindparam("limit", type_=updates.c.id.type))
+    )
+
+
 IS_LIVE_RUN = text("state IN ('queued', 'running')")
 
 _FACTS = bodies(facts)
@@ -63,6 +74,8 @@ _SLOT = bodies(slots, "job", "scheme", "key")
 _SLOTS = bodies(slots, "job", "scheme")
 _HEAD = _heads(*matching(heads, "asset", "scheme", "key"))
 _HEADS = _heads(*matching(heads, "asset", "scheme"))
+_EVENTS = _events("asset")
+_EVENTS_OF_KEY = _events("asset", "key")
 _RUN = bodies(runs, "id")
 _REQUEST = bodies(requests, "id")
 _RECEIPT = Statement(select(updates.c.id).where(*matching(updates, "asset", "receipt")))
@@ -111,6 +124,32 @@ class StoredArchive:
 
     def heads(self, asset: str, scheme: str) -> list[Update]:
         return codec.UPDATE.all(self._query(_HEADS, asset=column(asset), scheme=scheme))
+
+    def updates_between(
+        self,
+        asset: str,
+        scheme: str,
+        keys: Sequence[str] | None,
+        after: int,
+        upto: int,
+        limit: int | None = None,
+    ) -> list[Update]:
+        """Return the updates with `after < id <= upto` in order, without those that are history."""
+        span = {"asset": column(asset), "scheme": scheme, "after": after, "upto": bounded(upto)}
+
+        def search(statement: Statement, most: int | None, **key: str) -> list[Update]:
+            rows = self._query(statement, **span, **key, limit=bounded(most))
+            return codec.UPDATE.all(rows)
+
+        if keys is None:
+            return search(_EVENTS, limit)
+        wanted = set(keys)
+        if len(wanted) > _MANY_KEYS:  # one search for all, unless it would bring too much else
+            every = search(_EVENTS, 2 * len(wanted))
+            if len(every) < 2 * len(wanted):
+                return [event for event in every if event.key in wanted][:limit]
+        found = (search(_EVENTS_OF_KEY, limit, key=column(key)) for key in wanted)
+        return sorted(chain.from_iterable(found), key=lambda event: event.id)[:limit]
 
     def run(self, id: int) -> Run | None:
         return codec.RUN.first(self._query(_RUN, id=bounded(id)))

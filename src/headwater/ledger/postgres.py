@@ -157,7 +157,7 @@ class PostgreSQLConnection(Connection):
             if isinstance(error, psycopg.OperationalError | psycopg.InternalError):
                 raise LedgerUnavailable(
                     f"The ledger at {self._name} cannot be used: {cause}. "
-                    "Check that the server is up and has room, and that HEADWATER_DB is right."
+                    "Check that the server is up and has room, and that its URL is right."
                 ) from None
             raise LedgerError(f"The ledger at {self._name} refused a change: {cause}.") from None
 

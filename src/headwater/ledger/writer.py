@@ -1,18 +1,16 @@
 """The one process that orders the ledger."""
 
 import time
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Callable
 
 import msgspec
-from sqlalchemy import bindparam, case, delete, func, literal_column, select, text, update
+from sqlalchemy import bindparam, case, delete, func, literal_column, select, update
 
 from headwater.ledger import codec
 from headwater.ledger.archive import (
     IS_LIVE_RUN,
     StoredArchive,
     along,
-    bounded,
     matching,
     parameters,
     read_snapshot,
@@ -28,16 +26,6 @@ from headwater.model.records import Update
 from headwater.model.storage import Changes, Snapshot
 
 REPLY_KEEP_SECONDS = 300.0
-_MANY_KEYS = 8
-
-
-def _events(*names: str) -> Statement:
-    return Statement(
-        along(updates, "body", parameters(*names), newest=False)
-        .where(*matching(updates, "scheme"), text("NOT history"))
-        .where(updates.c.id > bindparam("after"), updates.c.id <= bindparam("upto"))
-        .limit(bindparam("limit", type_=updates.c.id.type))
-    )
 
 
 # Under another epoch this sets a null, which the table refuses. So the database itself aborts the
@@ -52,8 +40,6 @@ _INBOX = Statement(select(inbox).order_by(inbox.c.id).limit(bindparam("limit")))
 _DROP_OLD_REPLIES = Statement(delete(replies).where(replies.c.time < bindparam("before")))
 _LIVE_RUN_IDS = Statement(select(runs.c.id).where(IS_LIVE_RUN))
 _LAST_RUN_ID = Statement(select(func.max(runs.c.id)))
-_EVENTS = _events("asset")
-_EVENTS_OF_KEY = _events("asset", "key")
 _HEAD_AT = Statement(
     along(updates, "body", parameters("asset", "key"), newest=True)
     .where(*matching(updates, "scheme"), updates.c.id <= bindparam("position"))
@@ -133,32 +119,6 @@ class Writer:
             (self._live_runs.add if run.live else self._live_runs.discard)(run.id)
         if changes.replies:
             self._database.announce_replies(self._connection)
-
-    def updates_between(
-        self,
-        asset: str,
-        scheme: str,
-        keys: Sequence[str] | None,
-        after: int,
-        upto: int,
-        limit: int | None = None,
-    ) -> list[Update]:
-        """Return the updates with `after < id <= upto` in order, without those that are history."""
-        span = {"asset": column(asset), "scheme": scheme, "after": after, "upto": bounded(upto)}
-
-        def search(statement: Statement, most: int | None, **key: str) -> list[Update]:
-            rows = self._connection.query(statement, **span, **key, limit=bounded(most))
-            return codec.UPDATE.all(rows)
-
-        if keys is None:
-            return search(_EVENTS, limit)
-        wanted = set(keys)
-        if len(wanted) > _MANY_KEYS:  # one search for all, unless it would bring too much else
-            every = search(_EVENTS, 2 * len(wanted))
-            if len(every) < 2 * len(wanted):
-                return [event for event in every if event.key in wanted][:limit]
-        found = (search(_EVENTS_OF_KEY, limit, key=column(key)) for key in wanted)
-        return sorted(chain.from_iterable(found), key=lambda event: event.id)[:limit]
 
     def head_at(self, asset: str, scheme: str, key: str, position: int) -> Update | None:
         """Return what was the head of a partition at a position."""

@@ -14,7 +14,7 @@ from headwater.model.watch import watcher_ids
 from headwater.plan.freshness import has_old_code
 from headwater.plan.relations import Relations
 from headwater.plan.state import State
-from headwater.plan.succession import adopt_history, skip_handled_updates
+from headwater.plan.succession import Succession
 from headwater.plan.waking import Change, Waking
 
 
@@ -46,6 +46,7 @@ class _Loader:
         self._relations = relations
         self._state = relations.state
         self._waking = waking
+        self._succession = Succession(relations, waking)
         self._root = 0
 
     @property
@@ -75,9 +76,9 @@ class _Loader:
         if periods and job.catchup and earlier is None and progress.due is not None:
             keys = self._relations.expected(node, periods.between(periods.first, progress.due))
         if earlier is not None:
-            skip_handled_updates(state, node, earlier)
-        elif entering:
-            adopt_history(self._relations, node)
+            self._succession.of_scheme(node, earlier, self._change)
+        elif entering and periods:
+            new_code |= self._succession.of_writer(node, self._change)
         if entering and (earlier is not None or not new):
             self._catch_up(node)
         if reshaped:

@@ -140,6 +140,13 @@ class State:
             self._fetched += len(heads)
         return [head for head in heads.values() if head and asset.partitions.has(head.key)]
 
+    def updates_after(self, asset: AssetNode, position: int) -> list[Update]:
+        """The updates that readers are given, stored or not, after a position."""
+        place, newest = (asset.name, asset.scheme), self.counters.position
+        unstored = (u for u in self.changes.updates if (u.asset, u.scheme) == place)
+        stored = self.archive.updates_between(*place, None, position, newest)
+        return stored + [u for u in unstored if u.id > position and not u.history]
+
     def arrivals(self, asset: AssetNode) -> Arrivals:
         place = asset.name, asset.scheme
         return self._arrivals.get(place) or Arrivals(*place)

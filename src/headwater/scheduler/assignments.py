@@ -48,6 +48,7 @@ class _Binding:
         self._state = planner.state
         self._topology = planner.topology
         self._writer = writer
+        self._between = writer.archive.updates_between
         self._node = node
         self._run = run
         self._key = run.key if node.partitions else ""
@@ -103,7 +104,7 @@ class _Binding:
                 first = max(after, self._position_before())
             else:
                 first = after
-            for update in self._writer.updates_between(asset.name, asset.scheme, keys, first, upto):
+            for update in self._between(asset.name, asset.scheme, keys, first, upto):
                 if mapping.covers(run.key, update.key):
                     found[update.id] = update
         return tuple(found[id] for id in sorted(found))
@@ -113,7 +114,7 @@ class _Binding:
         for name in dict.fromkeys(read.asset for read in reads if read.latest):
             asset = self._topology.assets[name]
             if newest := self._state.arrivals(asset).newest:
-                found += self._writer.updates_between(name, asset.scheme, None, newest - 1, newest)
+                found += self._between(name, asset.scheme, None, newest - 1, newest)
         return tuple(found)
 
     def _position_before(self) -> int:
