@@ -29,7 +29,8 @@ def follow(session: "Session", request: "RequestView", *, each_run: bool) -> "Re
     service = session.service
     runs = _EndedRuns(service, request.id)
     pause_seconds = POLL_SECONDS / 5
-    with session.interruptible(), _progress() as show:
+    session.following = True
+    with _progress() as show:
         while True:
             stopped = session.stopped()
             request = service.requests.show(request.id)
@@ -38,6 +39,7 @@ def follow(session: "Session", request: "RequestView", *, each_run: bool) -> "Re
             live = service.runs.page(request=request.id, states=_LIVE, limit=50).items
             at_rest = request.state != "open" or request.stalled is not None
             if stopped or not request.live or (at_rest and not live):
+                session.following = False
                 return request
             show(request, _activity(service, live))
             time.sleep(pause_seconds)

@@ -37,10 +37,14 @@ class Session:
         self._standin = standin
         self._signals = 0
         self._told = False
+        self.following = False  # while true, the command keeps asking `stopped`
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """Within this, a first Ctrl-C or SIGTERM drains and a second stops."""
+        """Within this, a first Ctrl-C or SIGTERM drains and a second stops.
+
+        Until a step runs here or a request is followed, the first ends the command.
+        """
         main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
         before = {number: signal.signal(number, self._on_signal) for number in numbers}
@@ -62,6 +66,8 @@ class Session:
         return not running
 
     def _on_signal(self, *_: object) -> None:
+        if not (self.following or self._standin.running):
+            raise KeyboardInterrupt
         self._signals += 1
         if self._signals == 1:
             self._standin.drain()
@@ -149,7 +155,10 @@ def acting(
             )
         )
         service = Service(ledger, settings.store_url, graph=graph, deliver=standin.ask)
-        yield Session(service, standin, attended=attended)
+        session = Session(service, standin, attended=attended)
+        # From here, because a step may start before the command has heard of its request.
+        stack.enter_context(session.interruptible())
+        yield session
 
 
 def _to_read(settings: Settings) -> "Ledger":
