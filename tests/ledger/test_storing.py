@@ -159,8 +159,12 @@ def test_updates_between_two_positions(writer):
     assert between(keys[:10], 0, 400, 4) == [1, 2, 3, 5]
     assert between(keys[:10], 148, 153) == [151, 152, 153]
     assert between([], 0, 400) == []
-    assert [writer.head_at("sales", "keys", "k0", at).id for at in (1, 150, 151)] == [1, 1, 151]
-    assert writer.head_at("sales", "keys", "k1", 1) is None
+    assert [writer.archive.head_at("sales", "keys", "k0", at).id for at in (1, 150, 151)] == [
+        1,
+        1,
+        151,
+    ]
+    assert writer.archive.head_at("sales", "keys", "k1", 1) is None
 
 
 def test_the_last_change_to_a_cursor_entry_wins(ledger, writer):

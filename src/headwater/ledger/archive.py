@@ -5,7 +5,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import FromClause, Select, Table, bindparam, select, text
+from sqlalchemy import FromClause, Select, Table, bindparam, literal_column, select, text
 
 from headwater.ledger import codec
 from headwater.ledger.codec import column
@@ -74,6 +74,11 @@ _SLOT = bodies(slots, "job", "scheme", "key")
 _SLOTS = bodies(slots, "job", "scheme")
 _HEAD = _heads(*matching(heads, "asset", "scheme", "key"))
 _HEADS = _heads(*matching(heads, "asset", "scheme"))
+_HEAD_AT = Statement(
+    along(updates, "body", parameters("asset", "key"), newest=True)
+    .where(*matching(updates, "scheme"), updates.c.id <= bindparam("position"))
+    .limit(literal_column("1"))
+)
 _EVENTS = _events("asset")
 _EVENTS_OF_KEY = _events("asset", "key")
 _RUN = bodies(runs, "id")
@@ -124,6 +129,13 @@ class StoredArchive:
 
     def heads(self, asset: str, scheme: str) -> list[Update]:
         return codec.UPDATE.all(self._query(_HEADS, asset=column(asset), scheme=scheme))
+
+    def head_at(self, asset: str, scheme: str, key: str, position: int) -> Update | None:
+        """Return what was the head of a partition at a position."""
+        rows = self._query(
+            _HEAD_AT, asset=column(asset), scheme=scheme, key=column(key), position=position
+        )
+        return codec.UPDATE.first(rows)
 
     def updates_between(
         self,

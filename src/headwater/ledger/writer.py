@@ -10,19 +10,14 @@ from headwater.ledger import codec
 from headwater.ledger.archive import (
     IS_LIVE_RUN,
     StoredArchive,
-    along,
-    matching,
-    parameters,
     read_snapshot,
 )
 from headwater.ledger.changes import work_for
-from headwater.ledger.codec import column
 from headwater.ledger.database import SET_HOLDER, Database, Statement
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockLost
 from headwater.ledger.holder import Holder
-from headwater.ledger.schema import inbox, replies, runs, state, updates
+from headwater.ledger.schema import inbox, replies, runs, state
 from headwater.model.commands import Command, Reply
-from headwater.model.records import Update
 from headwater.model.storage import Changes, Snapshot
 
 REPLY_KEEP_SECONDS = 300.0
@@ -40,11 +35,6 @@ _INBOX = Statement(select(inbox).order_by(inbox.c.id).limit(bindparam("limit")))
 _DROP_OLD_REPLIES = Statement(delete(replies).where(replies.c.time < bindparam("before")))
 _LIVE_RUN_IDS = Statement(select(runs.c.id).where(IS_LIVE_RUN))
 _LAST_RUN_ID = Statement(select(func.max(runs.c.id)))
-_HEAD_AT = Statement(
-    along(updates, "body", parameters("asset", "key"), newest=True)
-    .where(*matching(updates, "scheme"), updates.c.id <= bindparam("position"))
-    .limit(literal_column("1"))
-)
 
 
 class Writer:
@@ -119,13 +109,6 @@ class Writer:
             (self._live_runs.add if run.live else self._live_runs.discard)(run.id)
         if changes.replies:
             self._database.announce_replies(self._connection)
-
-    def head_at(self, asset: str, scheme: str, key: str, position: int) -> Update | None:
-        """Return what was the head of a partition at a position."""
-        rows = self._connection.query(
-            _HEAD_AT, asset=column(asset), scheme=scheme, key=column(key), position=position
-        )
-        return codec.UPDATE.first(rows)
 
     def listen(self, on_nudge: Callable[[], None]) -> None:
         """Have another thread call `on_nudge` when the inbox is worth a look.

@@ -4,16 +4,15 @@ from headwater.model.graph import Read
 from headwater.model.mapping import Mapping
 from headwater.model.partitions import UNPARTITIONED
 from headwater.model.records import Attempt, Run, Update, Value
-from headwater.model.storage import Journal
 from headwater.model.topology import AssetNode, JobNode
 from headwater.model.work import Assignment, Input
 from headwater.plan import Planner
 
 
-def assignment(planner: Planner, writer: Journal, run: Run, attempt: Attempt) -> Assignment:
+def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
     node = planner.topology.jobs[run.job]
     step = next(step for step in node.job.steps if step.name == attempt.step)
-    binding = _Binding(planner, writer, node, run)
+    binding = _Binding(planner, node, run)
     return Assignment(
         attempt=attempt.id,
         run=run.id,
@@ -44,11 +43,10 @@ def _may_be_too_coarse(node: JobNode, run: Run) -> bool:
 
 
 class _Binding:
-    def __init__(self, planner: Planner, writer: Journal, node: JobNode, run: Run) -> None:
+    def __init__(self, planner: Planner, node: JobNode, run: Run) -> None:
         self._state = planner.state
         self._topology = planner.topology
-        self._writer = writer
-        self._between = writer.archive.updates_between
+        self._archive = planner.state.archive
         self._node = node
         self._run = run
         self._key = run.key if node.partitions else ""
@@ -104,7 +102,8 @@ class _Binding:
                 first = max(after, self._position_before())
             else:
                 first = after
-            for update in self._between(asset.name, asset.scheme, keys, first, upto):
+            updates = self._archive.updates_between(asset.name, asset.scheme, keys, first, upto)
+            for update in updates:
                 if mapping.covers(run.key, update.key):
                     found[update.id] = update
         return tuple(found[id] for id in sorted(found))
@@ -114,7 +113,7 @@ class _Binding:
         for name in dict.fromkeys(read.asset for read in reads if read.latest):
             asset = self._topology.assets[name]
             if newest := self._state.arrivals(asset).newest:
-                found += self._between(name, asset.scheme, None, newest - 1, newest)
+                found += self._archive.updates_between(name, asset.scheme, None, newest - 1, newest)
         return tuple(found)
 
     def _position_before(self) -> int:
@@ -128,7 +127,7 @@ class _Binding:
         head, position = self._state.head(asset, key), self._run.position
         if head is None or head.id <= position or head.run == self._run.id:
             return head
-        return self._writer.head_at(asset.name, asset.scheme, key, position)
+        return self._archive.head_at(asset.name, asset.scheme, key, position)
 
 
 def _address(asset: AssetNode, key: str, head: Update | None) -> str | None:

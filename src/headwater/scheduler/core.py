@@ -126,7 +126,7 @@ class Scheduler:
         for attempt in stops:
             self._executor.stop(attempt)
         for run, started in starts:
-            self._executor.start(assignment(planner, self._writer, run, started))
+            self._executor.start(assignment(planner, run, started))
         planner.state.trim()
         return self._inbox_due or not self._items.empty()
 
