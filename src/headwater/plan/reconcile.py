@@ -158,16 +158,8 @@ class _Loader:
     def _catch_up(self, node: JobNode) -> None:
         """A job is back after an absence, during which no update reached it."""
         for slot in list(self._state.slots(node.name, node.scheme).values()):
-            if node.job.per_update or not (slot.complete and node.partitions.has(slot.key)):
-                continue
-            for arrow in node.inputs:
-                relations = self._relations
-                if relations.reaches(arrow, slot.key) and relations.has_news(
-                    arrow, slot.key, slot.position
-                ):
-                    time = self._state.arrivals(arrow.asset).time
-                    reason = Reason(Why.UPDATED, arrow.asset.name, time=time)
-                    self._waking.fall_behind((node, slot.key), reason, self._change)
+            if slot.complete and node.partitions.has(slot.key) and not node.job.per_update:
+                self._waking.catch_up((node, slot.key), node.inputs, slot.position, self._change)
 
 
 def describe_scheme(scheme: str) -> str:

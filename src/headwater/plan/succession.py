@@ -37,18 +37,13 @@ class Succession:
                 slot.position, slot.tried = old.position, old.tried
                 slot.started, slot.ended = old.started, old.ended
                 state.save_slot(slot)
-            # The earlier job may have left the graph some time before this one came.
-            missed = old.complete and any(
-                relations.reaches(arrow, key) and relations.has_news(arrow, key, old.position)
-                for arrow in arrows
-            )
-            reason = old.reason or Reason(Why.MISSING)
+            reason, wanted = old.reason or Reason(Why.MISSING), old.woken or key in live
             if old.behind is not None:
-                quiet = not (old.woken or key in live)
-                self._waking.fall_behind(ref, reason, change._replace(time=old.behind, quiet=quiet))
-            elif missed:
-                self._waking.fall_behind(ref, Reason(Why.NEW_INPUT, arrows[0].asset.name), change)
-            elif old.owed is not None and (old.woken or key in live):
+                behind = change._replace(time=old.behind, quiet=not wanted)
+                self._waking.fall_behind(ref, reason, behind)
+            elif old.complete and self._waking.catch_up(ref, arrows, old.position, change):
+                continue  # the earlier job left the graph some time before this one came
+            elif old.owed is not None and wanted:
                 self._waking.owe(ref, reason, change._replace(time=old.owed))
         return True
 

@@ -107,6 +107,19 @@ class Waking:
         if not change.quiet:
             self.wake(ref, change)
 
+    def catch_up(self, ref: Ref, arrows: list[Arrow], position: int, change: Change) -> bool:
+        """Pass on the updates after a position that never reached a slot, and say if any."""
+        relations, key = self._relations, ref[1]
+        missed = [
+            arrow.asset
+            for arrow in arrows
+            if relations.reaches(arrow, key) and relations.has_news(arrow, key, position)
+        ]
+        for asset in missed:
+            reason = Reason(Why.UPDATED, asset.name, time=self._state.arrivals(asset).time)
+            self.fall_behind(ref, reason, change)
+        return bool(missed)
+
     def owe(self, ref: Ref, reason: Reason, change: Change) -> None:
         """A slot has a change of its own: new code, a tick, or falling due."""
         slot, run = self._state.slot(*ref), self._state.live(*ref)
