@@ -52,9 +52,8 @@ SHOP = """
 
 
 def test_a_usual_project(simulate):
-    installed = importlib.util.find_spec("dagster")
     sim = simulate(SHOP)
-    assert "dagster" not in sys.modules and importlib.util.find_spec("dagster") == installed
+    assert "dagster" not in sys.modules and importlib.util.find_spec("dagster") is None
     sim.advance("1m")
     assert [(run.job, run.state) for run in sim.runs()] == [
         (name, "succeeded") for name in ("raw.orders", "total", "report")

@@ -1,5 +1,7 @@
 """Whole layered graphs, judged from run times alone by the benchmark's own code."""
 
+import pytest
+
 from benchmarks.layered import Node, late_seconds, layered, lower_bound, targets
 from benchmarks.least_work import simulate
 
@@ -20,10 +22,12 @@ def test_work_is_near_the_lower_bound_and_never_late():
     assert set(late.values()) == {0}
 
 
-def test_under_overload_the_highest_priority_holds():
-    nodes = layered(3)  # here looser targets also pull the urgent one
+# In the second graph, looser targets also pull the urgent one.
+@pytest.mark.parametrize(("seed", "most", "least_without"), [(1, 0.001, 0.001), (3, 0.005, 0.1)])
+def test_under_overload_the_highest_priority_holds(seed, most, least_without):
+    nodes = layered(seed)
     urgent = min(targets(nodes), key=lambda name: nodes[name].lag_seconds)
     _, without = simulate(nodes, workers=2, variation=0.3, seconds=HALF_A_DAY)
     nodes[urgent] = nodes[urgent]._replace(priority=1)
     _, late = simulate(nodes, workers=2, variation=0.3, seconds=HALF_A_DAY)
-    assert late[urgent] < 0.005 < 0.1 < without[urgent]
+    assert late[urgent] < most <= least_without < without[urgent]

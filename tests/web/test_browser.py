@@ -233,6 +233,7 @@ def test_signing_in_and_out(page, locked):
     button(page, "Record an update").click()
     page.get_by_label("Extra").fill('{"id": 9007199254740993}')
     button(page, "Record").click()
+    expect(page.locator("#updates")).to_contain_text("Outside")
     expect(page.locator("#updates")).to_contain_text("9007199254740993")
     button(page, "Sign out").click()
     expect(page.locator("h1")).to_have_text("Sign in")
