@@ -1,7 +1,10 @@
 import pytest
 
 from headwater.ledger import LedgerError
-from headwater.plan import outcomes, planner, runs, state, waking
+from headwater.plan import planner
+from headwater.plan.changes import waking
+from headwater.plan.memory import state
+from headwater.plan.running import outcomes, runs
 from tests.faults.harness import run_seed
 
 BATCH = 25

@@ -5,21 +5,21 @@ the same path: the parts are built afresh.
 """
 
 from headwater.model.topology import Topology
-from headwater.plan.admission import Admission
-from headwater.plan.calendar import Calendar
-from headwater.plan.demand import Demand
-from headwater.plan.freshness import Freshness
-from headwater.plan.intake import Intake
-from headwater.plan.outcomes import Outcomes
-from headwater.plan.reconcile import reconcile
-from headwater.plan.relations import Relations
-from headwater.plan.requests import Requests
-from headwater.plan.runs import Runs
-from headwater.plan.state import State
-from headwater.plan.steering import Steering
-from headwater.plan.targets import Targets
-from headwater.plan.timers import Timers
-from headwater.plan.waking import Signals, Waking, runs_when_woken
+from headwater.plan.changes.calendar import Calendar
+from headwater.plan.changes.intake import Intake
+from headwater.plan.changes.reconcile import reconcile
+from headwater.plan.changes.waking import Signals, Waking, runs_when_woken
+from headwater.plan.memory.state import State
+from headwater.plan.memory.timers import Timers
+from headwater.plan.rules.freshness import Freshness
+from headwater.plan.rules.relations import Relations
+from headwater.plan.running.outcomes import Outcomes
+from headwater.plan.running.runs import Runs
+from headwater.plan.timetable.targets import Targets
+from headwater.plan.wants.admission import Admission
+from headwater.plan.wants.demand import Demand
+from headwater.plan.wants.requests import Requests
+from headwater.plan.wants.steering import Steering
 
 
 class Parts:

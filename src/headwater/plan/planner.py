@@ -26,8 +26,8 @@ from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.model.work import Result
+from headwater.plan.memory.state import State
 from headwater.plan.parts import Parts
-from headwater.plan.state import State
 
 
 class Planner:

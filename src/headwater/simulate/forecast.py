@@ -11,9 +11,9 @@ from headwater.model.status import Forecast, JobForecast, PlannedRun
 from headwater.model.storage import Archive, Changes, Snapshot
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.model.work import Assignment, Result
-from headwater.plan.durations import declared_seconds
-from headwater.plan.sharing import MIN_MARGIN_SECONDS
-from headwater.plan.walks import parents_first
+from headwater.plan.memory.durations import declared_seconds
+from headwater.plan.memory.walks import parents_first
+from headwater.plan.timetable.sharing import MIN_MARGIN_SECONDS
 from headwater.simulate.pretending import expected_seconds, pretend, step_of
 from headwater.simulate.scratch import Scratch
 from headwater.simulate.world import World

@@ -4,7 +4,7 @@ from headwater.model.graph import Step
 from headwater.model.records import Outcome
 from headwater.model.topology import Topology
 from headwater.model.work import Assignment, Produced, Result
-from headwater.plan.durations import DEFAULT_STEP_SECONDS
+from headwater.plan.memory.durations import DEFAULT_STEP_SECONDS
 
 
 def step_of(topology: Topology, assignment: Assignment) -> Step:

@@ -1,0 +1,247 @@
+"""What the passing of time brings: periods that fall due, ticks, and the deadlines of outsiders.
+
+Each is followed from a stored point, so whatever passed while the scheduler was down is caught up
+when it starts, and nothing is counted twice.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import compress
+
+from headwater.model.conditions import leaves
+from headwater.model.cron import Cron
+from headwater.model.facts import Tick
+from headwater.model.periods import Periods
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import Request, RequestKind, RequestState
+from headwater.model.times import NEVER
+from headwater.model.topology import AssetNode, JobNode, Mode, Topology
+from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.memory import incidents
+from headwater.plan.memory.state import Ref
+from headwater.plan.memory.timers import Timers
+from headwater.plan.rules import conditions
+from headwater.plan.rules.relations import Relations
+from headwater.plan.wants.demand import Demand, Order
+from headwater.plan.wants.requests import Requests
+
+# After an outage, watchers get this long to find what arrived before it is called overdue.
+_FIRST_LOOK_SECONDS = 30.0
+
+_OnTick = Callable[[Tick, float, float], None]  # with the first and the last tick that passed
+
+
+class Calendar:
+    def __init__(
+        self, relations: Relations, waking: Waking, demand: Demand, requests: Requests
+    ) -> None:
+        self._relations = relations
+        self._state = relations.state
+        self._waking = waking
+        self._demand = demand
+        self._requests = requests
+        self._dues = Timers()
+        self._ticks = Timers()
+        self._orders: dict[tuple[str, str], list[int]] = {}  # the open requests of each cron
+
+    @property
+    def next_time(self) -> float:
+        return min(self._dues.next_time, self._ticks.next_time)
+
+    def fire(self) -> None:
+        # Periods first: a tick at midnight runs the day that ends then.
+        self._dues.fire(self._state.now)
+        self._ticks.fire(self._state.now)
+
+    def start(self, topology: Topology) -> None:
+        state = self._state
+        unused = dict(state.ticks)
+
+        def follow(role: str, name: str, cron: Cron, on_tick: _OnTick, grace: float = 0) -> None:
+            new = Tick(role, name, cron, state.now)
+            unused.pop(new.identity, None)
+            if (tick := state.ticks.get(new.identity)) is None:
+                state.save(tick := new)
+            self._arm(tick, on_tick, grace)
+
+        for request in state.requests.values():
+            if request.kind in ("tick", "schedule"):
+                _drop_unscheduled(request, topology)
+                self._orders.setdefault((request.kind, request.cause.name), []).append(request.id)
+        for node in topology.order:
+            job = node.job
+            if job.partitions.periods:
+                self._job_due(node, job.partitions.periods)
+            if job.cron:
+                follow("job", node.name, job.cron, partial(self._run, "tick", [node]))
+            for leaf in leaves(job.condition) if job.condition else ():
+                if isinstance(leaf, Cron):
+                    follow("condition", node.name, leaf, partial(self._condition_tick, node))
+        for schedule in topology.graph.schedules:
+            members = [topology.jobs[name] for name in schedule.jobs]
+            follow(
+                "schedule", schedule.name, schedule.cron, partial(self._run, "schedule", members)
+            )
+        for asset in topology.assets.values():
+            if asset.asset.complete_by_time and asset.partitions.periods:
+                self._stream_due(asset, asset.partitions.periods)
+            if asset.asset.due_by and not asset.owner:
+                grace = _FIRST_LOOK_SECONDS if asset.asset.watches else 0
+                on_tick = partial(self._deadline, asset)
+                follow("deadline", asset.name, asset.asset.due_by, on_tick, grace)
+        for tick in unused.values():
+            state.drop(tick)
+
+    def _arm(self, tick: Tick, on_tick: _OnTick, grace: float = 0) -> None:
+        """A tick that has already passed is put off by `grace`."""
+        time, now = tick.cron.after(tick.last), self._state.now
+        action = partial(self._tick, tick, on_tick)
+        self._ticks.set(tick.identity, time if time > now else now + grace, action)
+
+    def _tick(self, tick: Tick, on_tick: _OnTick) -> None:
+        first = tick.cron.after(tick.last)
+        tick.last = tick.fired = max(first, tick.cron.before(self._state.now))
+        self._state.save(tick)
+        on_tick(tick, first, tick.last)
+        self._arm(tick, on_tick)
+
+    def _newly_due(self, periods: Periods, last: int | None) -> tuple[list[int], float]:
+        """The periods that have fallen due after `last`, and when the next one does."""
+        first = periods.first if last is None else last + 1
+        newest = periods.newest_due(self._state.now)
+        numbers = [] if newest is None else list(periods.between(first, newest))
+        following = periods.following(numbers[-1] if numbers else first - 1)
+        return numbers, NEVER if following is None else periods.falls_due(following)
+
+    def _job_due(self, node: JobNode, periods: Periods) -> None:
+        state, partitions = self._state, node.partitions
+        progress = state.progress[node.name, node.scheme]
+        numbers, following = self._newly_due(periods, progress.due)
+        self._dues.set(node, following, partial(self._job_due, node, periods))
+        if not numbers:
+            return
+        progress.due = numbers[-1]
+        state.save(progress)
+        if node.mode is Mode.MANUAL and not node.targeted:
+            return
+        root = state.new_root()
+        for number in numbers:
+            change = Change(periods.falls_due(number), root)
+            for key in self._relations.expected(node, [number]):
+                earlier: str | None = key
+                self._waking.owe((node, key), Reason(Why.DUE, time=change.time), change)
+                for _ in range(node.job.lookback):
+                    if (earlier := partitions.previous(earlier or key)) is None:
+                        break
+                    if partitions.number(earlier) < numbers[0]:
+                        self._waking.owe(
+                            (node, earlier), Reason(Why.LOOKBACK, node.name, key), change
+                        )
+
+    def _stream_due(self, asset: AssetNode, periods: Periods) -> None:
+        """Under complete="time", a partition's updates reach its readers when it falls due."""
+        state, arrivals = self._state, self._state.arrivals(asset)
+        if arrivals.due is None:
+            newest = periods.newest_due(state.now)
+            # Before the start, note the present: the start may yet be moved into the past.
+            present = periods.number_at(state.now - periods.delay_seconds)
+            arrivals.due = min(periods.first, present) - 1 if newest is None else newest
+            state.save(arrivals)
+        numbers, following = self._newly_due(periods, arrivals.due)
+        self._dues.set(asset, following, partial(self._stream_due, asset, periods))
+        for number in numbers:
+            arrivals.due = number
+            state.save(arrivals)
+            change = Change(periods.falls_due(number), state.new_root())
+            for key in asset.partitions.keys([number], state.names(asset.name)):
+                self._waking.completed(asset, key, change)
+
+    def _run(
+        self, kind: RequestKind, nodes: list[JobNode], tick: Tick, first: float, last: float
+    ) -> None:
+        """Ask for a tick's slots. One that is still waiting from an earlier tick is not added."""
+        cause = Reason(Why.TICK, tick.name, time=last, detail=str(tick.cron))
+        earlier = self._open_orders(kind, tick.name)
+        refs: list[Ref] = []
+        for node in nodes:
+            for key in self._ticked_keys(node, last):
+                wants = (order.wants.get((node, key)) for order in earlier)
+                if not any(want and not (want.run and want.run.position) for want in wants):
+                    refs.append((node, key))
+        if not refs:
+            return
+        jobs, keys = tuple(ref[0].name for ref in refs), tuple(ref[1] for ref in refs)
+        request = self._requests.open(kind, cause, jobs, keys=keys)
+        self._orders[kind, tick.name].append(request.id)
+        for ref in refs:
+            if not ref[0].partitions.periods:
+                self._waking.owe(ref, cause, Change(first, request.position, quiet=True))
+        self._requests.expand(request)
+
+    def _open_orders(self, kind: RequestKind, name: str) -> list[Order]:
+        """A cron's requests that are still moving. A new tick replaces those that are stuck."""
+        moving = []
+        for id in self._orders.get((kind, name), ()):
+            if (request := self._state.requests.get(id)) is not None:
+                order = self._demand.order(request)
+                if order.moving:
+                    moving.append(order)
+                else:
+                    self._requests.close(order, RequestState.CANCELLED)
+        self._orders[kind, name] = [order.request.id for order in moving]
+        return moving
+
+    def _ticked_keys(self, node: JobNode, time: float) -> list[str]:
+        if not node.partitions.periods:
+            return self._relations.newest(node)
+        pending = self._state.book(node).pending
+        woken = [key for key, slot in pending.items() if slot.woken]
+        return [key for key in woken if node.partitions.falls_due(key) <= time]
+
+    def _condition_tick(self, node: JobNode, tick: Tick, first: float, last: float) -> None:
+        condition, root = node.job.condition, self._state.new_root()
+        reason = Reason(Why.TICK, node.name, time=last, detail=str(tick.cron))
+        untried = [key for key, slot in self._state.book(node).pending.items() if not slot.failures]
+        for key in dict.fromkeys((*self._relations.newest(node), *untried)):
+            if condition and conditions.holds(self._relations, (node, key), condition):
+                self._waking.owe((node, key), reason, Change(first, root))
+
+    def _deadline(self, asset: AssetNode, tick: Tick, first: float, last: float) -> None:
+        state, partitions, periods = self._state, asset.partitions, asset.partitions.periods
+        names = state.names(asset.name)
+        if periods is None:
+            since = tick.cron.before(last - 1)
+            heads = {key: state.head(asset, key) for key in partitions.keys((), names)}
+            absent = [key for key, head in heads.items() if head is None or head.time <= since]
+        else:
+            # A partition's deadline is the first tick after it falls due.
+            oldest = periods.newest_due(tick.cron.before(first - 1) - 0.001)
+            numbers, _ = self._newly_due(periods, oldest)
+            keys = partitions.keys((n for n in numbers if periods.falls_due(n) < last), names)
+            absent = [key for key in keys if state.head(asset, key) is None]
+        for key in absent:
+            watchers = state.watchers.get(asset.name, {}).values()
+            seen = [
+                text
+                for w in watchers
+                for text in (w.notes.get(key) or w.notes.get(""), w.error)
+                if text
+            ]
+            reason = overdue_reason(asset, key, last, "".join(f" {text}" for text in seen))
+            incidents.begin(state, "overdue", asset.name, key, str(reason))
+
+
+def overdue_reason(asset: AssetNode, key: str, noticed: float, detail: str = "") -> Reason:
+    """Name the deadline that was missed, which after an outage is not when that was noticed."""
+    cron, partitions = asset.asset.due_by, asset.partitions
+    assert cron is not None
+    due = cron.after(partitions.falls_due(key)) if partitions.periods else cron.before(noticed)
+    return Reason(Why.OVERDUE, asset.name, key, due, detail=detail)
+
+
+def _drop_unscheduled(request: Request, topology: Topology) -> None:
+    """A tick that is still waiting does not run a job that has since lost its schedule."""
+    nodes = map(topology.jobs.get, request.jobs)
+    kept = [bool(node and (node.job.cron or node.schedules)) for node in nodes]
+    request.jobs = tuple(compress(request.jobs, kept))
+    request.keys = tuple(compress(request.keys or (), kept))

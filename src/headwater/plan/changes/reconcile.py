@@ -1,0 +1,218 @@
+"""Compares newly loaded definitions with what the ledger remembers, and owes the difference."""
+
+from collections import Counter
+
+from headwater.model.errors import UsageError
+from headwater.model.facts import Notice, Progress
+from headwater.model.keys import parse_key
+from headwater.model.partitions import Partitions
+from headwater.model.periods import Periods
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import RunState
+from headwater.model.topology import JobNode, Mode, Topology
+from headwater.model.watch import watcher_ids
+from headwater.plan.changes.succession import Succession
+from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.memory.state import State
+from headwater.plan.rules.freshness import has_old_code
+from headwater.plan.rules.relations import Relations
+
+
+def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
+    state = relations.state
+    replaced: dict[str, Progress] = {}
+    for progress in list(state.progress.values()):
+        node = topology.jobs.get(progress.job)
+        if progress.retired is None and (node is None or node.scheme != progress.scheme):
+            progress.retired = state.now
+            state.save(progress)
+            replaced[progress.job] = progress
+    # Totals come first for every job, since one job's slots are judged by another's.
+    known = {node: state.progress.get((node.name, node.scheme)) for node in topology.order}
+    for node, stored in known.items():
+        if stored is None:
+            state.save(Progress(node.name, node.scheme, state.now))
+            state.book(node).whole = True
+    loader = _Loader(relations, waking)
+    for node, stored in known.items():
+        if earlier := replaced.get(node.name):
+            _report_scheme(state, node, earlier)
+        loader.load(node, stored is None, earlier)
+    _forget(state, topology, replaced)
+
+
+class _Loader:
+    def __init__(self, relations: Relations, waking: Waking) -> None:
+        self._relations = relations
+        self._state = relations.state
+        self._waking = waking
+        self._succession = Succession(relations, waking)
+        self._root = 0
+
+    @property
+    def _change(self) -> Change:
+        self._root = self._root or self._state.new_root()
+        return Change(self._state.now, self._root)
+
+    def load(self, node: JobNode, new: bool, earlier: Progress | None) -> None:
+        """`earlier` is the job under the scheme that it had until now, if that was another."""
+        state, job = self._state, node.job
+        progress = state.progress[node.name, node.scheme]
+        reads = tuple(arrow.asset.name for arrow in node.inputs)
+        shape = f"{node.mode}{' catchup' if job.catchup else ''} {job.condition or ''}".strip()
+        entering = new or progress.retired is not None
+        reshaped = entering or (progress.shape, progress.partitions) != (shape, job.partitions)
+        new_code = not new and progress.code_version != job.code_version
+        if job.partitions:
+            self._set_aside(node, recount=reshaped and not new)
+        if not (reshaped or new_code or progress.reads != reads):
+            return
+        periods, before = job.partitions.periods, progress.partitions.periods
+        if periods and (entering or before is None or self._reopened(before, periods, progress)):
+            progress.due = periods.newest_due(state.now)
+        if entering:
+            progress.loaded = self._change.root
+        keys = self._relations.newest(node)
+        if periods and job.catchup and earlier is None and progress.due is not None:
+            keys = self._relations.expected(node, periods.between(periods.first, progress.due))
+        if earlier is not None:
+            self._succession.of_scheme(node, earlier, self._change)
+        elif entering and periods:
+            new_code |= self._succession.of_writer(node, self._change)
+        if entering and (earlier is not None or not new):
+            self._catch_up(node)
+        if reshaped:
+            self._reshape(node, keys, rewake=not new and progress.shape != shape)
+        if new_code:
+            self._new_code(node, keys)
+        if not new and not job.per_update:
+            self._new_inputs(node, set(reads) - set(progress.reads))
+        progress.code_version, progress.reads, progress.retired = job.code_version, reads, None
+        progress.shape, progress.partitions = shape, job.partitions
+        state.save(progress)
+
+    def _reopened(self, before: Periods, periods: Periods, progress: Progress) -> bool:
+        """Whether a moved start or end takes in past periods, which are history and not news."""
+        if before.newest_due(self._state.now) is None:
+            return before.start != periods.start
+        ended = progress.due is not None and before.following(progress.due) is None
+        return ended and before.end != periods.end
+
+    def _set_aside(self, node: JobNode, recount: bool) -> None:
+        """Leave out the records that a moved start or end, or a removed key, has put outside."""
+        state, partitions = self._state, node.partitions
+        book = state.book(node)
+        if recount:
+            slots = state.slots(node.name, node.scheme).values()
+            book.pending = {slot.key: slot for slot in slots if slot.pending}
+            built = [slot for slot in slots if slot.complete and partitions.has(slot.key)]
+            progress = state.progress[node.name, node.scheme]
+            progress.built = dict(Counter(slot.code_version for slot in built))
+            progress.empty = sum(slot.empty for slot in built)
+        book.pending = {key: slot for key, slot in book.pending.items() if partitions.has(key)}
+
+    def _reshape(self, node: JobNode, keys: list[str], rewake: bool) -> None:
+        state, waking = self._state, self._waking
+        for key, slot in list(state.book(node).pending.items()) if rewake else ():
+            if not slot.failures and not node.job.per_update:
+                slot.woken = 0  # a condition may have come or gone
+                state.save_slot(slot)
+                waking.wake((node, key), self._change)
+        missing = Reason(Why.MISSING)
+        for key in keys:
+            ref, slot = (node, key), state.slot(node, key)
+            if slot.complete or slot.outcome is not None or state.live(node, key):
+                continue
+            if node.partitions.periods or node.moving:
+                if node.mode is not Mode.MANUAL:
+                    waking.owe(ref, missing, self._change)
+            elif any(self._relations.has_news(arrow, key, 0) for arrow in node.inputs):
+                waking.fall_behind(ref, missing, self._change)
+            elif not node.boundary:
+                waking.wake(ref, self._change)  # with no news there is no lag
+
+    def _new_code(self, node: JobNode, keys: list[str]) -> None:
+        state, version = self._state, node.job.code_version
+        reason = Reason(Why.NEW_CODE, node.name, detail=repr(version))
+        pending = state.book(node).pending
+        failed = [key for key, slot in pending.items() if slot.outcome is RunState.FAILED]
+        for key in dict.fromkeys((*keys, *failed)):
+            slot, run = state.slot(node, key), state.live(node, key)
+            if has_old_code(node, slot) or slot.failures or (run and run.position):
+                slot.failures = 0
+                self._waking.owe((node, key), reason, self._change)
+            elif slot.reason is not None and slot.reason.kind is Why.NEW_CODE:
+                slot.owed = slot.reason = None  # changed back before it ran
+                state.save_slot(slot)
+        if node.job.per_update and (whole := state.slot(node, "")).complete:
+            whole.code_version = version  # handled updates are not handled again
+            state.save_slot(whole)
+
+    def _new_inputs(self, node: JobNode, names: set[str]) -> None:
+        for arrow in node.inputs:
+            for key in self._relations.newest(node) if arrow.asset.name in names else ():
+                if self._relations.has_news(arrow, key, 0):
+                    reason = Reason(Why.NEW_INPUT, arrow.asset.name)
+                    self._waking.fall_behind((node, key), reason, self._change)
+
+    def _catch_up(self, node: JobNode) -> None:
+        """A job is back after an absence, during which no update reached it."""
+        for slot in list(self._state.slots(node.name, node.scheme).values()):
+            if slot.complete and node.partitions.has(slot.key) and not node.job.per_update:
+                self._waking.catch_up((node, slot.key), node.inputs, slot.position, self._change)
+
+
+def describe_scheme(scheme: str) -> str:
+    periods, _, keys = scheme.partition("|")
+    kind, _, zone = periods.partition(":")
+    text = f"{kind} ({zone.partition(':')[0]})" if zone else kind or "unpartitioned"
+    return f"{text} by keys" if keys else text
+
+
+def _report_scheme(state: State, node: JobNode, earlier: Progress) -> None:
+    message = (
+        f"The partitions of {node.name} changed from {describe_scheme(earlier.scheme)} to "
+        f"{describe_scheme(node.scheme)}. Its {sum(earlier.built.values()):,} earlier records are "
+        "kept and ignored, and count again if you change back."
+    )
+    if earlier.partitions.periods and node.partitions.periods:
+        message += f" To carry completeness over: headwater partitions {node.name} --carry"
+    state.save(Notice(f"scheme:{node.name}", message, state.now))
+
+
+def _has(partitions: Partitions, key: str) -> bool:
+    """Whether a key, which may be of another scheme and so not well formed, is of this one."""
+    try:
+        return parse_key(partitions, key) == key if key else not partitions
+    except UsageError:
+        return False
+
+
+def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> None:
+    """Drop the incidents, findings and watcher reports of what is no longer declared."""
+    for name, watchers in state.watchers.items():
+        ids = watcher_ids(topology.assets[name].asset) if name in topology.assets else []
+        for health in [health for id, health in watchers.items() if id not in ids]:
+            state.drop(health)
+    for job, steps in state.observed.items():
+        node = topology.jobs.get(job)
+        for step in steps.keys() - {step.name for step in (node.job.steps if node else ())}:
+            state.drop(steps[step])
+    for (kind, name), open_incidents in state.incidents.items():
+        node, declared = topology.jobs.get(name), topology.assets.get(name)
+        if kind == "watcher":
+            applies = any(health.error for health in state.watchers.get(name, {}).values())
+        elif kind == "overdue":
+            applies = declared is not None and declared.asset.due_by is not None
+        else:
+            applies = (
+                node is not None and name not in replaced and (kind != "late" or node.targeted)
+            )
+        # The alert of a partition that the scheme no longer has could never end.
+        subject = declared if kind == "overdue" else node if kind in ("failed", "late") else None
+        for key, incident in list(open_incidents.items()):
+            if not applies or (subject and not _has(subject.partitions, key)):
+                state.drop(incident)
+    for topic, notice in list(state.notices.items()):
+        if topic.startswith("scheme:") and topic.removeprefix("scheme:") not in topology.jobs:
+            state.drop(notice)

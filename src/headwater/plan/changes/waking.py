@@ -1,0 +1,176 @@
+"""Carries a change to the slots that it reaches directly, and no further."""
+
+from typing import NamedTuple
+
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import Slot, Update
+from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
+from headwater.plan.memory.state import Ref
+from headwater.plan.rules import conditions
+from headwater.plan.rules.freshness import earliest
+from headwater.plan.rules.relations import Relations
+
+
+class Change(NamedTuple):
+    """How a change travels."""
+
+    time: float  # when it first happened, however far upstream
+    root: int  # the position of its first cause
+    pulls: bool = True  # what it wakes may pull missing history
+    quiet: bool = False  # it makes readers stale and wakes none
+    known: bool = False  # the targets below have counted it already
+
+
+class Signals:
+    """What has happened since the planner last decided, for the parts that must react."""
+
+    def __init__(self) -> None:
+        self.woken: dict[Ref, int] = {}  # with the root of each
+        self.lagging: dict[Ref, float] = {}  # slots whose horizon came closer
+        self.eased: dict[Ref, None] = {}  # slots whose horizon may have moved on
+        self.touched: dict[tuple[str, str], None] = {}  # jobs and assets, with keys
+
+
+class Waking:
+    def __init__(self, relations: Relations, signals: Signals) -> None:
+        self._relations = relations
+        self._state = relations.state
+        self._signals = signals
+
+    def publish(self, asset: AssetNode, update: Update, change: Change) -> None:
+        """Store an update and pass it to its readers."""
+        if asset.partitions.growing:
+            self._state.learn(asset.name, asset.partitions.split(update.key)[1])
+        self._state.save_update(asset, update)
+        self._signals.touched[asset.name, update.key] = None
+        if update.history:
+            return
+        early = (
+            asset.asset.complete_by_time and asset.partitions.falls_due(update.key) > update.time
+        )
+        for arrow in asset.readers:
+            if not early or arrow.reader.mode is Mode.CONDITION:
+                self.deliver(arrow, update, change)
+
+    def deliver(self, arrow: Arrow, update: Update, change: Change) -> None:
+        node = arrow.reader
+        reason = Reason(Why.UPDATED, update.asset, update.key, update.time)
+        if node.job.per_update:
+            if arrow.in_condition or node.job.condition is None:
+                self.fall_behind((node, str(update.id)), reason, change)
+            return
+        for key in self._relations.readers(arrow, update.key):
+            if self._is_called_for((node, key), change):
+                self.fall_behind((node, key), reason, change)
+        if arrow.in_condition and node.partitions.periods and not arrow.asset.partitions.periods:
+            # It stales only the newest period, but may be all that an older one was waiting for.
+            owes_past = node.job.catchup or node.job.lookback
+            for key, slot in list(self._state.book(node).pending.items()):
+                waiting = owes_past or slot.behind is not None
+                if waiting and not (slot.woken or slot.failures or change.quiet):
+                    self.wake((node, key), change)
+
+    def completed(self, asset: AssetNode, key: str, change: Change) -> None:
+        """A partition of a stream has fallen due, with whatever came before then."""
+        head = self._state.head(asset, key)
+        self.completed_empty(asset, key, change)
+        for arrow in asset.readers if head is not None and not head.history else ():
+            if head is not None and arrow.reader.mode is not Mode.CONDITION:
+                self.deliver(arrow, head, change)
+
+    def completed_empty(self, asset: AssetNode, key: str, change: Change) -> None:
+        """A partition is complete with no update, which may be all that a reader lacked."""
+        self._signals.touched[asset.name, key] = None
+        for arrow in asset.readers:
+            node = arrow.reader
+            for each in self._relations.readers(arrow, key) if not node.job.per_update else ():
+                slot, ref = self._state.slot(node, each), (node, each)
+                untried = not (slot.complete or slot.outcome or change.quiet)
+                if untried and self._is_called_for(ref, change._replace(pulls=False)):
+                    self.wake(ref, change)
+
+    def fall_behind(self, ref: Ref, reason: Reason, change: Change) -> None:
+        """An input of a slot has changed."""
+        slot, run = self._state.slot(*ref), self._state.live(*ref)
+        if change.time < earliest(slot.behind, None):
+            if not change.known or self._relations.is_history(ref[0], slot):
+                self._signals.lagging[ref] = change.time
+            slot.behind = change.time
+        if run is not None and run.position and change.time < earliest(run.behind, None):
+            run.behind = change.time
+            self._state.save_run(run)
+            if not change.known:
+                self._signals.lagging[ref] = change.time
+        if slot.reason is None or slot.reason.kind in (Why.UPDATED, Why.MISSING) or run:
+            slot.reason = reason
+        self._state.save_slot(slot)
+        if not change.quiet:
+            self.wake(ref, change)
+
+    def catch_up(self, ref: Ref, arrows: list[Arrow], position: int, change: Change) -> bool:
+        """Pass on the updates after a position that never reached a slot, and say if any."""
+        relations, key = self._relations, ref[1]
+        missed = [
+            arrow.asset
+            for arrow in arrows
+            if relations.reaches(arrow, key) and relations.has_news(arrow, key, position)
+        ]
+        for asset in missed:
+            reason = Reason(Why.UPDATED, asset.name, time=self._state.arrivals(asset).time)
+            self.fall_behind(ref, reason, change)
+        return bool(missed)
+
+    def owe(self, ref: Ref, reason: Reason, change: Change) -> None:
+        """A slot has a change of its own: new code, a tick, or falling due."""
+        slot, run = self._state.slot(*ref), self._state.live(*ref)
+        slot.owed = earliest(slot.owed, change.time)
+        if run is not None and run.position:
+            run.owed = earliest(run.owed, change.time)
+            self._state.save_run(run)
+        slot.reason = reason
+        self._state.save_slot(slot)
+        self._signals.lagging[ref] = change.time
+        self._signals.touched[ref[0].name, ref[1]] = None
+        if not change.quiet:
+            self.wake(ref, change)
+
+    def wake(self, ref: Ref, change: Change) -> None:
+        """Note a change that no run has tried. A job with a condition wakes only if that holds."""
+        node, slot = ref[0], self._state.slot(*ref)
+        condition = None if node.job.per_update else node.job.condition
+        if not slot.woken:
+            if condition is not None and not conditions.holds(self._relations, ref, condition):
+                return
+            slot.woken, slot.woken_at, slot.pulls = self._state.last_root, self._state.now, False
+        slot.pulls |= change.pulls
+        slot.changed_at = self._state.now
+        self._state.save_slot(slot)
+        if runs_when_woken(node, slot):
+            self._signals.woken.setdefault(ref, change.root)
+
+    def _is_called_for(self, ref: Ref, change: Change) -> bool:
+        """Whether a change concerns a slot now. One that is not due yet will read it then."""
+        node, key = ref
+        if node.partitions.growing:
+            self._state.learn(node.name, node.partitions.split(key)[1])
+        if node.partitions.periods is None:
+            return True
+        if not self._relations.is_due(node, key):
+            return False
+        if not self._relations.is_history(node, self._state.slot(node, key)):
+            return True
+        # Filling in history wakes a slot that was never built only if it then lacks nothing.
+        # Otherwise each window would pull the days before it, all the way back.
+        return not change.quiet and (change.pulls or self._relations.inputs_complete(node, key))
+
+
+def runs_when_woken(node: JobNode, slot: Slot) -> bool:
+    """Whether a woken slot runs at once, and not at a tick, a deadline or a pull."""
+    if node.mode is Mode.TARGET:
+        looked_back = slot.reason is not None and slot.reason.kind is Why.LOOKBACK
+        return looked_back or not (slot.complete or slot.failures)
+    if node.mode is Mode.DOWNSTREAM:
+        # History inherits no lag, so no target would ever pull this one.
+        history = node.partitions.periods is not None and slot.owed is None and not slot.complete
+        return history and node.feeds_target
+    return node.mode in (Mode.EAGER, Mode.SOURCE, Mode.CONDITION)

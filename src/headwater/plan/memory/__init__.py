@@ -1,0 +1,1 @@
+"""What the planner holds: its copy of the ledger's rows, and its timers."""

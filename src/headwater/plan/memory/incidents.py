@@ -1,0 +1,44 @@
+"""Alerts: one when trouble begins and one when it is over, however often it is looked at."""
+
+from headwater.model.facts import Incident
+from headwater.model.reasons import label
+from headwater.model.records import Alert, AlertKind
+from headwater.plan.memory.state import State
+
+# A broken job with a year of partitions is one problem, not 365 pages.
+MAX_OPEN_INCIDENTS = 100
+
+_OVER = {
+    "failed": "has succeeded after a failure",
+    "late": "is no longer late",
+    "overdue": "has arrived",
+    "watcher": "is being watched again",
+    "lineage": "has no lineage findings any more",
+}
+
+
+def is_open(state: State, kind: AlertKind, name: str, key: str) -> bool:
+    return key in state.incidents.get((kind, name), ())
+
+
+def begin(
+    state: State, kind: AlertKind, name: str, key: str, message: str, run: int | None = None
+) -> None:
+    open_keys = state.incidents.get((kind, name), {})
+    if key not in open_keys and len(open_keys) < MAX_OPEN_INCIDENTS:
+        state.save(Incident(kind, name, key, state.now))
+        alert(state, kind, name, key, message, run)
+
+
+def end(state: State, kind: AlertKind, name: str, key: str) -> None:
+    if state.incidents and (incident := state.incidents.get((kind, name), {}).get(key)):
+        state.drop(incident)
+        alert(state, "recovered", name, key, f"{label(name, key)} {_OVER[kind]}.")
+
+
+def alert(
+    state: State, kind: AlertKind, name: str, key: str, message: str, run: int | None = None
+) -> None:
+    state.changes.alerts.append(
+        Alert(state.next("alert"), kind, name, key, state.now, message, run)
+    )

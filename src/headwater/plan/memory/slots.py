@@ -1,0 +1,41 @@
+"""Makes a slot complete, and keeps its job's totals and incidents in step."""
+
+from headwater.model.records import RunState, Slot
+from headwater.model.topology import JobNode
+from headwater.plan.memory import incidents
+from headwater.plan.memory.state import State
+
+
+def complete(state: State, node: JobNode, slot: Slot, code_version: str, empty: bool) -> None:
+    progress = state.progress[node.name, node.scheme]
+    if slot.complete:
+        progress.empty -= slot.empty
+        if (left := progress.built.pop(slot.code_version, 1) - 1) > 0:
+            progress.built[slot.code_version] = left
+    progress.built[code_version] = progress.built.get(code_version, 0) + 1
+    progress.empty += empty
+    progress.updated = state.now
+    state.save(progress)
+    slot.complete, slot.empty, slot.code_version = True, empty, code_version
+    slot.outcome, slot.failures, slot.error = RunState.SUCCEEDED, 0, ""
+    end_failure(state, node, slot.key)
+
+
+def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> None:
+    if node.partitions.growing:
+        state.learn(node.name, node.partitions.split(slot.key)[1])
+    complete(state, node, slot, node.job.code_version, empty)
+    slot.position = slot.tried = state.counters.position
+    slot.started = slot.ended = state.now
+    slot.behind = slot.owed = slot.reason = None
+    slot.woken = 0
+    state.save_slot(slot)
+
+
+def end_failure(state: State, node: JobNode, key: str) -> None:
+    # The updates of a `per_update` job share one incident, which lasts while any has failed.
+    if not node.job.per_update or not (
+        incidents.is_open(state, "failed", node.name, "")
+        and any(each.outcome is RunState.FAILED for each in state.book(node).pending.values())
+    ):
+        incidents.end(state, "failed", node.name, key)

@@ -1,0 +1,1 @@
+"""The read side: states, explanations and warnings. Nothing here decides."""

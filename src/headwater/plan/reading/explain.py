@@ -1,0 +1,296 @@
+"""Why a slot is in its state, what it waits for, and the way up to the root cause."""
+
+from contextlib import suppress
+
+from headwater.model.errors import UsageError
+from headwater.model.lineage import standing as standing_findings
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import RequestState, RunState
+from headwater.model.status import Explanation, SlotState, Status
+from headwater.model.times import NEVER, format_duration
+from headwater.model.topology import AssetNode, JobNode, reach
+from headwater.plan.changes.calendar import overdue_reason
+from headwater.plan.memory.state import Ref
+from headwater.plan.parts import Parts
+from headwater.plan.reading.forecasts import Forecasts
+from headwater.plan.reading.statuses import Statuses, Subject
+from headwater.plan.rules import conditions
+from headwater.plan.rules.freshness import has_old_code
+from headwater.plan.rules.relations import Standing
+from headwater.plan.wants.obstacles import missing_reason, paused_reason
+from headwater.plan.wants.scope import is_lacking
+
+_LONGEST_TRAIL = 50
+_NOTES_SHOWN = 5
+_WALKED_SLOTS = 5000  # of a larger backfill, the parents that it pulls are not looked for
+_POINT_UPSTREAM = (
+    Why.UPSTREAM_BUSY, Why.PARENT_MISSING, Why.PARENT_FAILED, Why.PARENT_BLOCKED,
+    Why.PARENT_NOT_DUE, Why.AWAITS_UPDATE, Why.AWAITS_PAST,
+)  # fmt: skip
+_FOR_ANOTHER = (Why.NEXT_TARGET, Why.NEXT_PULL, Why.BACKOFF)
+
+
+class Explainer:
+    def __init__(self, parts: Parts, statuses: Statuses) -> None:
+        self._parts = parts
+        self._state = parts.state
+        self._relations = parts.relations
+        self._freshness = parts.freshness
+        self._statuses = statuses
+        self.forecasts = Forecasts(parts)
+
+    def explain(self, name: str, subject: Subject, key: str | None) -> Explanation:
+        status = self._statuses.status(name, subject, key)
+        reasons = _summary(status, subject)
+        if isinstance(subject, AssetNode):
+            reasons += self._of_asset(subject, key)
+            if (writer := self._writer(subject)) is None:
+                return Explanation(status, tuple(reasons), root=(name, key or ""))
+            if writer.name != name:
+                reasons.append(Reason(Why.FOCUS, writer.name))
+            subject, key = writer, None if writer.scheme else ""
+        focus = self._focus(subject) if key is None else key
+        ref = subject, focus or ""
+        own = [] if focus is None else self._of_slot(ref)
+        if key is None and focus and not subject.job.per_update:
+            reasons.append(Reason(Why.FOCUS, subject.name, focus))
+        reasons += own
+        if self._state.is_paused(subject.name):
+            reasons.append(paused_reason(self._state.paused, subject.name))
+        for seen in self._state.observed.get(subject.name, {}).values():
+            for finding in standing_findings(subject.job, seen.step, seen.observation):
+                detail = f"{finding.message} {finding.fix}"
+                reasons.append(Reason(Why.LINEAGE, finding.asset, detail=detail))
+        coming = None
+        if focus is not None or not subject.partitions:
+            reasons += filter(None, [self.forecasts.impossible(ref)])
+            if not self._state.is_paused(subject.name):
+                coming = self.forecasts.next_run(ref, whole=key is None)
+        else:
+            if subject.partitions.growing and not self._relations.names(subject):
+                reasons.append(Reason(Why.NO_KEYS))
+            coming = self.forecasts.next_due(subject)
+        trail, root = ([], (subject.name, "")) if focus is None else self._trail(ref)
+        return Explanation(
+            status,
+            tuple(dict.fromkeys([*reasons, *filter(None, [coming])])),
+            tuple(reason for reason in dict.fromkeys(trail) if reason not in reasons),
+            root,
+            coming.time if coming else None,
+            coming.name if coming and coming.kind in _FOR_ANOTHER else None,
+        )
+
+    def _writer(self, asset: AssetNode) -> JobNode | None:
+        """The writer that best explains an asset that no single job owns."""
+
+        def concern(node: JobNode) -> tuple[bool, bool]:
+            slots = self._state.book(node).pending.values()
+            return any(slot.outcome is RunState.FAILED for slot in slots), bool(slots)
+
+        writer = max(asset.writers, key=concern, default=None)
+        return writer if writer and (len(asset.writers) == 1 or any(concern(writer))) else None
+
+    def _focus(self, node: JobNode) -> str | None:
+        """The slot that best explains the state of a whole job."""
+        keys = [*self._relations.newest(node)[:1], *self._relations.unsettled(node)]
+        if node.job.per_update and not keys:
+            return ""
+
+        def concern(key: str) -> tuple[bool, bool, bool, float, bool]:
+            state = self._statuses.slot_state((node, key))
+            settled = state in (SlotState.FRESH, SlotState.EMPTY)
+            horizon = self._freshness.horizon((node, key))
+            late, idle = self._freshness.is_late((node, key)), not self._state.live(node, key)
+            return state != "failed", not late, settled, horizon, idle
+
+        return min(keys, key=concern, default=None)
+
+    def _of_slot(self, ref: Ref) -> list[Reason]:
+        (node, key), state = ref, self._state
+        slot, run = state.slot(node, key), state.live(node, key)
+        shown = "" if node.job.per_update else key
+        reasons: list[Reason] = []
+        if self._freshness.is_late(ref):
+            lag = format_duration(state.now - self._freshness.horizon(ref))
+            reasons.append(
+                Reason(Why.LATE, time=self._freshness.deadline(ref), detail=f"its lag is {lag}")
+            )
+        if run is not None:
+            kind = Why.RUNNING if run.state is RunState.RUNNING else Why.QUEUED
+            reasons += [Reason(kind, time=run.started, id=run.id), run.cause]
+            reasons += filter(None, [self._parts.runs.waiting(run)])
+        elif slot.outcome is RunState.FAILED:
+            reasons.append(
+                Reason(Why.FAILED, node.name, shown, id=slot.run, detail=_stop(slot.error))
+            )
+        elif slot.outcome is RunState.CANCELLED and not slot.woken:
+            reasons.append(Reason(Why.CANCELLED, node.name, shown, id=slot.run))
+        if run is None and slot.outcome is not RunState.FAILED:
+            reasons += self._of_record(ref)
+        unsettled = is_lacking(slot) or self._freshness.is_stale(ref)
+        if run is None and unsettled and (backfills := self._backfills_of(ref)):
+            reasons = [reason for reason in reasons if reason.kind is not Why.HISTORY] + backfills
+        if node.job.condition is not None and not node.job.per_update:
+            found = conditions.parts(self._relations, ref, node.job.condition)
+            for kind, holding in ((Why.CONDITION_HOLDS, True), (Why.CONDITION_OPEN, False)):
+                if names := [name for name, holds in found if holds == holding]:
+                    reasons.append(Reason(kind, detail=", ".join(names)))
+            reasons += filter(None, [self._gap(ref)])
+        for want in self._parts.demand.on(ref):
+            if want.run is None:
+                reasons += filter(None, [want.cause if want.order else None, want.obstacle])
+        if not slot.complete and run is None and not self._parts.demand.on(ref):
+            reasons += filter(None, [self._lacking(ref)])
+        return reasons
+
+    def _of_record(self, ref: Ref) -> list[Reason]:
+        node, key = ref
+        slot = self._state.slot(node, key)
+        if not self._relations.is_due(node, key):
+            return [Reason(Why.NOT_DUE, node.name, key, node.partitions.falls_due(key))]
+        reasons = [] if slot.complete or (node.job.per_update and key) else [Reason(Why.MISSING)]
+        if has_old_code(node, slot):
+            reasons.append(Reason(Why.NEW_CODE, node.name, detail=repr(node.job.code_version)))
+        if slot.reason is not None and (slot.behind is not None or slot.owed is not None):
+            reasons.append(slot.reason)
+        if reasons and not slot.pending and not self._relations.is_newest(node, key):
+            reasons.append(Reason(Why.HISTORY))
+        if not reasons and not self._freshness.is_stale(ref):
+            kind = Why.EMPTY if slot.empty else Why.OUTSIDE_MOVES if node.moving else Why.FRESH
+            reasons.append(Reason(kind, node.name, key, slot.started))
+        return reasons
+
+    def _backfills_of(self, ref: Ref) -> list[Reason]:
+        """The backfills that have yet to build a slot, for its own sake or as a parent."""
+        scope, jobs = self._parts.requests.scope, self._parts.topology.jobs
+        reasons = []
+        for request in self._state.requests.values():
+            if request.kind != "backfill" or self._state.slot(*ref).tried >= request.position:
+                continue
+            # Definitions newer than the ledger's may lack its jobs or its range.
+            with suppress(KeyError, UsageError):
+                if ref[0] not in reach({jobs[name] for name in request.jobs}, upstream=True):
+                    continue
+                refs = scope.named(request)
+                if len(refs) <= _WALKED_SLOTS:
+                    refs = scope.of_request(request, refs).refs
+                if ref in refs:
+                    reasons.append(request.cause)
+                    if request.state is RequestState.PAUSED:
+                        reasons.append(Reason(Why.PAUSED, detail=f"Backfill {request.id}"))
+        return reasons
+
+    def _gap(self, ref: Ref) -> Reason | None:
+        """A missing partition, among several, that keeps a part of a condition from holding."""
+        for arrow in ref[0].inputs:
+            keys = self._relations.required(arrow, ref[1]) or []
+            for key in keys if arrow.in_condition and len(keys) > 1 else ():
+                if self._relations.standing(arrow.asset, key) is Standing.MISSING:
+                    return missing_reason(self._relations, arrow.asset, key)
+        return None
+
+    def _of_asset(self, asset: AssetNode, key: str | None) -> list[Reason]:
+        state = self._state
+        head, arrivals = state.head(asset, key or ""), state.arrivals(asset)
+        time = head.time if head else arrivals.time if key is None and arrivals.count else None
+        kind = Why.NO_UPDATE if time is None else Why.LAST_UPDATE
+        reasons = [Reason(kind, asset.name, key or "", time)]
+        overdue = state.incidents.get(("overdue", asset.name), {}).values()
+        for incident in [each for each in overdue if key in (None, each.key)][-_NOTES_SHOWN:]:
+            reasons.append(overdue_reason(asset, incident.key, incident.since))
+        for health in state.watchers.get(asset.name, {}).values():
+            if health.error:
+                failing = Reason(
+                    Why.WATCHER_FAILING, asset.name, "", health.last_good, 0, health.error
+                )
+                reasons.append(failing)
+            notes = [(k, note) for k, note in health.notes.items() if key is None or k in (key, "")]
+            for each, note in notes[-_NOTES_SHOWN:]:
+                reasons.append(Reason(Why.WATCHER_NOTE, asset.name, each, detail=_stop(note)))
+        return reasons
+
+    def _trail(self, ref: Ref) -> tuple[list[Reason], tuple[str, str]]:
+        """Follow the likeliest cause upstream, one step at a time."""
+        trail: list[Reason] = []
+        late, visited = self._freshness.is_late(ref), {ref}
+        while len(trail) < _LONGEST_TRAIL and (step := self._step_up(ref, late)):
+            trail.append(step)
+            topology = self._parts.topology
+            asset = topology.assets.get(step.name)
+            node = topology.jobs.get(step.name) or (asset.owner if asset else None)
+            if node is None:
+                assert asset is not None
+                key = step.partition if step.partition or not asset.scheme else None
+                return trail + self._of_asset(asset, key), (asset.name, step.partition)
+            key = step.partition if step.partition or not node.scheme else self._focus(node)
+            if key is None or (node, key) in visited:
+                return trail, (node.name, "")
+            visited.add(ref := (node, key))
+        if trail:
+            trail += [reason for reason in self._of_slot(ref) if reason.kind is not Why.LATE]
+            if self._state.is_paused(ref[0].name):
+                trail.append(paused_reason(self._state.paused, ref[0].name))
+            elif not (self._state.slot(*ref).complete or self._state.live(*ref)):
+                trail += filter(None, [self.forecasts.next_run(ref, whole=False)])
+        return trail, (ref[0].name, "" if ref[0].job.per_update else ref[1])
+
+    def _step_up(self, ref: Ref, late: bool) -> Reason | None:
+        freshness, slot = self._freshness, self._state.slot(*ref)
+        if slot.outcome is RunState.FAILED and not slot.woken:
+            return None
+        live = self._state.live(*ref) is not None
+        waits = not live and (slot.pending or late or not slot.complete)
+        obstacles = (want.obstacle for want in self._parts.demand.on(ref) if want.obstacle)
+        obstacle = next((each for each in obstacles if each.kind in _POINT_UPSTREAM), None)
+        if waits and (lacking := self._lacking(ref)):
+            return obstacle or lacking
+        for arrow in ref[0].inputs:
+            if (since := self._relations.failing_since(arrow.asset)) is not None:
+                return Reason(Why.UPSTREAM_BEHIND, arrow.asset.name, time=since)
+        parents = self._relations.upstream(ref)
+        shared = (arrow.asset for arrow in ref[0].inputs if arrow.asset.owner is None)
+        writers = [
+            (w, "") for asset in shared for w in asset.writers if w.boundary and not w.scheme
+        ]
+        oldest, cause = freshness.direct(ref[0], slot), None
+        for parent in (*parents, *writers) if late else ():
+            owed = self._state.slot(*parent).owed
+            time = freshness.horizon(parent) if not parent[0].boundary else owed or NEVER
+            if time < oldest:
+                oldest, cause = time, Reason(Why.UPSTREAM_BEHIND, parent[0].name, parent[1], time)
+        if cause is not None or live:
+            return cause
+        if obstacle is not None:
+            return obstacle
+        stale = (parent for parent in parents if freshness.spreads_staleness(parent))
+        if slot.behind is None and (found := next(stale, None)):
+            return Reason(Why.UPSTREAM_STALE, found[0].name, found[1])
+        return None
+
+    def _lacking(self, ref: Ref) -> Reason | None:
+        """The first input that a slot could not run without."""
+        node, key = ref
+        for arrow in node.inputs if not node.job.per_update else ():
+            asset = arrow.asset
+            for parent in self._relations.required(arrow, key) or ():
+                standing = self._relations.standing(asset, parent)
+                if standing is Standing.FAILED and asset.owner is not None:
+                    return Reason(Why.PARENT_FAILED, asset.owner.name, parent)
+                exempt = not (parent or asset.owner) and self._state.slot(*ref).complete
+                if standing is Standing.MISSING and not arrow.in_condition and not exempt:
+                    return missing_reason(self._relations, asset, parent)
+        earlier = node.partitions.previous(key) if node.job.depends_on_past else None
+        if earlier is not None and is_lacking(self._state.slot(node, earlier)):
+            return Reason(Why.AWAITS_PAST, node.name, earlier)
+        return None
+
+
+def _summary(status: Status, subject: Subject) -> list[Reason]:
+    if not status.counts:
+        return []
+    counts = (f"{status.counts[s]:,} {s}" for s in SlotState if s in status.counts)
+    return [Reason(Why.PARTITIONS if subject.partitions else Why.UPDATES, detail=", ".join(counts))]
+
+
+def _stop(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."

@@ -1,0 +1,225 @@
+"""The one state of each slot, and the summary of a job or an asset that has many."""
+
+from collections import Counter
+
+from headwater.model.commands import MAX_RANGE_SLOTS
+from headwater.model.keys import parse_key, parse_range
+from headwater.model.partitions import Partitions
+from headwater.model.records import RunState, Slot
+from headwater.model.status import SlotState, Status
+from headwater.model.times import NEVER
+from headwater.model.topology import AssetNode, JobNode
+from headwater.plan.memory.state import Ref
+from headwater.plan.parts import Parts
+from headwater.plan.rules.freshness import has_old_code
+from headwater.plan.rules.relations import Standing
+
+Subject = JobNode | AssetNode  # an asset that no single job owns is known by its updates alone
+
+_WORST_FIRST = (
+    SlotState.RUNNING, SlotState.QUEUED, SlotState.FAILED, SlotState.STALE, SlotState.MISSING,
+)  # fmt: skip
+_MAX_GRID_KEYS = 4 * MAX_RANGE_SLOTS
+_FEW_KEYS = 2000  # look these up one by one, and read a job's whole history only for more
+
+
+class Statuses:
+    def __init__(self, parts: Parts) -> None:
+        self._topology = parts.topology
+        self._state = parts.state
+        self._relations = parts.relations
+        self._freshness = parts.freshness
+
+    def find(self, name: str, partition: str | None) -> tuple[str, Subject, str | None]:
+        """Return the name to show, what it stands for, and the key, or None for the whole."""
+        subject: Subject
+        if (asset := self._topology.find_asset(name)) is not None:
+            shown, subject = asset.name, asset.owner or asset
+        else:
+            subject = self._topology.job(name)
+            shown = subject.name
+        if partition is not None:
+            return shown, subject, parse_key(subject.partitions, partition)
+        return shown, subject, None if subject.scheme else ""
+
+    def slot_state(self, ref: Ref) -> SlotState:
+        if run := self._state.live(*ref):
+            return SlotState.RUNNING if run.state is RunState.RUNNING else SlotState.QUEUED
+        slot = self._state.slot(*ref)
+        if slot.outcome is RunState.FAILED:
+            return SlotState.FAILED
+        if not slot.complete:
+            return SlotState.MISSING
+        return SlotState.STALE if self._freshness.is_stale(ref) else _at_rest(ref[0], slot)
+
+    def status(self, name: str, subject: Subject, key: str | None) -> Status:
+        if isinstance(subject, AssetNode):
+            return self._of_asset(subject, key)
+        if key is None:
+            return self._of_whole_job(name, subject)
+        ref, slot = (subject, key), self._state.slot(subject, key)
+        return Status(
+            name,
+            key or None,
+            self._as_asset(name, key, self.slot_state(ref)),
+            late=self._freshness.is_late(ref),
+            lag_seconds=self._lag(self._freshness.horizon(ref)),
+            paused=self._state.is_paused(subject.name),
+            updated=_updated(slot),
+        )
+
+    def grid(
+        self, name: str, first: str | None, last: str | None, newest: int | None
+    ) -> list[tuple[str, SlotState]]:
+        state, (name, subject, _) = self._state, self.find(name, None)
+        keys = self._keys(subject, first, last, newest)
+        if isinstance(subject, AssetNode):
+            if len(keys) > _FEW_KEYS:
+                state.heads(subject)
+            return [(key, self._asset_state(subject, key)) for key in keys]
+        if len(keys) > _FEW_KEYS:
+            state.slots(subject.name, subject.scheme)
+        unsettled = set(self._relations.unsettled(subject))
+        found = (
+            self.slot_state((subject, key))
+            if key in unsettled
+            else _at_rest(subject, state.slot(subject, key))
+            for key in keys
+        )
+        return [(k, self._as_asset(name, k, each)) for k, each in zip(keys, found, strict=True)]
+
+    def _as_asset(self, name: str, key: str, shown: SlotState) -> SlotState:
+        """A task may succeed and never yield one of its outputs, which is then empty."""
+        asset = self._topology.assets.get(name) if shown is SlotState.FRESH else None
+        if asset is None or asset.owner is None or asset.owner.job.kind == "asset":
+            return shown
+        return shown if self._state.head(asset, key) else SlotState.EMPTY
+
+    def _keys(
+        self, subject: Subject, first: str | None, last: str | None, newest: int | None
+    ) -> list[str]:
+        partitions, now = subject.partitions, self._state.now
+        if not partitions:
+            return [parse_key(partitions, first or last)] if first or last else [""]
+        periods, names = partitions.periods, self._names(subject)
+        if periods and not first and not last:
+            if (number := periods.newest_due(now)) is None:
+                return []
+            if newest is not None:
+                back = -(-newest // max(len(partitions.names or names), 1)) - 1
+                room = min(back, number - periods.first)
+                first = periods.key(max(periods.shift(number, -room), periods.first))
+                first = first if periods.has(periods.number(first)) else None
+        keys = parse_range(partitions, first, last, now, names, limit=_MAX_GRID_KEYS)
+        return keys if newest is None else keys[max(len(keys) - newest, 0) :]
+
+    def _names(self, subject: Subject) -> list[str]:
+        if isinstance(subject, JobNode):
+            return list(self._relations.names(subject))
+        return list(self._state.names(subject.name))
+
+    def _due_count(self, subject: Subject) -> int:
+        partitions: Partitions = subject.partitions
+        count = len(partitions.names or self._names(subject)) if partitions.keyed else 1
+        if periods := partitions.periods:
+            newest = periods.newest_due(self._state.now)
+            count *= 0 if newest is None else periods.count(periods.first, newest)
+        return count
+
+    def _of_whole_job(self, name: str, node: JobNode) -> Status:
+        state, freshness = self._state, self._freshness
+        progress = state.progress[node.name, node.scheme]
+        counts: Counter[SlotState] = Counter()
+        if not node.job.per_update:
+            built, current = (
+                sum(progress.built.values()),
+                progress.built.get(node.job.code_version, 0),
+            )
+            counts[SlotState.MISSING] = max(self._due_count(node) - built, 0)
+            counts[SlotState.STALE] = built - current
+            counts[SlotState.EMPTY] = progress.empty
+            if progress.empty and built != current:  # the totals do not say which code built those
+                slots = state.slots(node.name, node.scheme).values()
+                counts[SlotState.EMPTY] = sum(
+                    _at_rest(node, slot) is SlotState.EMPTY and node.partitions.has(slot.key)
+                    for slot in slots
+                )
+            counts[SlotState.FRESH] = current - counts[SlotState.EMPTY]
+        newest = self._relations.newest(node)
+        seen, horizon, late = set(), NEVER, False
+        for key in dict.fromkeys((*self._relations.unsettled(node), *newest[:1])):
+            ref = node, key
+            shown = self.slot_state(ref)
+            counts[_at_rest(node, state.slot(node, key))] -= not node.job.per_update
+            counts[shown] += 1
+            seen.add(SlotState.STALE if node.job.per_update and shown == "missing" else shown)
+            horizon, late = min(horizon, freshness.horizon(ref)), late or freshness.is_late(ref)
+        if not progress.built:
+            seen.add(SlotState.MISSING)
+        only_empty = progress.empty == sum(progress.built.values())
+        at_rest = SlotState.EMPTY if only_empty else SlotState.FRESH
+        return Status(
+            name,
+            None,
+            next((each for each in _WORST_FIRST if each in seen), at_rest),
+            late=late,
+            lag_seconds=self._lag(horizon),
+            paused=state.is_paused(node.name),
+            updated=progress.updated,
+            counts=dict(+counts),
+        )
+
+    def _of_asset(self, asset: AssetNode, key: str | None) -> Status:
+        state = self._state
+        overdue = state.incidents.get(("overdue", asset.name), {})
+        is_overdue = bool(overdue) if key is None else key in overdue
+        since, arrivals, counts = self._relations.failing_since(asset), state.arrivals(asset), None
+        if key is None:
+            absent = max(self._due_count(asset) - arrivals.count, 0)
+            otherwise = SlotState.EMPTY if asset.asset.complete_by_time else SlotState.MISSING
+            counts = dict(+Counter({SlotState.FRESH: arrivals.count, otherwise: absent}))
+            shown = SlotState.FRESH if arrivals.count or asset.asset.present else otherwise
+            shown = otherwise if any(not state.head(asset, each) for each in overdue) else shown
+            updated = arrivals.time if arrivals.count else None
+        else:
+            shown = self._asset_state(asset, key)
+            updated = head.time if (head := state.head(asset, key)) else None
+        if since is not None and not key and shown is SlotState.FRESH:
+            shown = SlotState.STALE
+        writers = [self.status(w.name, w, None if w.scheme else "") for w in asset.writers]
+        if not key:
+            busy = {writer.state for writer in writers} - {SlotState.MISSING}
+            shown = next((each for each in _WORST_FIRST if each in busy), shown)
+        return Status(
+            asset.name,
+            key or None,
+            shown,
+            late=is_overdue or any(writer.late for writer in writers),
+            lag_seconds=self._lag(NEVER if since is None else since),
+            overdue=is_overdue,
+            watcher_failing=since is not None,
+            updated=updated,
+            counts=counts,
+        )
+
+    def _asset_state(self, asset: AssetNode, key: str) -> SlotState:
+        standing = self._relations.standing(asset, key)
+        return SlotState.FRESH if standing is Standing.PRESENT else SlotState(standing.name.lower())
+
+    def _lag(self, horizon: float) -> float:
+        return round(max(self._state.now - horizon, 0.0), 3)
+
+
+def _at_rest(node: JobNode, slot: Slot) -> SlotState:
+    """The state of a slot that nothing upstream or under way touches."""
+    if not slot.complete:
+        return SlotState.MISSING
+    if has_old_code(node, slot):
+        return SlotState.STALE
+    return SlotState.EMPTY if slot.empty else SlotState.FRESH
+
+
+def _updated(slot: Slot) -> float | None:
+    if not slot.complete:
+        return None
+    return slot.ended if slot.outcome is RunState.SUCCEEDED else slot.started

@@ -1,0 +1,1 @@
+"""Questions about slots that deciding and explaining share. Nothing here changes anything."""

@@ -1,0 +1,122 @@
+"""Staleness, lag and lateness, derived on demand from what each slot has yet to absorb.
+
+A slot's *horizon* is the time of the oldest upstream change that it has not absorbed, and its lag
+is the age of that. A slot stores only the changes that reached it directly. The rest is inherited,
+so an update costs nothing beyond its own readers.
+"""
+
+from headwater.model.records import Slot
+from headwater.model.times import NEVER
+from headwater.model.topology import JobNode
+from headwater.plan.memory.state import JUST_AFTER, Ref
+from headwater.plan.memory.walks import derive
+from headwater.plan.rules.relations import Relations
+
+
+def earliest(one: float | None, other: float | None) -> float:
+    return min(NEVER if one is None else one, NEVER if other is None else other)
+
+
+def deadline(node: JobNode, slot: Slot, horizon: float) -> float:
+    """Return the last moment at which a slot with this horizon is not late."""
+    job = node.job
+    if horizon == NEVER or not node.targeted:
+        return NEVER
+    allowed = horizon + (NEVER if job.max_lag_seconds is None else job.max_lag_seconds)
+    if job.due_by is None:
+        return allowed
+    if job.partitions.periods and not slot.complete and slot.owed is not None:
+        return min(job.due_by.after(slot.owed), allowed)
+    if job.max_lag_seconds is None:
+        return job.due_by.after(job.due_by.after(horizon - JUST_AFTER / 2))
+    return job.due_by.after(allowed - JUST_AFTER / 2)
+
+
+class Freshness:
+    def __init__(self, relations: Relations) -> None:
+        self._relations = relations
+        self._state = relations.state
+        self._horizons: dict[Ref, float] = {}
+        self._stale: dict[Ref, bool] = {}
+        self._edition = -1
+
+    def direct(self, node: JobNode, slot: Slot) -> float:
+        """The oldest change that a run of this slot alone would absorb."""
+        oldest = earliest(slot.behind, slot.owed)
+        if not node.moving:
+            return oldest
+        if slot.complete:
+            return min(oldest, slot.started + JUST_AFTER)
+        return min(oldest, self._state.progress[node.name, node.scheme].since)
+
+    def outside(self, ref: Ref) -> float:
+        """The oldest change that is held up at a boundary or by a failing watcher."""
+        node, key = ref
+        relations, oldest = self._relations, NEVER
+        for arrow in node.inputs:
+            asset = arrow.asset
+            if asset.owner is not None:
+                if asset.owner.boundary and relations.reaches(arrow, key):
+                    for parent in relations.owner_slots(arrow, key):
+                        oldest = earliest(oldest, relations.owed(asset, *parent))
+            elif relations.is_newest(node, key):
+                oldest = earliest(oldest, relations.failing_since(asset))
+                for writer in asset.writers:
+                    if writer.boundary and not writer.scheme:
+                        oldest = earliest(oldest, relations.owed(asset, writer, ""))
+        return oldest
+
+    def pulled_from(self, ref: Ref) -> list[Ref]:
+        """The slots upstream whose whole lag this one inherits, and which it may pull."""
+        return [parent for parent in self._relations.upstream(ref) if not parent[0].boundary]
+
+    def horizon(self, ref: Ref) -> float:
+        self._expire()
+        return derive(ref, self._horizons, self.pulled_from, self._horizon)
+
+    def _horizon(self, ref: Ref, inherited: list[float]) -> float:
+        slot = self._state.slot(*ref)
+        if self._relations.is_history(ref[0], slot):
+            return NEVER
+        return min(self.direct(ref[0], slot), self.outside(ref), *inherited)
+
+    def deadline(self, ref: Ref) -> float:
+        if not ref[0].targeted:
+            return NEVER
+        return deadline(ref[0], self._state.slot(*ref), self.horizon(ref))
+
+    def is_late(self, ref: Ref) -> bool:
+        return self._state.now > self.deadline(ref)
+
+    def spreads_staleness(self, ref: Ref) -> bool:
+        """Whether it is stale in a way that its readers inherit. Old code in history is not."""
+        self._expire()
+        return derive(ref, self._stale, self._relations.upstream, self._spreads_staleness)
+
+    def _spreads_staleness(self, ref: Ref, inherited: list[bool]) -> bool:
+        slot = self._state.slot(*ref)
+        return (
+            any(inherited)
+            or (slot.complete and slot.behind is not None)
+            or (slot.owed is not None and has_old_code(ref[0], slot))
+            or self._is_blind(ref)
+        )
+
+    def is_stale(self, ref: Ref) -> bool:
+        return has_old_code(ref[0], self._state.slot(*ref)) or self.spreads_staleness(ref)
+
+    def _is_blind(self, ref: Ref) -> bool:
+        relations = self._relations
+        return (
+            bool(self._state.watchers)
+            and any(relations.failing_since(arrow.asset) is not None for arrow in ref[0].inputs)
+            and relations.is_newest(*ref)
+        )
+
+    def _expire(self) -> None:
+        if self._edition != self._state.edition:
+            self._horizons, self._stale, self._edition = {}, {}, self._state.edition
+
+
+def has_old_code(node: JobNode, slot: Slot) -> bool:
+    return slot.complete and slot.code_version != node.job.code_version

@@ -1,0 +1,233 @@
+"""The graph of slots, worked out as needed from the graph of jobs and the present state."""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from headwater.model.records import RunState, Slot
+from headwater.model.times import NEVER
+from headwater.model.topology import Arrow, AssetNode, JobNode
+from headwater.plan.memory.state import Ref, State
+from headwater.plan.memory.walks import parents_first
+
+_WHOLE = [""]
+
+
+class Standing(Enum):
+    """A partition of an asset as its readers find it."""
+
+    MISSING = auto()
+    FAILED = auto()
+    EMPTY = auto()
+    PRESENT = auto()
+
+
+class Relations:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self._unsettled: dict[JobNode, list[str]] = {}
+        self._edition = -1
+
+    def names(self, node: JobNode) -> Iterable[str]:
+        """The keys of a job with growing `Keys()`: its own, and those of what it reads."""
+        if not node.partitions.growing:
+            return ()
+        names = dict.fromkeys(self.state.names(node.name))
+        for arrow in node.inputs:
+            asset = arrow.asset
+            names.update(dict.fromkeys(asset.partitions.names or self.state.names(asset.name)))
+        return names
+
+    def newest(self, node: JobNode) -> list[str]:
+        """The slots that are not history: those of the newest due period, or all of them."""
+        if not node.scheme:
+            return _WHOLE
+        if node.job.per_update:
+            return []
+        periods = node.partitions.periods
+        number = periods.newest_due(self.clock(node)) if periods else 0
+        return [] if number is None else self.expected(node, [number])
+
+    def expected(self, node: JobNode, numbers: Iterable[int]) -> list[str]:
+        """The slots of some periods. A growing key exists only in those where an input has it."""
+        keys = node.partitions.keys(numbers, self.names(node))
+        if not (node.partitions.growing and node.partitions.periods):
+            return keys
+        arrows = [a for a in node.inputs if a.asset.partitions.growing]
+        if not arrows or any(arrow.asset.owner for arrow in arrows):
+            return keys
+        return [key for key in keys if any(self.has_news(arrow, key, 0) for arrow in arrows)]
+
+    def is_newest(self, node: JobNode, key: str) -> bool:
+        periods = node.partitions.periods
+        return not periods or node.partitions.number(key) == periods.newest_due(self.clock(node))
+
+    def is_due(self, node: JobNode, key: str) -> bool:
+        if not node.partitions.periods:
+            return True
+        due = node.partitions.falls_due(key)
+        return due <= self.state.now or due <= self.clock(node)
+
+    def clock(self, node: JobNode) -> float:
+        """The time by which a job's periods fall due. A clock set back makes none undue again."""
+        periods, due = node.partitions.periods, self.state.progress[node.name, node.scheme].due
+        if periods is None or due is None:
+            return self.state.now
+        return max(self.state.now, periods.falls_due(due))
+
+    @staticmethod
+    def is_history(node: JobNode, slot: Slot) -> bool:
+        """Whether it is a period that was never built and that nothing has called for."""
+        return node.partitions.periods is not None and not (slot.complete or slot.pending)
+
+    def required(self, arrow: Arrow, key: str) -> list[str] | None:
+        """The partitions that a slot cannot do without; None if it takes whichever exist."""
+        if not arrow.asset.scheme:
+            return _WHOLE
+        return None if arrow.mapping.open else arrow.mapping.parents(key)
+
+    def readers(self, arrow: Arrow, key: str) -> list[str]:
+        """The slots that a change to one partition reaches."""
+        reader = arrow.reader
+        if not reader.partitions:
+            return _WHOLE
+        names = () if arrow.asset.partitions.keyed else self.names(reader)
+        if arrow.mapping.identical:
+            return [key]
+        return arrow.mapping.children(key, self.clock(reader), names)
+
+    def standing(self, asset: AssetNode, key: str) -> Standing:
+        head = self.state.head(asset, key)
+        if asset.owner is not None:
+            slot = self.state.slot(asset.owner, key)
+            # A DAG that fails at a later step has still written what its earlier steps wrote.
+            if slot.outcome is RunState.FAILED and not (head and head.id > slot.tried):
+                return Standing.FAILED
+            if head is None:
+                return Standing.EMPTY if slot.complete else Standing.MISSING
+        elif asset.asset.complete_by_time and asset.partitions.periods:
+            if asset.partitions.falls_due(key) > self.state.now:
+                return Standing.MISSING
+            if head is None:
+                return Standing.EMPTY
+        return Standing.PRESENT if head or asset.asset.present else Standing.MISSING
+
+    def owed(self, asset: AssetNode, writer: JobNode, key: str) -> float | None:
+        """The oldest change of a boundary's own that has yet to reach an asset that it writes.
+
+        A DAG may have written the asset and still be running, or have failed at a later step.
+        """
+        state, slot = self.state, self.state.slot(writer, key)
+        if slot.owed is None or len(writer.job.steps) == 1 or writer.scheme != asset.scheme:
+            return slot.owed
+        head = state.head(asset, key)
+        run = state.run(head.run) if head and head.run and head.time >= slot.owed else None
+        if run is None or run.job != writer.name or run.started is None or run.started < slot.owed:
+            return slot.owed
+        crons = filter(None, [writer.job.cron, *(each.cron for each in writer.schedules)])
+        tick = min((cron.after(run.started) for cron in crons), default=NEVER)
+        return tick if tick <= state.now and not writer.partitions.periods else run.owed
+
+    def has_any(self, asset: AssetNode) -> bool:
+        """Whether some partition of an asset is complete."""
+        if self.state.arrivals(asset).count or asset.asset.present:
+            return True
+        owner = asset.owner
+        return owner is not None and any(self.state.progress[owner.name, owner.scheme].built)
+
+    def has_news(self, arrow: Arrow, key: str, position: int) -> bool:
+        """Whether a slot's input has a version newer than a position."""
+        keys = self.required(arrow, key)
+        if keys is None:
+            arrivals = self.state.arrivals(arrow.asset)
+            return arrivals.newest > position if position else arrivals.count > 0
+        heads = (self.state.head(arrow.asset, parent) for parent in keys)
+        return any(head is not None and head.id > position for head in heads)
+
+    def inputs_complete(self, node: JobNode, key: str) -> bool:
+        for arrow in node.inputs:
+            keys = self.required(arrow, key) or []
+            # Periods fill in from either end, so the ends show a gap soonest.
+            for parent in (*keys[-1:], *keys):
+                if parent and self.standing(arrow.asset, parent) is Standing.MISSING:
+                    return False
+        return True
+
+    def inputs_empty(self, node: JobNode, key: str) -> bool:
+        """Whether a slot has inputs and all are empty. One with no partition to read is empty."""
+        for arrow in node.inputs:
+            keys = self.required(arrow, key)
+            asset = arrow.asset
+            if keys is None and (self.state.arrivals(asset).count or asset.asset.present):
+                return False
+            for parent in keys or ():
+                if self.standing(asset, parent) is not Standing.EMPTY:
+                    return False
+        return bool(node.inputs)
+
+    def reaches(self, arrow: Arrow, key: str) -> bool:
+        """Whether a change to the input would reach this slot, and not only a newer period's."""
+        return arrow.asset.partitions.periods is not None or self.is_newest(arrow.reader, key)
+
+    def owner_slots(self, arrow: Arrow, key: str) -> list[Ref]:
+        """The slots behind one input. Of an open-ended one, only those that are not settled."""
+        owner = arrow.asset.owner
+        if owner is None:
+            return []
+        keys = self.required(arrow, key)
+        if keys is None:
+            named = arrow.mapping.parents(key, self.state.names(arrow.asset.name))
+            keys = [each for each in self.unsettled(owner) if arrow.mapping.covers(key, each)]
+            if named is not None and arrow.reader.partitions:
+                keys = list(filter(set(named).__contains__, keys))
+        return [(owner, parent) for parent in keys]
+
+    def upstream(self, ref: Ref) -> list[Ref]:
+        """The slots from which this one inherits staleness and lag."""
+        node, key = ref
+        if node.scheme and (node.job.per_update or self.is_history(node, self.state.slot(*ref))):
+            return []
+        found: list[Ref] = []
+        for arrow in node.inputs:
+            asset = arrow.asset
+            if asset.owner is None:
+                continue
+            if not (node.scheme or asset.scheme):
+                found.append((asset.owner, ""))
+            elif self.reaches(arrow, key):
+                found += self.owner_slots(arrow, key)
+        return found
+
+    def unsettled(self, node: JobNode) -> list[str]:
+        """The slots of a job that may be stale, lagging or under way. All others are at rest."""
+        if not node.scheme:
+            return _WHOLE
+        if self._edition != self.state.edition:
+            self._unsettled, self._edition = {}, self.state.edition
+        known = self._unsettled
+        for each, _ in parents_first([node], _partitioned_owners, known):
+            book = self.state.book(each)
+            keys = dict.fromkeys((*book.pending, *book.live))
+            if each.moving or any(self._changes_without_periods(a) for a in each.inputs):
+                keys.update(dict.fromkeys(self.newest(each)))
+            for arrow in each.inputs if each.partitions else ():
+                for parent in known.get(arrow.asset.owner or each, ()):
+                    for key in self.readers(arrow, parent):
+                        if key not in keys and self.state.slot(each, key).complete:
+                            keys[key] = None
+            known[each] = list(keys)
+        return known[node]
+
+    def _changes_without_periods(self, arrow: Arrow) -> bool:
+        return not arrow.asset.scheme or self.failing_since(arrow.asset) is not None
+
+    def failing_since(self, asset: AssetNode) -> float | None:
+        """The last good look of an asset's watchers, if one of them is failing."""
+        watchers = self.state.watchers.get(asset.name)
+        if not watchers:
+            return None
+        return min((h.last_good or 0.0 for h in watchers.values() if h.error), default=None)
+
+
+def _partitioned_owners(node: JobNode) -> list[JobNode]:
+    owners = (arrow.asset.owner for arrow in node.inputs)
+    return [owner for owner in owners if owner is not None and owner.scheme]

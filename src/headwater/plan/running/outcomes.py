@@ -1,0 +1,195 @@
+"""What the start, the writes and the end of a run do to its slot and to those that read it."""
+
+from headwater.model.facts import Observed
+from headwater.model.lineage import Observation
+from headwater.model.reasons import Reason, Why, label
+from headwater.model.records import Outcome, Run, RunState, Slot, Update
+from headwater.model.times import NEVER
+from headwater.model.topology import JobNode, Mode, Topology
+from headwater.model.work import Produced
+from headwater.plan.changes.waking import Change, Signals, Waking
+from headwater.plan.memory import durations, incidents
+from headwater.plan.memory.slots import complete, complete_unrun, end_failure
+from headwater.plan.memory.state import Ref
+from headwater.plan.rules.freshness import Freshness
+from headwater.plan.rules.relations import Relations
+from headwater.plan.wants.demand import Want
+from headwater.plan.wants.requests import Requests
+
+
+class Outcomes:
+    def __init__(
+        self,
+        topology: Topology,
+        relations: Relations,
+        freshness: Freshness,
+        waking: Waking,
+        requests: Requests,
+        signals: Signals,
+    ) -> None:
+        self._topology = topology
+        self._relations = relations
+        self._state = relations.state
+        self._freshness = freshness
+        self._waking = waking
+        self._requests = requests
+        self._signals = signals
+
+    def began(self, node: JobNode, run: Run) -> None:
+        """Bind a run's inputs. From here on, changes are kept for the run after it."""
+        slot = self._state.slot(node, run.key)
+        oldest = self._freshness.direct(node, slot)
+        run.absorbs = None if oldest == NEVER else oldest
+        run.consumed = slot.position
+        if run.position:  # resumed, on the inputs of an earlier run
+            if any(self._relations.has_news(a, run.key, run.position) for a in node.inputs):
+                run.behind = slot.behind
+                return
+        else:
+            run.position = self._state.counters.position
+        if slot.woken:
+            slot.woken = 0
+            self._state.save_slot(slot)
+
+    def wrote(self, node: JobNode, run: Run, outputs: tuple[Produced, ...]) -> None:
+        state = self._state
+        for output in outputs:
+            asset = self._topology.assets.get(output.asset)
+            if asset is None or bool(output.key) != bool(asset.partitions):
+                continue  # a reload changed it while the attempt ran
+            head, version = state.head(asset, output.key), output.data_version
+            same = head is not None and version is not None and head.data_version == version
+            if same and run.cause.kind is not Why.DAMAGED:
+                continue
+            update = Update(
+                state.next("position"), asset.name, asset.scheme, output.key, state.now,
+                run.id, output.value, version, extra=output.extra,
+            )  # fmt: skip
+            own = asset.owner is node and output.key == run.key
+            owed = self._relations.owed(asset, node, run.key) if own and node.boundary else None
+            self._waking.publish(asset, update, self._change(node, run, owed, own))
+        self._signals.touched[node.name, run.key] = None
+
+    def ended(self, node: JobNode, run: Run) -> None:
+        state = self._state
+        if run.state is RunState.FAILED:
+            key = "" if node.job.per_update else run.key
+            message = f"{label(node.name, key)} failed: {run.error}"
+            if run.ad_hoc:
+                incidents.alert(state, "failed", node.name, key, message, run.id)
+            else:
+                incidents.begin(state, "failed", node.name, key, message, run.id)
+        if run.ad_hoc:
+            return
+        ref, slot = (node, run.key), state.slot(node, run.key)
+        slot.run, slot.ended = run.id, state.now
+        slot.tried = run.position or state.counters.position
+        if run.state is RunState.SUCCEEDED:
+            self._succeeded(node, slot, run)
+        else:
+            # A cancelled retry does not clear the failure before it.
+            if run.state is RunState.FAILED or slot.outcome is not RunState.FAILED:
+                slot.outcome, slot.error = run.state, run.error
+            slot.failures += 1
+            if run.started is None:
+                slot.woken = 0
+            state.save_slot(slot)
+            if run.behind is not None and node.mode is Mode.CONDITION:
+                # What arrived meanwhile may now hold together with what this run did not consume.
+                self._waking.wake(ref, Change(run.behind, run.root))
+        self._signals.touched[node.name, run.key] = None
+        if node.feeds_target:
+            self._signals.eased[ref] = None
+
+    def empty_unrun(self, ref: Ref, want: Want) -> None:
+        node, slot = ref[0], self._state.slot(*ref)
+        complete_unrun(self._state, node, slot, empty=True)
+        self._announce_empty(node, slot.key, Change(self._state.now, want.root, not want.filling))
+        self._signals.touched[node.name, slot.key] = None
+        self._signals.eased[ref] = None
+
+    def gave_up(self, ref: Ref) -> None:
+        """A person has decided that an update of a `per_update` job is not to be handled."""
+        self._state.drop_slot(self._state.slot(*ref))
+        end_failure(self._state, ref[0], "")
+        self._signals.touched[ref[0].name, ref[1]] = None
+        self._signals.eased[ref] = None
+
+    def observed(self, run: Run, step: str, observation: Observation) -> None:
+        state = self._state
+        before = state.observed.get(run.job, {}).get(step)
+        if before is not None and before.observation == observation and not observation.wasted:
+            return
+        coarse = any(finding.kind == "too_coarse" for finding in observation.findings)
+        wasted = (before.wasted_runs if before else 0) + observation.wasted if coarse else 0
+        state.save(Observed(run.job, step, observation, run.id, wasted))
+        findings = [
+            f for seen in state.observed[run.job].values() for f in seen.observation.findings
+        ]
+        if findings:
+            message = " ".join(f"{finding.message} {finding.fix}" for finding in findings[:5])
+            incidents.begin(state, "lineage", run.job, "", message, run.id)
+        else:
+            incidents.end(state, "lineage", run.job, "")
+
+    def repair(self, name: str, key: str, problem: str) -> bool:
+        """Ask for a damaged value to be rebuilt, unless that is how it was made."""
+        asset = self._topology.assets.get(name)
+        if asset is None or asset.owner is None or asset.owner.mode is Mode.MANUAL:
+            return False
+        head = self._state.head(asset, key)
+        maker = self._state.run(head.run) if head and head.run else None
+        if maker is not None and maker.cause.kind is Why.DAMAGED:
+            return False
+        cause, job = Reason(Why.DAMAGED, name, key, detail=problem), asset.owner.name
+        if not any(
+            (request.cause.kind, request.jobs, request.keys) == (Why.DAMAGED, (job,), (key,))
+            for request in self._state.requests.values()
+        ):
+            self._requests.expand(
+                self._requests.open("trigger", cause, (job,), keys=(key,), force=True)
+            )
+        return True
+
+    def _succeeded(self, node: JobNode, slot: Slot, run: Run) -> None:
+        state, first = self._state, not slot.complete
+        progress = state.progress[node.name, node.scheme]
+        steps = run.steps.values()
+        skipped = bool(steps) and all(step.outcome is Outcome.SKIPPED for step in steps)
+        if not skipped and run.started is not None and all(s.attempts == 1 for s in steps):
+            durations.measure(progress, node.job, max(state.now - run.started, 0.0))
+        if node.job.per_update:
+            state.drop_slot(slot)
+            slot = state.slot(node, "")  # it stands for the job as a whole
+            first = False
+        change = self._change(node, run, slot.owed, own=True)
+        complete(state, node, slot, run.code_version, skipped and (slot.empty or not slot.complete))
+        if node.job.per_update:
+            slot.run, slot.ended = run.id, state.now
+        slot.position, slot.started = run.position, run.started or state.now
+        slot.behind, slot.owed = run.behind, run.owed
+        if slot.behind is None and slot.owed is None:
+            slot.reason = None
+        if node.job.kind != "asset" and not skipped:
+            slot.results = {name: s.value for name, s in run.steps.items() if s.value} or None
+        state.save_slot(slot)
+        if first:
+            self._announce_empty(node, run.key, change)
+            if node.moving and node.scheme:
+                self._signals.lagging[node, run.key] = slot.started
+
+    def _announce_empty(self, node: JobNode, key: str, change: Change) -> None:
+        for asset in node.outputs:
+            if asset.owner is node and self._state.head(asset, key) is None:
+                self._waking.completed_empty(asset, key, change)
+
+    def _change(self, node: JobNode, run: Run, owed: float | None, own: bool) -> Change:
+        """How far back the news in a run's output goes. A boundary passes on only its own."""
+        origin = None
+        if own and not node.boundary:
+            origin = run.absorbs
+        elif own and owed != run.owed:
+            origin = owed
+        known = origin is not None and not node.boundary
+        time = self._state.now if origin is None else origin
+        return Change(time, run.root, not run.filling, run.quiet, known)

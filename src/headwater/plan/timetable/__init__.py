@@ -1,0 +1,1 @@
+"""When each target pulls, and how much."""

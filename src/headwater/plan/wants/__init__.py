@@ -1,0 +1,1 @@
+"""Who wants which slots, and when a want becomes a run."""

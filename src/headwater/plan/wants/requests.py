@@ -1,0 +1,234 @@
+"""Turns requests and wakes into wants, and follows each request to its end."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from headwater.model.errors import UsageError
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import Request, RequestKind, RequestState, RunState
+from headwater.model.times import NEVER
+from headwater.model.topology import Mode, Topology
+from headwater.plan.memory.state import JUST_AFTER, Ref
+from headwater.plan.memory.timers import Timers
+from headwater.plan.rules.freshness import Freshness
+from headwater.plan.rules.relations import Relations
+from headwater.plan.timetable.cone import Cone, Member
+from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.scope import Scope
+
+
+class Requests:
+    def __init__(
+        self,
+        topology: Topology,
+        relations: Relations,
+        freshness: Freshness,
+        demand: Demand,
+        timers: Timers,
+    ) -> None:
+        self.scope = Scope(topology, relations, freshness)
+        self._topology = topology
+        self._relations = relations
+        self._state = relations.state
+        self._freshness = freshness
+        self._demand = demand
+        self._timers = timers
+
+    def draft(
+        self, kind: RequestKind, cause: Reason, jobs: tuple[str, ...], **details: Any
+    ) -> Request:
+        """Return the request that would be opened next, without opening it."""
+        counters = self._state.counters
+        id, position = counters.request + 1, counters.position + 1
+        return Request(id, kind, position, self._state.now, cause, jobs, **details)
+
+    def open(
+        self, kind: RequestKind, cause: Reason, jobs: tuple[str, ...], **details: Any
+    ) -> Request:
+        return self.enter(self.draft(kind, cause, jobs, **details))
+
+    def enter(self, request: Request) -> Request:
+        """Open a request that was just drafted."""
+        self._state.next("request")
+        self._state.new_root()
+        self._state.save_request(request)
+        self._demand.order(request)
+        return request
+
+    def restore(self, request: Request) -> None:
+        """Work out again what a stored request still wants, or end it if that is gone."""
+        if not request.live:
+            return
+        try:
+            if any(name not in self._topology.jobs for name in request.jobs):
+                raise UsageError("A job that it names is no longer defined.")
+            if request.keys is not None:
+                for name, key in zip(request.jobs, request.keys, strict=True):
+                    self._check_scheme(name, key, request)
+            self.expand(request)
+        except UsageError:
+            self.close(self._demand.order(request), RequestState.CANCELLED)
+
+    def expand(self, request: Request, cone: Cone | None = None) -> None:
+        """Add a want for each slot that a request needs and does not have one for."""
+        order = self._demand.order(request)
+        named = self.scope.named(request)
+        if request.kind == "target":
+            self._pull(order, cone or self._cone(named[0]))
+        elif request.asked:
+            self._expand_asked(order, named)
+        else:
+            for ref in named:
+                if request.kind == "tick" and self._is_untried(ref, request):
+                    self._pull(order, self._cone(ref))
+            for ref in named:
+                if self._is_untried(ref, request):
+                    want = order.wants.get(ref) or self._add(order, ref, request.cause)
+                    want.force, want.cause = True, request.cause
+        request.total = request.done + request.failed + len(order.wants)
+
+    def wake(self, ref: Ref, root: int) -> None:
+        slot = self._state.slot(*ref)
+        want = next((want for want in self._demand.on(ref) if want.is_wake), None)
+        if not slot.woken:
+            if want is not None:
+                self._demand.remove(want, None)
+            return
+        condition = None if ref[0].job.per_update else ref[0].job.condition
+        cause = slot.reason or Reason(Why.MISSING)
+        if condition is not None:
+            cause = Reason(Why.CONDITION, detail=str(condition))
+        if want is None:
+            want = Want(ref, cause, root)
+            want.is_wake, want.noted, want.filling = True, slot.woken, not slot.pulls
+            self._demand.add(want)
+        elif want.filling == slot.pulls or ref[0].job.debounce:
+            want.filling = not slot.pulls
+            self._demand.changed_slots[ref] = None
+            self._demand.refresh(ref)
+        if want.cause.kind is Why.MISSING and slot.complete:
+            want.cause = cause
+
+    def pull_missing(self, wake: Want) -> None:
+        """Ask for the parents that a woken slot lacks and that nothing else would build."""
+        node, key = wake.ref
+        owners = (arrow.asset.owner for arrow in node.inputs)
+        if all(o is None or not (o.scheme or o.mode is Mode.DOWNSTREAM) for o in owners):
+            return  # each of its parents is built without being pulled, or cannot be pulled
+        for ref in self.scope.of_wake(wake.ref):
+            if not any(want.order is None for want in self._demand.on(ref)):
+                want = Want(ref, Reason(Why.PULLED, node.name, key), wake.root)
+                want.filling = self._relations.is_history(ref[0], self._state.slot(*ref))
+                want.priority = max(want.priority, wake.priority)
+                self._demand.add(want)
+
+    def conclude(self, order: Order) -> bool:
+        """Bring a request's row up to date, and return whether it has ended."""
+        request = order.request
+        if not request.live:
+            return False
+        if request.kind == "build" and not order.wants and not order.runs:
+            self.expand(request)  # what it built may have called for more partitions
+        request.total = request.done + request.failed + len(order.wants)
+        stuck = order.wants and not order.moving and request.state is RequestState.OPEN
+        request.stalled = self._first_obstacle(order) if stuck else None
+        if not order.wants and not order.runs:
+            if request.failed and request.kind == "backfill":
+                self._count_repairs(request)
+            self.close(order, RequestState.FAILED if request.failed else RequestState.SUCCEEDED)
+        elif stuck and request.kind in ("trigger", "build", "target"):
+            self.close(order, RequestState.FAILED)
+        elif request.asked:
+            self._state.save_request(request)
+        return not request.live
+
+    def close(self, order: Order, outcome: RequestState) -> None:
+        for want in list(order.wants.values()):
+            self._demand.remove(want, None)
+        order.request.state, order.request.ended = outcome, self._state.now
+        self._state.save_request(order.request)
+        del self._demand.orders[order.request.id]
+
+    def _expand_asked(self, order: Order, named: list[Ref]) -> None:
+        request, roots = order.request, set(named)
+        refs, refreshed, undue = self.scope.of_request(request, named)
+        self._expand_when_due(request, undue)
+        order.oldest_first = any(node.job.depends_on_past for node in {ref[0] for ref in refs})
+        for ref in refs:
+            if ref in order.seen or ref in order.wants:
+                continue
+            if request.kind == "build":
+                order.seen.add(ref)
+            want = Want(ref, request.cause, request.position, order)
+            want.force = request.force and ref in roots
+            want.threshold = request.created + JUST_AFTER if ref in refreshed else None
+            want.filling = request.kind == "backfill" or (
+                ref not in roots and self._relations.is_history(ref[0], self._state.slot(*ref))
+            )
+            self._demand.add(want)
+
+    def _pull(self, order: Order, cone: Cone) -> None:
+        request, top = order.request, cone.top
+        threshold = request.threshold or self._state.now + JUST_AFTER
+        members = cone.below(threshold, with_top=request.kind == "tick")
+        if request.kind == "tick":
+            stuck = (member.ref for member in cone.members if member.stuck)
+            self._expand_when_due(request, [r for r in stuck if not self._relations.is_due(*r)])
+            cause = Reason(Why.PULLED, top.ref[0].name, top.ref[1])
+            members = [m for m in members if self._is_untried(m.ref, request)]
+        else:
+            cause = request.cause
+        # Each member's start is due its own duration, and those after it, before the deadline.
+        after: dict[Member, float] = {}
+        for member in reversed(members):
+            rest = after.get(member, 0.0) + member.seconds
+            for parent in member.parents:
+                after[parent] = max(after.get(parent, 0.0), rest)
+            if member.ref in order.wants:
+                continue
+            want = self._add(order, member.ref, cause, threshold)
+            want.priority = max(want.priority, top.ref[0].job.priority)
+            want.start_by = None if request.deadline is None else request.deadline - rest
+
+    def _expand_when_due(self, request: Request, undue: list[Ref]) -> None:
+        """A parent that runs only when pulled has nobody else to notice that it fell due."""
+        name = "expand", request.id
+        time = min((node.partitions.falls_due(key) for node, key in undue), default=NEVER)
+        if time < self._timers.time(name):
+            self._timers.set(name, time, partial(self.restore, request))
+
+    def _count_repairs(self, request: Request) -> None:
+        """A backfill whose failures were all made good while it was open has not failed."""
+        with suppress(UsageError):
+            named = self.scope.named(replace(request, only=None))
+            if all(self._state.slot(*ref).outcome in (None, RunState.SUCCEEDED) for ref in named):
+                request.done, request.failed = request.done + request.failed, 0
+
+    def _add(self, order: Order, ref: Ref, cause: Reason, threshold: float | None = None) -> Want:
+        want = Want(ref, cause, order.request.position, order)
+        want.threshold = threshold
+        want.filling = threshold is not None and self._relations.is_history(
+            ref[0], self._state.slot(*ref)
+        )
+        self._demand.add(want)
+        return want
+
+    def _cone(self, ref: Ref) -> Cone:
+        return Cone(self._relations, self._freshness, self._demand, ref)
+
+    def _is_untried(self, ref: Ref, request: Request) -> bool:
+        return self._state.slot(*ref).tried < request.position
+
+    def _check_scheme(self, name: str, key: str, request: Request) -> None:
+        node = self._topology.jobs[name]
+        progress = self._state.progress[name, node.scheme]
+        if progress.loaded > request.position or (key and not node.partitions.has(key)):
+            raise UsageError("Its partitions have changed.")
+
+    @staticmethod
+    def _first_obstacle(order: Order) -> Reason | None:
+        reasons = (want.obstacle for want in order.wants.values() if want.obstacle)
+        return next(reasons, None)

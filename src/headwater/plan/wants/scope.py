@@ -1,0 +1,229 @@
+"""The slots that a person's request, or a wake, calls for: those named and what they need."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from headwater.model.commands import MAX_RANGE_SLOTS
+from headwater.model.errors import UsageError
+from headwater.model.keys import parse_range
+from headwater.model.records import Request, RunState, Slot
+from headwater.model.topology import JobNode, Mode, Topology, reach
+from headwater.plan.memory.state import Ref
+from headwater.plan.memory.walks import parents_first
+from headwater.plan.rules.freshness import Freshness, has_old_code
+from headwater.plan.rules.relations import Relations
+
+
+def is_lacking(slot: Slot) -> bool:
+    return not slot.complete or slot.outcome is RunState.FAILED
+
+
+class Found(NamedTuple):
+    refs: list[Ref]  # the slots to look at, parents first
+    refreshed: set[Ref]  # sources to run though they are fresh
+    undue: list[Ref]  # parents that are needed, and left out until they fall due
+
+
+class Scope:
+    def __init__(self, topology: Topology, relations: Relations, freshness: Freshness) -> None:
+        self._topology = topology
+        self._relations = relations
+        self._state = relations.state
+        self._freshness = freshness
+
+    def named(self, request: Request) -> list[Ref]:
+        """The slots that a request names. Raises `UsageError` for a bad range."""
+        nodes = [self._topology.jobs[name] for name in request.jobs]
+        if request.kind == "backfill":
+            return self._in_range(request, nodes)
+        if request.kind == "build" and not nodes:
+            nodes = [node for node in self._topology.order if node.mode is not Mode.MANUAL]
+        if request.keys is not None:
+            return list(zip(nodes, request.keys, strict=True))
+        relations = self._relations
+        return [
+            (node, key)
+            for node in nodes
+            for key in dict.fromkeys((*relations.newest(node), *relations.unsettled(node)))
+        ]
+
+    def of_request(self, request: Request, named: list[Ref]) -> Found:
+        state, roots = self._state, set(named)
+        refreshed = self._sources_of_late(named) if request.kind == "build" else set()
+
+        def is_untried(ref: Ref) -> bool:
+            return state.slot(*ref).tried < request.position
+
+        def follows(ref: Ref) -> bool:
+            node, slot = ref[0], state.slot(*ref)
+            if ref in roots or not slot.complete:
+                return True
+            if request.kind == "trigger" or node.mode is Mode.MANUAL:
+                return False
+            return request.kind == "build" or not node.boundary or is_lacking(slot)
+
+        def is_wanted(ref: Ref) -> bool:
+            node, slot = ref[0], state.slot(*ref)
+            if ref in roots:
+                if request.force or is_lacking(slot) or has_old_code(node, slot):
+                    return True
+            elif request.kind == "trigger" or self._relations.is_history(node, slot):
+                return False
+            unbuilt = not slot.complete and request.kind == "build"
+            changed = slot.behind is not None or slot.owed is not None
+            return changed or unbuilt or slot.outcome is RunState.FAILED or ref in refreshed
+
+        refs, undue = self._walk(named, follows, is_wanted, past=request.kind != "trigger")
+        own = request.params is not None or request.resumes is not None
+        refs = [ref for ref in refs if (own and ref in roots) or is_untried(ref)]
+        return Found(refs, refreshed, undue)
+
+    def of_wake(self, ref: Ref) -> list[Ref]:
+        """The missing slots that a woken one pulls."""
+
+        def follows(parent: Ref) -> bool:
+            slot = self._state.slot(*parent)
+            return not (slot.complete or slot.outcome or parent[0].boundary)
+
+        def is_wanted(each: Ref) -> bool:
+            # A parent that runs by itself pulls its own parents, which keeps a first load linear.
+            return each == ref or self._state.slot(*each).pending
+
+        def goes_past(parent: Ref) -> bool:
+            woken = self._state.slot(*parent).woken
+            return follows(parent) and not (woken and parent[0].mode is not Mode.DOWNSTREAM)
+
+        return self._walk([ref], goes_past, is_wanted, past=False)[0][:-1]
+
+    def _walk(
+        self,
+        roots: list[Ref],
+        follows: Callable[[Ref], bool],
+        is_wanted: Callable[[Ref], bool],
+        *,
+        past: bool,
+    ) -> tuple[list[Ref], list[Ref]]:
+        """Collect what is wanted or below something wanted, then the parents that those lack.
+
+        Parents that are not due yet are returned apart.
+        """
+        required: dict[Ref, list[Ref]] = {}
+        undue: list[Ref] = []
+
+        def parents_of(ref: Ref) -> list[Ref]:
+            needed, optional = self._feeding(ref, past)
+            if needed:
+                due: list[Ref] = []
+                for parent in needed:
+                    (due if self._relations.is_due(*parent) else undue).append(parent)
+                required[ref] = needed = list(filter(follows, due))
+            return needed + list(filter(follows, optional)) if optional else needed
+
+        order, chosen = [], set()
+        for ref, parents in parents_first(roots, parents_of):
+            order.append(ref)
+            if is_wanted(ref) or any(p in chosen and self._passes_on(p, ref) for p in parents):
+                chosen.add(ref)
+        for ref in reversed(order):
+            if ref in chosen:
+                chosen.update(p for p in required.get(ref, ()) if is_lacking(self._state.slot(*p)))
+        return [ref for ref in order if ref in chosen], undue
+
+    def _passes_on(self, parent: Ref, ref: Ref) -> bool:
+        """Whether rebuilding a parent would make a slot stale."""
+        if parent[0] is ref[0] or self._relations.is_history(ref[0], self._state.slot(*ref)):
+            return False
+        return parent[0].partitions.periods is not None or self._relations.is_newest(*ref)
+
+    def _feeding(self, ref: Ref, past: bool) -> tuple[list[Ref], list[Ref]]:
+        """The slots that one cannot do without, and the others that write what it reads."""
+        node, key = ref
+        relations = self._relations
+        needed: list[Ref] = []
+        optional: list[Ref] = []
+        for arrow in node.inputs if not node.job.per_update else ():
+            owner = arrow.asset.owner
+            if owner is None:
+                for writer in arrow.asset.writers:
+                    optional += [(writer, each) for each in relations.unsettled(writer)]
+            elif arrow.mapping.open or arrow.in_condition:
+                optional += relations.owner_slots(arrow, key)
+                if arrow.mapping.open and not relations.has_any(arrow.asset):
+                    needed += [(owner, each) for each in relations.newest(owner)]
+            else:
+                needed += relations.owner_slots(arrow, key)
+        if past and node.job.depends_on_past:
+            earlier = node.partitions.previous(key)
+            if earlier is not None and is_lacking(self._state.slot(node, earlier)):
+                needed.append((node, earlier))
+        return needed, optional
+
+    def _sources_of_late(self, named: Iterable[Ref]) -> set[Ref]:
+        freshness = self._freshness
+        if not any(node.targeted for node in reach({ref[0] for ref in named}, upstream=True)):
+            return set()
+        everything = parents_first(named, self._relations.upstream)
+        late = [ref for ref, _ in everything if freshness.is_late(ref)]
+        return {ref for ref, _ in parents_first(late, freshness.pulled_from) if ref[0].moving}
+
+    def _in_range(self, request: Request, nodes: list[JobNode]) -> list[Ref]:
+        refs: list[Ref] = []
+        for node in nodes:
+            if node.partitions:
+                keys = self._range_of(node, request, [n for n in nodes if n is not node])
+                refs += [(node, key) for key in keys]
+            elif not node.job.per_update:
+                refs.append((node, ""))
+            if len(refs) > MAX_RANGE_SLOTS:
+                raise UsageError(
+                    f"The backfill covers more than {MAX_RANGE_SLOTS:,} slots. Split it.", "to"
+                )
+        return [ref for ref in refs if self._passes_filter(ref, request.only)]
+
+    def _range_of(self, node: JobNode, request: Request, others: list[JobNode]) -> list[str]:
+        """Return a job's keys in the range.
+
+        When the range suits another job of the selection, as days do beside a monthly roll-up
+        whose month is not over, take the due periods that it touches.
+        """
+        now, names = self._state.now, self._relations.names(node)
+        ends = request.first, request.last
+        try:
+            keys = parse_range(node.partitions, *ends, now, names, limit=MAX_RANGE_SLOTS)
+        except UsageError:
+            periods = node.partitions.periods
+            spans = (_span(other, *ends, now) for other in others if periods)
+            if periods is None or (span := next(filter(None, spans), None)) is None:
+                raise
+            touched = periods.overlapping(*span)
+            due = [
+                n for n in periods.between(touched[0], touched[-1]) if periods.falls_due(n) <= now
+            ]
+            keys = node.partitions.keys(due, names)
+        if len(keys) > 100:
+            self._state.slots(node.name, node.scheme)  # one read in place of many
+        return keys
+
+    def _passes_filter(self, ref: Ref, only: str | None) -> bool:
+        if only is None:
+            return True
+        slot = self._state.slot(*ref)
+        if slot.outcome is RunState.FAILED:
+            return only == "failed"
+        if not slot.complete:
+            return only == "missing"
+        return only == "stale" and self._freshness.is_stale(ref)
+
+
+def _span(
+    node: JobNode, first: str | None, last: str | None, now: float
+) -> tuple[float, float] | None:
+    partitions = node.partitions
+    try:
+        keys = parse_range(partitions, first, last, now, limit=MAX_RANGE_SLOTS)
+    except UsageError:
+        return None
+    if partitions.periods is None or not keys:
+        return None
+    numbers = partitions.number(keys[0]), partitions.number(keys[-1])
+    return partitions.periods.starts(numbers[0]), partitions.periods.ends(numbers[1])

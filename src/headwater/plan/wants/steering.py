@@ -1,0 +1,195 @@
+"""What people ask for: runs, builds and backfills, and stopping them."""
+
+from typing import Any
+
+import msgspec
+
+from headwater.model.commands import MAX_EXTRA_BYTES, Backfill, Build, Reply, SteerRequest, Trigger
+from headwater.model.errors import NotFoundError, UsageError
+from headwater.model.keys import parse_key
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import Request, RequestState, Run, RunState
+from headwater.model.topology import JobNode, Topology
+from headwater.plan.rules.relations import Relations
+from headwater.plan.running.runs import Runs
+from headwater.plan.wants.demand import Demand
+from headwater.plan.wants.requests import Requests
+
+
+class Steering:
+    """Each method checks all that it is given before it changes anything."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        relations: Relations,
+        demand: Demand,
+        requests: Requests,
+        runs: Runs,
+    ) -> None:
+        self._topology = topology
+        self._relations = relations
+        self._state = relations.state
+        self._demand = demand
+        self._requests = requests
+        self._runs = runs
+
+    def trigger(self, command: Trigger) -> Reply:
+        node, params = self._topology.job(command.job), command.params or None
+        if params and len(msgspec.json.encode(params)) > MAX_EXTRA_BYTES:
+            raise UsageError(f"The params are over {MAX_EXTRA_BYTES:,} bytes.", "params")
+        key: str | None = ""
+        if command.partition is not None:
+            key = self._key(node, command.partition)
+        elif node.partitions and node.job.kind == "asset":
+            example = self._relations.newest(node)[:1]
+            raise UsageError(
+                f"{node.name} is partitioned, so name a partition"
+                + (f", such as {example[0]!r}." if example else "."),
+                "partition",
+            )
+        elif node.partitions:
+            key = None
+        return self._force(node, key, Reason(Why.TRIGGERED), params=params)
+
+    def retry(self, id: int) -> Reply:
+        run = self._run(id)
+        if run.live or run.state is RunState.SUCCEEDED:
+            raise UsageError(
+                f"Run {id} is {run.state}, and only a failed or cancelled run can be retried. "
+                f"To run it again: headwater trigger {run.job}",
+                "run",
+            )
+        node = self._topology.job(run.job)
+        handled = node.job.per_update and run.key and not self._state.slot(node, run.key).pending
+        if node.scheme != run.scheme or (not run.ad_hoc and not node.partitions.has(run.key)):
+            raise UsageError(f"The partitions of {node.name} have changed since run {id}.", "run")
+        if handled:
+            raise UsageError(f"The update of run {id} has since been handled or given up.", "run")
+        key = None if run.ad_hoc else run.key
+        return self._force(node, key, Reason(Why.RETRIED, id=id), params=run.params, resumes=id)
+
+    def build(self, command: Build) -> Reply:
+        nodes = self._nodes(command.jobs)
+        keys = None
+        if command.partition is not None:
+            nodes, keys = self._with_partition(nodes or self._topology.order, command.partition)
+        jobs = tuple(node.name for node in nodes)
+        request = self._requests.open(
+            "build", Reason(Why.BUILD), jobs, keys=keys, force=command.force
+        )
+        self._requests.expand(request)
+        return Reply(request=request.id)
+
+    def draft_backfill(self, command: Backfill) -> Request:
+        nodes = self._nodes(command.jobs)
+        if not any(node.partitions for node in nodes):
+            names = ", ".join(node.name for node in nodes[:5]) or "The selection"
+            raise UsageError(f"{names} has no partitions. Use `headwater run`.", "selection")
+        if command.concurrency is not None and command.concurrency < 1:
+            raise UsageError("The concurrency must be 1 or more.", "concurrency")
+        return self._requests.draft(
+            "backfill",
+            Reason(Why.BACKFILL, id=self._state.counters.request + 1),
+            tuple(node.name for node in nodes),
+            first=command.first,
+            last=command.last,
+            only=command.only,
+            force=command.force,
+            concurrency=command.concurrency,
+            quiet=command.quiet,
+        )
+
+    def backfill(self, command: Backfill) -> Reply:
+        request = self.draft_backfill(command)
+        named = self._requests.scope.named(request)
+        # An open end means the newest partition as of now, also after a restart.
+        newest = max(named, key=lambda ref: ref[0].partitions.falls_due(ref[1]), default=None)
+        if request.last is None and newest is not None and newest[0].partitions.periods:
+            request.last = newest[0].partitions.split(newest[1])[0]
+        self._requests.enter(request)
+        self._requests.expand(request)
+        return Reply(request=request.id)
+
+    def steer(self, command: SteerRequest) -> Reply:
+        request = self._state.request(command.request)
+        if request is None or not request.asked:
+            raise NotFoundError(f"There is no backfill {command.request}.", "id")
+        if not request.live:
+            raise UsageError(f"It has already ended: it is {request.state}.", "id")
+        order = self._demand.order(request)
+        if command.action == "cancel":
+            served = {want.run.id: want for want in order.wants.values() if want.run}
+            self._requests.close(order, RequestState.CANCELLED)
+            for run in list(self._state.runs.values()):
+                if run.id in served or run.request == request.id:
+                    self._cancel_unless_wanted(run)
+        else:
+            request.state = RequestState.PAUSED if command.action == "pause" else RequestState.OPEN
+            self._state.save_request(request)
+            self._demand.changed_slots.update(dict.fromkeys(order.wants))
+        return Reply(request=request.id)
+
+    def cancel(self, id: int) -> Reply:
+        run = self._run(id)
+        node = self._topology.jobs.get(run.job)
+        if run.live:
+            self._runs.cancel(run)
+        elif node is not None and self._holds_update(node, run):
+            self._runs.give_up((node, run.key))
+        else:
+            raise UsageError(f"Run {id} has already ended: it is {run.state}.", "run")
+        return Reply()
+
+    def _holds_update(self, node: JobNode, run: Run) -> bool:
+        """Whether a run is the last try at an update that a `per_update` job has yet to handle."""
+        if not (node.job.per_update and run.scheme == node.scheme and run.key):
+            return False
+        slot = self._state.slot(node, run.key)
+        return slot.pending and slot.run == run.id and not self._state.live(node, run.key)
+
+    def _cancel_unless_wanted(self, run: Run) -> None:
+        node = self._topology.jobs.get(run.job)
+        wants = self._demand.on((node, run.key)) if node and not run.ad_hoc else ()
+        if not any(want.order is not None or want.run is run for want in wants) and not run.woken:
+            self._runs.cancel(run)
+
+    def _force(self, node: JobNode, key: str | None, cause: Reason, **details: Any) -> Reply:
+        if key is None:
+            request = self._requests.open("trigger", cause, (), keys=(), **details)
+            self._runs.create_ad_hoc(node, self._demand.order(request))
+        else:
+            request = self._requests.open(
+                "trigger", cause, (node.name,), keys=(key,), force=True, **details
+            )
+            self._requests.expand(request)
+        return Reply(request=request.id)
+
+    def _with_partition(
+        self, nodes: list[JobNode], text: str
+    ) -> tuple[list[JobNode], tuple[str, ...]]:
+        """The jobs that have such a partition, and the unpartitioned ones, with their keys."""
+        found: dict[JobNode, str] = {}
+        refusal = UsageError("Nothing in the selection has partitions.", "partition")
+        for node in reversed(nodes):
+            try:
+                if not node.job.per_update:
+                    found[node] = self._key(node, text) if node.partitions else ""
+            except UsageError as error:
+                refusal = error
+        if not any(found.values()):
+            raise refusal
+        return list(found), tuple(found.values())
+
+    def _key(self, node: JobNode, text: str) -> str:
+        if not node.partitions:
+            raise UsageError(f"{node.name} has no partitions, so name none.", "partition")
+        return parse_key(node.partitions, text, due_at=self._state.now)
+
+    def _nodes(self, names: tuple[str, ...]) -> list[JobNode]:
+        return list(dict.fromkeys(map(self._topology.job, names)))
+
+    def _run(self, id: int) -> Run:
+        if (run := self._state.run(id)) is None:
+            raise NotFoundError(f"There is no run {id}.", "run")
+        return run
