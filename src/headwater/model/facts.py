@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from headwater.model.cron import Cron
 from headwater.model.lineage import Observation
@@ -58,7 +58,7 @@ class Progress(_Fact, tag="progress"):
     partitions: Partitions = UNPARTITIONED
     shape: str = ""  # the other declarations that decide which slots are owed
     loaded: int = 0  # the position at which it last entered the loaded graph
-    retired: float | None = None  # when it left the loaded graph
+    unloaded: float | None = field(default=None, name="retired")  # when it left the loaded graph
     due: int | None = None  # the last period that was seen to fall due
     built: dict[str, int] = {}  # complete slots, by the code version that built them
     empty: int = 0

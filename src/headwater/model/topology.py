@@ -55,8 +55,8 @@ class Arrow:
 
 class JobNode:
     __slots__ = (
-        "boundary", "feeds_target", "inputs", "job", "latest", "level", "mode", "moving", "name",
-        "outputs", "partitions", "schedules", "scheme", "targeted",
+        "boundary", "feeds_target", "inputs", "job", "latest", "level", "mode", "name", "outputs",
+        "partitions", "reads_outside", "schedules", "scheme", "targeted",
     )  # fmt: skip
 
     def __init__(self, job: Job) -> None:
@@ -71,7 +71,7 @@ class JobNode:
         self.level = 0  # more than that of every job upstream
         self.mode = Mode.EAGER
         self.boundary = False
-        self.moving = False  # reads an outside world that always moves
+        self.reads_outside = False  # a source whose data may change at any moment, unannounced
         self.targeted = job.max_lag_seconds is not None or job.due_by is not None  # can be late
         self.feeds_target = False  # it, or something that its lag reaches, can be late
 
@@ -217,7 +217,7 @@ def _classify(node: JobNode) -> None:
         # This includes "downstream" above a consumer that wants every change at once.
         node.mode = Mode.EAGER if node.inputs else Mode.SOURCE
     node.boundary = node.mode in (Mode.CRON, Mode.CONDITION, Mode.MANUAL)
-    node.moving = not (node.inputs or node.boundary or job.partitions.periods)
+    node.reads_outside = not (node.inputs or node.boundary or job.partitions.periods)
     node.feeds_target = node.targeted or any(child.feeds_target for child in consumers)
 
 

@@ -65,7 +65,7 @@ class Parts:
             signals.lagging = {}
             self._targets.start(self.topology)
 
-    def settle(self) -> None:
+    def react(self) -> None:
         """React to all that has happened, until nothing more follows."""
         signals, demand, targets = self._signals, self.demand, self._targets
         while True:

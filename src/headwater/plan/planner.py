@@ -67,7 +67,7 @@ class Planner:
         """Whether nothing is running and nothing that people asked for can move."""
         orders = self._parts.demand.orders.values() if self._parts else ()
         return not self.state.attempts and not any(
-            order.request.asked and (order.moving or order.runs) for order in orders
+            order.request.asked and (order.unblocked_wants or order.live_runs) for order in orders
         )
 
     def set_time(self, now: float) -> None:
@@ -111,10 +111,10 @@ class Planner:
             orphans, self._orphans, self._orphans_expire = self._orphans, set(), NEVER
             for attempt in sorted(orphans):
                 parts.runs.finish(Result(attempt, Outcome.LOST))
-        parts.settle()
+        parts.react()
         starts = [] if self._draining else parts.runs.start_attempts(lease_seconds)
         if starts:
-            parts.settle()
+            parts.react()
         stops, parts.runs.stops = parts.runs.stops, []
         return starts, [attempt for attempt in stops if attempt not in self._orphans]
 

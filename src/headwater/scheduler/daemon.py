@@ -227,7 +227,7 @@ class Daemon:
                     _count(scheduler.running, "running step"),
                 )
                 term.run(lambda: self._signals > 1 or not scheduler.running)
-            term.settle()
+            term.abandon_attempts()
         finally:
             self._term = None
 

@@ -239,7 +239,7 @@ class StandIn:
         term.run(is_over)
         term.scheduler.drain()
         term.run(lambda: self._stopped_at is not None or not term.running)
-        term.settle()
+        term.abandon_attempts()
 
     def _drop_host(self) -> None:
         host, self._host = self._host, None

@@ -154,7 +154,7 @@ class Term:
         """Have `until` checked again. Safe in any thread and in a signal handler."""
         self.scheduler.post(lambda: None)
 
-    def settle(self) -> None:
+    def abandon_attempts(self) -> None:
         """Kill what still runs, and record it as lost so that it is not shown as running."""
         if self._executor is None or not self.scheduler.running:
             return

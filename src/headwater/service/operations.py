@@ -108,7 +108,7 @@ class Operations:
             durations = {
                 progress.job: progress.duration.mean
                 for progress in reading.facts(Progress)
-                if progress.retired is None and progress.duration
+                if progress.unloaded is None and progress.duration
             }
         pairs = [*warnings(topology, durations), *cycle_warnings(topology, reading.snapshot.facts)]
         found = [CheckWarning(*pair) for pair in pairs]

@@ -38,7 +38,7 @@ def forecast(
     durations = {job.name: declared_seconds(job) for job in graph.jobs}
     scales: dict[str, float] = {}
     for fact in snapshot.facts if snapshot else ():
-        measured = isinstance(fact, Progress) and fact.retired is None and fact.job in durations
+        measured = isinstance(fact, Progress) and fact.unloaded is None and fact.job in durations
         if measured and isinstance(fact, Progress) and fact.duration:
             scales[fact.job] = fact.duration.mean / (durations[fact.job] or 1.0)
             durations[fact.job] = fact.duration.mean

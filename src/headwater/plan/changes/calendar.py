@@ -179,17 +179,17 @@ class Calendar:
         self._requests.expand(request)
 
     def _open_orders(self, kind: RequestKind, name: str) -> list[Order]:
-        """A cron's requests that are still moving. A new tick replaces those that are stuck."""
-        moving = []
+        """A cron's requests that can still advance. A new tick replaces those that are blocked."""
+        kept = []
         for id in self._orders.get((kind, name), ()):
             if (request := self._state.requests.get(id)) is not None:
                 order = self._demand.order(request)
-                if order.moving:
-                    moving.append(order)
+                if order.unblocked_wants:
+                    kept.append(order)
                 else:
                     self._requests.close(order, RequestState.CANCELLED)
-        self._orders[kind, name] = [order.request.id for order in moving]
-        return moving
+        self._orders[kind, name] = [order.request.id for order in kept]
+        return kept
 
     def _ticked_keys(self, node: JobNode, time: float) -> list[str]:
         if not node.partitions.periods:

@@ -14,10 +14,10 @@ _A_YEAR_OF_HOURS = 366 * 86400.0
 
 
 def carry(state: State, node: JobNode) -> CarryPreview:
-    earlier = [p for p in state.progress.values() if p.job == node.name and p.retired and p.built]
+    earlier = [p for p in state.progress.values() if p.job == node.name and p.unloaded and p.built]
     if not earlier:
         raise UsageError(f"{node.name} has no records from an earlier partition scheme.", "job")
-    before = max(earlier, key=lambda progress: progress.retired or 0.0)
+    before = max(earlier, key=lambda progress: progress.unloaded or 0.0)
     old, new = before.partitions, node.partitions
     if old.periods is None or new.periods is None or (old.growing and not new.keyed):
         raise UsageError(

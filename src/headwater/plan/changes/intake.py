@@ -21,7 +21,7 @@ from headwater.model.watch import watcher_ids
 from headwater.plan.changes.carry import carry
 from headwater.plan.changes.waking import Change, Signals, Waking
 from headwater.plan.memory import incidents
-from headwater.plan.memory.slots import complete_unrun
+from headwater.plan.memory.completion import complete_unrun
 from headwater.plan.rules.relations import Relations
 
 

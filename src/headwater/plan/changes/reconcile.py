@@ -23,8 +23,8 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
     replaced: dict[str, Progress] = {}
     for progress in list(state.progress.values()):
         node = topology.jobs.get(progress.job)
-        if progress.retired is None and (node is None or node.scheme != progress.scheme):
-            progress.retired = state.now
+        if progress.unloaded is None and (node is None or node.scheme != progress.scheme):
+            progress.unloaded = state.now
             state.save(progress)
             replaced[progress.job] = progress
     # Totals come first for every job, since one job's slots are judged by another's.
@@ -32,7 +32,7 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
     for node, stored in known.items():
         if stored is None:
             state.save(Progress(node.name, node.scheme, state.now))
-            state.book(node).whole = True
+            state.book(node).all_fetched = True
     loader = _Loader(relations, waking)
     for node, stored in known.items():
         if earlier := replaced.get(node.name):
@@ -60,7 +60,7 @@ class _Loader:
         progress = state.progress[node.name, node.scheme]
         reads = tuple(arrow.asset.name for arrow in node.inputs)
         shape = f"{node.mode}{' catchup' if job.catchup else ''} {job.condition or ''}".strip()
-        entering = new or progress.retired is not None
+        entering = new or progress.unloaded is not None
         reshaped = entering or (progress.shape, progress.partitions) != (shape, job.partitions)
         new_code = not new and progress.code_version != job.code_version
         if job.partitions:
@@ -87,7 +87,7 @@ class _Loader:
             self._new_code(node, keys)
         if not new and not job.per_update:
             self._new_inputs(node, set(reads) - set(progress.reads))
-        progress.code_version, progress.reads, progress.retired = job.code_version, reads, None
+        progress.code_version, progress.reads, progress.unloaded = job.code_version, reads, None
         progress.shape, progress.partitions = shape, job.partitions
         state.save(progress)
 
@@ -123,7 +123,7 @@ class _Loader:
             ref, slot = (node, key), state.slot(node, key)
             if slot.complete or slot.outcome is not None or state.live(node, key):
                 continue
-            if node.partitions.periods or node.moving:
+            if node.partitions.periods or node.reads_outside:
                 if node.mode is not Mode.MANUAL:
                     waking.owe(ref, missing, self._change)
             elif any(self._relations.has_news(arrow, key, 0) for arrow in node.inputs):

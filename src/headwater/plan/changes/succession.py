@@ -6,7 +6,7 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Slot
 from headwater.model.topology import JobNode
 from headwater.plan.changes.waking import Change, Waking
-from headwater.plan.memory.slots import complete, complete_unrun
+from headwater.plan.memory.completion import complete, complete_unrun
 from headwater.plan.rules.relations import Relations
 
 

@@ -35,13 +35,13 @@ _CACHED_ROWS = 100_000
 class Book:
     """The slots of one job under one scheme."""
 
-    __slots__ = ("live", "pending", "slots", "whole")
+    __slots__ = ("all_fetched", "live", "pending", "slots")
 
     def __init__(self) -> None:
         self.slots: dict[str, Slot] = {}
         self.pending: dict[str, Slot] = {}
         self.live: dict[str, Run] = {}
-        self.whole = False  # the archive has nothing more
+        self.all_fetched = False  # the archive has nothing more
 
 
 class State:
@@ -67,7 +67,7 @@ class State:
         self._names: dict[str, dict[str, None]] = {}
         self._books: defaultdict[tuple[str, str], Book] = defaultdict(Book)
         self._heads: defaultdict[tuple[str, str], dict[str, Update | None]] = defaultdict(dict)
-        self._whole_heads: set[tuple[str, str]] = set()
+        self._all_heads_fetched: set[tuple[str, str]] = set()
         self._fetched = 0
         self._receipts: set[tuple[str, str]] = set()
         self._slots: dict[tuple[str, str, str], Slot] = {}
@@ -100,7 +100,7 @@ class State:
         book = self._books[node.name, node.scheme]
         slot = book.slots.get(key)
         if slot is None:
-            if key and not book.whole and not node.job.per_update:
+            if key and not book.all_fetched and not node.job.per_update:
                 slot = self.archive.slot(node.name, node.scheme, key)
             slot = book.slots[key] = slot or Slot(node.name, node.scheme, key)
             self._fetched += bool(key)
@@ -109,10 +109,10 @@ class State:
     def slots(self, job: str, scheme: str) -> dict[str, Slot]:
         """Return every record of a job, under its present scheme or an earlier one."""
         book = self._books[job, scheme]
-        if scheme and not book.whole:
+        if scheme and not book.all_fetched:
             for slot in self.archive.slots(job, scheme):
                 book.slots.setdefault(slot.key, slot)
-            book.whole = True
+            book.all_fetched = True
             self._fetched += len(book.slots)
         return book.slots
 
@@ -122,9 +122,9 @@ class State:
     def head(self, asset: AssetNode, key: str) -> Update | None:
         place = asset.name, asset.scheme
         heads = self._heads[place]
-        if key and key not in heads and place not in self._whole_heads:
+        if key and key not in heads and place not in self._all_heads_fetched:
             if not self.arrivals(asset).count:
-                self._whole_heads.add(place)
+                self._all_heads_fetched.add(place)
                 return None
             heads[key] = self.archive.head(*place, key)
             self._fetched += 1
@@ -133,10 +133,10 @@ class State:
     def heads(self, asset: AssetNode) -> list[Update]:
         place = asset.name, asset.scheme
         heads = self._heads[place]
-        if asset.scheme and place not in self._whole_heads:
+        if asset.scheme and place not in self._all_heads_fetched:
             for head in self.archive.heads(*place):
                 heads.setdefault(head.key, head)
-            self._whole_heads.add(place)
+            self._all_heads_fetched.add(place)
             self._fetched += len(heads)
         return [head for head in heads.values() if head and asset.partitions.has(head.key)]
 
@@ -295,10 +295,10 @@ class State:
         for (_, scheme), book in self._books.items():
             if scheme:
                 book.slots = {k: s for k, s in book.slots.items() if not k or k in book.pending}
-                book.whole = False
+                book.all_fetched = False
         for place in [place for place in self._heads if place[1]]:
             del self._heads[place]
-        self._whole_heads.clear()
+        self._all_heads_fetched.clear()
 
     def _index(self, fact: Fact) -> None:
         if isinstance(fact, Progress):

@@ -16,9 +16,8 @@ from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.statuses import Statuses, Subject
 from headwater.plan.rules import conditions
 from headwater.plan.rules.freshness import has_old_code
-from headwater.plan.rules.relations import Standing
-from headwater.plan.wants.obstacles import missing_reason, paused_reason
-from headwater.plan.wants.scope import is_lacking
+from headwater.plan.rules.inputs import Inputs, is_missing_or_failed, needed_inputs
+from headwater.plan.wants.obstacles import paused_reason
 
 _LONGEST_TRAIL = 50
 _NOTES_SHOWN = 5
@@ -36,6 +35,7 @@ class Explainer:
         self._state = parts.state
         self._relations = parts.relations
         self._freshness = parts.freshness
+        self._inputs = Inputs(parts.relations)
         self._statuses = statuses
         self.forecasts = Forecasts(parts)
 
@@ -127,7 +127,7 @@ class Explainer:
             reasons.append(Reason(Why.CANCELLED, node.name, shown, id=slot.run))
         if run is None and slot.outcome is not RunState.FAILED:
             reasons += self._of_record(ref)
-        unsettled = is_lacking(slot) or self._freshness.is_stale(ref)
+        unsettled = is_missing_or_failed(slot) or self._freshness.is_stale(ref)
         if run is None and unsettled and (backfills := self._backfills_of(ref)):
             reasons = [reason for reason in reasons if reason.kind is not Why.HISTORY] + backfills
         if node.job.condition is not None and not node.job.per_update:
@@ -156,7 +156,9 @@ class Explainer:
         if reasons and not slot.pending and not self._relations.is_newest(node, key):
             reasons.append(Reason(Why.HISTORY))
         if not reasons and not self._freshness.is_stale(ref):
-            kind = Why.EMPTY if slot.empty else Why.OUTSIDE_MOVES if node.moving else Why.FRESH
+            kind = (
+                Why.EMPTY if slot.empty else Why.OUTSIDE_MOVES if node.reads_outside else Why.FRESH
+            )
             reasons.append(Reason(kind, node.name, key, slot.started))
         return reasons
 
@@ -185,8 +187,8 @@ class Explainer:
         for arrow in ref[0].inputs:
             keys = self._relations.required(arrow, ref[1]) or []
             for key in keys if arrow.in_condition and len(keys) > 1 else ():
-                if self._relations.standing(arrow.asset, key) is Standing.MISSING:
-                    return missing_reason(self._relations, arrow.asset, key)
+                if (lack := self._inputs.unusable(arrow.asset, key)) and not lack.failed:
+                    return lack.reason
         return None
 
     def _of_asset(self, asset: AssetNode, key: str | None) -> list[Reason]:
@@ -269,19 +271,13 @@ class Explainer:
 
     def _lacking(self, ref: Ref) -> Reason | None:
         """The first input that a slot could not run without."""
-        node, key = ref
-        for arrow in node.inputs if not node.job.per_update else ():
-            asset = arrow.asset
-            for parent in self._relations.required(arrow, key) or ():
-                standing = self._relations.standing(asset, parent)
-                if standing is Standing.FAILED and asset.owner is not None:
-                    return Reason(Why.PARENT_FAILED, asset.owner.name, parent)
-                exempt = not (parent or asset.owner) and self._state.slot(*ref).complete
-                if standing is Standing.MISSING and not arrow.in_condition and not exempt:
-                    return missing_reason(self._relations, asset, parent)
-        earlier = node.partitions.previous(key) if node.job.depends_on_past else None
-        if earlier is not None and is_lacking(self._state.slot(node, earlier)):
-            return Reason(Why.AWAITS_PAST, node.name, earlier)
+        if lack := next(self._inputs.lacking(ref), None):
+            return lack.reason
+        # A failed part of a condition blocks nothing, but it is why the condition stays open.
+        for arrow in needed_inputs(ref[0]):
+            for key in self._relations.required(arrow, ref[1]) or ():
+                if (lack := self._inputs.unusable(arrow.asset, key)) and lack.failed:
+                    return lack.reason
         return None
 
 

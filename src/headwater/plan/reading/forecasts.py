@@ -45,7 +45,7 @@ class Forecasts:
         for consumer in self._pullers(node) if not node.boundary else ():
             if consumer.job.cron:
                 time = consumer.job.cron.after(self._state.now)
-                if node.moving or self._parts.freshness.horizon(ref) < NEVER:
+                if node.reads_outside or self._parts.freshness.horizon(ref) < NEVER:
                     found.append(Reason(Why.NEXT_PULL, consumer.name, time=time))
             else:
                 keys = self._parts.relations.unsettled(consumer)[-_CONSUMERS:]
@@ -58,7 +58,7 @@ class Forecasts:
             return None
         cone = self._cone(ref)
         path = max(cone.effort(NEVER).path_seconds, cone.top.seconds)
-        sources = [m.seconds for m in cone.members if m.ref[0].moving]
+        sources = [m.seconds for m in cone.members if m.ref[0].reads_outside]
         # A source must also be looked at again while the last look is still on its way down.
         needed = path + (max(m.seconds for m in cone.members) if sources else 0.0)
         if needed <= lag:
@@ -85,7 +85,7 @@ class Forecasts:
         past = node.boundary or not relations.is_newest(*ref)
         if node.partitions.periods and past and not slot.pending:
             return Reason(Why.HISTORY) if slot.complete else None
-        on_demand = node.moving or node.mode is Mode.DOWNSTREAM
+        on_demand = node.reads_outside or node.mode is Mode.DOWNSTREAM
         return Reason(Why.ON_DEMAND if on_demand else Why.ON_CHANGE)
 
     def next_due(self, node: JobNode) -> Reason | None:
@@ -119,7 +119,7 @@ class Forecasts:
 
     def _pull(self, target: Ref, ref: Ref) -> Reason | None:
         """When a target next pulls, if that pull will run the given slot."""
-        if any(want.is_wake and want.moving for want in self._parts.demand.on(target)):
+        if any(want.is_wake and want.unblocked for want in self._parts.demand.on(target)):
             return None  # it is being built at once
         state, cone = self._state, self._cone(target)
         due = sharing.due(state, cone, cone.top.will)

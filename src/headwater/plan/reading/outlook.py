@@ -119,4 +119,4 @@ class Outlook:
             self._restored = True
             self._parts.restore()
         self._parts.timers.fire(self._state.now)
-        self._parts.settle()
+        self._parts.react()

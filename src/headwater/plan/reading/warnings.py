@@ -20,7 +20,7 @@ def warnings(topology: Topology, durations: dict[str, float]) -> list[tuple[str,
         owners = (arrow.asset.owner for arrow in node.inputs)
         pulled = [owner for owner in owners if owner is not None and not owner.boundary]
         paths[node] = seconds + max((paths[parent] for parent in pulled), default=0.0)
-        if node.moving or any(parent in slowest for parent in pulled):
+        if node.reads_outside or any(parent in slowest for parent in pulled):
             slowest[node] = max([seconds, *(slowest.get(parent, 0.0) for parent in pulled)])
         above = [
             each for p in pulled for each in (p, loosest.get(p)) if each and _lag(each) < NEVER

@@ -43,7 +43,7 @@ class Freshness:
     def direct(self, node: JobNode, slot: Slot) -> float:
         """The oldest change that a run of this slot alone would absorb."""
         oldest = earliest(slot.behind, slot.owed)
-        if not node.moving:
+        if not node.reads_outside:
             return oldest
         if slot.complete:
             return min(oldest, slot.started + JUST_AFTER)

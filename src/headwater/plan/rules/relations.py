@@ -207,7 +207,7 @@ class Relations:
         for each, _ in parents_first([node], _partitioned_owners, known):
             book = self.state.book(each)
             keys = dict.fromkeys((*book.pending, *book.live))
-            if each.moving or any(self._changes_without_periods(a) for a in each.inputs):
+            if each.reads_outside or any(self._changes_without_periods(a) for a in each.inputs):
                 keys.update(dict.fromkeys(self.newest(each)))
             for arrow in each.inputs if each.partitions else ():
                 for parent in known.get(arrow.asset.owner or each, ()):

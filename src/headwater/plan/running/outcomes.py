@@ -9,7 +9,7 @@ from headwater.model.topology import JobNode, Mode, Topology
 from headwater.model.work import Produced
 from headwater.plan.changes.waking import Change, Signals, Waking
 from headwater.plan.memory import durations, incidents
-from headwater.plan.memory.slots import complete, complete_unrun, end_failure
+from headwater.plan.memory.completion import complete, complete_unrun, end_failure
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
@@ -175,7 +175,7 @@ class Outcomes:
         state.save_slot(slot)
         if first:
             self._announce_empty(node, run.key, change)
-            if node.moving and node.scheme:
+            if node.reads_outside and node.scheme:
                 self._signals.lagging[node, run.key] = slot.started
 
     def _announce_empty(self, node: JobNode, key: str, change: Change) -> None:

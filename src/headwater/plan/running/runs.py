@@ -47,7 +47,7 @@ class Runs:
                 self._queue.hold(attempt.id, step)
         for run in list(self._state.runs.values()):
             if (request := self._state.requests.get(run.request or 0)) is not None:
-                self._demand.order(request).runs += 1
+                self._demand.order(request).live_runs += 1
             if (node := self._node(run)) and not run.ad_hoc:
                 self._demand.refresh((node, run.key))
             self._advance(run)
@@ -89,7 +89,7 @@ class Runs:
         run.woken |= want.is_wake and not want.filling
         run.filling &= want.filling
         run.quiet &= want.order is not None and want.order.request.quiet
-        self._demand.set_moving(want, True)
+        self._demand.set_unblocked(want, True)
         self.hasten(run, want)
         self._state.save_run(run)
         self._advance(run)
@@ -106,10 +106,10 @@ class Runs:
             self._demand.refresh(want.ref)
             self._advance(run)
 
-    def settle_empty(self, ref: Ref, want: Want) -> None:
+    def complete_empty(self, ref: Ref, want: Want) -> None:
         self._outcomes.empty_unrun(ref, want)
         for each in list(self._demand.on(ref)):
-            if each.moving and each.obstacle is None:
+            if each.unblocked and each.obstacle is None:
                 self._demand.remove(each, True)
         self._demand.changed_slots[ref] = None
 
@@ -203,7 +203,7 @@ class Runs:
         run.priority = node.job.priority
         if order is not None:
             run.request = order.request.id
-            order.runs += 1
+            order.live_runs += 1
         return run
 
     def _resume(self, run: Run, node: JobNode, earlier_id: int) -> None:
@@ -300,7 +300,7 @@ class Runs:
             self._advance(parked)
         succeeded = run.state is RunState.SUCCEEDED
         if order := self._demand.orders.get(run.request or 0):
-            order.runs -= 1
+            order.live_runs -= 1
             self._demand.changed_orders[order] = None
             if run.ad_hoc:
                 order.request.done += succeeded
@@ -317,7 +317,7 @@ class Runs:
             if want.run is not run:
                 continue
             if repairing and want.order is not None and want.kind != "target":
-                want.run, want.noted = None, 0  # it goes again once the value is rebuilt
+                want.run, want.waits_up_to = None, 0  # it goes again once the value is rebuilt
             else:
                 self._demand.remove(want, succeeded)
         self._demand.refresh(ref)

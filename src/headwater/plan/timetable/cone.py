@@ -7,16 +7,15 @@ older than it, and takes the rest as they are. That is how targets share work.
 import math
 from typing import NamedTuple
 
-from headwater.model.records import RunState
 from headwater.model.times import NEVER
 from headwater.model.topology import Mode
 from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness, earliest
-from headwater.plan.rules.relations import Relations, Standing
+from headwater.plan.rules.inputs import Inputs, Place
+from headwater.plan.rules.relations import Relations
 from headwater.plan.wants.demand import Demand
-from headwater.plan.wants.obstacles import Place
 
 
 class Member:
@@ -99,27 +98,16 @@ class Cone:
             self.awaited.append((node.name, key))
             return []
         lacking = []
-        for arrow in node.inputs:
-            asset, owner = arrow.asset, arrow.asset.owner
-            keys = relations.required(arrow, key)
-            for parent in keys or ():
-                if relations.standing(asset, parent) in (Standing.PRESENT, Standing.EMPTY):
-                    continue
-                if owner is not None and not owner.boundary:
-                    lacking.append((owner, parent))
-                elif owner or parent or not (node.boundary or state.slot(node, key).complete):
-                    self._stuck.add(ref)
-                    self.awaited += [(asset.name, parent), ((owner or asset).name, parent)]
-                    return []
-        if node.job.depends_on_past and (earlier := node.partitions.previous(key)) is not None:
-            past = state.slot(node, earlier)
-            if not past.complete or past.outcome is RunState.FAILED:
-                if past.outcome is RunState.FAILED and not node.boundary:
-                    lacking.append((node, earlier))
-                elif not node.boundary:
-                    self._stuck.add(ref)
-                    self.awaited.append((node.name, earlier))
-                    return []
+        for lack in Inputs(relations).lacking(ref):
+            maker, parent = lack.maker, lack.key
+            # With no partition named there is none to pull, and a tick takes its periods in turn.
+            if parent is None or (maker is node and node.boundary):
+                continue
+            if maker is None or maker.boundary or (maker is node and not lack.failed):
+                self._stuck.add(ref)
+                self.awaited += [(name, parent) for name, _ in lack.places]
+                return []
+            lacking.append((maker, parent))
         parents = self._freshness.pulled_from(ref)
         if lacking:
             self._lacking[ref] = lacking
@@ -138,12 +126,12 @@ class Cone:
         member.has = min(own, inherited)
         if run is not None and run.started is not None:
             own = earliest(run.behind, run.owed)
-            own = min(own, run.started + JUST_AFTER) if node.moving else own
+            own = min(own, run.started + JUST_AFTER) if node.reads_outside else own
             member.left = max(run.started + known.mean - state.now, known.jitter, JUST_AFTER)
-        wants = [want for want in self._demand.on(ref) if want.moving]
+        wants = [want for want in self._demand.on(ref) if want.unblocked]
         waking = any(want.is_wake for want in wants)
         if waking or (run is not None and run.started is None):
-            own = state.now + JUST_AFTER if node.moving else NEVER
+            own = state.now + JUST_AFTER if node.reads_outside else NEVER
         if node.mode is Mode.EAGER and not member.needs and not node.job.debounce:
             inherited = promised
         member.will = min(own, inherited)

@@ -91,7 +91,7 @@ class Bookings:
         for order in self._demand.orders.values():
             if (order.request.deadline or NEVER) <= due and len(found) <= _COUNTED_RUNS:
                 for ref, want in order.wants.items():
-                    if want.moving and want.priority >= priority:
+                    if want.unblocked and want.priority >= priority:
                         found[ref] = timing(state, ref[0]).mean
         running = {state.runs[a.run].job for a in state.attempts.values()}
         for node in (node for node in self._demand.work if node.name in running):

@@ -16,12 +16,12 @@ from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness, deadline
+from headwater.plan.rules.inputs import Place
 from headwater.plan.rules.relations import Relations
 from headwater.plan.timetable import sharing
 from headwater.plan.timetable.cone import Cone, Effort, Member
 from headwater.plan.timetable.crowding import Bookings, makespan
 from headwater.plan.wants.demand import Demand
-from headwater.plan.wants.obstacles import Place
 from headwater.plan.wants.requests import Requests
 
 _PULLS_AT_ONCE = 8  # for one target whose lag is less than twice its path

@@ -11,12 +11,12 @@ from headwater.model.topology import JobNode
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness, has_old_code
+from headwater.plan.rules.inputs import Place, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
 from headwater.plan.wants.demand import Demand, Order, Want
-from headwater.plan.wants.obstacles import Obstacles, Place, paused_reason
+from headwater.plan.wants.obstacles import Obstacles, paused_reason
 from headwater.plan.wants.requests import Requests
-from headwater.plan.wants.scope import is_lacking
 
 # Without `max_active_runs`, this many runs of a job may be live, or twice the workers if that is
 # more. The slots beyond wait as wants, which cost no rows.
@@ -111,7 +111,7 @@ class Admission:
         first = min(ready, key=_precedence)
         if run is None:
             if self._is_empty_unrun(ready, slot):
-                self._runs.settle_empty(ref, first)
+                self._runs.complete_empty(ref, first)
                 return
             if gate := self._gate(first, at_front):
                 self._join(gate, first)
@@ -137,26 +137,26 @@ class Admission:
             self._runs.hasten(run, want)
         held = self._demand.is_held(run)
         want.obstacle = paused_reason(self._state.paused, run.job) if held else None
-        self._demand.set_moving(want, not held)
+        self._demand.set_unblocked(want, not held)
 
     def _is_blocked(self, want: Want, slot: Slot) -> bool:
         node = want.ref[0]
-        want.noted = want.noted or self._state.last_root
+        want.waits_up_to = want.waits_up_to or self._state.last_root
         pulls = want.is_wake and slot.pulls and node.inputs and not node.boundary
-        if pulls and not want.pulled and not self._state.holds_back(node.name):
-            want.pulled = True
+        if pulls and not want.asked_parents and not self._state.holds_back(node.name):
+            want.asked_parents = True
             self._requests.pull_missing(want)
         obstacle = self._obstacles.find(want)
         want.obstacle = obstacle and obstacle.reason
-        self._demand.set_moving(want, obstacle is None or obstacle.passing)
+        self._demand.set_unblocked(want, obstacle is None or obstacle.temporary)
         if obstacle is None:
             return False
         for place in obstacle.places:
             self._waiting[place][want.ref] = None
         if obstacle.until < self._timers.time(("admit", want.ref)):
             self._timers.set(("admit", want.ref), obstacle.until, partial(self._again, want.ref))
-        if not obstacle.passing:
-            want.pulled = False  # a parent may fall due, or be resumed, and then be pulled
+        if not obstacle.temporary:
+            want.asked_parents = False  # a parent may fall due, or be resumed, and then be pulled
         return True
 
     def _again(self, ref: Ref) -> None:
@@ -176,7 +176,7 @@ class Admission:
         if want.force:
             own = request.params is not None or request.resumes is not None
             return own or slot.position < request.position or slot.behind is not None
-        if is_lacking(slot):
+        if is_missing_or_failed(slot):
             return True
         if want.threshold is not None and self._freshness.direct(node, slot) < want.threshold:
             return True
@@ -214,12 +214,12 @@ class Admission:
         request = gate.request
         if request.state is not RequestState.OPEN:
             return False
-        if request.concurrency is not None and gate.runs >= request.concurrency:
+        if request.concurrency is not None and gate.live_runs >= request.concurrency:
             return False
         # All backfills together leave one worker for live work, where there can be any.
         room = max(state.capacity - (not state.asked_only), 1)
         backfills = (o for o in self._demand.orders.values() if o.request.kind == "backfill")
-        return not gate.runs or sum(order.runs for order in backfills) < room
+        return not gate.live_runs or sum(order.live_runs for order in backfills) < room
 
     def _join(self, gate: JobNode | Order, want: Want) -> None:
         if (gate, want.ref) in self._in_line:

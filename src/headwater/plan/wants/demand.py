@@ -19,21 +19,21 @@ from headwater.plan.memory.state import Ref, State
 class Order:
     """The wants of one request."""
 
-    __slots__ = ("moving", "oldest_first", "request", "runs", "seen", "wants")
+    __slots__ = ("live_runs", "oldest_first", "request", "seen", "unblocked_wants", "wants")
 
     def __init__(self, request: Request) -> None:
         self.request = request
         self.wants: dict[Ref, Want] = {}
-        self.moving = 0  # wants that are not blocked
-        self.runs = 0  # live runs that it started
+        self.unblocked_wants = 0
+        self.live_runs = 0  # of those that it started
         self.oldest_first = False
         self.seen: set[Ref] = set()  # a build looks for more when it is done, but at none twice
 
 
 class Want:
     __slots__ = (
-        "cause", "filling", "force", "is_wake", "moving", "noted", "obstacle", "order", "priority",
-        "pulled", "ref", "root", "run", "start_by", "threshold",
+        "asked_parents", "cause", "filling", "force", "is_wake", "obstacle", "order", "priority",
+        "ref", "root", "run", "start_by", "threshold", "unblocked", "waits_up_to",
     )  # fmt: skip
 
     def __init__(self, ref: Ref, cause: Reason, root: int, order: Order | None = None) -> None:
@@ -47,9 +47,9 @@ class Want:
         self.threshold: float | None = None  # absorb every change older than this
         self.priority = ref[0].job.priority
         self.start_by: float | None = None
-        self.noted = 0  # it waits for upstream work caused up to here
-        self.pulled = False  # a wake has asked for its missing parents
-        self.moving = True  # nothing blocks it for good, as far as is known
+        self.waits_up_to = 0  # it waits for upstream work caused up to here
+        self.asked_parents = False  # a wake has asked for its missing parents
+        self.unblocked = True  # nothing blocks it for good, as far as is known
         self.obstacle: Reason | None = None
         self.run: Run | None = None  # the live run that serves it
 
@@ -94,7 +94,7 @@ class Demand:
         self.wants.setdefault(want.ref, []).append(want)
         if (order := want.order) is not None:
             order.wants[want.ref] = want
-            order.moving += 1
+            order.unblocked_wants += 1
         self.changed_slots[want.ref] = None
         self.refresh(want.ref)
 
@@ -106,20 +106,20 @@ class Demand:
             del self.wants[want.ref]
         if (order := want.order) is not None:
             del order.wants[want.ref]
-            order.moving -= want.moving
+            order.unblocked_wants -= want.unblocked
             order.request.done += succeeded is True
             order.request.failed += succeeded is False
             self.changed_orders[order] = None
         self._signals.touched[want.ref[0].name, want.ref[1]] = None
         self.refresh(want.ref)
 
-    def set_moving(self, want: Want, moving: bool) -> None:
-        if want.moving == moving:
+    def set_unblocked(self, want: Want, unblocked: bool) -> None:
+        if want.unblocked == unblocked:
             return
-        want.moving = moving
-        self.revived += moving
+        want.unblocked = unblocked
+        self.revived += unblocked
         if (order := want.order) is not None:
-            order.moving += 1 if moving else -1
+            order.unblocked_wants += 1 if unblocked else -1
             self.changed_orders[order] = None
         self._signals.touched[want.ref[0].name, want.ref[1]] = None
         self.refresh(want.ref)
@@ -136,7 +136,7 @@ class Demand:
         node, key = ref
         root = live_root = NEVER
         for want in self.wants.get(ref, ()):
-            if want.moving:
+            if want.unblocked:
                 root = min(root, want.root)
                 if not want.filling:
                     live_root = min(live_root, want.root)

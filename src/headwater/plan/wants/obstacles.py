@@ -7,18 +7,18 @@ from headwater.model.records import RequestState, RunState, Slot
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.memory.state import Ref
-from headwater.plan.rules.relations import Relations, Standing
+from headwater.plan.rules.inputs import Inputs, Lack, Place, Tolerance, awaited_past, needed_inputs
+from headwater.plan.rules.relations import Relations
 from headwater.plan.wants.demand import Demand, Want, Work
 
 _REMEMBERED_SLOTS = 200_000
 
-Place = tuple[str, str | None]  # a job or an asset, and a key or None for any
 _Stop = tuple[JobNode, str | None]
 
 
 class Obstacle(NamedTuple):
     reason: Reason
-    passing: bool  # it will clear with nobody's help
+    temporary: bool  # it will clear with nobody's help
     places: tuple[Place, ...] = ()  # look again when one of these changes
     until: float = NEVER  # or at this time
 
@@ -27,10 +27,11 @@ class Obstacles:
     def __init__(self, relations: Relations, demand: Demand) -> None:
         self._relations = relations
         self._state = relations.state
+        self._inputs = Inputs(relations)
         self._demand = demand
         # Slots with nothing under way in or above them that was caused up to some position. That
         # stays true, as new work has later causes, so a wave crosses the graph in linear time.
-        self._quiet: dict[tuple[_Stop, bool], int] = {}
+        self._clear: dict[tuple[_Stop, bool], int] = {}
         self._revived = 0
 
     def find(self, want: Want) -> Obstacle | None:
@@ -44,65 +45,48 @@ class Obstacles:
             due = node.partitions.falls_due(key)
             return Obstacle(Reason(Why.NOT_DUE, node.name, key, due), False, until=due)
         slot = state.slot(node, key)
-        for arrow in node.inputs:
+        for arrow in needed_inputs(node):
             if obstacle := self._input(want, slot, arrow):
                 return obstacle
-        if node.job.depends_on_past and (obstacle := self._past(want)):
+        if obstacle := self._past(want):
             return obstacle
         if want.is_wake and node.job.debounce and (obstacle := self._debounce(node, slot)):
             return obstacle
         if node.inputs and want.kind in ("wake", "tick", "schedule"):
-            return self._unsettled(want)
+            return self._earlier_work(want)
         return None
 
     def _input(self, want: Want, slot: Slot, arrow: Arrow) -> Obstacle | None:
         asset, owner = arrow.asset, arrow.asset.owner
-        if arrow.reader.job.per_update:
-            return None
         keys = self._relations.required(arrow, slot.key)
         if owner is None or keys is None:
             for writer in asset.writers:
                 if busy := self._busy_at(want, (writer, None), asset):
                     return _busy(busy)
         if keys is None:
-            if arrow.in_condition or slot.complete or self._relations.has_any(asset):
-                return None
-            return self._missing(asset, None)
+            return _blocked_by(lack) if (lack := self._inputs.of_any(arrow, slot)) else None
+        tolerance = Tolerance(want.kind not in ("wake", "target"), want.kind == "trigger")
         for key in keys:
-            standing = self._relations.standing(asset, key)
-            lacking = standing is Standing.MISSING or standing is Standing.FAILED
-            if standing is Standing.FAILED and want.kind == "trigger":
-                lacking = self._state.head(asset, key) is None
-            lacking &= not arrow.in_condition
+            lack = self._inputs.of_partition(arrow, slot, key, tolerance)
             if owner is not None:
                 work = self._demand.work.get(owner, {}).get(key)
-                if work and (lacking or self._is_awaited(want, (owner, key), work, asset)):
+                if work and (lack or self._is_awaited(want, (owner, key), work, asset)):
                     return _busy((owner, key), asset)
-                if not lacking and want.order is not None and (owner, key) in want.order.wants:
-                    return _blocked(Why.PARENT_BLOCKED, owner.name, key)
-            elif not key and (slot.complete or want.kind not in ("wake", "target")):
-                # With no partitions and no owner, an asset may well exist unannounced.
-                lacking = False
-            if lacking and owner is not None and standing is Standing.FAILED:
-                return _blocked(Why.PARENT_FAILED, owner.name, key, asset.name)
-            if lacking:
-                return self._missing(asset, key)
+                if not lack and want.order is not None and (owner, key) in want.order.wants:
+                    reason = Reason(Why.PARENT_BLOCKED, owner.name, key)
+                    return Obstacle(reason, False, ((owner.name, key),))
+            if lack:
+                return _blocked_by(lack)
         return None
 
-    def _missing(self, asset: AssetNode, key: str | None) -> Obstacle:
-        reason = missing_reason(self._relations, asset, key or "")
-        writers = ((writer.name, key if asset.owner else None) for writer in asset.writers)
-        return Obstacle(reason, False, ((asset.name, key), *writers), reason.time or NEVER)
-
     def _past(self, want: Want) -> Obstacle | None:
-        node, key = want.ref
-        if (earlier := node.partitions.previous(key)) is None:
+        node = want.ref[0]
+        if (earlier := awaited_past(want.ref)) is None:
             return None
-        slot = self._state.slot(node, earlier)
-        busy = earlier in self._demand.work.get(node, ())
-        if slot.complete and slot.outcome is not RunState.FAILED and not busy:
-            return None
-        return Obstacle(Reason(Why.AWAITS_PAST, node.name, earlier), busy, ((node.name, earlier),))
+        if earlier in self._demand.work.get(node, ()):
+            reason = Reason(Why.AWAITS_PAST, node.name, earlier)
+            return Obstacle(reason, True, ((node.name, earlier),))
+        return _blocked_by(lack) if (lack := self._inputs.of_past(want.ref)) else None
 
     def _debounce(self, node: JobNode, slot: Slot) -> Obstacle | None:
         debounce = node.job.debounce
@@ -121,11 +105,11 @@ class Obstacles:
 
     def _is_awaited(self, want: Want, ref: Ref, work: Work, asset: AssetNode | None) -> bool:
         """Whether a want waits for the work under way in an upstream slot."""
-        if want.order is not None and (peer := want.order.wants.get(ref)) and peer.moving:
+        if want.order is not None and (peer := want.order.wants.get(ref)) and peer.unblocked:
             return True
         if want.kind == "target":
             return False  # it has pulled all that it needs, and has no time for the rest
-        if (work.root if want.filling else work.live_root) > want.noted:
+        if (work.root if want.filling else work.live_root) > want.waits_up_to:
             return False
         return asset is None or not self._has_written(ref, asset)
 
@@ -137,13 +121,13 @@ class Obstacles:
         writing = (run.steps.get(step.name) for step in steps if asset.name in step.writes)
         return all(done is not None and done.outcome is not None for done in writing)
 
-    def _unsettled(self, want: Want) -> Obstacle | None:
+    def _earlier_work(self, want: Want) -> Obstacle | None:
         """Find earlier work further up that will come down through jobs that follow changes."""
         demand = self._demand
         if want.ref[0].job.per_update:
             return None
-        if self._revived != demand.revived or len(self._quiet) > _REMEMBERED_SLOTS:
-            self._quiet, self._revived = {}, demand.revived
+        if self._revived != demand.revived or len(self._clear) > _REMEMBERED_SLOTS:
+            self._clear, self._revived = {}, demand.revived
         lowest = min(demand.busy_levels, default=NEVER)
         everything = want.kind == "schedule"
         seen: dict[_Stop, None] = {}
@@ -157,7 +141,10 @@ class Obstacles:
                     parent = stop[0]
                     if stop in seen or parent.level < lowest:
                         continue
-                    if not everything and self._quiet.get((stop, want.filling), 0) >= want.noted:
+                    if (
+                        not everything
+                        and self._clear.get((stop, want.filling), 0) >= want.waits_up_to
+                    ):
                         continue
                     if busy := self._busy_at(want, stop, arrow.asset):
                         return _busy(busy, arrow.asset)
@@ -166,7 +153,7 @@ class Obstacles:
                         frontier.append(stop)
         for stop in seen:
             if stop[1] not in demand.work.get(stop[0], ()):
-                self._quiet[stop, want.filling] = want.noted
+                self._clear[stop, want.filling] = want.waits_up_to
         return None
 
     def _stops(self, arrow: Arrow, key: str | None) -> list[_Stop]:
@@ -200,11 +187,5 @@ def _busy(ref: Ref, asset: AssetNode | None = None) -> Obstacle:
     return Obstacle(Reason(Why.UPSTREAM_BUSY, name, shown), True, places)
 
 
-def _blocked(kind: Why, name: str, key: str, also: str | None = None) -> Obstacle:
-    return Obstacle(Reason(kind, name, key), False, ((name, key), (also or name, key)))
-
-
-def missing_reason(relations: Relations, asset: AssetNode, key: str) -> Reason:
-    if key and asset.owner is not None and not relations.is_due(asset.owner, key):
-        return Reason(Why.PARENT_NOT_DUE, asset.name, key, asset.partitions.falls_due(key))
-    return Reason(Why.PARENT_MISSING if asset.writers else Why.AWAITS_UPDATE, asset.name, key)
+def _blocked_by(lack: Lack) -> Obstacle:
+    return Obstacle(lack.reason, False, lack.places, lack.reason.time or NEVER)

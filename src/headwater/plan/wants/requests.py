@@ -103,7 +103,7 @@ class Requests:
             cause = Reason(Why.CONDITION, detail=str(condition))
         if want is None:
             want = Want(ref, cause, root)
-            want.is_wake, want.noted, want.filling = True, slot.woken, not slot.pulls
+            want.is_wake, want.waits_up_to, want.filling = True, slot.woken, not slot.pulls
             self._demand.add(want)
         elif want.filling == slot.pulls or ref[0].job.debounce:
             want.filling = not slot.pulls
@@ -130,12 +130,12 @@ class Requests:
         request = order.request
         if not request.live:
             return False
-        if request.kind == "build" and not order.wants and not order.runs:
+        if request.kind == "build" and not order.wants and not order.live_runs:
             self.expand(request)  # what it built may have called for more partitions
         request.total = request.done + request.failed + len(order.wants)
-        stuck = order.wants and not order.moving and request.state is RequestState.OPEN
+        stuck = order.wants and not order.unblocked_wants and request.state is RequestState.OPEN
         request.stalled = self._first_obstacle(order) if stuck else None
-        if not order.wants and not order.runs:
+        if not order.wants and not order.live_runs:
             if request.failed and request.kind == "backfill":
                 self._count_repairs(request)
             self.close(order, RequestState.FAILED if request.failed else RequestState.SUCCEEDED)

@@ -6,16 +6,13 @@ from typing import NamedTuple
 from headwater.model.commands import MAX_RANGE_SLOTS
 from headwater.model.errors import UsageError
 from headwater.model.keys import parse_range
-from headwater.model.records import Request, RunState, Slot
+from headwater.model.records import Request, RunState
 from headwater.model.topology import JobNode, Mode, Topology, reach
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness, has_old_code
+from headwater.plan.rules.inputs import STRICT, Inputs, is_missing_or_failed, needed_inputs
 from headwater.plan.rules.relations import Relations
-
-
-def is_lacking(slot: Slot) -> bool:
-    return not slot.complete or slot.outcome is RunState.FAILED
 
 
 class Found(NamedTuple):
@@ -30,6 +27,7 @@ class Scope:
         self._relations = relations
         self._state = relations.state
         self._freshness = freshness
+        self._inputs = Inputs(relations)
 
     def named(self, request: Request) -> list[Ref]:
         """The slots that a request names. Raises `UsageError` for a bad range."""
@@ -60,12 +58,12 @@ class Scope:
                 return True
             if request.kind == "trigger" or node.mode is Mode.MANUAL:
                 return False
-            return request.kind == "build" or not node.boundary or is_lacking(slot)
+            return request.kind == "build" or not node.boundary or is_missing_or_failed(slot)
 
         def is_wanted(ref: Ref) -> bool:
             node, slot = ref[0], state.slot(*ref)
             if ref in roots:
-                if request.force or is_lacking(slot) or has_old_code(node, slot):
+                if request.force or is_missing_or_failed(slot) or has_old_code(node, slot):
                     return True
             elif request.kind == "trigger" or self._relations.is_history(node, slot):
                 return False
@@ -126,7 +124,7 @@ class Scope:
                 chosen.add(ref)
         for ref in reversed(order):
             if ref in chosen:
-                chosen.update(p for p in required.get(ref, ()) if is_lacking(self._state.slot(*p)))
+                chosen.update(required.get(ref, ()))
         return [ref for ref in order if ref in chosen], undue
 
     def _passes_on(self, parent: Ref, ref: Ref) -> bool:
@@ -136,26 +134,29 @@ class Scope:
         return parent[0].partitions.periods is not None or self._relations.is_newest(*ref)
 
     def _feeding(self, ref: Ref, past: bool) -> tuple[list[Ref], list[Ref]]:
-        """The slots that one cannot do without, and the others that write what it reads."""
+        """The slots that must be built before one can run, and the others that feed it."""
         node, key = ref
-        relations = self._relations
+        state, relations, inputs = self._state, self._relations, self._inputs
+        slot = state.slot(node, key)
         needed: list[Ref] = []
         optional: list[Ref] = []
-        for arrow in node.inputs if not node.job.per_update else ():
+        for arrow in needed_inputs(node):
             owner = arrow.asset.owner
             if owner is None:
                 for writer in arrow.asset.writers:
                     optional += [(writer, each) for each in relations.unsettled(writer)]
             elif arrow.mapping.open or arrow.in_condition:
                 optional += relations.owner_slots(arrow, key)
-                if arrow.mapping.open and not relations.has_any(arrow.asset):
+                if arrow.mapping.open and inputs.of_any(arrow, slot):
                     needed += [(owner, each) for each in relations.newest(owner)]
             else:
-                needed += relations.owner_slots(arrow, key)
-        if past and node.job.depends_on_past:
-            earlier = node.partitions.previous(key)
-            if earlier is not None and is_lacking(self._state.slot(node, earlier)):
-                needed.append((node, earlier))
+                for parent in relations.owner_slots(arrow, key):
+                    # A parent that never ran is built even if someone recorded an update for it.
+                    unbuilt = not state.slot(*parent).complete
+                    lacking = unbuilt or inputs.of_partition(arrow, slot, parent[1], STRICT)
+                    (needed if lacking else optional).append(parent)
+        if past and (lack := inputs.of_past(ref)) and lack.key is not None:
+            needed.append((node, lack.key))
         return needed, optional
 
     def _sources_of_late(self, named: Iterable[Ref]) -> set[Ref]:
@@ -164,7 +165,9 @@ class Scope:
             return set()
         everything = parents_first(named, self._relations.upstream)
         late = [ref for ref, _ in everything if freshness.is_late(ref)]
-        return {ref for ref, _ in parents_first(late, freshness.pulled_from) if ref[0].moving}
+        return {
+            ref for ref, _ in parents_first(late, freshness.pulled_from) if ref[0].reads_outside
+        }
 
     def _in_range(self, request: Request, nodes: list[JobNode]) -> list[Ref]:
         refs: list[Ref] = []

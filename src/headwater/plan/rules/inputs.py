@@ -1,0 +1,127 @@
+"""Whether a slot lacks an input, and why: the one verdict for deciding and for explaining.
+
+A new way for an input to be unusable is a branch of `of_partition`, `of_any` or `of_past` that
+returns a `Lack`. Admission then blocks on it, pulls and backfills build its `maker`, and `why`
+names it. A partition that stops being an input at all belongs in `Relations.required`.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import RunState, Slot
+from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
+from headwater.plan.memory.state import Ref
+from headwater.plan.rules.relations import Relations, Standing
+
+Place = tuple[str, str | None]  # the name of a job or an asset, and a key or None for any
+
+
+class Tolerance(NamedTuple):
+    """What a run may do without. It depends on who wants the run."""
+
+    unannounced: bool = False  # an unpartitioned asset with no owner that has had no update
+    last_good: bool = False  # a parent's failure, if an earlier value is there to read
+
+
+STRICT = Tolerance()
+ON_SCHEDULE = Tolerance(unannounced=True)
+
+
+class Lack(NamedTuple):
+    """An input that a slot cannot run without, and does not have."""
+
+    reason: Reason
+    asset: AssetNode | None  # None for the job's own previous period
+    key: str | None  # None if any partition would do
+    maker: JobNode | None  # the job whose run of `key` would supply it, if there is one
+    failed: bool = False  # the maker has tried
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        """Where a change may end the lack."""
+        if self.asset is None:
+            return ((self.reason.name, self.key),)
+        key = self.key if self.maker else None
+        return (self.asset.name, self.key), *((job.name, key) for job in self.asset.writers)
+
+
+class Inputs:
+    def __init__(self, relations: Relations) -> None:
+        self._relations = relations
+        self._state = relations.state
+
+    def lacking(self, ref: Ref, tolerance: Tolerance | None = None) -> Iterator[Lack]:
+        """All that a slot lacks. With no `tolerance`, for a run that its own declarations bring."""
+        node, key = ref
+        if tolerance is None:
+            tolerance = ON_SCHEDULE if node.mode in (Mode.CRON, Mode.MANUAL) else STRICT
+        slot = self._state.slot(node, key)
+        for arrow in needed_inputs(node):
+            keys = self._relations.required(arrow, key)
+            if keys is None and (lack := self.of_any(arrow, slot)):
+                yield lack
+            for parent in keys or ():
+                if lack := self.of_partition(arrow, slot, parent, tolerance):
+                    yield lack
+        if lack := self.of_past(ref):
+            yield lack
+
+    def of_partition(self, arrow: Arrow, slot: Slot, key: str, tolerance: Tolerance) -> Lack | None:
+        """The verdict on one partition that a slot reads."""
+        asset = arrow.asset
+        # The condition has decided whether to run, and `a | b` runs with only one of the two.
+        if arrow.in_condition or (lack := self.unusable(asset, key)) is None:
+            return None
+        if lack.failed and tolerance.last_good and self._state.head(asset, key):
+            return None
+        # With no partitions and no owner, an asset may well exist though nobody has said so.
+        if not (asset.owner or key) and (slot.complete or tolerance.unannounced):
+            return None
+        return lack
+
+    def of_any(self, arrow: Arrow, slot: Slot) -> Lack | None:
+        """The verdict on an input of which a slot takes whichever partitions exist."""
+        asset = arrow.asset
+        if arrow.in_condition or slot.complete or self._relations.has_any(asset):
+            return None
+        return Lack(self._missing(asset, ""), asset, None, asset.owner)
+
+    def of_past(self, ref: Ref) -> Lack | None:
+        """The verdict on a slot's previous period."""
+        if (earlier := awaited_past(ref)) is None:
+            return None
+        node = ref[0]
+        if not is_missing_or_failed(slot := self._state.slot(node, earlier)):
+            return None
+        reason = Reason(Why.AWAITS_PAST, node.name, earlier)
+        return Lack(reason, None, earlier, node, slot.outcome is RunState.FAILED)
+
+    def unusable(self, asset: AssetNode, key: str) -> Lack | None:
+        """What is wrong with a partition, before any reader's tolerance is taken into account."""
+        standing, owner = self._relations.standing(asset, key), asset.owner
+        if standing is Standing.MISSING:
+            return Lack(self._missing(asset, key), asset, key, owner)
+        if owner is not None and standing is Standing.FAILED:
+            return Lack(Reason(Why.PARENT_FAILED, owner.name, key), asset, key, owner, failed=True)
+        return None
+
+    def _missing(self, asset: AssetNode, key: str) -> Reason:
+        if key and asset.owner is not None and not self._relations.is_due(asset.owner, key):
+            return Reason(Why.PARENT_NOT_DUE, asset.name, key, asset.partitions.falls_due(key))
+        return Reason(Why.PARENT_MISSING if asset.writers else Why.AWAITS_UPDATE, asset.name, key)
+
+
+def needed_inputs(node: JobNode) -> list[Arrow]:
+    """The inputs that a job's runs wait for. A `per_update` run needs only its own update."""
+    return [] if node.job.per_update else node.inputs
+
+
+def awaited_past(ref: Ref) -> str | None:
+    """The key of the period that must be built before a slot, if there is one."""
+    node, key = ref
+    return node.partitions.previous(key) if node.job.depends_on_past else None
+
+
+def is_missing_or_failed(slot: Slot) -> bool:
+    return not slot.complete or slot.outcome is RunState.FAILED
