@@ -13,6 +13,7 @@ from headwater.model.facts import Observed
 from headwater.model.lineage import Observation
 from headwater.model.records import Run, RunState
 from headwater.model.storage import Changes
+from headwater.scheduler.datasets import dataset_name
 from headwater.scheduler.openlineage import Emitter
 from tests.lineage.collector import Collector
 from tests.support.waiting import eventually
@@ -118,3 +119,37 @@ def test_bad_settings_and_a_missing_extra_are_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "openlineage.client", None)
     with pytest.raises(hw.HeadwaterError, match=r"headwater\[openlineage\]"):
         Emitter.from_environment()
+
+
+@pytest.mark.parametrize(
+    ("uri", "platform", "parts"),
+    [
+        ("bigquery://proj/ds/t", "BigQuery", "proj ds t"),
+        ("bigquery://proj.ds.t", "BigQuery", "proj ds t"),
+        ("bq://proj/ds.t", "BigQuery", "proj ds t"),
+        ("postgresql+psycopg://me@db/shop/public/t?ssl=1", "Postgres", "db 5432 shop public t"),
+        ("mysql://db:3307/shop/t", "MySQL", "db 3307 shop t"),
+        ("snowflake://org-acct.snowflakecomputing.com/D/S/T", "Snowflake", "org acct D S T"),
+        (
+            "redshift://c.x1.eu-west-1.redshift.amazonaws.com/d/s/t",
+            "Redshift",
+            "c eu-west-1 5439 d s t",
+        ),
+        ("awsathena://athena.eu-west-1.amazonaws.com/c/d/t", "Athena", "eu-west-1 c d t"),
+        ("hive://meta:9083/d/t", "Hive", "meta 9083 d t"),
+        ("cassandra://db/space/t", "Cassandra", "db 9042 space t"),
+        ("teradata://db/d/t", "Teradata", "db 1025 d t"),
+        ("sqlserver://db/s/t", "AzureSynapse", "db 1433 s t"),
+        ("trino://db:443/c/s/t", "Trino", "db 443 c s t"),
+        ("gcs://lake/raw/t", "GCS", "lake raw/t"),
+        ("abfss://drops@acct.dfs.core.windows.net/in/t", "ABFSS", "drops acct in/t"),
+        ("kafka://broker:9092/orders", "Kafka", "broker 9092 orders"),
+        ("file:///data/t", "LocalFileSystem", "/data/t"),
+        ("file://nas/data/t", "RemoteFileSystem", "nas /data/t"),
+    ],
+)
+def test_datasets_are_named_as_the_official_client_names_them(uri, platform, parts):
+    from openlineage.client.naming import dataset
+
+    official = getattr(dataset, platform)(*parts.split())
+    assert dataset_name(uri) == (official.get_namespace(), official.get_name())

@@ -18,16 +18,16 @@ from headwater.model.errors import UsageError, import_extra
 from headwater.model.facts import Fact, Observed
 from headwater.model.graph import Asset, Graph, Job
 from headwater.model.lineage import Observation
-from headwater.model.names import canonical, is_uri, redact
+from headwater.model.names import is_uri, redact
 from headwater.model.records import Run, RunState
 from headwater.model.storage import Changes
+from headwater.scheduler.datasets import dataset_name
 
 MAX_QUEUED_EVENTS = 10_000
 _STALL_SECONDS = 3.0  # at exit, give up on a collector that takes no event for this long
 _FLUSH_SECONDS = 30.0
 _PRODUCER = "pkg:pypi/headwater"
 _ENDINGS = {RunState.SUCCEEDED: "COMPLETE", RunState.FAILED: "FAIL", RunState.CANCELLED: "ABORT"}
-_DATABASES = ("postgres", "mysql", "redshift", "trino", "mssql", "oracle", "snowflake")
 _SETTINGS_FILES = ("openlineage.yml", "~/.openlineage/openlineage.yml")
 
 _log = logging.getLogger("headwater.openlineage")
@@ -189,14 +189,7 @@ class Emitter:
         uri = asset.uri or asset.name
         if not is_uri(uri):
             return ("file", os.path.abspath(uri)) if asset.uri else (self._namespace, asset.name)
-        scheme, _, rest = canonical(uri).partition("?")[0].partition("://")
-        if scheme == "file":
-            return "file", rest
-        authority, _, path = rest.partition("/")
-        scheme = "postgres" if scheme == "postgresql" else scheme
-        if scheme in _DATABASES:
-            authority, path = authority.rpartition("@")[2], path.replace("/", ".")
-        return f"{scheme}://{authority}", path or "/"
+        return dataset_name(uri)
 
 
 def _configured() -> bool:
