@@ -108,12 +108,21 @@ def test_bad_definitions_exit_2_with_the_file_and_line(cli, command):
     assert not (cli.folder / ".headwater").exists()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_pyproject_as_windows_saves_it(cli, encoding):
     cli.write(ONE_ASSET, "src/defs.py")
     text = "# Zoë's\r\n[tool.Headwater]\r\nFile = 'src\\defs.py '\r\n"
     (cli.folder / "pyproject.toml").write_bytes(text.encode(encoding))
     assert cli.states() == {"orders": "missing"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize("command", ["status", "init"])
+def test_a_pyproject_in_another_encoding_is_named_and_left_alone(cli, encoding, command):
+    content = "# Zoë's\n[tool.headwater]\nfile = 'defs.py'\n".encode(encoding)
+    (cli.folder / "pyproject.toml").write_bytes(content)
+    assert "Save it with the encoding UTF-8" in cli.refusal(command)
+    assert (cli.folder / "pyproject.toml").read_bytes() == content
 
 
 @pytest.mark.parametrize(

@@ -79,11 +79,18 @@ def test_one_projects_modules_do_not_leak_into_the_next(folder):
         assert folder.load(f"{project}/defs.py").bodies["a", "a"].function() == project
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_saved_on_windows_reads_the_same(folder, encoding):
     source = 'import headwater as hw\r\n@hw.asset(name="größe")\r\ndef size(): ...\r\n'
     (folder.path / "defs.py").write_bytes(codecs.encode(source, encoding))
     assert folder.jobs() == ["größe"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_file_that_python_cannot_decode_is_named_with_the_fix(folder, encoding):
+    (folder.path / "defs.py").write_bytes('name = "größe"\n'.encode(encoding))
+    with pytest.raises(hw.DefinitionError, match=r"(?s)defs\.py:1.*the encoding UTF-8"):
+        folder.jobs()
 
 
 @pytest.mark.parametrize("name", ["calendar.py", "headwater.py", "my defs.v2.py", "pytest.py"])

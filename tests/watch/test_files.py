@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from headwater.model.errors import DefinitionError
 from headwater.watch import Files
 from tests.watch.rig import DAYS, write
 
@@ -125,7 +126,7 @@ def test_a_drop_that_does_not_match_its_manifest(drop, folder, manifest, note):
             '{"count": 2}'.encode(encoding)
             for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")
         ),
-        '{"files": ["é.csv", "sub\\\\B.CSV"]}'.encode("cp1252"),
+        '{"files": ["é.csv", "sub\\\\B.CSV"]}'.encode(),
         '{"files": {"./é.csv": "1", "sub/b.csv": 1}, "count": 2}'.encode(),
     ],
 )
@@ -172,6 +173,28 @@ def test_a_malformed_manifest_is_named_and_other_drops_go_on(drop, folder, conte
     later(write(folder / "m.json", '{"count": 0}'), 1)
     assert watched.keys() == [DAY]
     assert watched.error is None
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("счёт.csv", "cp1251"), ("é.csv", "cp1252"), ("売上.csv", "shift_jis")]
+)
+def test_the_encoding_of_a_manifest_is_never_guessed(rig, drop, folder, name, encoding):
+    write(folder / name)
+    write(folder / "m.json", json.dumps({"files": [name]}, ensure_ascii=False).encode(encoding))
+    watched = drop(manifest="m.json", settle="0s")
+    assert watched.look() == watched.look() == []
+    assert "m.json is not in UTF-8" in watched.error and "encoding=" in watched.error
+    watched = drop(manifest="m.json", settle="0s", encoding=encoding)
+    assert (watched.keys(), watched.error) == ([DAY], None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"encoding": "cp1251"}, *({"manifest": "m", "encoding": e} for e in ("x", "hex", 8))],
+)
+def test_an_encoding_that_cannot_be_used_is_refused_at_once(options):
+    with pytest.raises(DefinitionError, match="encoding"):
+        Files("in", **options)
 
 
 def test_a_drop_is_sent_again_by_its_marker(drop, folder):

@@ -70,6 +70,8 @@ def json_object(text: str | None, flag: str) -> dict[str, Any] | None:
         value = json.loads(data, parse_constant=_refuse_constant)
     except OSError as error:
         raise UsageError(f"{flag}: cannot read {text[1:]}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{flag}: {text[1:]} is not in UTF-8. Save it as UTF-8.") from None
     except RecursionError:
         raise UsageError(f"{flag} is nested too deeply.") from None
     except ValueError as error:

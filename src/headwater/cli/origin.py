@@ -1,6 +1,5 @@
 """Find the state, and the definitions that a command line or a pyproject.toml names."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -95,11 +94,11 @@ def find_project() -> tuple[Path, dict[str, Any]] | None:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        # A byte that is not UTF-8 is mostly in a comment or an author's name, and harms nothing.
-        text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UsageError(
+            f"{path} is not in UTF-8, as TOML must be. Save it with the encoding UTF-8."
+        ) from None
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

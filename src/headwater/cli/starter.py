@@ -54,10 +54,8 @@ def _template(name: str) -> str:
 
 
 def _add(path: Path, text: str) -> None:
-    """Write a new file, or add to the end of one in its own encoding and line ends."""
+    """Write a new file, or add to the end of one with its own line ends."""
     before = path.read_bytes() if path.exists() else b""
-    encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(before[:2], "utf-8")
-    newline = "\r\n" if "\r\n".encode(encoding) in before else "\n"
-    with path.open("a", encoding=encoding, newline=newline) as file:
+    with path.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in before else "\n") as file:
         file.write("\n" + text if before else text)
     say("Added to " if before else "Wrote ", str(path))

@@ -1,10 +1,10 @@
 """Importing the user's files afresh, as Python would run them."""
 
-import codecs
 import importlib
 import importlib.util
 import linecache
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -19,6 +19,8 @@ from headwater.model.graph import Origin
 MAX_FILES = 20_000
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages", "tests"}
 _SKIPPED_FILES = {"__main__.py", "conftest.py", "setup.py"}
+# Python's words for a file in a code page, and for one in UTF-16.
+_UNDECODABLE = re.compile(r"'utf-8' codec|Non-UTF-8 code|null bytes")
 
 
 class _SourceLoader(SourceFileLoader):
@@ -30,10 +32,16 @@ class _SourceLoader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         data = self.get_data(self.path)
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return compile(
-            data.decode("utf-16") if wide else data, self.path, "exec", dont_inherit=True
-        )
+        try:
+            return compile(data, self.path, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            if not _UNDECODABLE.search(str(error)):
+                raise
+            raise DefinitionError(
+                f"Python cannot read the file as text: {error.args[0]}. "
+                "Save it with the encoding UTF-8.",
+                f"{self.path}:{getattr(error, 'lineno', None) or 1}",
+            ) from None
 
     def exec_module(self, module: ModuleType) -> None:
         # One file reached as `pkg.shared` and as `shared` must not define everything twice.

@@ -109,6 +109,7 @@ class Files(WatchSpec):
         settle: Duration | None = None,
         marker: str | None = None,
         manifest: str | None = None,
+        encoding: str | None = None,
         since: Since = "beginning",
         every: Duration | None = None,
         storage_options: Mapping[str, Any] | None = None,
@@ -125,6 +126,7 @@ class Files(WatchSpec):
         self.settle_seconds = None if settle is None else self._seconds("settle", settle)
         self.marker = self._file_name("marker", marker, "_SUCCESS")
         self.manifest = self._file_name("manifest", manifest, "manifest.json")
+        self.encoding = None if encoding is None else self._encoding(encoding)
         self.storage_options = self._options("storage_options", storage_options)
         super().__init__(canonical(self.path), since=since, every=every)
 
@@ -139,6 +141,16 @@ class Files(WatchSpec):
                 f"the path has {PLACEHOLDER} and the asset has no partitions. "
                 "Give the asset partitions=, or write * in the path."
             )
+
+    def _encoding(self, value: object) -> str:
+        name = self._text("encoding", value, "cp1252")
+        if self.manifest is None:
+            raise self._refuse("encoding is that of the manifest. Set manifest, or leave it out.")
+        try:
+            "".encode(name)
+        except (LookupError, UnicodeError):
+            raise self._refuse(f"{name!r} is not an encoding. Use one like 'cp1252'.") from None
+        return name
 
     def _file_name(self, argument: str, value: object, example: str) -> str | None:
         name = None if value is None else self._text(argument, value, example)
@@ -161,6 +173,7 @@ class S3(Files):
         settle: Duration | None = None,
         marker: str | None = None,
         manifest: str | None = None,
+        encoding: str | None = None,
         queue_url: str | None = None,
         since: Since = "beginning",
         every: Duration | None = None,
@@ -179,6 +192,7 @@ class S3(Files):
             settle=settle,
             marker=marker,
             manifest=manifest,
+            encoding=encoding,
             since=since,
             every=every,
             storage_options=storage_options,

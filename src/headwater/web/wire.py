@@ -1,7 +1,6 @@
 """Reading requests and writing JSON. A bad request is refused with the field to blame."""
 
 import asyncio
-import codecs
 import re
 from typing import Any, TypeVar
 
@@ -105,9 +104,9 @@ async def read_bytes(request: Request) -> bytes:
 
 async def read_body(request: Request, shape: type[Shape]) -> Shape:
     """Return a JSON body as `shape`. No body at all is an empty object."""
-    body = (await read_bytes(request)).removeprefix(codecs.BOM_UTF8).strip()
+    body = await read_bytes(request)
     try:
-        fields = msgspec.json.decode(body or b"{}")
+        fields = msgspec.json.decode(body.decode("utf-8-sig").strip() or "{}")
     except RecursionError:
         raise UsageError("The body is nested too deeply. Flatten it.", "body") from None
     except (msgspec.DecodeError, UnicodeError) as error:

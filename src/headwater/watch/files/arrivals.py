@@ -210,7 +210,8 @@ class Arrivals:
         path, entry = drop.manifest
         if self._manifests.get(folder, ("",))[0] != entry.stamp:
             try:
-                self._manifests[folder] = entry.stamp, read_manifest(self._store.read(path))
+                manifest = read_manifest(self._store.read(path), self._spec.encoding)
+                self._manifests[folder] = entry.stamp, manifest
             except FileNotFoundError:
                 return None
             except PermissionError:  # not kept, since granting access leaves the stamp as it was

@@ -24,10 +24,10 @@ class Manifest:
     files: dict[str, int | None] | None  # sizes by name
 
 
-def read_manifest(data: bytes) -> Manifest:
+def read_manifest(data: bytes, encoding: str | None = None) -> Manifest:
     if len(data) > MAX_MANIFEST_BYTES:
         raise ManifestError(f"is larger than {MAX_MANIFEST_BYTES // 2**20} MiB. Use a count in it.")
-    document = _parse(data)
+    document = _parse(data, encoding)
     if not isinstance(document, dict):
         raise ManifestError(f"is not a JSON object. {_SHAPE}")
     fields = _fields(document)
@@ -44,15 +44,18 @@ def read_manifest(data: bytes) -> Manifest:
     return Manifest(len(files), files)
 
 
-def _parse(data: bytes) -> object:
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if not text.strip():
+def _parse(data: bytes, encoding: str | None) -> object:
+    if not data.strip():
         raise ManifestError(f"is empty. {_SHAPE}")
     try:
-        return json.loads(text.lstrip("\ufeff").rstrip("\x1a\0"), object_pairs_hook=_unambiguous)
+        return json.loads(
+            data.decode(encoding) if encoding else data, object_pairs_hook=_unambiguous
+        )
+    except UnicodeError:
+        raise ManifestError(
+            f"is not in {encoding or 'UTF-8'}. Save it so, or name the encoding that it has, "
+            "as in encoding='cp1252' or encoding='cp1251'."
+        ) from None
     except json.JSONDecodeError as error:
         problem = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
     except (ValueError, RecursionError):
