@@ -6,6 +6,9 @@ when first touched, so neither start-up nor memory grows with history.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
+
+from msgspec.structs import astuple
 
 from headwater.model.facts import (
     Arrivals,
@@ -24,6 +27,7 @@ from headwater.model.facts import (
 from headwater.model.records import Attempt, Request, Run, Slot, Update
 from headwater.model.storage import Archive, Changes, Snapshot
 from headwater.model.topology import AssetNode, JobNode
+from headwater.plan.memory.rows import Copier, copied_snapshot
 
 Ref = tuple[JobNode, str]  # a slot: its job and key
 
@@ -43,9 +47,18 @@ class Book:
         self.live: dict[str, Run] = {}
         self.all_fetched = False  # the archive has nothing more
 
+    def copy(self, rows: Copier) -> "Book":
+        twin = Book()
+        twin.slots, twin.pending = rows.index(self.slots), rows.index(self.pending)
+        twin.live, twin.all_fetched = rows.index(self.live), self.all_fetched
+        return twin
+
 
 class State:
+    """It changes only rows of its own: those of the snapshot and the archive are copied first."""
+
     def __init__(self, snapshot: Snapshot, archive: Archive, now: float, asked_only: bool) -> None:
+        snapshot = copied_snapshot(snapshot)
         self.now = now
         self.archive = archive
         self.asked_only = asked_only
@@ -90,6 +103,31 @@ class State:
         #: The position of the newest outside cause. A woken slot waits for work caused up to here.
         self.last_root = self.counters.position
 
+    def copy(self) -> "State":
+        """Return a state that can be changed apart from this one. The two share the archive.
+
+        The copy also has the changes that this one has yet to commit.
+        """
+        twin, rows = copy(self), Copier()
+        twin.counters = rows.row(self.counters)
+        twin.progress, twin.ticks = rows.index(self.progress), rows.index(self.ticks)
+        twin.notices, twin._arrivals = rows.index(self.notices), rows.index(self._arrivals)
+        twin.incidents = {name: rows.index(each) for name, each in self.incidents.items()}
+        twin.watchers = {name: rows.index(each) for name, each in self.watchers.items()}
+        twin.observed = {name: rows.index(each) for name, each in self.observed.items()}
+        twin.runs, twin._runs = rows.index(self.runs), rows.index(self._runs)
+        twin.attempts, twin._attempts = rows.index(self.attempts), rows.index(self._attempts)
+        twin.requests, twin._requests = rows.index(self.requests), rows.index(self._requests)
+        twin._slots, twin._facts = rows.index(self._slots), rows.index(self._facts)
+        twin.workforce = rows.row(self.workforce)
+        twin.paused, twin._receipts = set(self.paused), set(self._receipts)
+        twin._names = {owner: dict(names) for owner, names in self._names.items()}
+        twin._heads = defaultdict(dict, {at: dict(heads) for at, heads in self._heads.items()})
+        twin._all_heads_fetched = set(self._all_heads_fetched)
+        twin._books = defaultdict(Book, {at: book.copy(rows) for at, book in self._books.items()})
+        twin.changes = Changes(*map(copy, astuple(self.changes)))
+        return twin
+
     # Reading.
 
     def book(self, node: JobNode) -> Book:
@@ -101,7 +139,7 @@ class State:
         slot = book.slots.get(key)
         if slot is None:
             if key and not book.all_fetched and not node.job.per_update:
-                slot = self.archive.slot(node.name, node.scheme, key)
+                slot = copy(self.archive.slot(node.name, node.scheme, key))
             slot = book.slots[key] = slot or Slot(node.name, node.scheme, key)
             self._fetched += bool(key)
         return slot
@@ -111,7 +149,8 @@ class State:
         book = self._books[job, scheme]
         if scheme and not book.all_fetched:
             for slot in self.archive.slots(job, scheme):
-                book.slots.setdefault(slot.key, slot)
+                if slot.key not in book.slots:
+                    book.slots[slot.key] = copy(slot)
             book.all_fetched = True
             self._fetched += len(book.slots)
         return book.slots
