@@ -19,8 +19,9 @@ from tests.support.waiting import eventually
 
 
 def readers():
-    alive = (each for each in psutil.Process().children() if each.status() != "zombie")
-    return [each for each in alive if previews.__name__ in each.cmdline()]
+    children = {each.pid for each in psutil.Process().children()}
+    found = (each.info for each in psutil.process_iter(["pid", "cmdline"]) if each.pid in children)
+    return [each for each in found if previews.__name__ in (each["cmdline"] or ())]
 
 
 def test_the_reader_leaves_and_what_it_read_is_remembered(tmp_path, monkeypatch):

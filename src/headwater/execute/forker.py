@@ -7,31 +7,64 @@ each child's process group.
 """
 
 import contextlib
-import ctypes
+import math
 import os
 import select
 import signal
 import socket
-import struct
-import sys
 import time
-import traceback
-from collections.abc import Callable, Collection
-from typing import NoReturn
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
-_FORK, _KILL, _LEASE = range(3)
-_REQUEST = struct.Struct("=Bqd")  # verb, child, time
-_EXIT = struct.Struct("=qi")  # child, status
-_PR_SET_PDEATHSIG = 1
+from msgspec import Struct
+
+from headwater.model.encoding import Decoder
+from headwater.processes.launch import LINUX, fork, kill, kill_group, libc
+from headwater.processes.pulse import BEAT_SECONDS, process_fields
+from headwater.processes.wire import CHUNK_BYTES, Reader, line
+
 _PR_SET_CHILD_SUBREAPER = 36
 _OWNER = "HEADWATER_WORKER_PID"
 _HANDLED = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
-_SIGNAL_HINTS = {
-    signal.SIGKILL: ", which is how the system ends a process when memory runs out",
-    signal.SIGSEGV: " (a segmentation fault)",
-}
-LINUX = sys.platform == "linux"
-libc = ctypes.CDLL(None)
+_SEND_SECONDS = 10.0
+_MAX_SLEEP_SECONDS = 86_400.0  # the system refuses a wait of weeks
+
+
+class _Fork(Struct, tag=True):
+    child: int
+    descriptors: int  # how many came with this message
+    vital: bool
+
+
+class _Kill(Struct, tag=True):
+    child: int
+    at: float | None  # by `time.monotonic()`; None takes back an earlier order
+
+
+class _Lease(Struct, tag=True):
+    until: float
+
+
+class Ping(Struct, tag=True):
+    """It is sent straight back."""
+
+
+class Exited(Struct, tag=True):
+    child: int
+    status: int
+    frozen: bool = False  # it was killed for staying stopped
+
+
+class Stopped(Struct, tag=True):
+    """A signal has stopped a child."""
+
+    child: int
+
+
+_Order = _Fork | _Kill | _Lease | Ping
+News = Exited | Stopped | Ping
+_ORDER = Decoder[_Order](_Order)
+_NEWS = Decoder[News](News)
 
 
 class Forker:
@@ -39,160 +72,159 @@ class Forker:
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
+        self._reader = Reader(_NEWS)
+        connection.settimeout(_SEND_SECONDS)
 
-    def fork(self, child: int, descriptors: list[int]) -> None:
-        self._send(_FORK, child, descriptors=descriptors)
+    def fork(self, child: int, descriptors: list[int], *, vital: bool = False) -> None:
+        """Others depend on a `vital` child, so it is killed if a signal stops it for a beat."""
+        self._send(_Fork(child, len(descriptors), vital), descriptors)
 
-    def kill(self, child: int) -> None:
-        self._send(_KILL, child)
+    def kill(self, child: int, at: float | None = 0.0) -> None:
+        """Have a child killed: now, at a `time.monotonic()`, or with None not after all."""
+        self._send(_Kill(child, at))
 
     def lease(self, until: float) -> None:
         """Have everything killed at this `time.monotonic()`, unless a later lease comes first."""
-        self._send(_LEASE, until=until)
+        self._send(_Lease(until))
 
-    def next_exit(self) -> tuple[int, int] | None:
-        """Wait for a child to end and return it with its status, or None if the forker has."""
+    def ping(self) -> None:
+        self._send(Ping())
+
+    def receive(self) -> list[News] | None:
+        """Return what it has reported, or None if it is gone."""
+        return self._reader.receive(self.connection)
+
+    def _send(self, order: _Order, descriptors: Sequence[int] = ()) -> None:
         try:
-            data = self.connection.recv(_EXIT.size, socket.MSG_WAITALL)
-        except OSError:
-            return None
-        return _EXIT.unpack(data) if len(data) == _EXIT.size else None
-
-    def _send(
-        self, verb: int, child: int = 0, until: float = 0.0, descriptors: Collection[int] = ()
-    ) -> None:
-        request = _REQUEST.pack(verb, child, until)
-        with contextlib.suppress(OSError):  # `next_exit` tells of a forker that is gone
             if descriptors:
-                socket.send_fds(self.connection, [request], descriptors)
+                socket.send_fds(self.connection, [line(order)], descriptors)
             else:
-                self.connection.sendall(request)
+                self.connection.sendall(line(order))
+        except OSError:  # it is gone or takes no orders, and `receive` is to say so
+            with contextlib.suppress(OSError):
+                self.connection.shutdown(socket.SHUT_RDWR)
 
 
 def serve_forks(connection: socket.socket, main: Callable[[list[int]], None]) -> None:
     """Answer a `Forker` until it is gone. Each child runs `main` with its descriptors."""
     if LINUX:
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    woken, wake = socket.socketpair()
-    wake.setblocking(False)
-    signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
-    handlers = {number: signal.signal(number, lambda *_: None) for number in _HANDLED}
-    poll = select.poll()
-    poll.register(connection, select.POLLIN)
-    poll.register(woken, select.POLLIN)
-    children: dict[int, int] = {}  # by process id
-    lease: float | None = None
+    _Parent(connection, main).serve()
 
-    def start(descriptors: list[int]) -> None:
-        signal.set_wakeup_fd(-1)
-        for number, handler in handlers.items():
+
+class _Offspring:
+    def __init__(self, order: _Fork) -> None:
+        self.number = order.child
+        self.vital = order.vital
+        self.frozen = False
+        self.kill_at = math.inf
+
+
+class _Parent:
+    def __init__(self, connection: socket.socket, main: Callable[[list[int]], None]) -> None:
+        self._connection = connection
+        self._main = main
+        self._children: dict[int, _Offspring] = {}  # by process id
+        self._descriptors: list[int] = []  # received, for orders that are not yet carried out
+        self._lease = math.inf
+        self._woken, self._wake = socket.socketpair()
+        self._wake.setblocking(False)
+        signal.set_wakeup_fd(self._wake.fileno(), warn_on_full_buffer=False)
+        self._handlers = {number: signal.signal(number, lambda *_: None) for number in _HANDLED}
+
+    def serve(self) -> None:
+        reader, poll = Reader(_ORDER), select.poll()
+        poll.register(self._connection, select.POLLIN)
+        poll.register(self._woken, select.POLLIN)
+        try:
+            while (now := time.monotonic()) < self._lease:
+                due = min([self._lease, *(child.kill_at for child in self._children.values())])
+                ready = dict(poll.poll(min(max(due - now, 0), _MAX_SLEEP_SECONDS) * 1000))
+                if self._woken.fileno() in ready:
+                    self._woken.recv(4096)
+                    self._reap()
+                if self._connection.fileno() in ready:
+                    data, descriptors, _, _ = socket.recv_fds(self._connection, CHUNK_BYTES, 2)
+                    if not data:
+                        break
+                    self._descriptors += descriptors
+                    for order in reader.feed(data):
+                        self._obey(order)
+                self._kill_due()
+        except ConnectionError:
+            pass
+        finally:
+            for pid in self._children:
+                kill(pid)
+            for pid in self._children:
+                os.waitpid(pid, 0)
+            _sweep(())
+
+    def _obey(self, order: _Order) -> None:
+        match order:
+            case _Fork():
+                self._fork(order)
+            case _Kill():
+                for child in self._children.values():
+                    if child.number == order.child:
+                        child.kill_at = math.inf if order.at is None else order.at
+            case _Lease():
+                self._lease = order.until
+            case Ping():
+                self._connection.sendall(line(order))
+
+    def _kill_due(self) -> None:
+        now = time.monotonic()
+        for pid, child in self._children.items():
+            if child.kill_at <= now:
+                child.kill_at = math.inf
+                kill(pid)
+
+    def _fork(self, order: _Fork) -> None:
+        descriptors = self._descriptors[: order.descriptors]
+        del self._descriptors[: order.descriptors]
+        try:
+            self._children[fork(partial(self._become_child, descriptors))] = _Offspring(order)
+        except OSError as error:  # out of memory or processes, which spares the others
+            os.write(descriptors[-1], f"Cannot fork: {error}".encode())
+            self._connection.sendall(line(Exited(order.child, 1)))
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def _become_child(self, descriptors: list[int]) -> None:
+        os.environ[_OWNER] = str(os.getpid())
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        for number, handler in self._handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        for own in (connection, woken, wake):
+        for own in (self._connection, self._woken, self._wake):
             own.close()
-        main(descriptors)
+        self._main(descriptors)
 
-    try:
-        while lease is None or time.monotonic() < lease:
-            wait_ms = None if lease is None else max(lease - time.monotonic(), 0) * 1000
-            ready = dict(poll.poll(wait_ms))
-            if woken.fileno() in ready:
-                woken.recv(4096)
-                for child, status in _reap(children):
-                    connection.sendall(_EXIT.pack(child, status))
-            if connection.fileno() not in ready:
-                continue
-            request, descriptors, _, _ = socket.recv_fds(connection, _REQUEST.size, 2)
-            if not request:
-                break
-            verb, child, until = _REQUEST.unpack(request)
-            if verb == _FORK:
-                try:
-                    children[_fork(start, descriptors)] = child
-                except OSError as error:  # out of memory or processes, which spares the others
-                    os.write(descriptors[-1], f"Cannot fork: {error}".encode())
-                    connection.sendall(_EXIT.pack(child, 1))
-                for descriptor in descriptors:
-                    os.close(descriptor)
-            elif verb == _KILL:
-                _kill(*(pid for pid in children if children[pid] == child))
-            else:
-                lease = until
-    except ConnectionError:
-        pass
-    finally:
-        _kill(*children)
-        for pid in children:
-            os.waitpid(pid, 0)
-        _sweep(())
-
-
-def describe_exit(status: int | None) -> str:
-    """Complete "The worker ...", given an exit code or the negative of a signal."""
-    if status is None:
-        return "was lost with the process that started it"
-    if status >= 0:
-        return f"exited with code {status}"
-    try:
-        number = signal.Signals(-status)
-    except ValueError:
-        return f"was killed by signal {-status}"
-    return f"was killed by {number.name}{_SIGNAL_HINTS.get(number, '')}"
-
-
-def leave(status: int) -> NoReturn:
-    """End a forked process without returning into the code of its parent."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
-    os._exit(status)
+    def _reap(self) -> None:
+        news: list[News] = []
+        with contextlib.suppress(ChildProcessError):
+            while (waited := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
+                pid, status = waited
+                if (child := self._children.get(pid)) is None:
+                    continue
+                if os.WIFEXITED(status) or os.WIFSIGNALED(status):
+                    kill_group(pid)
+                    del self._children[pid]
+                    code = os.waitstatus_to_exitcode(status)
+                    news.append(Exited(child.number, code, child.frozen))
+                elif child.vital:
+                    child.frozen = os.WIFSTOPPED(status)
+                    child.kill_at = time.monotonic() + BEAT_SECONDS if child.frozen else math.inf
+                elif os.WIFSTOPPED(status):
+                    news.append(Stopped(child.number))
+        if any(isinstance(each, Exited) for each in news):
+            _sweep(self._children)
+        self._connection.sendall(b"".join(map(line, news)))
 
 
 def has_children() -> bool:
     return bool(_children())
-
-
-def _fork(start: Callable[[list[int]], None], descriptors: list[int]) -> int:
-    parent = os.getpid()
-    if pid := os.fork():
-        return pid
-    status = 1
-    try:
-        os.setsid()
-        if LINUX:
-            libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
-        os.environ[_OWNER] = str(os.getpid())
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        if os.getppid() == parent:
-            start(descriptors)
-            status = 0
-    except ConnectionError:
-        pass
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        leave(status)
-
-
-def _kill(*pids: int) -> None:
-    for pid in pids:
-        for kill in (os.kill, os.killpg):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                kill(pid, signal.SIGKILL)
-
-
-def _reap(children: dict[int, int]) -> list[tuple[int, int]]:
-    ended = []
-    with contextlib.suppress(ChildProcessError):
-        while (waited := os.waitpid(-1, os.WNOHANG))[0]:
-            pid, status = waited
-            if pid in children:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(pid, signal.SIGKILL)
-                ended.append((children.pop(pid), os.waitstatus_to_exitcode(status)))
-    if ended:
-        _sweep(children)
-    return ended
 
 
 def _sweep(living: Collection[int]) -> None:
@@ -228,10 +260,6 @@ def _children() -> list[int]:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return []
-    me = os.getpid()
-    found = []
-    for name in filter(str.isdecimal, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
-            if int(file.read().rpartition(b")")[2].split()[1]) == me:
-                found.append(int(name))
-    return found
+    me = [b"%d" % os.getpid()]
+    pids = map(int, filter(str.isdecimal, os.listdir("/proc")))
+    return [pid for pid in pids if process_fields(pid)[1:2] == me]

@@ -15,7 +15,6 @@ import faulthandler
 import functools
 import gc
 import hashlib
-import io
 import os
 import signal
 import socket
@@ -30,32 +29,26 @@ from headwater.define.definitions import Definitions
 from headwater.define.loading import load
 from headwater.execute import worker
 from headwater.execute.failures import describe_error
-from headwater.execute.forker import LINUX, has_children, serve_forks
-from headwater.execute.messages import Loaded, Refused, Setup, line
+from headwater.execute.forker import has_children, serve_forks
+from headwater.execute.messages import Loaded, Refused, Setup
 from headwater.execute.redaction import environment_secrets, printable, scrub
 from headwater.lineage import install
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
+from headwater.processes.launch import LINUX, signal_when_orphaned
+from headwater.processes.wire import line
 
 _HARMLESS_THREADS = frozenset({"jemalloc_bg_thd"})  # the allocator handles forks itself
 
 
-def main() -> None:
-    connection = socket.socket(fileno=int(sys.argv[1]))
-    connection.set_inheritable(False)
-    origin = json.decode(sys.argv[2], type=Origin)
-    del sys.argv[1:]  # definitions may parse arguments
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        assert isinstance(stream, io.TextIOWrapper)
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+def main(connection: socket.socket, encoded_origin: str) -> None:
+    origin = json.decode(encoded_origin, type=Origin)
+    signal_when_orphaned(signal.SIGCONT)  # even if it is stopped, it must then kill all below it
     with contextlib.suppress(OSError):  # another machine may have the module but not the folder
         os.chdir(origin.directory)
     faulthandler.enable()
     gc.freeze()  # or a collection in a child would copy every page that it shares
     serve_forks(connection, functools.partial(_load, origin))
-    os._exit(0)
 
 
 def _connect(descriptors: list[int]) -> tuple[socket.socket, Setup]:

@@ -1,9 +1,6 @@
-"""What the scheduler's side and the processes that hold user code say to each other.
+"""What the scheduler's side and the processes that hold user code say to each other."""
 
-Each message is one line of JSON on a socket that only the two of them have.
-"""
-
-from msgspec import Struct, json
+from msgspec import Struct
 
 from headwater.model.graph import Graph
 from headwater.model.work import Result
@@ -38,7 +35,3 @@ class Ready(Struct, tag=True):
 class Finished(Struct, tag=True):
     result: Result
     last: bool = False  # the worker now exits, and the result counts once it has
-
-
-def line(message: Struct) -> bytes:
-    return json.encode(message) + b"\n"

@@ -6,6 +6,7 @@ Every method may be called from any thread.
 import contextlib
 import functools
 import itertools
+import logging
 import math
 import selectors
 import socket
@@ -14,7 +15,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from headwater.execute.forker import Forker, describe_exit
+from headwater.execute.forker import Exited, Forker, Stopped
 from headwater.execute.host import LOADER, Host
 from headwater.execute.messages import Finished, Ready, Refused
 from headwater.execute.process import WorkerProcess
@@ -22,13 +23,15 @@ from headwater.execute.store import Store
 from headwater.model.errors import DefinitionError
 from headwater.model.records import Outcome
 from headwater.model.work import Assignment, Result
+from headwater.processes.launch import describe_exit
+from headwater.processes.pulse import FROZEN, Backoff
 
 _OTHER_CODE = (
     "its definitions differ from the scheduler's; give both the same code and release, "
     "and restart the scheduler if its own is out of date"
 )
-_MAX_PAUSE_SECONDS = 60.0
 _MAX_SLEEP_SECONDS = 86_400.0  # the system refuses a wait of weeks
+_logger = logging.getLogger(__name__)
 
 
 def fits(assignment: Assignment, provides: Mapping[str, float], busy: Iterable[Assignment]) -> bool:
@@ -77,7 +80,7 @@ class WorkerPool:
         self._revival: Host | None = None
         self._health: tuple[int, str | None] = (size, None)
         self._spawn_at = 0.0
-        self._pause_seconds = 1.0
+        self._backoff = Backoff(1.0, 60.0)
         self._lease = math.inf
         self._closed = False
         self._selector = selectors.DefaultSelector()
@@ -154,7 +157,7 @@ class WorkerPool:
         if self._lease < math.inf:
             host.keeper.lease(self._lease)
         for forker in {host.keeper, self._forker}:
-            self._watch(forker.connection, functools.partial(self._on_exit, host, forker))
+            self._watch(forker.connection, functools.partial(self._on_news, host, forker))
         self._cancel_revival()
         self._retire_idle()
         self._set_health(self._size, None)
@@ -236,9 +239,14 @@ class WorkerPool:
         """Do what is due, and return when something next will be."""
         now = time.monotonic()
         wake_at = math.inf if self._closed else self._lease
+        for host in list(self._hosts):
+            if host.beat_due <= now and not host.beat():
+                self._lose(host, frozen=True)
+            else:
+                wake_at = min(wake_at, host.beat_due)
         missing = self._size
         for worker in self._workers.values():
-            if worker.deadline is not None and worker.deadline <= now:
+            if worker.overdue:
                 worker.time_out()
             if worker.deadline is not None:
                 wake_at = min(wake_at, worker.deadline)
@@ -272,8 +280,7 @@ class WorkerPool:
     def _fail(self, problem: str) -> None:
         """Note that a worker could not be made, and pause before the next try."""
         if time.monotonic() >= self._spawn_at:
-            self._spawn_at = time.monotonic() + self._pause_seconds
-            self._pause_seconds = min(self._pause_seconds * 2, _MAX_PAUSE_SECONDS)
+            self._spawn_at = time.monotonic() + self._backoff.next()
         self._set_health(self._usable(), problem)
         self._dispatch()
 
@@ -297,7 +304,7 @@ class WorkerPool:
                 worker.retire()
         for message in messages or ():
             if isinstance(message, Finished):
-                if message.last or worker.leaving:
+                if message.last or worker.leaving or worker.overdue:  # its forker may kill it
                     worker.retire(message.result)
                 else:
                     worker.finish(message.result, self._on_result)
@@ -316,7 +323,7 @@ class WorkerPool:
             worker.ready, worker.secrets = True, message.secrets
             self._rest(worker)
             if (usable := self._usable()) == self._size:
-                self._pause_seconds = 1.0
+                self._backoff.reset()
                 self._set_health(usable, None)
             elif self._health[1] is not None:
                 self._set_health(usable, self._health[1])
@@ -327,17 +334,37 @@ class WorkerPool:
         else:
             worker.retire()
 
-    def _on_exit(self, host: Host, forker: Forker) -> None:
-        ended = forker.next_exit()
-        if ended is not None and ended[0] != LOADER:
-            self._bury(self._workers[ended[0]], ended[1])
+    def _on_news(self, host: Host, forker: Forker) -> None:
+        if (news := forker.receive()) is None:
+            if forker is host.keeper:
+                self._lose(host, frozen=False)
+            else:  # the keeper is about to say how the loader ended
+                self._unwatch(forker.connection)
+                host.keeper.kill(LOADER)
             return
+        host.heard(forker)
+        for each in news:
+            if isinstance(each, Stopped):
+                if (worker := self._workers[each.child]).assignment is None:
+                    worker.kill(Outcome.LOST)
+                    self._idle = [other for other in self._idle if other is not worker]
+            elif isinstance(each, Exited) and each.child == LOADER:
+                self._lose(host, frozen=each.frozen)
+                return
+            elif isinstance(each, Exited):
+                self._bury(self._workers[each.child], each.status)
+
+    def _lose(self, host: Host, *, frozen: bool) -> None:
+        """Give up a host with its workers. A freeze is no step's doing, so it costs no retry."""
         self._drop(host)
         host.close()  # its workers may be reported only once they are dead; that is quick
         for worker in [worker for worker in self._workers.values() if worker.host is host]:
-            self._bury(worker, None)
+            self._bury(worker, None, blameless=frozen)
+        if frozen and host is self._host and not self._closed:
+            _logger.warning("The process that starts workers %s, and is being replaced.", FROZEN)
+            self._set_health(0, f"the process that starts it {FROZEN}, and is being replaced")
 
-    def _bury(self, worker: WorkerProcess, status: int | None) -> None:
+    def _bury(self, worker: WorkerProcess, status: int | None, blameless: bool = False) -> None:
         self._on_socket(worker)  # its last message may still be waiting
         self._unwatch(worker.connection)
         self._unwatch(worker.output)
@@ -345,6 +372,10 @@ class WorkerPool:
         if worker in self._idle:
             self._idle.remove(worker)
         if time.monotonic() >= self._lease:
+            worker.kill(Outcome.LOST)
+        elif worker.overdue:
+            worker.time_out()
+        elif blameless:
             worker.kill(Outcome.LOST)
         if not (worker.ready or worker.leaving) and worker.host is self._host:
             self._fail(f"it {describe_exit(status)} as it started")

@@ -12,22 +12,23 @@ import termios
 import time
 from collections.abc import Callable
 
-from msgspec import DecodeError, json
-
-from headwater.execute.forker import Forker, describe_exit
+from headwater.execute.forker import Forker
 from headwater.execute.host import Host
 from headwater.execute.logs import LogWriter
-from headwater.execute.messages import Finished, Ready, Refused, Setup, line
+from headwater.execute.messages import Finished, Ready, Refused, Setup
 from headwater.execute.redaction import scrub
 from headwater.execute.store import Store
+from headwater.model.encoding import Decoder
 from headwater.model.records import Failure, Outcome
 from headwater.model.times import format_duration
 from headwater.model.work import Assignment, Result
+from headwater.processes.launch import describe_exit
+from headwater.processes.wire import CHUNK_BYTES, Reader, line
 
 CLEANUP_SECONDS = 10.0  # for resources, when a worker is told to exit
-_CHUNK_BYTES = 64 << 10
+_BACKSTOP_SECONDS = 0.5  # after a timeout, the forker kills the worker if the pool has not
 _MAX_FAREWELL_BYTES = 16 << 10
-_decode = json.Decoder(Ready | Refused | Finished).decode
+_MESSAGE = Decoder[Ready | Refused | Finished](Ready | Refused | Finished)
 _logger = logging.getLogger(__name__)
 
 
@@ -45,7 +46,7 @@ class WorkerProcess:
         self._store = store
         self._result: Result | None = None  # what to report once it is dead
         self._log: LogWriter | None = None
-        self._received = bytearray()
+        self._reader = Reader(_MESSAGE)
         self._farewell = b""
         self.connection, theirs = socket.socketpair()
         self.output, pipe = os.pipe()
@@ -64,6 +65,7 @@ class WorkerProcess:
         self.assignment = assignment
         if assignment.timeout_seconds is not None:
             self.deadline = time.monotonic() + assignment.timeout_seconds
+            self._forker.kill(self.number, self.deadline + _BACKSTOP_SECONDS)
         self.unsent = line(assignment)
         self.send()
 
@@ -79,9 +81,9 @@ class WorkerProcess:
         """Return the whole messages that have come, or None once no more can."""
         data = b""
         try:
-            while chunk := self.connection.recv(_CHUNK_BYTES):
+            while chunk := self.connection.recv(CHUNK_BYTES):
                 data += chunk
-                if len(chunk) < _CHUNK_BYTES:
+                if len(chunk) < CHUNK_BYTES:
                     break
         except BlockingIOError:
             if not data:
@@ -90,13 +92,9 @@ class WorkerProcess:
             pass
         if not data:
             return None
-        self._received += data
-        if b"\n" not in data:
-            return []
-        *lines, self._received = self._received.split(b"\n")
         try:
-            return [_decode(text) for text in lines]
-        except (DecodeError, UnicodeError) as error:
+            return self._reader.feed(data)
+        except ValueError as error:
             self.kill(Outcome.FAILED, Failure("crash", f"The worker's answer is garbled ({error})"))
             return []
 
@@ -123,6 +121,8 @@ class WorkerProcess:
         """Report the attempt's result once its log is whole."""
         self.read_output()
         log, self._log = self._log, None
+        if self.deadline is not None and not self.leaving:
+            self._forker.kill(self.number, None)
         self.assignment = self.deadline = self._result = None
         if log is None:
             report(result)
@@ -144,6 +144,10 @@ class WorkerProcess:
         self.leaving = True
         self.deadline = None
         self._forker.kill(self.number)
+
+    @property
+    def overdue(self) -> bool:
+        return self.deadline is not None and self.deadline <= time.monotonic()
 
     def time_out(self) -> None:
         seconds = self.assignment and self.assignment.timeout_seconds

@@ -15,13 +15,15 @@ from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources
 from headwater.execute.attempt import Runner
 from headwater.execute.failures import describe_error
-from headwater.execute.forker import has_children, leave, libc
-from headwater.execute.messages import Finished, Ready, line
+from headwater.execute.forker import has_children
+from headwater.execute.messages import Finished, Ready
 from headwater.execute.redaction import environment_secrets
 from headwater.execute.store import Store
 from headwater.lineage import Observer
 from headwater.model.records import Outcome
 from headwater.model.work import Assignment
+from headwater.processes.launch import leave, libc
+from headwater.processes.wire import line
 
 _HOME = os.path.abspath(os.environ.get("HEADWATER_HOME") or ".headwater")  # before any chdir
 

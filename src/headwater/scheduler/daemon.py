@@ -17,6 +17,7 @@ from headwater.model.commands import SetPaused
 from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.graph import Origin
 from headwater.model.storage import Changes
+from headwater.processes.pulse import Backoff
 from headwater.scheduler.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ log = logging.getLogger("headwater")
 
 LOCK_POLL_SECONDS = 0.25
 MAX_BACKOFF_SECONDS = 30.0
-_STEADY_SECONDS = 60.0  # a term this long shows that the fault before it was over
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -150,7 +150,7 @@ class Daemon:
         from headwater.scheduler.term import last_origin
 
         origin = self._origin or last_origin(ledger)
-        backoff_seconds = LOCK_POLL_SECONDS
+        backoff = Backoff(LOCK_POLL_SECONDS, MAX_BACKOFF_SECONDS)
         while not self._signals:
             began = None
             try:
@@ -167,10 +167,7 @@ class Daemon:
                 if began is not None or isinstance(error, DefinitionError):
                     self._drop_host()
                     # Each new term reruns what the last one lost, so do not flap quickly.
-                    if began is not None and time.monotonic() - began > _STEADY_SECONDS:
-                        backoff_seconds = LOCK_POLL_SECONDS
-                    self._sleep(backoff_seconds)
-                    backoff_seconds = min(backoff_seconds * 2, MAX_BACKOFF_SECONDS)
+                    self._sleep(backoff.next(time.monotonic() - began if began else 0.0))
                 else:
                     self._sleep(2 * LOCK_POLL_SECONDS)
 

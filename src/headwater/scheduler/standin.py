@@ -14,6 +14,7 @@ from headwater.ledger import Holder, Ledger, LockHeld, LockLost
 from headwater.model.commands import CancelRun, Command, Reply, RetryRun, SteerRequest
 from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.graph import Origin
+from headwater.scheduler.sending import ask
 from headwater.scheduler.settings import Settings
 
 if TYPE_CHECKING:
@@ -126,17 +127,11 @@ class StandIn:
         while not self._served.wait(POLL_SECONDS):
             self._check_patience()
         self.check()
-        (id,) = self._ledger.send([command])
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (replies := self._ledger.replies([id], POLL_SECONDS)):
-            self._check_patience()
-            if not self.serving and time.monotonic() > deadline:
-                raise HeadwaterError(
-                    f"{self._ledger.holder() or 'The scheduler'} has not answered for "
-                    f"{PATIENCE_SECONDS:g} s. The command is stored, and will be applied when it "
-                    "does or when another scheduler starts."
-                )
-        return replies[id]
+        return ask(self._ledger, command, PATIENCE_SECONDS, self._keep_waiting)
+
+    def _keep_waiting(self) -> bool:
+        self._check_patience()
+        return self.serving
 
     def _check_patience(self) -> None:
         self.check()

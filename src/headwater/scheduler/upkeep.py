@@ -1,23 +1,28 @@
 """Remove old values, logs and history: on request, and by itself while a scheduler runs."""
 
 import contextlib
+import logging
 import os
 import re
-import subprocess
-import sys
+import socket
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
 
 from msgspec import Struct
 
 from headwater.execute.store import Store
 from headwater.ledger import Ledger, pruning
-from headwater.model.errors import HeadwaterError, UsageError
+from headwater.model.errors import UsageError
 from headwater.model.graph import Graph
 from headwater.model.times import parse_duration
 from headwater.model.topology import Topology
+from headwater.processes.channel import CallError, answer
+from headwater.processes.helper import Helper
+from headwater.processes.launch import spawn
 from headwater.scheduler.retention import Retention, Verdict
 from headwater.scheduler.settings import Settings
 
@@ -26,6 +31,7 @@ FIRST_PASS_SECONDS = 600.0
 PASS_EVERY_SECONDS = 6 * 3600.0
 
 _ATTEMPT_OF_VALUE = re.compile(r"values/\d+/(\d+)-")
+_log = logging.getLogger("headwater")
 
 
 class Collected(Struct, frozen=True):
@@ -113,41 +119,38 @@ def configured_keep_seconds() -> float | None:
 @contextlib.contextmanager
 def collecting(settings: Settings) -> Iterator[None]:
     """Collect now and then, in another process so that no decision waits on it."""
-    if configured_keep_seconds() is None:
+    if (keep_seconds := configured_keep_seconds()) is None:
         yield
         return
-    over = threading.Event()
-    places = {"HEADWATER_DB": settings.db_url, "HEADWATER_STORE": settings.store_url}
+    over: Future[None] = Future()
 
     def repeat() -> None:
         pause_seconds = FIRST_PASS_SECONDS
-        while not over.wait(pause_seconds):
+        while not wait([over], pause_seconds).done:
             pause_seconds = PASS_EVERY_SECONDS
-            with subprocess.Popen(
-                [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
-                env={**os.environ, **places},
-                stdin=subprocess.DEVNULL,
-                start_new_session=True,
-            ) as process:
-                while process.poll() is None:
-                    if over.wait(0.5):
-                        process.kill()
+            try:
+                with contextlib.closing(Helper("Its process", partial(spawn, __name__))) as helper:
+                    done = helper.call("gc", (settings.db_url, settings.store_url, keep_seconds))
+                    if done in wait([done, over], return_when=FIRST_COMPLETED).done:
+                        done.result()
+            except (CallError, OSError) as error:
+                _log.warning("Old history was not removed this time. %s", error)
 
     thread = threading.Thread(target=repeat, name="upkeep", daemon=True)
     thread.start()
     try:
         yield
     finally:
-        over.set()
+        over.set_result(None)
         thread.join()
 
 
-def main() -> None:
-    """One pass, in the process that `collecting` starts."""
-    settings = Settings.from_environment()
-    try:
-        if (keep_seconds := configured_keep_seconds()) is not None:
-            with Ledger.open(settings.db_url) as ledger:
-                gc(ledger, settings.store_url, keep_seconds=keep_seconds)
-    except HeadwaterError as error:
-        sys.exit(f"Old history was not removed this time. {error}")
+def _collect(order: tuple[str, str, float]) -> None:
+    db_url, store_url, keep_seconds = order
+    with Ledger.open(db_url) as ledger:
+        gc(ledger, store_url, keep_seconds=keep_seconds)
+
+
+def main(connection: socket.socket) -> None:
+    """The process that `collecting` starts."""
+    answer(connection, {"gc": (tuple[str, str, float], _collect)})

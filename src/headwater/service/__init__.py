@@ -1,6 +1,6 @@
 """The queries and commands that every front end shares."""
 
-from headwater.service.sending import NoReplyError
+from headwater.scheduler.sending import NoReplyError
 from headwater.service.service import Service
 
 __all__ = ["NoReplyError", "Service"]

@@ -2,18 +2,19 @@
 
 import asyncio
 import os
-import sys
-import threading
+import socket
 import time
 from dataclasses import dataclass
 from functools import partial
 
-import msgspec
 from msgspec import Struct
 
 from headwater.ledger import Ledger
 from headwater.model.errors import HeadwaterError, UsageError
 from headwater.model.times import parse_duration
+from headwater.processes.channel import CallError, answer
+from headwater.processes.helper import Helper
+from headwater.processes.launch import spawn
 from headwater.scheduler.settings import Settings
 from headwater.service import Service
 from headwater.service.forecast import forecast
@@ -94,49 +95,34 @@ class Forecaster:
 
 
 async def _ask(question: _Question) -> ForecastView:
-    # -P keeps the user's folder off the path. The question holds secrets, so it goes by pipe.
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", __name__),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-    )
-    assert process.stdin is not None and process.stdout is not None
+    helper = await asyncio.to_thread(Helper, "The forecaster", partial(spawn, __name__))
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            process.stdin.write(msgspec.json.encode(question) + b"\n")
-            answer = msgspec.json.decode(await process.stdout.read(), type=_Answer)
+            found: _Answer = await asyncio.wrap_future(helper.call("forecast", question, _Answer))
     except TimeoutError:
         message = f"The forecast took over {PATIENCE_SECONDS} s. Use `headwater simulate`."
         raise Refusal(503, message) from None
-    except msgspec.DecodeError:
-        raise Refusal(500, "The forecast failed. The server's log has the details.") from None
+    except CallError as error:
+        raise Refusal(500, f"The forecast failed. {error}") from None
     finally:
-        process.stdin.close()
-        await process.wait()
-    if answer.refusal is not None:
-        raise Refusal(*answer.refusal)
-    assert answer.view is not None
-    return answer.view
+        await asyncio.to_thread(helper.close)
+    if found.refusal is not None:
+        raise Refusal(*found.refusal)
+    assert found.view is not None
+    return found.view
 
 
-def _answer() -> None:
+def _forecast(question: _Question) -> _Answer:
     from headwater import simulate
 
-    def end_with_the_asker() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os._exit(0)
-
-    os.nice(_NICENESS)
-    question = msgspec.json.decode(sys.stdin.buffer.readline(), type=_Question)
-    threading.Thread(target=end_with_the_asker, daemon=True).start()
     try:
         service = Service(Ledger.open(question.db_url), question.store_url)
         bounded = partial(simulate.forecast, max_runs=MAX_RUNS)
-        answer = _Answer(forecast(service, bounded, question.seconds, question.workers))
+        return _Answer(forecast(service, bounded, question.seconds, question.workers))
     except HeadwaterError as error:
-        answer = _Answer(refusal=(status_of(error), str(error), getattr(error, "field", None)))
-    sys.stdout.buffer.write(msgspec.json.encode(answer))
+        return _Answer(refusal=(status_of(error), str(error), getattr(error, "field", None)))
 
 
-if __name__ == "__main__":
-    _answer()
+def main(connection: socket.socket) -> None:
+    os.nice(_NICENESS)
+    answer(connection, {"forecast": (_Question, _forecast)})

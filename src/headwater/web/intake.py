@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from headwater.model.commands import NewUpdate, RecordUpdates, Reply
 from headwater.model.errors import UsageError
+from headwater.scheduler.sending import deliver
 from headwater.service import Service
 from headwater.service.inputs import checked_update
-from headwater.service.sending import NoReplyError, accepted
+from headwater.service.sending import accepted
 from headwater.service.views import Recorded
 from headwater.web.wire import Refusal
 
@@ -56,21 +57,14 @@ def _store(updates: list[NewUpdate], service: Service) -> list[Reply | Exception
     topology = service.topology
     if not topology.assets and not service.ledger.graph_revision():
         raise Refusal(503, "The definitions have not been loaded yet. Try again shortly.")
-    outcomes: list[Reply | Exception] = []
+    outcomes: dict[int, Reply | Exception] = {}
     commands: dict[int, RecordUpdates] = {}
-    silence = NoReplyError(
-        f"No scheduler answered within {PATIENCE_SECONDS:g} s. The update waits for one. "
-        "Sending it again with the same `id` is safe."
-    )
     for place, update in enumerate(updates):
         try:
             commands[place] = RecordUpdates((checked_update(topology, update),))
-            outcomes.append(silence)
         except UsageError as error:
-            outcomes.append(error)
+            outcomes[place] = error
     if commands:
-        ids = service.ledger.send(list(commands.values()))
-        replies = service.ledger.replies(ids, PATIENCE_SECONDS)
-        for place, id in zip(commands, ids, strict=True):
-            outcomes[place] = replies.get(id, silence)
-    return outcomes
+        replies = deliver(service.ledger, list(commands.values()), PATIENCE_SECONDS)
+        outcomes.update(zip(commands, replies, strict=True))
+    return [outcomes[place] for place in range(len(updates))]

@@ -3,20 +3,18 @@
 pyarrow doubles the memory of a process that imports it, and cannot be unloaded.
 """
 
-import os
-import sys
+import socket
 import threading
-from contextlib import suppress
-from functools import lru_cache
-from multiprocessing.connection import Connection, Pipe
-from subprocess import DEVNULL, Popen
+from functools import lru_cache, partial
 
 import msgspec
 
 from headwater.execute import formats
 from headwater.execute.store import Preview, Store, StoreError
-from headwater.model.errors import HeadwaterError
 from headwater.model.records import Value
+from headwater.processes.channel import CallError, GoneError, answer
+from headwater.processes.helper import Helper
+from headwater.processes.launch import spawn
 
 LINGER_SECONDS = 10.0  # so that going from one asset to the next pays for one start
 PATIENCE_SECONDS = 60.0
@@ -27,7 +25,7 @@ class PreviewingStore(Store):
     def __init__(self, url: str) -> None:
         super().__init__(url)
         self._turn = threading.Lock()
-        self._reader: tuple[Popen[bytes], Connection] | None = None
+        self._reader: Helper | None = None
         self._dismissal: threading.Timer | None = None
         # A value never changes, and an open page asks for it again every few seconds.
         self._remembered = lru_cache(_KEPT_PREVIEWS)(self._ask)
@@ -39,21 +37,22 @@ class PreviewingStore(Store):
         with self._turn:
             if self._dismissal is not None:
                 self._dismissal.cancel()
-            _, pipe = self._reader = self._reader or _start()
-            answer = None
-            # The store's URL may hold secrets, so it goes by pipe.
-            with suppress(EOFError, OSError):
-                pipe.send_bytes(msgspec.msgpack.encode((self.url, value, rows)))
-                answer = pipe.recv_bytes() if pipe.poll(PATIENCE_SECONDS) else None
-            if answer is None:
+            if self._reader is None or self._reader.ended.done():
+                self._reader = Helper("The table reader", partial(spawn, __name__))
+            try:
+                asked = self._reader.call("read", (self.url, value, rows), bytes)
+                cells = asked.result(PATIENCE_SECONDS)
+            except (GoneError, TimeoutError):
                 self._end_reader()
-                raise StoreError("The table could not be read. The server's log may say why.")
-            self._dismissal = threading.Timer(LINGER_SECONDS, self._dismiss)
-            self._dismissal.daemon = True
-            self._dismissal.start()
-        found: Preview | str | None = msgspec.msgpack.decode(answer, type=Preview | str | None)
-        if isinstance(found, str):
-            raise StoreError(found)
+                message = "The table could not be read. The server's log may say why."
+                raise StoreError(message) from None
+            except CallError as error:
+                raise StoreError(str(error)) from None
+            finally:
+                self._dismissal = threading.Timer(LINGER_SECONDS, self._dismiss)
+                self._dismissal.daemon = True
+                self._dismissal.start()
+        found: Preview | None = msgspec.msgpack.decode(cells, type=Preview | None)
         return found
 
     def _dismiss(self) -> None:
@@ -62,31 +61,15 @@ class PreviewingStore(Store):
 
     def _end_reader(self) -> None:
         if self._reader is not None:
-            (process, pipe), self._reader = self._reader, None
-            pipe.close()
-            process.kill()
-            process.wait()
+            self._reader.close()
+            self._reader = None
 
 
-def _start() -> tuple[Popen[bytes], Connection]:
-    ours, theirs = Pipe()
-    with theirs:
-        # -P keeps the user's folder off the path.
-        command = [sys.executable, "-P", "-m", __name__]
-        return Popen(command, stdin=theirs.fileno(), stdout=DEVNULL), ours
+def _read(question: tuple[str, Value, int]) -> bytes:
+    """The cells travel packed, because as plain JSON their times and bytes would become text."""
+    url, value, rows = question
+    return msgspec.msgpack.encode(Store(url).preview(value, rows), enc_hook=str)
 
 
-def _answer(pipe: Connection) -> None:
-    while True:
-        url, value, rows = msgspec.msgpack.decode(pipe.recv_bytes(), type=tuple[str, Value, int])
-        answer: Preview | str | None
-        try:
-            answer = Store(url).preview(value, rows)
-        except HeadwaterError as error:
-            answer = str(error)
-        pipe.send_bytes(msgspec.msgpack.encode(answer, enc_hook=str))
-
-
-if __name__ == "__main__":
-    with suppress(EOFError, BrokenPipeError):  # the server has gone
-        _answer(Connection(os.dup(sys.stdin.fileno())))
+def main(connection: socket.socket) -> None:
+    answer(connection, {"read": (tuple[str, Value, int], _read)})

@@ -4,26 +4,29 @@ It is apart from the scheduler so that no client and no page can delay a decisio
 imports nothing heavy: the child does that while its parent loads the definitions.
 """
 
-import contextlib
 import errno
 import gc
 import ipaddress
-import os
-import select
 import signal
 import socket
 import sys
+import threading
 import time
-import traceback
 from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from typing import Any
 
 from headwater.model.errors import UsageError
+from headwater.processes.helper import Helper
+from headwater.processes.launch import Child, fork_child, spawn
+from headwater.processes.pulse import FROZEN, Backoff
 from headwater.scheduler.settings import Settings
 
 BACKLOG = 2048
 CLOSE_WAIT_SECONDS = 3.0
-_FIRST_PAUSE_SECONDS = 0.1
-_LONGEST_PAUSE_SECONDS = 30.0
+SILENCE_SECONDS = 60.0
+_NAME = "The web server"
 
 
 class WebProcess:
@@ -36,79 +39,68 @@ class WebProcess:
         address, port = self._socket.getsockname()[:2]
         shown = "localhost" if ipaddress.ip_address(address).is_unspecified else self._host
         self.url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
-        self._pid: int | None = None
-        self._lifeline: int | None = None
+        self._closed: Future[None] = Future()
+        self._thread: threading.Thread | None = None
 
     def start(self) -> None:
         """Fork the server. Call this before any thread starts or a ledger is opened."""
-        watched, self._lifeline = os.pipe()
-        # The server ends when the pipe closes, so no child of ours may hold it open.
-        os.register_at_fork(after_in_child=self._cut_lifeline)
         gc.freeze()  # a collection writes to every object, which would unshare their memory
-        self._pid = _fork(self._keep_serving, watched)
-        os.close(watched)
-        self._socket.close()
+        first = fork_child(partial(_serve, self._socket))
+        self._thread = threading.Thread(target=self._keep, args=[first], name="web", daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
         """Let the answers under way finish, then end the server."""
+        if not self._closed.done():
+            self._closed.set_result(None)
+        if self._thread is not None:
+            self._thread.join()
         self._socket.close()
-        self._cut_lifeline()
-        pid, self._pid = self._pid, None
-        if pid is None:
-            return
-        deadline = time.monotonic() + CLOSE_WAIT_SECONDS
-        with contextlib.suppress(ChildProcessError):
-            while os.waitpid(pid, os.WNOHANG)[0] == 0:
-                if time.monotonic() > deadline:
-                    os.kill(pid, signal.SIGKILL)
-                time.sleep(0.005)
 
-    def _cut_lifeline(self) -> None:
-        if self._lifeline is not None:
-            os.close(self._lifeline)
-            self._lifeline = None
-
-    def _keep_serving(self, lifeline: int) -> None:
-        """Replace a server that dies. Our caller cannot: by then it has threads and a ledger."""
-        # Signals to the whole group are the caller's: pages stay up while it drains.
-        signal.set_wakeup_fd(-1)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
-        pause_seconds = _FIRST_PAUSE_SECONDS
+    def _keep(self, first: Child) -> None:
+        """Replace a server that dies or freezes. This process has threads, so not by a fork."""
+        listener, backoff = self._socket.fileno(), Backoff(0.1, 30.0)
+        start: Callable[[], Child] = lambda: first  # noqa: E731
         while True:
             began = time.monotonic()
-            code = os.waitstatus_to_exitcode(os.waitpid(_fork(self._serve, lifeline), 0)[1])
-            if time.monotonic() - began > _LONGEST_PAUSE_SECONDS:
-                pause_seconds = _FIRST_PAUSE_SECONDS
-            if select.select([lifeline], [], [], pause_seconds)[0]:
+            how = self._attend(start)
+            if wait([self._closed], backoff.next(time.monotonic() - began)).done:
                 return
-            how = f"by signal {-code}" if code < 0 else f"with status {code}"
-            print(f"The web server ended {how}, and is being started again.", file=sys.stderr)
-            pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+            print(f"{_NAME} {how}, and is being started again.", file=sys.stderr)
+            start = partial(spawn, __name__, str(listener), descriptors=[listener])
 
-    def _serve(self, lifeline: int) -> None:
-        from headwater.web.server import serve
+    def _attend(self, start: Callable[[], Child]) -> str:
+        settings = self._settings
+        setup = self._host, str(settings.home), settings.db_url, settings.store_url, settings.token
+        try:
+            helper = Helper(
+                _NAME, start, patience_seconds=SILENCE_SECONDS, grace_seconds=CLOSE_WAIT_SECONDS
+            )
+        except OSError as error:
+            return f"could not be started ({error})"
+        helper.call("begin", setup)
+        either: list[Future[Any]] = [helper.ended, self._closed]
+        wait(either, return_when=FIRST_COMPLETED)
+        helper.close()
+        status, frozen = helper.ended.result()
+        if frozen:
+            return FROZEN
+        return f"ended by signal {-status}" if status < 0 else f"ended with status {status}"
 
-        serve(self._settings, self._host, self._socket, lifeline)
+
+def main(connection: socket.socket, descriptor: str) -> None:
+    listener = socket.socket(fileno=int(descriptor))
+    listener.set_inheritable(False)
+    _serve(listener, connection)
 
 
-def _fork(work: Callable[[int], None], lifeline: int) -> int:
-    """Run `work` in a child that never returns to our callers, and return its process id."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    # Blocked across the fork, so that an early Ctrl-C cannot unwind the child.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    if pid := os.fork():
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return pid
-    code = 1
-    try:
-        work(lifeline)
-        code = 0
-    except Exception:
-        traceback.print_exc()
-    finally:
-        os._exit(code)
+def _serve(listener: socket.socket, connection: socket.socket) -> None:
+    # Signals to all of the service are the scheduler's: pages stay up while it drains.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    from headwater.web.server import serve
+
+    serve(listener, connection)
 
 
 def _bind(host: str, port: int, *, has_token: bool) -> socket.socket:

@@ -4,15 +4,17 @@ import asyncio
 import contextlib
 import gc
 import ipaddress
-import os
 import resource
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from pathlib import Path
 
 import uvicorn
 
+from headwater.processes.channel import PING, attend, to_parent
 from headwater.scheduler.settings import Settings
 from headwater.web.app import create_app
 from headwater.web.backend import Backend
@@ -24,10 +26,31 @@ _ALLOCATIONS_PER_COLLECTION = 50_000
 KEEP_ALIVE_SECONDS = 75  # longer than the idle time of the usual load balancers
 
 
+class _Parent:
+    """The link to the process that started this one. The event loop answers its pings."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.setup: Future[tuple[str, str, str, str, str | None]] = Future()
+        self.gone: Future[None] = Future()
+        self.loop: asyncio.AbstractEventLoop | None = None
+        begin = tuple[str, str, str, str, str | None], self.setup.set_result
+        channel = to_parent(connection, {"begin": begin, PING: (None, self._ping)})
+        threading.Thread(target=attend, args=(channel, self._on_gone), daemon=True).start()
+
+    def _ping(self, _: None) -> Future[None] | None:
+        if self.loop is None:
+            return None
+        return asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self.loop)
+
+    def _on_gone(self) -> None:
+        self.gone.set_result(None)
+        time.sleep(2 * GRACE_SECONDS)  # a query that hangs must not keep the process alive
+
+
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, lifeline: int, on_end: Callable[[], None]) -> None:
+    def __init__(self, config: uvicorn.Config, parent: _Parent, on_end: Callable[[], None]) -> None:
         super().__init__(config)
-        self._lifeline = lifeline
+        self._parent = parent
         self._on_end = on_end
 
     @contextlib.contextmanager
@@ -36,21 +59,15 @@ class _Server(uvicorn.Server):
 
     async def main_loop(self) -> None:
         """Sleep until the parent has gone. uvicorn's own loop wakes ten times a second."""
-        loop = asyncio.get_running_loop()
-        orphaned = asyncio.Event()
-
-        def watch() -> None:
-            os.read(self._lifeline, 1)
-            loop.call_soon_threadsafe(orphaned.set)
-            time.sleep(2 * GRACE_SECONDS)
-            os._exit(0)  # a query that hangs must not keep the process alive
-
-        threading.Thread(target=watch, name="lifeline", daemon=True).start()
-        await orphaned.wait()
+        self._parent.loop = asyncio.get_running_loop()
+        await asyncio.wrap_future(self._parent.gone)
         self._on_end()
 
 
-def serve(settings: Settings, host: str, listener: socket.socket, lifeline: int) -> None:
+def serve(listener: socket.socket, connection: socket.socket) -> None:
+    parent = _Parent(connection)
+    host, home, db_url, store_url, token = parent.setup.result()
+    settings = Settings(Path(home), db_url, store_url, token)
     loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
     # Each connection is an open file, and the usual allowance is less than our own limits.
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -74,4 +91,4 @@ def serve(settings: Settings, host: str, listener: socket.socket, lifeline: int)
     # Reading a large ledger makes many objects and no cycles. Looking for cycles at the default
     # pace doubles its time.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    _Server(config, lifeline, backend.changes.close).run([listener])
+    _Server(config, parent, backend.changes.close).run([listener])

@@ -18,8 +18,7 @@ from headwater.execute.store import Store
 from headwater.model.graph import Origin
 from headwater.model.records import Outcome
 from headwater.model.work import Assignment, Result
-
-_MAX_PAUSE_SECONDS = 60.0
+from headwater.processes.pulse import Backoff
 
 
 class Beat(Struct):
@@ -160,7 +159,7 @@ class _Station:
 
     def _tend(self) -> None:
         """Keep the scheduler's definitions loaded for as long as the lease holds."""
-        retry_at, pause_seconds = 0.0, 1.0
+        retry_at, backoff = 0.0, Backoff(1.0, 60.0)
         try:
             while (now := time.monotonic()) < self._lease:
                 with self._changed:
@@ -171,10 +170,10 @@ class _Station:
                         continue
                 if problem := self._unshared() or self._load(beat):
                     self._refusal = beat.digest, problem
-                    retry_at = time.monotonic() + pause_seconds
-                    pause_seconds = min(pause_seconds * 2, _MAX_PAUSE_SECONDS)
+                    retry_at = time.monotonic() + backoff.next()
                 else:
-                    self._refusal, pause_seconds = ("", ""), 1.0
+                    self._refusal = "", ""
+                    backoff.reset()
         finally:
             self._lease = 0.0
             if self._pool is not None:

@@ -1,31 +1,26 @@
 """The process that loads the definitions, and runs their watchers and alert handlers."""
 
-import ctypes
 import os
-import signal
 import socket
-import sys
 import threading
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import call_handler
 from headwater.define.loading import load
 from headwater.model.commands import RecordUpdates
-from headwater.model.errors import DefinitionError
+from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.facts import WatcherHealth
-from headwater.model.graph import Asset
+from headwater.model.graph import Asset, Origin
 from headwater.model.names import redact
 from headwater.model.records import Alert
 from headwater.model.watch import WatchSpec, watcher_ids
-from headwater.scheduler.sidecar.channel import Channel, Respond
+from headwater.processes.channel import Channel, attend, threaded, to_parent
+from headwater.processes.launch import leave_with_group
 from headwater.watch.loop import WatcherLoop
-
-_PR_SET_PDEATHSIG = 1
 
 
 class _Sink:
@@ -33,67 +28,56 @@ class _Sink:
         self._channel = channel
 
     def cursor(self, watcher: str) -> dict[str, str]:
-        return dict(self._channel.send("cursor", watcher).result())
+        return dict(self._channel.call("cursor", watcher).result())
 
     def store(self, command: RecordUpdates) -> None:
-        self._channel.send("store", command).result()
+        self._channel.call("store", command).result()
 
     def report(self, health: WatcherHealth) -> None:
-        self._channel.send("report", health)
+        self._channel.call("report", health)
 
 
 class _Child:
     def __init__(self, connection: socket.socket) -> None:
-        self._channel = Channel(connection)
+        self._channel = to_parent(
+            connection,
+            {"alert": (tuple[str, Alert], threaded(self._handle)), "stop": (None, self._stop)},
+        )
         self._definitions: Future[Definitions] = Future()
         self._loop: WatcherLoop | None = None
 
     def run(self) -> None:
-        threading.Thread(target=self._listen, name="sidecar receiver", daemon=True).start()
-        origin, assets = self._channel.send("begin", None).result()
+        threading.Thread(target=attend, args=[self._channel], name="receiver", daemon=True).start()
+        origin, assets = self._channel.call("begin", None, tuple[Origin, list[Asset]]).result()
         try:
             os.chdir(origin.directory)
             definitions = load(origin)
         except (DefinitionError, OSError) as error:
-            self._channel.send("broken", str(error).partition("\n")[0]).result()
+            self._channel.call("broken", str(error).partition("\n")[0]).result()
             return
         watchers = list(_watchers(definitions, assets))
         self._loop = WatcherLoop(watchers, _Sink(self._channel))
         self._definitions.set_result(definitions)
-        self._channel.send("ready", [id for id, _, _ in watchers])
+        self._channel.call("ready", [id for id, _, _ in watchers])
         self._loop.run()
 
-    def _listen(self) -> None:
-        try:
-            self._channel.serve(
-                {"alert": self._alert, "stop": self._stop, "ping": lambda _, respond: respond()}
-            )
-        finally:
-            _leave()
-
-    def _stop(self, _: None, respond: Respond) -> None:
+    def _stop(self, _: None) -> None:
         if self._loop is None:
-            _leave()
-        else:
-            self._loop.stop()
+            leave_with_group()
+        self._loop.stop()
 
-    def _alert(self, argument: tuple[str, Alert], respond: Respond) -> None:
-        threading.Thread(target=self._handle, args=(*argument, respond), daemon=True).start()
-
-    def _handle(self, name: str, alert: Alert, respond: Respond) -> None:
+    def _handle(self, call: tuple[str, Alert]) -> None:
+        name, alert = call
         handler = self._definitions.result().alert_handlers.get(name)
         if handler is None:
-            respond(error="It is no longer in the definitions on disk. Load them again.")
-            return
+            raise HeadwaterError("It is no longer in the definitions on disk. Load them again.")
         try:
             call_handler(handler, alert)
         except BaseException as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            respond(
-                error=redact(f"{type(error).__name__}: {error} ({frame.filename}:{frame.lineno})")
-            )
-        else:
-            respond()
+            raise HeadwaterError(
+                redact(f"{type(error).__name__}: {error} ({frame.filename}:{frame.lineno})")
+            ) from None
 
 
 def _watchers(
@@ -110,22 +94,9 @@ def _watchers(
                 yield id, expected[id], spec
 
 
-def _leave() -> None:
-    """End now, with whatever user code has started. Threads of clients would hold up an exit."""
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
-    os.killpg(os.getpid(), signal.SIGKILL)
-
-
-def main() -> None:
-    connection = socket.socket(fileno=int(sys.argv[1]))
-    connection.set_inheritable(False)
-    if sys.platform == "linux":
-        # The end of the connection says the same, but only while Python code gets to run.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+def main(connection: socket.socket) -> None:
     try:
         _Child(connection).run()
     except Exception:
         traceback.print_exc()
-    _leave()
+    leave_with_group()

@@ -1,27 +1,23 @@
 """The scheduler's side of the sidecar: it keeps the process running, and is its sink."""
 
 import logging
-import os
-import signal
-import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import TYPE_CHECKING
 
-from headwater.execute.forker import describe_exit
 from headwater.model.commands import RecordUpdates, Reply, ReportWatcher
-from headwater.model.errors import HeadwaterError
 from headwater.model.facts import WatcherHealth
 from headwater.model.graph import Graph, Origin
 from headwater.model.records import Alert
 from headwater.model.watch import watcher_ids
+from headwater.processes.channel import CallError, Methods
+from headwater.processes.helper import Helper
+from headwater.processes.launch import spawn
+from headwater.processes.pulse import Backoff
 from headwater.scheduler.alerts import Dispatch
-from headwater.scheduler.sidecar.channel import CallError, Channel, Respond
 
 if TYPE_CHECKING:
     from headwater.ledger import Ledger
@@ -46,7 +42,8 @@ class Sidecar:
         self._changed = threading.Condition()
         self._wanted: tuple[Origin, Graph] | None = None
         self._closed = False
-        self._channel: Channel | None = None  # of the process, once it has loaded
+        self._helper: Helper | None = None
+        self._loaded = False  # the process has the definitions, and is not being stopped
         self._storing = 0  # commands that the scheduler has not answered
         self._handling = 0  # alerts that handlers are busy with
         self._errors: dict[str, str | None] = {}  # as last reported, by watcher
@@ -69,8 +66,7 @@ class Sidecar:
         self._thread.join()
 
     def _supervise(self) -> None:
-        """On Linux a process dies with the thread that started it, so this one starts all."""
-        pause = FIRST_RESTART_SECONDS
+        backoff = Backoff(FIRST_RESTART_SECONDS, MAX_RESTART_SECONDS)
         while True:
             with self._changed:
                 # No cursor may be read while the last process's change to it is on its way.
@@ -79,129 +75,98 @@ class Sidecar:
             if wanted is None:
                 return
             started = time.monotonic()
-            trouble = self._run(wanted)
-            if trouble is None or time.monotonic() - started > MAX_RESTART_SECONDS:
-                pause = FIRST_RESTART_SECONDS
-            if trouble is not None:
+            if (trouble := self._run(wanted)) is None:
+                backoff.reset()
+            else:
                 log.warning("%s", trouble)
                 self._fail(wanted[1], trouble, but=set())
-                self._wait(wanted, lambda: False, pause)
-                pause = min(pause * 2, MAX_RESTART_SECONDS)
+                self._wait(wanted, lambda: False, backoff.next(time.monotonic() - started))
 
-    def _wait(self, wanted: object, done: Callable[[], object], seconds: float) -> bool:
+    def _wait(self, wanted: object, done: Callable[[], object], seconds: float | None) -> bool:
         with self._changed:
             return bool(
                 self._changed.wait_for(lambda: self._wanted is not wanted or done(), seconds)
             )
 
+    def _wake(self, _: object) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
     def _run(self, wanted: tuple[Origin, Graph]) -> str | None:
         """Run one process until other definitions are wanted, or return why it ended."""
         origin, graph = wanted
-        ours, theirs = socket.socketpair()
-        with ours:
-            try:
-                with theirs:
-                    process = _start(theirs)
-            except OSError as error:
-                return f"{_PROCESS} could not be started: {error}."
-            channel = Channel(ours)
-            ended = threading.Event()
-            broken: list[str] = []
+        assets = [asset for asset in graph.assets if asset.watches]
+        broken: list[str] = []
 
-            def note_broken(message: str, respond: Respond) -> None:
-                broken.append(f"{_PROCESS} cannot load the definitions. {message}")
-                respond()
+        def note_broken(message: str) -> None:
+            broken.append(f"{_PROCESS} cannot load the definitions. {message}")
 
-            def listen() -> None:
-                assets = [asset for asset in graph.assets if asset.watches]
-                try:
-                    channel.serve(
-                        {
-                            "begin": lambda _, respond: respond((origin, assets)),
-                            "broken": note_broken,
-                            "ready": partial(self._ready, channel, graph),
-                            "cursor": self._cursor,
-                            "store": self._store,
-                            "report": self._report,
-                        }
-                    )
-                finally:
-                    with self._changed:
-                        ended.set()
-                        self._changed.notify_all()
-
-            threading.Thread(target=listen, name="sidecar receiver", daemon=True).start()
-            if not self._wait(wanted, lambda: ended.is_set() or self._channel, LOAD_SECONDS):
-                broken.append(f"{_PROCESS} is stuck in the import of the definitions.")
-            elif not self._attend(wanted, channel, ended):
-                broken.append(f"{_PROCESS} stopped answering, and is being started again.")
-            self._stop(process, channel, ended)
+        methods: Methods = {
+            "begin": (None, lambda _: (origin, assets)),
+            "broken": (str, note_broken),
+            "ready": (list[str], partial(self._ready, graph)),
+            "cursor": (str, self._ledger.cursor),
+            "store": (RecordUpdates, self._store),
+            "report": (WatcherHealth, self._report),
+        }
+        start = partial(spawn, "headwater.scheduler.sidecar.child")
+        try:
+            with self._changed:
+                helper = Helper(_PROCESS, start, methods, patience_seconds=SILENCE_SECONDS)
+                self._helper = helper
+        except OSError as error:
+            return f"{_PROCESS} could not be started: {error}."
+        helper.ended.add_done_callback(self._wake)
+        if self._wait(wanted, lambda: helper.ended.done() or self._loaded, LOAD_SECONDS):
+            self._wait(wanted, helper.ended.done, None)
+        else:
+            broken.append(f"{_PROCESS} is stuck in the import of the definitions.")
+        self._stop(helper)
         if self._wanted is not wanted:
             return None
-        return (
-            broken[0]
-            if broken
-            else (
-                f"{_PROCESS} {describe_exit(process.returncode)}, and is being started again. "
-                "If this repeats, look at the Poll functions and the alert handlers."
-            )
-        )
+        ending = helper.ended.result()
+        advice = " If this repeats, look at the Poll functions and the alert handlers."
+        again = f"{_PROCESS} {ending}, and is being started again.{'' if ending.frozen else advice}"
+        return broken[0] if broken else again
 
-    def _attend(self, wanted: object, channel: Channel, ended: threading.Event) -> bool:
-        """Wait for the process to end or be replaced. Return False if it has frozen instead."""
-        while True:
-            answer = channel.send("ping", None)
-            if self._wait(wanted, ended.is_set, SILENCE_SECONDS):
-                return True
-            if not answer.done():
-                return False
-
-    def _stop(
-        self, process: subprocess.Popen[bytes], channel: Channel, ended: threading.Event
-    ) -> None:
+    def _stop(self, helper: Helper) -> None:
         with self._changed:
-            self._channel = None
+            self._loaded = False
             # A handler that is cut short would be called again.
-            self._changed.wait_for(lambda: ended.is_set() or not self._handling, STOP_SECONDS)
-        channel.send("stop", None)
-        ended.wait(STOP_SECONDS)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        channel.hang_up()
-        ended.wait()
-        self._channel = None  # it may have become ready as it was being stopped
+            self._changed.wait_for(lambda: helper.ended.done() or not self._handling, STOP_SECONDS)
+        helper.call("stop")
+        wait([helper.ended], STOP_SECONDS)
+        helper.close()
+        self._loaded = False  # it may have become ready as it was being stopped
 
-    def _ready(self, channel: Channel, graph: Graph, ids: list[str], respond: Respond) -> None:
+    def _ready(self, graph: Graph, ids: list[str]) -> None:
         message = "It is no longer in the definitions on disk. Load them again."
         self._fail(graph, message, but=set(ids))
         with self._changed:
-            self._channel = channel
+            self._loaded = True
             self._changed.notify_all()
-        respond()
 
-    def _cursor(self, watcher: str, respond: Respond) -> None:
-        try:
-            respond(self._ledger.cursor(watcher))
-        except HeadwaterError as error:
-            respond(error=str(error))
+    def _store(self, command: RecordUpdates) -> Future[None]:
+        stored: Future[None] = Future()
 
-    def _store(self, command: RecordUpdates, respond: Respond) -> None:
         def answer(reply: Reply) -> None:
-            respond(error=reply.error)
+            if reply.error is None:
+                stored.set_result(None)
+            else:
+                stored.set_exception(CallError(reply.error))
             with self._changed:
                 self._storing -= 1
-                if self._channel is None:
+                if not self._loaded:
                     self._changed.notify_all()
 
         with self._changed:
             self._storing += 1
         self._scheduler.submit(command, answer)
+        return stored
 
-    def _report(self, health: WatcherHealth, respond: Respond) -> None:
+    def _report(self, health: WatcherHealth) -> None:
         self._errors[health.watcher] = health.error
         self._scheduler.submit(ReportWatcher(health))
-        respond()
 
     def _fail(self, graph: Graph, trouble: str, but: set[str]) -> None:
         now = time.time()
@@ -216,29 +181,15 @@ class Sidecar:
 
     def _handle(self, name: str, alert: Alert) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._channel or self._closed, MAX_RESTART_SECONDS)
-            if (channel := self._channel) is None:
+            self._changed.wait_for(lambda: self._loaded or self._closed, MAX_RESTART_SECONDS)
+            if (helper := self._helper) is None or not self._loaded:
                 raise CallError(f"{_PROCESS} is not running.")
             self._handling += 1
         try:
-            channel.send("alert", (name, alert)).result(HANDLER_SECONDS)
+            helper.call("alert", (name, alert)).result(HANDLER_SECONDS)
         except TimeoutError:
             raise CallError("It did not return in time. Give its requests a timeout.") from None
         finally:
             with self._changed:
                 self._handling -= 1
                 self._changed.notify_all()
-
-
-def _start(connection: socket.socket) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [
-            *(sys.executable, "-P", "-u", "-c"),
-            "from headwater.scheduler.sidecar.child import main; main()",
-            str(connection.fileno()),
-        ],
-        stdin=subprocess.DEVNULL,
-        stdout=2,
-        pass_fds=[connection.fileno()],
-        start_new_session=True,  # out of reach of the terminal's Ctrl-C
-    )
