@@ -79,3 +79,35 @@ def test_durations(text, seconds, shown):
 def test_a_bad_duration_is_refused(value):
     with pytest.raises(UsageError, match="duration"):
         parse_duration(value)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0 6 ? * MON", ["03-02 06:00", "03-09 06:00", "03-16 06:00"]),
+        ("0 6 15 * ?", ["03-15 06:00", "04-15 06:00", "05-15 06:00"]),
+        ("45 1 * * L4", ["03-26 01:45", "04-30 01:45", "05-28 01:45"]),
+        ("0 1 * * l0,L5", ["03-27 01:00", "03-29 01:00", "04-24 01:00"]),
+        ("0 1 * * sat-sun", ["03-01 01:00", "03-07 01:00", "03-08 01:00"]),
+        ("0 1 * * 6-0", ["03-01 01:00", "03-07 01:00", "03-08 01:00"]),
+        ("0 1 * * WED-SUN/2", ["03-01 01:00", "03-04 01:00", "03-06 01:00"]),
+        ("0 1 * * 7-1", ["03-01 01:00", "03-02 01:00", "03-08 01:00"]),
+        ("0 23-01 * * *", ["03-01 01:00", "03-01 23:00", "03-02 00:00"]),
+        ("0 1 1 DEC-MAR *", ["03-01 01:00", "12-01 01:00", "01-01 01:00"]),
+        ("0 1 */2 * 1", ["03-09 01:00", "03-23 01:00", "04-13 01:00"]),
+        ("0 1 13 * +FRI", ["03-13 01:00", "11-13 01:00", "08-13 01:00"]),
+    ],
+)
+def test_the_spellings_of_other_tools(text, expected):
+    assert ticks(text, "UTC", "2026-03-01", 3) == expected
+
+
+@pytest.mark.parametrize("text", ["0 0 */2 * 1", "05 1-5/2 L jan-mar 5L", "0 0 * * SUN-sun,5-7"])
+def test_the_text_that_identifies_a_stored_tick_is_kept(text):
+    assert Cron.parse(text) == Cron(text)
+
+
+@pytest.mark.parametrize("text", ["? 0 * * *", "0 0 * * L8", "0 0 * * FRI-MON/0", "0 30-2 * * *"])
+def test_near_misses_of_those_spellings_are_refused(text):
+    with pytest.raises(UsageError, match="is not a cron expression"):
+        Cron.parse(text)

@@ -1,7 +1,9 @@
 """A cron expression in a zone, and its ticks."""
 
+import re
+from collections.abc import Iterator
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from msgspec import Struct
 
@@ -18,6 +20,17 @@ _ALIASES = {
     "@annually": "0 0 1 1 *",
 }
 _CLOCK_CHANGE_SECONDS = 3 * 3600
+_WEEKDAYS = "SUN MON TUE WED THU FRI SAT"
+_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
+#: For each field: the values that it cycles through, and their names.
+_CYCLES = (
+    (range(60), ""),
+    (range(24), ""),
+    (range(1, 32), ""),
+    (range(1, 13), _MONTHS),
+    (range(7), _WEEKDAYS),
+)
+BOTH_DAYS = "+"  # before the weekday field: the day of the month has to match as well
 
 
 class Cron(Struct, frozen=True, tag="cron"):
@@ -44,24 +57,59 @@ class Cron(Struct, frozen=True, tag="cron"):
 
 @lru_cache(maxsize=1024)
 def _validated(text: str) -> str:
-    from cronsim import CronSim, CronSimError
+    from cronsim import CronSimError
 
     expression = _ALIASES.get(text.lower(), text)
     fix = "Write five fields (minute hour day month weekday) such as '0 8 * * *', or '@hourly'."
     if len(expression.split()) != 5:
         raise UsageError(f"{text!r} is not a cron expression. {fix}{suggest(text, _ALIASES)}")
+    expression = _respelled(expression)
     try:
-        next(CronSim(expression, datetime(2000, 1, 1)))
+        next(_moments(expression, datetime(2000, 1, 1)))
     except (CronSimError, StopIteration) as error:
         problem = str(error) or "It never fires"
         raise UsageError(f"{text!r} is not a cron expression. {problem}. {fix}") from None
     return expression
 
 
-@lru_cache(maxsize=4096)
-def _tick(expression: str, tz: str, time: float, backwards: bool) -> float:
+def _respelled(expression: str) -> str:
+    """Put other tools' spellings into cronsim's.
+
+    What cronsim reads already stays letter for letter, since the text identifies a stored tick.
+    """
+    minute, hour, day, month, weekday = expression.split()
+    day, weekday = ("*" if field == "?" else field for field in (day, weekday))
+    weekday = re.sub(r"(?i)\bL([0-7])\b", r"\1L", weekday)
+    return " ".join(
+        re.sub(r"(\w+)-(\w+)(?:/([0-9]{1,2})\b)?", partial(_unwrapped, *cycle), field)
+        for field, cycle in zip((minute, hour, day, month, weekday), _CYCLES, strict=True)
+    )
+
+
+def _unwrapped(values: range, names: str, span: re.Match[str]) -> str:
+    """List the values of a range that runs past the end of its field, such as FRI-SUN or 22-2."""
+    numbers = dict(zip(names.split(), values, strict=False)) | {str(n): n for n in values}
+    if names == _WEEKDAYS:
+        numbers["7"] = 7
+    first, last = (numbers.get(end.upper().lstrip("0") or "0") for end in span.group(1, 2))
+    step = int(span[3] or 1)
+    if first is None or last is None or first <= last or not step:
+        return span[0]
+    twice = [*values, *values][first - values.start :]
+    return ",".join(map(str, twice[: twice.index(last) + 1 : step]))
+
+
+def _moments(expression: str, start: datetime, backwards: bool = False) -> Iterator[datetime]:
     from cronsim import CronSim
 
+    others, _, weekday = expression.rpartition(" ")
+    moments = CronSim(f"{others} {weekday.removeprefix(BOTH_DAYS)}", start, reverse=backwards)
+    moments.day_and |= weekday.startswith(BOTH_DAYS)
+    return moments
+
+
+@lru_cache(maxsize=4096)
+def _tick(expression: str, tz: str, time: float, backwards: bool) -> float:
     def local(instant: float) -> datetime:
         return datetime.fromtimestamp(instant, zone(tz))
 
@@ -72,7 +120,7 @@ def _tick(expression: str, tz: str, time: float, backwards: bool) -> float:
         start = later if backwards else earlier
     else:
         start = local(int(time) + 1 if backwards else int(time))
-    for moment in CronSim(expression, start, reverse=backwards):
+    for moment in _moments(expression, start, backwards):
         tick = moment.timestamp()
         if (tick <= time) == backwards:
             return tick
