@@ -1,10 +1,11 @@
 """Other tools' module names, which resolve only while definitions load or run."""
 
 import importlib
+import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
@@ -17,6 +18,8 @@ _PROVIDERS = {
 }
 # Airflow files take this for granted, since Airflow installs it. The real one wins.
 _IF_MISSING = "pendulum"
+# A child that `multiprocessing` spawns gets its parent's `sys.path` and none of its import hooks.
+_FOR_CHILDREN = os.path.join(os.path.dirname(__file__), "spawned")
 
 
 class _Aliases:
@@ -32,10 +35,13 @@ class _Aliases:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         root = name.partition(".")[0]
-        if root not in _PROVIDERS:
+        # Python takes a name that `from airflow import` does not find for a module.
+        if root not in _PROVIDERS or name.rpartition(".")[2].startswith("__"):
             return None
-        if root == _IF_MISSING and root not in self.served and PathFinder.find_spec(root):
-            return None
+        if root == _IF_MISSING and root not in self.served:
+            elsewhere = [entry for entry in sys.path if entry != _FOR_CHILDREN]
+            if real := PathFinder.find_spec(root, elsewhere):
+                return real if name == root else None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
@@ -53,9 +59,12 @@ class _Aliases:
             names = [name for name in list(sys.modules) if name.partition(".")[0] in roots]
             self.hidden = {name: sys.modules.pop(name) for name in names}
         sys.meta_path.insert(0, self)
+        sys.path.insert(0, _FOR_CHILDREN)
 
     def remove(self) -> None:
         sys.meta_path.remove(self)
+        with suppress(ValueError):
+            sys.path.remove(_FOR_CHILDREN)
         while self.served:
             sys.modules.pop(self.served.pop(), None)
         sys.modules.update(self.hidden)
@@ -65,12 +74,28 @@ class _Aliases:
 _aliases = _Aliases()
 
 
-@contextmanager
-def active() -> Iterator[None]:
+def were_imported() -> bool:
+    """Whether anything has imported an alias since they became active."""
+    return bool(_aliases.served)
+
+
+def adopt(name: str) -> None:
+    """In a spawned child, make the aliases active for good, and import one in place of its file."""
+    del sys.modules[name]
+    _enter()
+    importlib.import_module(name)
+
+
+def _enter() -> None:
     with _aliases.lock:
         if not _aliases.users:
             _aliases.install()
         _aliases.users += 1
+
+
+@contextmanager
+def active() -> Iterator[None]:
+    _enter()
     try:
         yield
     finally:

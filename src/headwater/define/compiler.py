@@ -8,7 +8,7 @@ from headwater.define.assets import Asset, Named, Reading, Reference
 from headwater.define.catalog import Catalog
 from headwater.define.conditions import AssetAll, Cron, Group, Operand, parse_cron
 from headwater.define.dag import DAG, Task
-from headwater.define.declarations import AlertHandler, Pool, Resource, Schedule
+from headwater.define.declarations import AlertHandler, DefaultPool, Pool, Resource, Schedule
 from headwater.define.decorators import AssetFunction
 from headwater.define.definitions import Body, Definitions
 from headwater.define.registry import Definition
@@ -130,14 +130,17 @@ def _mentions(job: Runnable) -> Iterator[Reference]:
 def _pools(objects: list[Definition], jobs: Iterable[Runnable]) -> dict[str, Pool]:
     used = (work._options.step.get("pool") for job in jobs for work in _works(job))
     pools: dict[str, Pool] = {}
+    defaults: dict[str, Pool] = {}
     for pool in (each for each in (*objects, *used) if isinstance(each, Pool)):
-        if (first := pools.setdefault(pool.name, pool)).slots != pool.slots:
+        if isinstance(pool, DefaultPool):
+            defaults[pool.name] = pool
+        elif (first := pools.setdefault(pool.name, pool)).slots != pool.slots:
             raise DefinitionError(
                 f"The pool {pool.name!r} has {pool.slots} slots here and {first.slots} at "
                 f"{first.location}. Keep one.",
                 pool.location,
             )
-    return pools
+    return defaults | pools
 
 
 def _job(

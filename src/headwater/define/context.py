@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -153,7 +154,7 @@ class RunContext(Context):
         key = assignment.partition
         super().__init__(
             describe(scheme, key) if key and scheme else None,
-            params=assignment.params,
+            params=assignment.params and unshared(assignment.params),
             events=map(event_of, assignment.events),
             run_id=assignment.run,
             attempt=assignment.number,
@@ -181,8 +182,18 @@ class RunContext(Context):
         return value and self._read(value, step, self._assignment.partition or "")
 
 
+def unshared(value: Any) -> Any:
+    """Return a copy for one attempt to change, or the value itself where it cannot be copied."""
+    try:
+        return deepcopy(value)
+    except Exception:  # such as a client among a DAG's params, which spares the others
+        return (
+            {key: unshared(each) for key, each in value.items()} if type(value) is dict else value
+        )
+
+
 def event_of(update: Update) -> Event:
-    extra = restore_body(dict(update.extra or {}))
+    extra = restore_body(unshared(update.extra) if update.extra else {})
     time = to_datetime(update.time)
     return Event(
         update.id, update.asset, update.key or None, update.uri, extra, time, update.data_version

@@ -94,6 +94,10 @@ class Pool(Definition):
         super().__init__(here())
 
 
+class DefaultPool(Pool):
+    """A pool that a translation supplies. One that the user declares by its name replaces it."""
+
+
 class Schedule(Definition):
     """Run exactly these jobs, in dependency order, on each tick."""
 

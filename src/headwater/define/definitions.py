@@ -49,6 +49,7 @@ class Definitions:
         self.alert_handlers = alert_handlers
         self.secret_uris = secret_uris
         self.files: list[str] = []
+        self.imports_aliases = False  # its files say `import airflow` or the like
 
     def stubbed(self, stubs: Mapping[str, Callable[..., Any]]) -> "Definitions":
         """Replace functions by job or "job.step" name. A stub takes only what it asks for."""

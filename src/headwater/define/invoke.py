@@ -1,13 +1,14 @@
 """The one place that calls a step's function."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from msgspec import Struct
 
+from headwater.define import aliases
 from headwater.define.context import Alert, Event, Reader, Recorder, RunContext
 from headwater.define.definitions import Definitions, ResultOf
 from headwater.define.outputs import MAX_OUTPUTS, Emitted, Output, Skip, emitted
@@ -59,9 +60,10 @@ def invoke(
     if step.takes_context:
         keywords["context"] = context
     try:
-        keywords.update({name: resources.get(name) for name in body.resources})
-        returned = call(body.function, keywords, substitute(body.args, result))
-        value, outputs = _unpack(returned, resources.loop)
+        with aliases.active() if definitions.imports_aliases else nullcontext():
+            keywords.update({name: resources.get(name) for name in body.resources})
+            returned = call(body.function, keywords, substitute(body.args, result))
+            value, outputs = _unpack(returned, resources.loop)
     except Skip:
         return Returned(skipped=True)
     is_asset = job.job.kind == "asset"

@@ -30,6 +30,7 @@ def load(origin: Origin, *, resources: Collection[str] = ()) -> Definitions:
     try:
         with aliases.active(), _rare_collections():
             definitions = _compile(_find(importer, origin), resources, ())
+            definitions.imports_aliases = aliases.were_imported()
     except (Exception, SystemExit) as error:
         failure = _explained(error, origin)
         vars(failure)["files"] = list(importer.files)

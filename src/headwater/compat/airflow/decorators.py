@@ -4,7 +4,8 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NoReturn
+from types import SimpleNamespace
+from typing import Any, NoReturn, get_origin, get_type_hints
 
 from headwater.compat.airflow.assets import Asset
 from headwater.compat.airflow.dags import DAG, TaskGroup, open_dag, open_group
@@ -42,6 +43,18 @@ def _unused(name: str, taken: Collection[str], prefix: str) -> str:
     return candidate
 
 
+def _returns_mapping(function: Function) -> bool:
+    written = inspect.signature(function).return_annotation
+    # The return alone is looked up: the type of a parameter may be imported only for checkers.
+    alone = SimpleNamespace(__annotations__={"return": written})
+    try:
+        kind = get_type_hints(alone, getattr(inspect.unwrap(function), "__globals__", {}))["return"]
+    except Exception:  # text that names what is not there when the file runs
+        return bool(re.match(r"[\w.]*\b([dD]ict|(Mutable)?Mapping)\b", str(written)))
+    kind = get_origin(kind) or kind
+    return isinstance(kind, type) and issubclass(kind, Mapping)
+
+
 class _Factory:
     """A decorated function. Each call adds something to a DAG."""
 
@@ -71,9 +84,8 @@ class _PythonTask(_Factory):
         options = dict(self._options)
         dag, group = options.get("dag") or open_dag(), options.get("task_group") or open_group()
         name = options.pop("task_id", self.function.__name__)
-        returns = str(inspect.signature(self.function).return_annotation)
         if options.get("multiple_outputs") is None:
-            options["multiple_outputs"] = bool(re.match(r"(<class '|typing\.)?[dD]ict\b", returns))
+            options["multiple_outputs"] = _returns_mapping(self.function)
         try:
             inspect.signature(self.function).bind_partial(*args, **kwargs)
         except TypeError as error:

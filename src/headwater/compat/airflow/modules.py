@@ -7,6 +7,8 @@ from types import ModuleType
 from headwater.compat.airflow.dates import PENDULUM
 from headwater.compat.refusing import refuse_name
 
+# For files that choose a spelling by the version.
+_VERSIONS = {"airflow": "3.0.0", "pendulum": "3.0.0"}
 GENERAL = (
     "Do the same in a @task function, or with headwater's own names, which may share the file."
 )
@@ -42,7 +44,7 @@ _ADVICE = {
 _MODULES = frozenset([
     "assets", "baseoperator", "bash", "bash_operator", "datasets", "dates", "decorators", "dummy",
     "dummy_operator", "empty", "exceptions", "models", "operators", "providers", "python",
-    "python_operator", "sdk", "timetables", "utils",
+    "python_operator", "sdk", "timetables", "utils", "version",
 ])  # fmt: skip
 
 
@@ -55,10 +57,14 @@ def aliased(name: str) -> ModuleType:
     package = importlib.import_module("headwater.compat.airflow")
     module = ModuleType(name)
     names = {each: getattr(package, each) for each in package.__all__}
-    if name.partition(".")[0] == "pendulum":
+    root = name.partition(".")[0]
+    version = _VERSIONS[root]
+    if root == "pendulum":
         names = PENDULUM
     elif name.endswith(".timezone"):
         names = vars(package.timezone)
+    elif name == "airflow.version":
+        names = {"version": version}
 
     def missing(attribute: str) -> object:
         if names is PENDULUM:
@@ -67,5 +73,5 @@ def aliased(name: str) -> ModuleType:
             return aliased(f"{name}.{attribute}")
         refuse_name("Airflow", attribute, advice(attribute), names, GENERAL)
 
-    vars(module).update(names, __all__=list(names), __getattr__=missing)
+    vars(module).update(names, __all__=list(names), __getattr__=missing, __version__=version)
     return module

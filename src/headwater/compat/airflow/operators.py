@@ -31,6 +31,7 @@ from headwater.define.signature import signature
 from headwater.define.steps import substitute
 
 F = TypeVar("F")
+UNUSED = "_"  # a parameter that needs no argument, and gets None
 
 _COSMETIC = (
     "doc", "doc_json", "doc_md", "doc_rst", "doc_yaml", "email", "email_on_failure",
@@ -131,6 +132,7 @@ class BaseOperator(Orderable, metaclass=_WithDefaults):
         self.task_id = f"{group.prefix if group else ''}{task_id}"
         self.owner = others.get("owner", "airflow")
         self.start_date = others.get("start_date")
+        self.end_date = others.get("end_date")
         self.retries = retries or 0
         if isinstance(retry_delay, int | float):
             retry_delay = timedelta(seconds=retry_delay)
@@ -282,6 +284,8 @@ class PythonOperator(BaseOperator):
         by_position = takes.names[: min(len(self.op_args), takes.positional)]
         names = offered if takes.var_keywords else takes.names
         keywords = {n: offered[n] for n in names if n in offered and n not in by_position}
+        if UNUSED in self._unbound() and UNUSED not in takes.optional:
+            keywords[UNUSED] = None
         return self.python_callable(*self.op_args, **keywords | self.op_kwargs)
 
     def _unbound(self) -> list[str]:

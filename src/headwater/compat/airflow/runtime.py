@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from headwater.compat.airflow.assets import Asset
 from headwater.compat.airflow.dates import for_tasks
 from headwater.compat.airflow.timetables import Timing
-from headwater.define.context import Event, RunContext, event_of
+from headwater.define.context import Event, RunContext, event_of, unshared
 from headwater.define.outputs import FinalError
 from headwater.model.errors import UsageError, suggest
 from headwater.model.names import canonical
@@ -325,7 +325,7 @@ def context_of(
         next_execution_date=later,
         outlet_events=ByAsset({each: AssetEvent(each) for each in task.outlets}, _not_an_outlet),
         outlets=task.outlets,
-        params={**task.dag.params, **task.params, **native.params},
+        params=unshared({**task.dag.params, **task.params, **native.params}),
         prev_execution_date=earlier,
         run_id=ti.run_id,
         task=task,

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from headwater import define
 from headwater.compat.airflow.assets import condition_of
 from headwater.compat.calendars import Calendar, calendar_of
+from headwater.compat.crons import cron_of
 from headwater.compat.refusing import screen
 from headwater.define import arguments
 from headwater.define.conditions import parse_cron
@@ -30,7 +31,7 @@ class CronDataIntervalTimetable:
         late = "Use a plain cron, whose runs cover the interval that has just ended."
         refused = {"interval": (late, [timedelta()]), "run_immediately": ("Remove it.", ())}
         screen(type(self).__name__, others, refused=refused)
-        self.cron = define.Cron("0 0 1 */3 *" if cron == "@quarterly" else cron, timezone)
+        self.cron = cron_of("0 0 1 */3 *" if cron == "@quarterly" else cron, timezone)
 
 
 class CronTriggerTimetable(CronDataIntervalTimetable):
@@ -51,11 +52,14 @@ class Timing:
     options: dict[str, Any]
     cron: Cron | None = None
     looks_back: bool = False  # a run covers the interval that ended at its tick
+    or_assets: bool = False  # updates start runs too, and those cover no interval
 
     def interval(self, context: define.Context) -> tuple[float, float]:
         """Return a run's data interval, which starts at its logical date."""
         asked = context.run_after.timestamp()
         if self.cron is None or ("partitions" in self.options and not context.partition):
+            return asked, asked
+        if self._is_for_updates(context, self.cron):
             return asked, asked
         if context.partition and context.partition.start:
             tick = self.cron.after(context.partition.start.timestamp() - 1)
@@ -63,9 +67,16 @@ class Timing:
         tick = self.cron.before(asked)
         return self.cron.before(tick - 1) if self.looks_back else tick, tick
 
+    def _is_for_updates(self, context: define.Context, cron: Cron) -> bool:
+        """Whether assets alone started a run: it was asked for after an update, and no tick."""
+        if not (self.or_assets and context.events):
+            return False
+        asked = context.run_after.timestamp()
+        return cron.before(asked) < min(event.time for event in context.events).timestamp() <= asked
+
 
 def timing(schedule: Any, start: Any, end: Any, *, catchup: bool, depends_on_past: bool) -> Timing:
-    start, end = _aware(start, "start_date"), _aware(end, "end_date")
+    start, end = aware(start, "start_date"), aware(end, "end_date")
     if isinstance(schedule, timedelta):
         schedule = _as_cron(schedule, start)
     if schedule == "@continuous":
@@ -103,11 +114,16 @@ def timing(schedule: Any, start: Any, end: Any, *, catchup: bool, depends_on_pas
         if not isinstance(schedule.timetable, CronDataIntervalTimetable):
             raise UsageError("AssetOrTimeSchedule takes timetable=CronTriggerTimetable(...).")
         assets = condition_of(schedule.datasets if schedule.assets is None else schedule.assets)
-        return Timing({"schedule": define.AssetAny(assets, schedule.timetable.cron)})
+        return Timing(
+            {"schedule": define.AssetAny(assets, schedule.timetable.cron)},
+            parse_cron(schedule.timetable.cron, "UTC"),
+            looks_back=not isinstance(schedule.timetable, CronTriggerTimetable),
+            or_assets=True,
+        )
     return Timing({"schedule": condition_of(schedule)})
 
 
-def _aware(value: object, argument: str) -> datetime | None:
+def aware(value: object, argument: str) -> datetime | None:
     if value is None:
         return None
     if isinstance(value, str):

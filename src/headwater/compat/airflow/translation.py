@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Generator, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from headwater import define
 from headwater.compat.airflow.assets import Asset, Metadata, assets_in
 from headwater.compat.airflow.dags import DAG
 from headwater.compat.airflow.decorators import AssetDefinition
-from headwater.compat.airflow.operators import BaseOperator, PythonOperator
+from headwater.compat.airflow.operators import UNUSED, BaseOperator, PythonOperator
 from headwater.compat.airflow.runtime import (
     CONTEXT_KEYS,
     RETURN_KEY,
@@ -20,7 +20,7 @@ from headwater.compat.airflow.runtime import (
     current,
 )
 from headwater.compat.airflow.templates import render
-from headwater.compat.airflow.timetables import Timing, timing
+from headwater.compat.airflow.timetables import Timing, aware, timing
 from headwater.compat.running import to_the_end
 from headwater.define import aliases, arguments
 from headwater.define.assets import Named
@@ -58,6 +58,9 @@ class _Translation:
         self._writers = writers
         self._dag = dag
         self._assets = assets
+        self._dates = {task: _dates_of(task) for task in dag.tasks}
+        own_starts = [start for start, _ in self._dates.values() if start]
+        self._start = _dates_of(dag)[0] or min(own_starts, default=None)
         self._timing = self._time()
         self._awaited = assets_in(self._timing.options.get("schedule"))
         self._per_update = bool(self._awaited) and any(map(_takes_update, dag.tasks))
@@ -87,7 +90,7 @@ class _Translation:
         try:
             return timing(
                 dag.schedule,
-                dag.start_date or next(filter(None, (t.start_date for t in dag.tasks)), None),
+                self._start,
                 dag.end_date,
                 catchup=bool(dag.catchup),
                 depends_on_past=any(task.depends_on_past for task in dag.tasks),
@@ -142,11 +145,17 @@ class _Translation:
                         f"Task {task.task_id!r}: {name} is not supported. Return the time, and "
                         "read it in the next run with ti.xcom_pull(include_prior_dates=True)."
                     )
-                if name not in known and name not in optional:
+                if name not in known and name not in optional and name != UNUSED:
                     raise mistake(
                         f"Task {task.task_id!r} has the parameter {name!r}, which is not passed "
                         f"and is not in the context.{suggest(name, known)} Pass it in the call."
                     )
+
+    def _is_left_out(self, task: BaseOperator, logical_date: datetime) -> bool:
+        """Only dates that are narrower than the DAG's count: those are the schedule's to keep."""
+        (start, end), (dag_start, dag_end) = self._dates[task], _dates_of(self._dag)
+        early = start and start > max(logical_date, dag_start or logical_date)
+        return bool(early or (end and end < min(logical_date, dag_end or logical_date)))
 
     def _run(
         self, shared: BaseOperator, native: RunContext, values: dict[str, Any]
@@ -156,6 +165,8 @@ class _Translation:
         ti = TaskInstance(task, native, values)
         with aliases.active():
             context = context_of(ti, self._timing, self._named(self._awaited), self._writers)
+            if self._is_left_out(shared, context["logical_date"]):
+                raise define.Skip(f"{context['ts']} is outside this task's start_date and end_date")
             if self._per_update:
                 update = native.events[-1] if native.events else None
                 context["uri"] = native.params.get("uri", update and update.uri)
@@ -167,6 +178,14 @@ class _Translation:
             value = returned if isinstance(outlet, AssetDefinition) else None
             yield define.Output(value, extra=event.extra or None, asset=outlet)
         return ti.pushed if ti.pushed.keys() - {RETURN_KEY} else ti.pushed.get(RETURN_KEY)
+
+
+def _dates_of(owner: DAG | BaseOperator) -> tuple[datetime | None, datetime | None]:
+    try:
+        return aware(owner.start_date, "start_date"), aware(owner.end_date, "end_date")
+    except UsageError as error:
+        name = f"DAG {owner.dag_id!r}" if isinstance(owner, DAG) else f"Task {owner.task_id!r}"
+        raise mistake(f"{name}: {error}") from None
 
 
 def _shortest(*timeouts: Any) -> timedelta | None:

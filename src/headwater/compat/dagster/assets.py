@@ -170,6 +170,7 @@ class AssetsDefinition(Keyed):
         self.deps = [each if isinstance(each, AssetIn) else AssetIn(each) for each in deps]
         self.code_version = options.pop("code_version", None)
         self.pool = options.pop("pool", None)
+        self.op_tags: Mapping[str, object] = options.get("op_tags") or {}
         self.resource_keys = arguments.several(options.pop("required_resource_keys", None))
         self.output_required = options.pop("output_required", True)
         #: New keys for the assets that it names, after a prefix was put on them all.

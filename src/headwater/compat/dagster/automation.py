@@ -1,15 +1,15 @@
 """Dagster's jobs, schedules and sensors, each of which covers a selection."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
 
+from headwater.compat.crons import cron_of
 from headwater.compat.dagster.assets import DagsterObject
 from headwater.compat.dagster.partitions import PartitionsDefinition
 from headwater.compat.dagster.selection import selection as parse_selection
 from headwater.compat.refusing import Refusals, screen
 from headwater.define import arguments
-from headwater.define.conditions import Cron
 from headwater.define.location import here, mistake
 
 _COSMETIC = ("description", "tags", "run_tags", "metadata", "owners", "default_status")
@@ -28,6 +28,10 @@ _REFUSED: Refusals = {
 }
 
 
+def _run_tags(options: Mapping[str, Any]) -> dict[str, object]:
+    return {**(options.get("tags") or {}), **(options.get("run_tags") or {})}
+
+
 class DefaultScheduleStatus(Enum):
     RUNNING = "RUNNING"
     STOPPED = "STOPPED"
@@ -37,7 +41,14 @@ DefaultSensorStatus = DefaultScheduleStatus
 
 
 class AssetJob(DagsterObject):
-    def __init__(self, name: str, selection: object, partitions: PartitionsDefinition | None):
+    def __init__(
+        self,
+        name: str,
+        selection: object,
+        partitions: PartitionsDefinition | None,
+        run_tags: Mapping[str, object],
+    ) -> None:
+        self.run_tags = run_tags
         self.name = name
         self.selection = parse_selection(selection)
         self.partitions_def = partitions
@@ -52,7 +63,7 @@ def define_asset_job(
     **others: Any,
 ) -> AssetJob:
     screen("define_asset_job", others, _COSMETIC, _REFUSED)
-    return AssetJob(name, selection, partitions_def)
+    return AssetJob(name, selection, partitions_def, _run_tags(others))
 
 
 class ScheduleDefinition(DagsterObject):
@@ -73,14 +84,24 @@ class ScheduleDefinition(DagsterObject):
         self.name = name
         self.target = job or target
         self.job_name = job_name
-        self.crons = [Cron(each, execution_timezone) for each in arguments.several(cron_schedule)]
+        self.crons = [
+            cron_of(each, execution_timezone) for each in arguments.several(cron_schedule)
+        ]
+        self.run_tags = _run_tags(others)
         super().__init__(here())
 
 
 class PartitionedSchedule(DagsterObject):
     """Its cron follows from the job's partitions, which may be known only from its assets."""
 
-    def __init__(self, job: AssetJob, name: str | None, time: tuple[int, int, int | None, int]):
+    def __init__(
+        self,
+        job: AssetJob,
+        name: str | None,
+        time: tuple[int, int, int | None, int],
+        run_tags: Mapping[str, object],
+    ) -> None:
+        self.run_tags = run_tags
         self.name = name
         self.target = job
         self.time = time
@@ -98,11 +119,13 @@ def build_schedule_from_partitioned_job(
     **others: Any,
 ) -> PartitionedSchedule:
     screen("build_schedule_from_partitioned_job", others, _COSMETIC)
-    return PartitionedSchedule(job, name, (minute_of_hour, hour_of_day, day_of_week, day_of_month))
+    time = (minute_of_hour, hour_of_day, day_of_week, day_of_month)
+    return PartitionedSchedule(job, name, time, _run_tags(others))
 
 
 class ReconciliationSensor(DagsterObject):
-    def __init__(self, selection: object) -> None:
+    def __init__(self, selection: object, run_tags: Mapping[str, object]) -> None:
+        self.run_tags = run_tags
         self.selection = parse_selection(selection)
         super().__init__(here())
 
@@ -111,13 +134,15 @@ def build_asset_reconciliation_sensor(
     asset_selection: object, name: str = "", **others: Any
 ) -> ReconciliationSensor:
     screen("build_asset_reconciliation_sensor", others, (*_COSMETIC, "minimum_interval_seconds"))
-    return ReconciliationSensor(asset_selection)
+    return ReconciliationSensor(asset_selection, _run_tags(others))
 
 
 class AutomationConditionSensorDefinition(DagsterObject):
-    """Changes nothing: an asset's condition holds with or without one."""
+    """Gives only its tags: an asset's condition holds with or without one."""
 
     def __init__(self, name: str, **others: Any) -> None:
         known = (*_COSMETIC, "target", "asset_selection", "minimum_interval_seconds")
         screen(type(self).__name__, others, known, _REFUSED)
+        self.run_tags = _run_tags(others)
+        self.target = others.get("target") or others.get("asset_selection")
         super().__init__(here())

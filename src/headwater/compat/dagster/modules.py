@@ -4,6 +4,7 @@ import importlib
 import re
 from types import ModuleType
 
+VERSION = "1.10.0"  # for files that choose a spelling by it
 GENERAL = "Write this part with headwater's own names, which may share the file."
 _ADVICE = {
     r"op|job|graph|graph_asset|graph_multi_asset|In|Out|Nothing|Dynamic(Out|Output)": (
@@ -50,4 +51,5 @@ def aliased(name: str) -> ModuleType:
     module = ModuleType(name)
     for each in (*package.__all__, "__all__", "__getattr__"):
         setattr(module, each, getattr(package, each))
+    vars(module)["__version__"] = VERSION
     return module

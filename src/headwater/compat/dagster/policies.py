@@ -4,6 +4,7 @@ from datetime import timedelta
 from enum import Enum
 from typing import Any, NoReturn
 
+from headwater.compat.crons import cron_of
 from headwater.compat.refusing import screen
 from headwater.define.arguments import checked
 from headwater.define.conditions import Cron
@@ -29,7 +30,7 @@ class FreshnessPolicy:
         self.maximum_lag_minutes = maximum_lag_minutes
         self.options: dict[str, Any] = {
             "max_lag": timedelta(seconds=max(maximum_lag_minutes * 60, 1)),
-            "due_by": cron_schedule and Cron(cron_schedule, cron_schedule_timezone),
+            "due_by": cron_schedule and cron_of(cron_schedule, cron_schedule_timezone),
         }
 
     @staticmethod
@@ -61,7 +62,7 @@ class AutomationCondition(metaclass=_OtherConditions):
 
     @staticmethod
     def on_cron(cron_schedule: str, cron_timezone: str = "UTC") -> "AutomationCondition":
-        return AutomationCondition(Cron(cron_schedule, cron_timezone))
+        return AutomationCondition(cron_of(cron_schedule, cron_timezone))
 
     def with_label(self, label: str) -> "AutomationCondition":
         return self

@@ -3,7 +3,7 @@
 import copy
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -82,6 +82,27 @@ class EnvVar(str):
     def get_value(self, default: str | None = None) -> str | None:
         return os.environ.get(self, default)
 
+    @staticmethod
+    def int(name: str) -> "_IntEnvVar":
+        return _IntEnvVar(name)
+
+
+@dataclass(frozen=True)
+class _IntEnvVar:
+    name: str
+
+    def get_value(self, default: int | None = None) -> int | None:
+        if (text := os.environ.get(self.name)) is None:
+            return default
+        try:
+            return int(text)
+        except ValueError:
+            message = f"The environment variable {self.name} must hold a whole number."
+            raise UsageError(message) from None
+
+    def __str__(self) -> str:
+        return self.name
+
 
 class ConfigurableResource:
     def __init_subclass__(cls) -> None:
@@ -96,16 +117,37 @@ class ConfigurableResource:
         vars(self).update(fields)
 
 
-def ready(resource: object) -> object:
-    """Return a resource with the environment's values in place of its `EnvVar`s."""
-    if isinstance(resource, EnvVar):
+def ready(resource: Any, holders: tuple[int, ...] = ()) -> Any:
+    """Return a resource with the environment's values in place of its `EnvVar`s, at any depth.
+
+    A container that holds none is returned itself, since its owner may be watching it.
+    """
+    if isinstance(resource, EnvVar | _IntEnvVar):
         if (value := resource.get_value()) is None:
             raise UsageError(f"A resource needs the environment variable {resource}. Set it.")
         return value
+    if id(resource) in holders:  # it holds itself
+        return resource
+    holders = (*holders, id(resource))
     if isinstance(resource, ConfigurableResource):
+        kinds = reversed(type(resource).__mro__)
+        defaults = {k: v for kind in kinds for k, v in vars(kind).items() if not k.startswith("__")}
+        made = copy.copy(resource)
+        vars(made).update(_resolved((defaults | vars(resource)).items(), holders))
+        return made
+    if isinstance(resource, dict) and (changes := _resolved(resource.items(), holders)):
         resource = copy.copy(resource)
-        vars(resource).update({name: ready(value) for name, value in vars(resource).items()})
+        resource.update(changes)
+    is_collection = isinstance(resource, list | tuple | set | frozenset)
+    if is_collection and (changes := _resolved(enumerate(resource), holders)):
+        make = getattr(resource, "_make", type(resource))  # a named tuple has its own way
+        return make(changes.get(place, each) for place, each in enumerate(resource))
     return resource
+
+
+def _resolved(items: Iterable[tuple[Any, Any]], holders: tuple[int, ...]) -> dict[Any, Any]:
+    """Return those of the items that change."""
+    return {key: made for key, each in items if (made := ready(each, holders)) is not each}
 
 
 class AssetExecutionContext:

@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -11,6 +11,7 @@ from headwater import define
 from headwater.compat.dagster.assets import AssetIn, AssetKey, AssetsDefinition, Keyed
 from headwater.compat.dagster.automation import (
     AssetJob,
+    AutomationConditionSensorDefinition,
     PartitionedSchedule,
     ReconciliationSensor,
     ScheduleDefinition,
@@ -19,6 +20,7 @@ from headwater.compat.dagster.definitions import Definitions
 from headwater.compat.dagster.partitions import PartitionsDefinition, tick_of
 from headwater.compat.dagster.runtime import AssetExecutionContext, Output, ready
 from headwater.compat.dagster.selection import AssetGraph, selection
+from headwater.compat.dagster.tags import options_of
 from headwater.compat.running import taking, to_the_end
 from headwater.define import aliases
 from headwater.define.compiler import by_name
@@ -92,8 +94,9 @@ class _Project:
                     scheduled.update(members)
                     natives += schedules
         following = self._following(covered - scheduled)
+        tagged = self._tagged()
         for name, asset in self._functions.items():
-            when: dict[str, Any] = dict(asset.freshness.options if asset.freshness else {})
+            when = tagged.get(name, {}) | (asset.freshness.options if asset.freshness else {})
             if asset.condition and asset.condition.cron:
                 when["schedule"] = asset.condition.cron
             elif name in following:
@@ -103,6 +106,29 @@ class _Project:
             with located(asset.location):
                 natives.append(self._asset(asset, when))
         return natives + self._externals()
+
+    def _tagged(self) -> dict[str, dict[str, Any]]:
+        """Return each asset's options from tags. As in Dagster, a schedule's beat its job's."""
+        options: dict[str, dict[str, Any]] = {}
+        runners = [*self._found, *(getattr(each, "target", None) for each in self._found)]
+        jobs = [each for each in runners if isinstance(each, AssetJob)]
+        for each in (*jobs, *(each for each in self._found if not isinstance(each, AssetJob))):
+            with located(each.location):
+                if given := options_of(getattr(each, "run_tags", {})):
+                    for name in self._covered_by(each):
+                        options.setdefault(name, {}).update(given)
+        for name, asset in self._functions.items():
+            with located(asset.location):
+                options.setdefault(name, {}).update(options_of({**asset.tags, **asset.op_tags}))
+        return options
+
+    def _covered_by(self, runner: Any) -> Iterable[str]:
+        if isinstance(runner, ScheduleDefinition | PartitionedSchedule):
+            return self._schedules(runner)[0]
+        if isinstance(runner, AutomationConditionSensorDefinition):
+            return selection(runner.target).resolve(self._graph)
+        covered: set[str] = runner.selection.resolve(self._graph)
+        return covered
 
     def _inputs_of(self, asset: AssetsDefinition) -> list[_Input]:
         parameters = _parameters(asset)
@@ -185,6 +211,11 @@ class _Project:
                     "TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)."
                 )
         group = {"group": asset.group_name} if asset.group_name else {}
+        if asset.pool:
+            when["pool"] = asset.pool
+        if asset.retry:
+            retries = max(when.get("retries", 0), asset.retry.options["retries"])
+            when |= asset.retry.options | {"retries": retries}
         return define.asset(
             self._function(asset, [each for each in inputs if each.parameter]),
             name=asset.name,
@@ -193,8 +224,6 @@ class _Project:
             code_version=asset.code_version,
             description=asset.description,
             tags={**group, **asset.tags},
-            pool=asset.pool,
-            **(asset.retry.options if asset.retry else {}),
             **when,
         )
 

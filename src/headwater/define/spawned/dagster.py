@@ -1,0 +1,4 @@
+from headwater.define.aliases import adopt
+
+if __name__ == "dagster":
+    adopt(__name__)
