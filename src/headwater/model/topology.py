@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from headwater.model.conditions import Updated, leaves
 from headwater.model.errors import DefinitionError, NotFoundError, suggest
-from headwater.model.graph import Asset, Graph, Job, Read, Schedule
+from headwater.model.graph import Asset, Graph, Job, Read, Schedule, Step
 from headwater.model.mapping import Mapping
 from headwater.model.names import canonical
 from headwater.model.partitions import PER_UPDATE_SCHEME, UNPARTITIONED, Partitions
@@ -55,8 +55,9 @@ class Arrow:
 
 class JobNode:
     __slots__ = (
-        "boundary", "feeds_target", "inputs", "job", "latest", "level", "mode", "name", "outputs",
-        "partitions", "reads_outside", "schedules", "scheme", "targeted",
+        "_arrows", "_steps", "_writing", "boundary", "condition", "feeds_target", "has_slots",
+        "inputs", "job", "latest", "level", "mode", "name", "needs", "outputs", "partitions",
+        "reads_outside", "schedules", "scheme", "targeted",
     )  # fmt: skip
 
     def __init__(self, job: Job) -> None:
@@ -65,6 +66,11 @@ class JobNode:
         self.partitions = job.partitions
         self.scheme = PER_UPDATE_SCHEME if job.per_update else job.partitions.scheme
         self.inputs: list[Arrow] = []  # what wakes it and passes on staleness and lag
+        # A `per_update` job has no standing slots, only one for each update. Such a slot waits
+        # for no input, and the job's condition only says which assets' updates count.
+        self.has_slots = not job.per_update
+        self.needs = self.inputs if self.has_slots else []  # the inputs that a slot waits for
+        self.condition = job.condition if self.has_slots else None  # what a slot needs to wake
         self.latest: list[Arrow] = []  # `Latest` reads, and reads of what it writes itself
         self.outputs: list[AssetNode] = []
         self.schedules: tuple[Schedule, ...] = ()
@@ -74,6 +80,29 @@ class JobNode:
         self.reads_outside = False  # a source whose data may change at any moment, unannounced
         self.targeted = job.max_lag_seconds is not None or job.due_by is not None  # can be late
         self.feeds_target = False  # it, or something that its lag reaches, can be late
+        self._steps: dict[str, Step] | None = None
+        self._writing: dict[str, list[Step]] | None = None
+        self._arrows: dict[str, list[Arrow]] | None = None
+
+    def step(self, name: str) -> Step | None:
+        if self._steps is None:
+            self._steps = {step.name: step for step in self.job.steps}
+        return self._steps.get(name)
+
+    def steps_writing(self, asset: str) -> list[Step]:
+        if self._writing is None:
+            self._writing = {}
+            for step in self.job.steps:
+                for name in step.writes:
+                    self._writing.setdefault(name, []).append(step)
+        return self._writing.get(asset, [])
+
+    def inputs_from(self, asset: str) -> list[Arrow]:
+        if self._arrows is None:
+            self._arrows = {}
+            for arrow in self.inputs:
+                self._arrows.setdefault(arrow.asset.name, []).append(arrow)
+        return self._arrows.get(asset, [])
 
     def parents(self) -> list["JobNode"]:
         return [writer for arrow in self.inputs for writer in arrow.asset.writers]
@@ -151,19 +180,21 @@ class Topology:
 
     def _connect(self, node: JobNode) -> None:
         job = node.job
-        for name in dict.fromkeys(name for step in job.steps for name in step.writes):
+        written = dict.fromkeys(name for step in job.steps for name in step.writes)
+        for name in written:
             node.outputs.append(self.assets[name])
             self.assets[name].writers.append(node)
         reads = [read for step in job.steps for read in step.reads]
-        awaited: list[str] = []
+        awaited: dict[str, None] = {}
         if job.condition is not None:
-            awaited = [leaf.asset for leaf in leaves(job.condition) if isinstance(leaf, Updated)]
+            parts = leaves(job.condition)
+            awaited = {leaf.asset: None for leaf in parts if isinstance(leaf, Updated)}
             declared = {read.asset for read in reads if not read.latest}
             reads += [Read(name) for name in awaited if name not in declared]
         for read in {(read.asset, read.window, read.latest): read for read in reads}.values():
             asset = self.assets[read.asset]
             arrow = Arrow(asset, node, self.mapping(node, read))
-            if read.latest or asset in node.outputs:
+            if read.latest or asset.name in written:
                 node.latest.append(arrow)
             else:
                 arrow.in_condition = read.asset in awaited

@@ -5,11 +5,12 @@ the same path: the parts are built afresh.
 """
 
 from headwater.model.topology import Topology
+from headwater.plan.agenda import Agenda, Reactions
 from headwater.plan.changes.calendar import Calendar
 from headwater.plan.changes.intake import Intake
 from headwater.plan.changes.reconcile import reconcile
-from headwater.plan.changes.waking import Signals, Waking, runs_when_woken
-from headwater.plan.memory.state import State
+from headwater.plan.changes.waking import Waking, runs_when_woken
+from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
@@ -18,6 +19,8 @@ from headwater.plan.running.runs import Runs
 from headwater.plan.timetable.targets import Targets
 from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
+from headwater.plan.wants.kinds import KINDS
+from headwater.plan.wants.lines import Lines
 from headwater.plan.wants.requests import Requests
 from headwater.plan.wants.steering import Steering
 
@@ -31,77 +34,86 @@ class Parts:
         self.timers = timers = Timers()
         self.relations = relations = Relations(state)
         self.freshness = freshness = Freshness(relations)
-        self._signals = signals = Signals()
-        self.demand = demand = Demand(state, signals)
-        waking = Waking(relations, signals)
-        self.requests = requests = Requests(topology, relations, freshness, demand, timers)
-        outcomes = Outcomes(topology, relations, freshness, waking, requests, signals)
-        self.runs = runs = Runs(topology, state, demand, timers, outcomes)
-        self.intake = Intake(topology, relations, waking, signals)
-        self.steering = Steering(topology, relations, demand, requests, runs)
+        self.agenda = agenda = Agenda()
+        self.demand = demand = Demand(state, agenda, deciding=deciding)
+        self.lines = lines = Lines(state, demand, agenda)
+        waking = Waking(relations, agenda)
+        self.requests = requests = Requests(topology, relations, freshness, demand, timers, agenda)
+        outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda)
+        self.runs = runs = Runs(topology, state, demand, timers, agenda, lines, outcomes)
+        self._admission = admission = Admission(
+            relations, freshness, demand, requests, timers, agenda, lines,
+            runs if deciding else None,
+        )  # fmt: skip
+        self.intake = Intake(topology, relations, waking, agenda)
+        self.steering = Steering(topology, relations, demand, requests, admission, runs)
         self.calendar = Calendar(relations, waking, demand, requests)
-        self._admission = Admission(
-            relations, freshness, demand, requests, timers, runs if deciding else None
-        )
         self._targets = Targets(relations, freshness, demand, requests, timers)
         self._deciding = deciding
         self._targeting = deciding and not state.asked_only
+        self._reactions = Reactions(
+            wake=requests.wake,
+            touched=self._touched,
+            admit=admission.admit,
+            open_lines=admission.open_lines,
+            conclude=self._conclude,
+            lag_changed=self._lag_changed,
+            fire_timers=self._fire_timers,
+            review_targets=self._review_targets,
+        )
         reconcile(topology, relations, waking)
         self.calendar.start(topology)
 
     def restore(self) -> None:
         """Take up the wakes, requests and runs that the ledger holds."""
-        state, signals = self.state, self._signals
+        state = self.state
         for node in self.topology.order:
             for key, slot in state.book(node).pending.items():
                 if slot.woken and runs_when_woken(node, slot):
-                    signals.woken.setdefault((node, key), 0)
+                    self.agenda.woken.setdefault((node, key), 0)
         for request in list(state.requests.values()):
-            # An explanation needs no more of a backfill than its row, however large it is.
-            if self._deciding or request.kind != "backfill":
+            if self._deciding:
                 self.requests.restore(request)
-        self.runs.restore()
-        if self._targeting:
-            signals.lagging = {}
-            self._targets.start(self.topology)
+            # An explanation needs no more of a backfill than its row, however large it is.
+            elif not KINDS[request.kind].bulk:
+                self.requests.recall(request)
+        self.runs.restore(deciding=self._deciding)
+        self._start_targets()
 
     def react(self) -> None:
         """React to all that has happened, until nothing more follows."""
-        signals, demand, targets = self._signals, self.demand, self._targets
-        while True:
-            if signals.woken:
-                woken, signals.woken = signals.woken, {}
-                for ref, root in woken.items():
-                    self.requests.wake(ref, root)
-            elif signals.touched:
-                touched, signals.touched = signals.touched, {}
-                for place in touched:
-                    self._admission.touched(place)
-                    targets.touched(place)
-            elif self._admission.look():
-                continue
-            elif not self._deciding:
-                return
-            elif self._admission.open_lines():
-                continue
-            elif demand.changed_orders:
-                self._conclude()
-            elif signals.lagging or signals.eased:
-                if self._targeting:
-                    targets.lagging(signals.lagging)
-                    targets.eased(signals.eased)
-                signals.lagging, signals.eased = {}, {}
-            elif self.timers.next_time <= self.state.now:
-                self.timers.fire(self.state.now)
-            elif targets.to_review:
-                targets.review()
-            else:
-                return
+        self.agenda.work_off(self._reactions, deciding=self._deciding)
 
-    def _conclude(self) -> None:
-        orders, self.demand.changed_orders = self.demand.changed_orders, {}
-        for order in orders:
-            request = order.request
-            if self.requests.conclude(order) and request.kind == "target" and self._targeting:
-                ref = self.topology.jobs[request.jobs[0]], (request.keys or ("",))[0]
-                self._targets.pull_ended(request, ref)
+    def _fire_timers(self) -> bool:
+        if due := self.timers.next_time <= self.state.now:
+            self.timers.fire(self.state.now)
+        return due
+
+    # Every call into `Targets` is below.
+
+    def _start_targets(self) -> None:
+        if self._targeting:
+            self.agenda.lagging = {}  # a start looks at every lag anyway
+            self._targets.start(self.topology)
+
+    def _touched(self, place: tuple[str, str]) -> None:
+        self._admission.touched(place)
+        self._targets.touched(place)
+
+    def _conclude(self, id: int) -> None:
+        if (order := self.demand.orders.get(id)) is None:
+            return
+        request = order.request
+        if self.requests.conclude(order) and order.kind is KINDS["target"] and self._targeting:
+            ref = self.topology.jobs[request.jobs[0]], (request.keys or ("",))[0]
+            self._targets.pull_ended(request, ref)
+
+    def _lag_changed(self, lagging: dict[Ref, float], eased: dict[Ref, None]) -> None:
+        if self._targeting:
+            self._targets.lagging(lagging)
+            self._targets.eased(eased)
+
+    def _review_targets(self) -> bool:
+        if due := bool(self._targets.to_review):
+            self._targets.review()
+        return due

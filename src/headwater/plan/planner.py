@@ -94,6 +94,8 @@ class Planner:
 
     def staff(self, workforce: Workforce) -> None:
         self.state.save(workforce)
+        if self._parts is not None:
+            self._parts.lines.reopen_all()
 
     def notice(self, topic: str, message: str | None) -> None:
         if message is not None:

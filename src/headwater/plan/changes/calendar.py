@@ -23,6 +23,7 @@ from headwater.plan.memory.timers import Timers
 from headwater.plan.rules import conditions
 from headwater.plan.rules.relations import Relations
 from headwater.plan.wants.demand import Demand, Order
+from headwater.plan.wants.kinds import KINDS
 from headwater.plan.wants.requests import Requests
 
 # After an outage, watchers get this long to find what arrived before it is called overdue.
@@ -65,7 +66,7 @@ class Calendar:
             self._arm(tick, on_tick, grace)
 
         for request in state.requests.values():
-            if request.kind in ("tick", "schedule"):
+            if KINDS[request.kind].from_cron:
                 _drop_unscheduled(request, topology)
                 self._orders.setdefault((request.kind, request.cause.name), []).append(request.id)
         for node in topology.order:

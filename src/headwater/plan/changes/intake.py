@@ -18,8 +18,9 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Update
 from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.model.watch import watcher_ids
+from headwater.plan.agenda import Agenda
 from headwater.plan.changes.carry import carry
-from headwater.plan.changes.waking import Change, Signals, Waking
+from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.memory import incidents
 from headwater.plan.memory.completion import complete_unrun
 from headwater.plan.rules.relations import Relations
@@ -27,13 +28,13 @@ from headwater.plan.rules.relations import Relations
 
 class Intake:
     def __init__(
-        self, topology: Topology, relations: Relations, waking: Waking, signals: Signals
+        self, topology: Topology, relations: Relations, waking: Waking, agenda: Agenda
     ) -> None:
         self._topology = topology
         self._relations = relations
         self._state = relations.state
         self._waking = waking
-        self._signals = signals
+        self._agenda = agenda
 
     def record(self, command: RecordUpdates) -> Reply:
         checked = [(news, *self._place(news)) for news in command.updates]
@@ -68,9 +69,9 @@ class Intake:
             for node in (arrow.reader for arrow in asset.readers):
                 for key in self._relations.newest(node):
                     if since is None:
-                        self._signals.eased[node, key] = None
+                        self._agenda.eased[node, key] = None
                     else:
-                        self._signals.lagging[node, key] = since
+                        self._agenda.lagging[node, key] = since
         return Reply()
 
     def mark(self, command: Mark) -> Reply:
@@ -110,9 +111,9 @@ class Intake:
             if asset.scheme == node.scheme:
                 self._store(asset, key, NewUpdate(asset.name, history=True))
         complete_unrun(state, node, slot, empty=False)
-        self._signals.touched[node.name, key] = None
-        self._signals.eased[node, key] = None
-        self._signals.woken.setdefault((node, key), 0)  # so that its wake is withdrawn
+        self._agenda.touched[node.name, key] = None
+        self._agenda.eased[node, key] = None
+        self._agenda.woken.setdefault((node, key), 0)  # so that its wake is withdrawn
         return True
 
     def _place(self, news: NewUpdate) -> tuple[AssetNode, list[str]]:

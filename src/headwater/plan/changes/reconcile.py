@@ -13,6 +13,7 @@ from headwater.model.topology import JobNode, Mode, Topology
 from headwater.model.watch import watcher_ids
 from headwater.plan.changes.succession import Succession
 from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.memory import per_update
 from headwater.plan.memory.state import State
 from headwater.plan.rules.freshness import has_old_code
 from headwater.plan.rules.relations import Relations
@@ -85,7 +86,7 @@ class _Loader:
             self._reshape(node, keys, rewake=not new and progress.shape != shape)
         if new_code:
             self._new_code(node, keys)
-        if not new and not job.per_update:
+        if not new:
             self._new_inputs(node, set(reads) - set(progress.reads))
         progress.code_version, progress.reads, progress.unloaded = job.code_version, reads, None
         progress.shape, progress.partitions = shape, job.partitions
@@ -114,7 +115,7 @@ class _Loader:
     def _reshape(self, node: JobNode, keys: list[str], rewake: bool) -> None:
         state, waking = self._state, self._waking
         for key, slot in list(state.book(node).pending.items()) if rewake else ():
-            if not slot.failures and not node.job.per_update:
+            if not slot.failures and node.has_slots:
                 slot.woken = 0  # a condition may have come or gone
                 state.save_slot(slot)
                 waking.wake((node, key), self._change)
@@ -144,9 +145,7 @@ class _Loader:
             elif slot.reason is not None and slot.reason.kind is Why.NEW_CODE:
                 slot.owed = slot.reason = None  # changed back before it ran
                 state.save_slot(slot)
-        if node.job.per_update and (whole := state.slot(node, "")).complete:
-            whole.code_version = version  # handled updates are not handled again
-            state.save_slot(whole)
+        per_update.adopt_new_code(state, node)
 
     def _new_inputs(self, node: JobNode, names: set[str]) -> None:
         for arrow in node.inputs:
@@ -158,8 +157,8 @@ class _Loader:
     def _catch_up(self, node: JobNode) -> None:
         """A job is back after an absence, during which no update reached it."""
         for slot in list(self._state.slots(node.name, node.scheme).values()):
-            if slot.complete and node.partitions.has(slot.key) and not node.job.per_update:
-                self._waking.catch_up((node, slot.key), node.inputs, slot.position, self._change)
+            if slot.complete and node.partitions.has(slot.key):
+                self._waking.catch_up((node, slot.key), node.needs, slot.position, self._change)
 
 
 def describe_scheme(scheme: str) -> str:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Slot, Update
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
+from headwater.plan.agenda import Agenda
+from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules import conditions
 from headwater.plan.rules.freshness import earliest
@@ -21,28 +23,18 @@ class Change(NamedTuple):
     known: bool = False  # the targets below have counted it already
 
 
-class Signals:
-    """What has happened since the planner last decided, for the parts that must react."""
-
-    def __init__(self) -> None:
-        self.woken: dict[Ref, int] = {}  # with the root of each
-        self.lagging: dict[Ref, float] = {}  # slots whose horizon came closer
-        self.eased: dict[Ref, None] = {}  # slots whose horizon may have moved on
-        self.touched: dict[tuple[str, str], None] = {}  # jobs and assets, with keys
-
-
 class Waking:
-    def __init__(self, relations: Relations, signals: Signals) -> None:
+    def __init__(self, relations: Relations, agenda: Agenda) -> None:
         self._relations = relations
         self._state = relations.state
-        self._signals = signals
+        self._agenda = agenda
 
     def publish(self, asset: AssetNode, update: Update, change: Change) -> None:
         """Store an update and pass it to its readers."""
         if asset.partitions.growing:
             self._state.learn(asset.name, asset.partitions.split(update.key)[1])
         self._state.save_update(asset, update)
-        self._signals.touched[asset.name, update.key] = None
+        self._agenda.touched[asset.name, update.key] = None
         if update.history:
             return
         early = (
@@ -55,9 +47,9 @@ class Waking:
     def deliver(self, arrow: Arrow, update: Update, change: Change) -> None:
         node = arrow.reader
         reason = Reason(Why.UPDATED, update.asset, update.key, update.time)
-        if node.job.per_update:
-            if arrow.in_condition or node.job.condition is None:
-                self.fall_behind((node, str(update.id)), reason, change)
+        if (made := per_update.keys_made_by(arrow, update)) is not None:
+            for key in made:
+                self.fall_behind((node, key), reason, change)
             return
         for key in self._relations.readers(arrow, update.key):
             if self._is_called_for((node, key), change):
@@ -80,10 +72,10 @@ class Waking:
 
     def completed_empty(self, asset: AssetNode, key: str, change: Change) -> None:
         """A partition is complete with no update, which may be all that a reader lacked."""
-        self._signals.touched[asset.name, key] = None
+        self._agenda.touched[asset.name, key] = None
         for arrow in asset.readers:
             node = arrow.reader
-            for each in self._relations.readers(arrow, key) if not node.job.per_update else ():
+            for each in self._relations.readers(arrow, key) if node.has_slots else ():
                 slot, ref = self._state.slot(node, each), (node, each)
                 untried = not (slot.complete or slot.outcome or change.quiet)
                 if untried and self._is_called_for(ref, change._replace(pulls=False)):
@@ -94,13 +86,13 @@ class Waking:
         slot, run = self._state.slot(*ref), self._state.live(*ref)
         if change.time < earliest(slot.behind, None):
             if not change.known or self._relations.is_history(ref[0], slot):
-                self._signals.lagging[ref] = change.time
+                self._agenda.lagging[ref] = change.time
             slot.behind = change.time
         if run is not None and run.position and change.time < earliest(run.behind, None):
             run.behind = change.time
             self._state.save_run(run)
             if not change.known:
-                self._signals.lagging[ref] = change.time
+                self._agenda.lagging[ref] = change.time
         if slot.reason is None or slot.reason.kind in (Why.UPDATED, Why.MISSING) or run:
             slot.reason = reason
         self._state.save_slot(slot)
@@ -129,15 +121,15 @@ class Waking:
             self._state.save_run(run)
         slot.reason = reason
         self._state.save_slot(slot)
-        self._signals.lagging[ref] = change.time
-        self._signals.touched[ref[0].name, ref[1]] = None
+        self._agenda.lagging[ref] = change.time
+        self._agenda.touched[ref[0].name, ref[1]] = None
         if not change.quiet:
             self.wake(ref, change)
 
     def wake(self, ref: Ref, change: Change) -> None:
         """Note a change that no run has tried. A job with a condition wakes only if that holds."""
         node, slot = ref[0], self._state.slot(*ref)
-        condition = None if node.job.per_update else node.job.condition
+        condition = node.condition
         if not slot.woken:
             if condition is not None and not conditions.holds(self._relations, ref, condition):
                 return
@@ -146,7 +138,7 @@ class Waking:
         slot.changed_at = self._state.now
         self._state.save_slot(slot)
         if runs_when_woken(node, slot):
-            self._signals.woken.setdefault(ref, change.root)
+            self._agenda.woken.setdefault(ref, change.root)
 
     def _is_called_for(self, ref: Ref, change: Change) -> bool:
         """Whether a change concerns a slot now. One that is not due yet will read it then."""

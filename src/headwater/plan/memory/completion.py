@@ -2,7 +2,7 @@
 
 from headwater.model.records import RunState, Slot
 from headwater.model.topology import JobNode
-from headwater.plan.memory import incidents
+from headwater.plan.memory import incidents, per_update
 from headwater.plan.memory.state import State
 
 
@@ -34,8 +34,6 @@ def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> N
 
 def end_failure(state: State, node: JobNode, key: str) -> None:
     # The updates of a `per_update` job share one incident, which lasts while any has failed.
-    if not node.job.per_update or not (
-        incidents.is_open(state, "failed", node.name, "")
-        and any(each.outcome is RunState.FAILED for each in state.book(node).pending.values())
-    ):
+    is_open = incidents.is_open(state, "failed", node.name, key)
+    if is_open and not per_update.has_failed_update(state, node):
         incidents.end(state, "failed", node.name, key)

@@ -138,7 +138,7 @@ class State:
         book = self._books[node.name, node.scheme]
         slot = book.slots.get(key)
         if slot is None:
-            if key and not book.all_fetched and not node.job.per_update:
+            if key and not book.all_fetched and node.has_slots:
                 slot = copy(self.archive.slot(node.name, node.scheme, key))
             slot = book.slots[key] = slot or Slot(node.name, node.scheme, key)
             self._fetched += bool(key)

@@ -10,13 +10,15 @@ from headwater.model.status import Explanation, SlotState, Status
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import AssetNode, JobNode, reach
 from headwater.plan.changes.calendar import overdue_reason
+from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.parts import Parts
 from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.statuses import Statuses, Subject
 from headwater.plan.rules import conditions
 from headwater.plan.rules.freshness import has_old_code
-from headwater.plan.rules.inputs import Inputs, is_missing_or_failed, needed_inputs
+from headwater.plan.rules.inputs import Inputs, is_missing_or_failed
+from headwater.plan.wants.kinds import KINDS
 from headwater.plan.wants.obstacles import paused_reason
 
 _LONGEST_TRAIL = 50
@@ -52,7 +54,7 @@ class Explainer:
         focus = self._focus(subject) if key is None else key
         ref = subject, focus or ""
         own = [] if focus is None else self._of_slot(ref)
-        if key is None and focus and not subject.job.per_update:
+        if key is None and focus and subject.has_slots:
             reasons.append(Reason(Why.FOCUS, subject.name, focus))
         reasons += own
         if self._state.is_paused(subject.name):
@@ -93,7 +95,7 @@ class Explainer:
     def _focus(self, node: JobNode) -> str | None:
         """The slot that best explains the state of a whole job."""
         keys = [*self._relations.newest(node)[:1], *self._relations.unsettled(node)]
-        if node.job.per_update and not keys:
+        if not (node.has_slots or keys):
             return ""
 
         def concern(key: str) -> tuple[bool, bool, bool, float, bool]:
@@ -108,7 +110,7 @@ class Explainer:
     def _of_slot(self, ref: Ref) -> list[Reason]:
         (node, key), state = ref, self._state
         slot, run = state.slot(node, key), state.live(node, key)
-        shown = "" if node.job.per_update else key
+        shown = per_update.shown_key(node, key)
         reasons: list[Reason] = []
         if self._freshness.is_late(ref):
             lag = format_duration(state.now - self._freshness.horizon(ref))
@@ -130,8 +132,8 @@ class Explainer:
         unsettled = is_missing_or_failed(slot) or self._freshness.is_stale(ref)
         if run is None and unsettled and (backfills := self._backfills_of(ref)):
             reasons = [reason for reason in reasons if reason.kind is not Why.HISTORY] + backfills
-        if node.job.condition is not None and not node.job.per_update:
-            found = conditions.parts(self._relations, ref, node.job.condition)
+        if node.condition is not None:
+            found = conditions.parts(self._relations, ref, node.condition)
             for kind, holding in ((Why.CONDITION_HOLDS, True), (Why.CONDITION_OPEN, False)):
                 if names := [name for name, holds in found if holds == holding]:
                     reasons.append(Reason(kind, detail=", ".join(names)))
@@ -148,7 +150,7 @@ class Explainer:
         slot = self._state.slot(node, key)
         if not self._relations.is_due(node, key):
             return [Reason(Why.NOT_DUE, node.name, key, node.partitions.falls_due(key))]
-        reasons = [] if slot.complete or (node.job.per_update and key) else [Reason(Why.MISSING)]
+        reasons = [] if slot.complete or per_update.update_id(node, key) else [Reason(Why.MISSING)]
         if has_old_code(node, slot):
             reasons.append(Reason(Why.NEW_CODE, node.name, detail=repr(node.job.code_version)))
         if slot.reason is not None and (slot.behind is not None or slot.owed is not None):
@@ -167,7 +169,7 @@ class Explainer:
         scope, jobs = self._parts.requests.scope, self._parts.topology.jobs
         reasons = []
         for request in self._state.requests.values():
-            if request.kind != "backfill" or self._state.slot(*ref).tried >= request.position:
+            if not KINDS[request.kind].bulk or self._state.slot(*ref).tried >= request.position:
                 continue
             # Definitions newer than the ledger's may lack its jobs or its range.
             with suppress(KeyError, UsageError):
@@ -234,7 +236,7 @@ class Explainer:
                 trail.append(paused_reason(self._state.paused, ref[0].name))
             elif not (self._state.slot(*ref).complete or self._state.live(*ref)):
                 trail += filter(None, [self.forecasts.next_run(ref, whole=False)])
-        return trail, (ref[0].name, "" if ref[0].job.per_update else ref[1])
+        return trail, (ref[0].name, per_update.shown_key(*ref))
 
     def _step_up(self, ref: Ref, late: bool) -> Reason | None:
         freshness, slot = self._freshness, self._state.slot(*ref)
@@ -274,7 +276,7 @@ class Explainer:
         if lack := next(self._inputs.lacking(ref), None):
             return lack.reason
         # A failed part of a condition blocks nothing, but it is why the condition stays open.
-        for arrow in needed_inputs(ref[0]):
+        for arrow in ref[0].needs:
             for key in self._relations.required(arrow, ref[1]) or ():
                 if (lack := self._inputs.unusable(arrow.asset, key)) and lack.failed:
                     return lack.reason

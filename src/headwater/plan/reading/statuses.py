@@ -129,30 +129,18 @@ class Statuses:
     def _of_whole_job(self, name: str, node: JobNode) -> Status:
         state, freshness = self._state, self._freshness
         progress = state.progress[node.name, node.scheme]
-        counts: Counter[SlotState] = Counter()
-        if not node.job.per_update:
-            built, current = (
-                sum(progress.built.values()),
-                progress.built.get(node.job.code_version, 0),
-            )
-            counts[SlotState.MISSING] = max(self._due_count(node) - built, 0)
-            counts[SlotState.STALE] = built - current
-            counts[SlotState.EMPTY] = progress.empty
-            if progress.empty and built != current:  # the totals do not say which code built those
-                slots = state.slots(node.name, node.scheme).values()
-                counts[SlotState.EMPTY] = sum(
-                    _at_rest(node, slot) is SlotState.EMPTY and node.partitions.has(slot.key)
-                    for slot in slots
-                )
-            counts[SlotState.FRESH] = current - counts[SlotState.EMPTY]
+        counts = self._counts_at_rest(node) if node.has_slots else Counter()
         newest = self._relations.newest(node)
         seen, horizon, late = set(), NEVER, False
         for key in dict.fromkeys((*self._relations.unsettled(node), *newest[:1])):
             ref = node, key
             shown = self.slot_state(ref)
-            counts[_at_rest(node, state.slot(node, key))] -= not node.job.per_update
             counts[shown] += 1
-            seen.add(SlotState.STALE if node.job.per_update and shown == "missing" else shown)
+            if node.has_slots:
+                counts[_at_rest(node, state.slot(node, key))] -= 1
+            elif shown is SlotState.MISSING:
+                shown = SlotState.STALE  # an update that waits means that the job is behind
+            seen.add(shown)
             horizon, late = min(horizon, freshness.horizon(ref)), late or freshness.is_late(ref)
         if not progress.built:
             seen.add(SlotState.MISSING)
@@ -168,6 +156,23 @@ class Statuses:
             updated=progress.updated,
             counts=dict(+counts),
         )
+
+    def _counts_at_rest(self, node: JobNode) -> Counter[SlotState]:
+        """Count a job's due slots from its totals, as if nothing were pending or under way."""
+        progress = self._state.progress[node.name, node.scheme]
+        built, current = sum(progress.built.values()), progress.built.get(node.job.code_version, 0)
+        empty = progress.empty
+        if empty and built != current:  # the totals do not say which code built those
+            slots = self._state.slots(node.name, node.scheme).values()
+            empty = sum(
+                _at_rest(node, slot) is SlotState.EMPTY and node.partitions.has(slot.key)
+                for slot in slots
+            )
+        counts: Counter[SlotState] = Counter()
+        counts[SlotState.MISSING] = max(self._due_count(node) - built, 0)
+        counts[SlotState.STALE] = built - current
+        counts[SlotState.EMPTY], counts[SlotState.FRESH] = empty, current - empty
+        return counts
 
     def _of_asset(self, asset: AssetNode, key: str | None) -> Status:
         state = self._state

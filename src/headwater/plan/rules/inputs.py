@@ -56,18 +56,17 @@ class Inputs:
         node, key = ref
         if tolerance is None:
             tolerance = ON_SCHEDULE if node.mode in (Mode.CRON, Mode.MANUAL) else STRICT
-        slot = self._state.slot(node, key)
-        for arrow in needed_inputs(node):
+        for arrow in node.needs:
             keys = self._relations.required(arrow, key)
-            if keys is None and (lack := self.of_any(arrow, slot)):
+            if keys is None and (lack := self.of_any(arrow, ref)):
                 yield lack
             for parent in keys or ():
-                if lack := self.of_partition(arrow, slot, parent, tolerance):
+                if lack := self.of_partition(arrow, ref, parent, tolerance):
                     yield lack
         if lack := self.of_past(ref):
             yield lack
 
-    def of_partition(self, arrow: Arrow, slot: Slot, key: str, tolerance: Tolerance) -> Lack | None:
+    def of_partition(self, arrow: Arrow, ref: Ref, key: str, tolerance: Tolerance) -> Lack | None:
         """The verdict on one partition that a slot reads."""
         asset = arrow.asset
         # The condition has decided whether to run, and `a | b` runs with only one of the two.
@@ -76,14 +75,14 @@ class Inputs:
         if lack.failed and tolerance.last_good and self._state.head(asset, key):
             return None
         # With no partitions and no owner, an asset may well exist though nobody has said so.
-        if not (asset.owner or key) and (slot.complete or tolerance.unannounced):
+        if not (asset.owner or key) and (tolerance.unannounced or self._state.slot(*ref).complete):
             return None
         return lack
 
-    def of_any(self, arrow: Arrow, slot: Slot) -> Lack | None:
+    def of_any(self, arrow: Arrow, ref: Ref) -> Lack | None:
         """The verdict on an input of which a slot takes whichever partitions exist."""
         asset = arrow.asset
-        if arrow.in_condition or slot.complete or self._relations.has_any(asset):
+        if arrow.in_condition or self._relations.has_any(asset) or self._state.slot(*ref).complete:
             return None
         return Lack(self._missing(asset, ""), asset, None, asset.owner)
 
@@ -110,11 +109,6 @@ class Inputs:
         if key and asset.owner is not None and not self._relations.is_due(asset.owner, key):
             return Reason(Why.PARENT_NOT_DUE, asset.name, key, asset.partitions.falls_due(key))
         return Reason(Why.PARENT_MISSING if asset.writers else Why.AWAITS_UPDATE, asset.name, key)
-
-
-def needed_inputs(node: JobNode) -> list[Arrow]:
-    """The inputs that a job's runs wait for. A `per_update` run needs only its own update."""
-    return [] if node.job.per_update else node.inputs
 
 
 def awaited_past(ref: Ref) -> str | None:

@@ -41,7 +41,7 @@ class Relations:
         """The slots that are not history: those of the newest due period, or all of them."""
         if not node.scheme:
             return _WHOLE
-        if node.job.per_update:
+        if not node.has_slots:
             return []
         periods = node.partitions.periods
         number = periods.newest_due(self.clock(node)) if periods else 0
@@ -184,10 +184,10 @@ class Relations:
     def upstream(self, ref: Ref) -> list[Ref]:
         """The slots from which this one inherits staleness and lag."""
         node, key = ref
-        if node.scheme and (node.job.per_update or self.is_history(node, self.state.slot(*ref))):
+        if node.scheme and self.is_history(node, self.state.slot(*ref)):
             return []
         found: list[Ref] = []
-        for arrow in node.inputs:
+        for arrow in node.needs:
             asset = arrow.asset
             if asset.owner is None:
                 continue

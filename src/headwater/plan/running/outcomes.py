@@ -7,8 +7,9 @@ from headwater.model.records import Outcome, Run, RunState, Slot, Update
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.model.work import Produced
-from headwater.plan.changes.waking import Change, Signals, Waking
-from headwater.plan.memory import durations, incidents
+from headwater.plan.agenda import Agenda
+from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.memory import durations, incidents, per_update
 from headwater.plan.memory.completion import complete, complete_unrun, end_failure
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.freshness import Freshness
@@ -25,7 +26,7 @@ class Outcomes:
         freshness: Freshness,
         waking: Waking,
         requests: Requests,
-        signals: Signals,
+        agenda: Agenda,
     ) -> None:
         self._topology = topology
         self._relations = relations
@@ -33,7 +34,7 @@ class Outcomes:
         self._freshness = freshness
         self._waking = waking
         self._requests = requests
-        self._signals = signals
+        self._agenda = agenda
 
     def began(self, node: JobNode, run: Run) -> None:
         """Bind a run's inputs. From here on, changes are kept for the run after it."""
@@ -68,12 +69,12 @@ class Outcomes:
             own = asset.owner is node and output.key == run.key
             owed = self._relations.owed(asset, node, run.key) if own and node.boundary else None
             self._waking.publish(asset, update, self._change(node, run, owed, own))
-        self._signals.touched[node.name, run.key] = None
+        self._agenda.touched[node.name, run.key] = None
 
     def ended(self, node: JobNode, run: Run) -> None:
         state = self._state
         if run.state is RunState.FAILED:
-            key = "" if node.job.per_update else run.key
+            key = per_update.shown_key(node, run.key)
             message = f"{label(node.name, key)} failed: {run.error}"
             if run.ad_hoc:
                 incidents.alert(state, "failed", node.name, key, message, run.id)
@@ -97,23 +98,23 @@ class Outcomes:
             if run.behind is not None and node.mode is Mode.CONDITION:
                 # What arrived meanwhile may now hold together with what this run did not consume.
                 self._waking.wake(ref, Change(run.behind, run.root))
-        self._signals.touched[node.name, run.key] = None
+        self._agenda.touched[node.name, run.key] = None
         if node.feeds_target:
-            self._signals.eased[ref] = None
+            self._agenda.eased[ref] = None
 
     def empty_unrun(self, ref: Ref, want: Want) -> None:
         node, slot = ref[0], self._state.slot(*ref)
         complete_unrun(self._state, node, slot, empty=True)
         self._announce_empty(node, slot.key, Change(self._state.now, want.root, not want.filling))
-        self._signals.touched[node.name, slot.key] = None
-        self._signals.eased[ref] = None
+        self._agenda.touched[node.name, slot.key] = None
+        self._agenda.eased[ref] = None
 
     def gave_up(self, ref: Ref) -> None:
         """A person has decided that an update of a `per_update` job is not to be handled."""
         self._state.drop_slot(self._state.slot(*ref))
         end_failure(self._state, ref[0], "")
-        self._signals.touched[ref[0].name, ref[1]] = None
-        self._signals.eased[ref] = None
+        self._agenda.touched[ref[0].name, ref[1]] = None
+        self._agenda.eased[ref] = None
 
     def observed(self, run: Run, step: str, observation: Observation) -> None:
         state = self._state
@@ -152,20 +153,15 @@ class Outcomes:
         return True
 
     def _succeeded(self, node: JobNode, slot: Slot, run: Run) -> None:
-        state, first = self._state, not slot.complete
+        state, first = self._state, node.has_slots and not slot.complete
         progress = state.progress[node.name, node.scheme]
         steps = run.steps.values()
         skipped = bool(steps) and all(step.outcome is Outcome.SKIPPED for step in steps)
         if not skipped and run.started is not None and all(s.attempts == 1 for s in steps):
             durations.measure(progress, node.job, max(state.now - run.started, 0.0))
-        if node.job.per_update:
-            state.drop_slot(slot)
-            slot = state.slot(node, "")  # it stands for the job as a whole
-            first = False
+        slot = per_update.keeper_of_success(state, node, slot)
         change = self._change(node, run, slot.owed, own=True)
         complete(state, node, slot, run.code_version, skipped and (slot.empty or not slot.complete))
-        if node.job.per_update:
-            slot.run, slot.ended = run.id, state.now
         slot.position, slot.started = run.position, run.started or state.now
         slot.behind, slot.owed = run.behind, run.owed
         if slot.behind is None and slot.owed is None:
@@ -176,7 +172,7 @@ class Outcomes:
         if first:
             self._announce_empty(node, run.key, change)
             if node.reads_outside and node.scheme:
-                self._signals.lagging[node, run.key] = slot.started
+                self._agenda.lagging[node, run.key] = slot.started
 
     def _announce_empty(self, node: JobNode, key: str, change: Change) -> None:
         for asset in node.outputs:

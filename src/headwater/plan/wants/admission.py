@@ -1,13 +1,13 @@
 """The one place where a wanted slot becomes a run, whoever wants it."""
 
-import heapq
 from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from functools import partial
-from itertools import count
 
-from headwater.model.reasons import Reason, Why
-from headwater.model.records import RequestState, Run, Slot
+from headwater.model.records import Run, Slot
 from headwater.model.topology import JobNode
+from headwater.plan.agenda import Agenda
+from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness, has_old_code
@@ -15,18 +15,13 @@ from headwater.plan.rules.inputs import Place, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
 from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.lines import Lines
 from headwater.plan.wants.obstacles import Obstacles, paused_reason
 from headwater.plan.wants.requests import Requests
 
-# Without `max_active_runs`, this many runs of a job may be live, or twice the workers if that is
-# more. The slots beyond wait as wants, which cost no rows.
-_LIVE_RUNS = 64
-
-_Line = list[tuple[tuple[float, ...], int, Ref]]
-
 
 class Admission:
-    """With `runs` None it finds each want's obstacle and starts nothing."""
+    """With `runs` None it finds each want's obstacle, and starts and writes nothing."""
 
     def __init__(
         self,
@@ -35,6 +30,8 @@ class Admission:
         demand: Demand,
         requests: Requests,
         timers: Timers,
+        agenda: Agenda,
+        lines: Lines,
         runs: Runs | None,
     ) -> None:
         self._relations = relations
@@ -43,54 +40,34 @@ class Admission:
         self._demand = demand
         self._requests = requests
         self._timers = timers
+        self._agenda = agenda
+        self._lines = lines
         self._runs = runs
         self._obstacles = Obstacles(relations, demand)
         self._waiting: defaultdict[Place, dict[Ref, None]] = defaultdict(dict)
-        self._agenda: dict[int, dict[Ref, None]] = {}  # by level
-        self._levels: list[int] = []
-        # Slots that are ready, in line for room under a job's or a backfill's limit.
-        self._lines: dict[JobNode | Order, _Line] = {}
-        self._in_line: set[tuple[JobNode | Order, Ref]] = set()
-        self._serial = count()
 
     def touched(self, place: tuple[str, str]) -> None:
+        """Have the slots that waited for a change there looked at again."""
         if self._waiting:
             for each in (place, (place[0], None)):
-                if waiting := self._waiting.pop(each, None):
-                    self._demand.changed_slots.update(waiting)
+                for ref in self._waiting.pop(each, ()):
+                    self._agenda.look_at(ref)
 
-    def look(self) -> bool:
-        """Look again at changed slots of the level furthest upstream, and say if there were any.
+    def open_lines(self, gates: Iterable[Hashable]) -> None:
+        assert self._runs is not None
+        for waiter in self._lines.let_through(gates):
+            if not isinstance(waiter, int):
+                self.admit(waiter, at_front=True)
+            elif run := self._state.runs.get(waiter):
+                self._runs.advance(run)
 
-        One level at a time, so that a slot is looked at once, after all that it depends on.
-        """
-        refs, self._demand.changed_slots = self._demand.changed_slots, {}
-        for ref in refs:
-            if (level := ref[0].level) not in self._agenda:
-                self._agenda[level] = {}
-                heapq.heappush(self._levels, level)
-            self._agenda[level][ref] = None
-        if not self._levels:
-            return False
-        for ref in self._agenda.pop(heapq.heappop(self._levels)):
-            self._admit(ref, at_front=False)
-        return True
+    def admit_ad_hoc(self, node: JobNode, order: Order) -> None:
+        """A run with no slot has no obstacles, so it is made at once. It still waits for room."""
+        assert self._runs is not None
+        self._runs.advance(self._runs.create_ad_hoc(node, order))
 
-    def open_lines(self) -> bool:
-        """Let slots through the limits that have room. Returns whether any was looked at."""
-        moved = False
-        for gate, line in list(self._lines.items()):
-            while line and self._has_room(gate):
-                ref = heapq.heappop(line)[2]
-                self._in_line.remove((gate, ref))
-                self._admit(ref, at_front=True)
-                moved = True
-            if not line or (isinstance(gate, Order) and not gate.request.live):
-                self._in_line.difference_update((gate, entry[2]) for entry in line)
-                del self._lines[gate]
-        return moved
-
-    def _admit(self, ref: Ref, *, at_front: bool) -> None:
+    def admit(self, ref: Ref, *, at_front: bool = False) -> None:
+        """Judge the wants of a slot, and make or find a run for those that are ready."""
         demand, state = self._demand, self._state
         slot, run = state.slot(*ref), state.live(*ref)
         ready = []
@@ -113,10 +90,9 @@ class Admission:
             if self._is_empty_unrun(ready, slot):
                 self._runs.complete_empty(ref, first)
                 return
-            if gate := self._gate(first, at_front):
-                self._join(gate, first)
+            if limit := self._lines.holds_up(first, at_front=at_front):
                 for want in ready:
-                    want.obstacle = _limit(gate)
+                    want.obstacle = limit
                 return
             run = self._runs.create(ref, first)
         for want in ready:
@@ -127,7 +103,7 @@ class Admission:
                 self._wait_for(run, want)
 
     def _wait_for(self, run: Run, want: Want) -> None:
-        """A run is live. It serves the want if it began after the request; else look after it."""
+        """A run is live. It serves the want if the same request started it; else the want waits."""
         request = want.order.request if want.order else None
         serves = request is not None and run.request == request.id
         if self._runs is not None:
@@ -145,7 +121,8 @@ class Admission:
         pulls = want.is_wake and slot.pulls and node.inputs and not node.boundary
         if pulls and not want.asked_parents and not self._state.holds_back(node.name):
             want.asked_parents = True
-            self._requests.pull_missing(want)
+            if want.ask_parents_at <= self._state.now:
+                self._requests.pull_missing(want)
         obstacle = self._obstacles.find(want)
         want.obstacle = obstacle and obstacle.reason
         self._demand.set_unblocked(want, obstacle is None or obstacle.temporary)
@@ -154,13 +131,11 @@ class Admission:
         for place in obstacle.places:
             self._waiting[place][want.ref] = None
         if obstacle.until < self._timers.time(("admit", want.ref)):
-            self._timers.set(("admit", want.ref), obstacle.until, partial(self._again, want.ref))
+            again = partial(self._agenda.look_at, want.ref)
+            self._timers.set(("admit", want.ref), obstacle.until, again)
         if not obstacle.temporary:
             want.asked_parents = False  # a parent may fall due, or be resumed, and then be pulled
         return True
-
-    def _again(self, ref: Ref) -> None:
-        self._demand.changed_slots[ref] = None
 
     def _can_gain(self, want: Want, slot: Slot) -> bool:
         """Whether a run would bring this want anything. What is only inherited never does."""
@@ -171,7 +146,7 @@ class Admission:
                 return changed or not slot.complete or node.boundary
             return not (slot.complete or slot.outcome)
         request = want.order.request
-        if node.job.per_update and slot.key:
+        if per_update.update_id(node, slot.key):
             return changed  # no update is handled twice, whoever asks
         if want.force:
             own = request.params is not None or request.resumes is not None
@@ -183,53 +158,18 @@ class Admission:
         return request.asked and (changed or has_old_code(node, slot))
 
     def _dismiss(self, want: Want, slot: Slot) -> None:
-        if want.is_wake:
+        if want.is_wake and self._runs is not None:
             slot.woken = 0
             self._state.save_slot(slot)
         self._demand.remove(want, True)
 
     def _is_empty_unrun(self, ready: list[Want], slot: Slot) -> bool:
         node, key = ready[0].ref
-        if not node.inputs or node.job.per_update or (slot.complete and not slot.empty):
+        if not node.needs or (slot.complete and not slot.empty):
             return False
         if any(want.force and want.asked for want in ready):
             return False
         return self._relations.inputs_empty(node, key)
-
-    def _gate(self, want: Want, at_front: bool) -> JobNode | Order | None:
-        """The limit that a ready want must line up for, so that slots start in a useful order."""
-        node = want.ref[0]
-        order = want.order if want.kind == "backfill" else None
-        if order is not None and not (at_front and self._has_room(order)):
-            return order
-        if node.scheme and not (at_front and self._has_room(node)):
-            return node
-        return None
-
-    def _has_room(self, gate: JobNode | Order) -> bool:
-        state = self._state
-        if isinstance(gate, JobNode):
-            limit = gate.job.max_active_runs or max(_LIVE_RUNS, 2 * state.capacity)
-            return len(state.book(gate).live) < limit
-        request = gate.request
-        if request.state is not RequestState.OPEN:
-            return False
-        if request.concurrency is not None and gate.live_runs >= request.concurrency:
-            return False
-        # All backfills together leave one worker for live work, where there can be any.
-        room = max(state.capacity - (not state.asked_only), 1)
-        backfills = (o for o in self._demand.orders.values() if o.request.kind == "backfill")
-        return not gate.live_runs or sum(order.live_runs for order in backfills) < room
-
-    def _join(self, gate: JobNode | Order, want: Want) -> None:
-        if (gate, want.ref) in self._in_line:
-            return
-        node, key = want.ref
-        oldest_first = node.job.per_update or (want.order is not None and want.order.oldest_first)
-        when = float(key or 0) if node.job.per_update else node.partitions.falls_due(key)
-        rank = (want.filling, when if oldest_first else -when, -node.level)
-        self._in_line.add((gate, want.ref))
-        heapq.heappush(self._lines.setdefault(gate, []), (rank, next(self._serial), want.ref))
 
 
 def _can_share(want: Want, params: object) -> bool:
@@ -240,10 +180,4 @@ def _can_share(want: Want, params: object) -> bool:
 
 def _precedence(want: Want) -> tuple[bool, bool, bool, bool]:
     """Which of several wants a run is made for, and takes its cause from."""
-    return want.kind == "backfill", not want.force, want.filling, want.order is None
-
-
-def _limit(gate: JobNode | Order) -> Reason:
-    if isinstance(gate, Order):
-        return Reason(Why.LIMIT, detail=f"the concurrency of backfill {gate.request.id}")
-    return Reason(Why.LIMIT, detail=f"the max_active_runs of {gate.name}")
+    return want.kind.bulk, not want.force, want.filling, want.order is None

@@ -5,61 +5,73 @@ out again from the requests and the woken slots whenever the planner starts.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import NamedTuple
 
 from headwater.model.reasons import Reason
 from headwater.model.records import Request, Run, RunState
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
-from headwater.plan.changes.waking import Signals
+from headwater.plan.agenda import Agenda
 from headwater.plan.memory.state import Ref, State
+from headwater.plan.rules.inputs import Place
+from headwater.plan.wants.kinds import KINDS, WAKE
 
 
 class Order:
-    """The wants of one request."""
+    """An open request, with its wants."""
 
-    __slots__ = ("live_runs", "oldest_first", "request", "seen", "unblocked_wants", "wants")
+    __slots__ = ("kind", "live_runs", "oldest_first", "request", "seen", "unblocked_wants", "wants")
 
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.kind = KINDS[request.kind]
         self.wants: dict[Ref, Want] = {}
         self.unblocked_wants = 0
         self.live_runs = 0  # of those that it started
         self.oldest_first = False
-        self.seen: set[Ref] = set()  # a build looks for more when it is done, but at none twice
+        # If it looks again for work when it is done: the slots that it has wanted already. It
+        # takes none of them a second time, or one that keeps failing would keep it open for ever.
+        self.seen: set[Ref] = set()
 
 
 class Want:
+    """One claim on one slot: of a request, of a wake, or of a woken slot below that lacks it."""
+
     __slots__ = (
-        "asked_parents", "cause", "filling", "force", "is_wake", "obstacle", "order", "priority",
-        "ref", "root", "run", "start_by", "threshold", "unblocked", "waits_up_to",
+        "ask_parents_at", "asked", "asked_parents", "cause", "filling", "force", "is_wake", "kind",
+        "obstacle", "order", "priority", "ref", "root", "run", "search", "start_by", "threshold",
+        "unblocked", "waits_up_to",
     )  # fmt: skip
 
     def __init__(self, ref: Ref, cause: Reason, root: int, order: Order | None = None) -> None:
         self.ref = ref
         self.cause = cause
-        self.root = root
+        self.root = root  # the position of its first cause
         self.order = order
-        self.is_wake = False
-        self.force = False
+        self.kind = order.kind if order else WAKE
+        self.asked = order is not None and order.request.asked  # by a person
+        self.is_wake = False  # it is the woken slot's own, and ends when the wake does
+        self.force = False  # it wants a run even of a fresh slot
         self.filling = False  # it builds history, which live work does not wait for
         self.threshold: float | None = None  # absorb every change older than this
         self.priority = ref[0].job.priority
         self.start_by: float | None = None
-        self.waits_up_to = 0  # it waits for upstream work caused up to here
+        self.waits_up_to = 0  # it waits for upstream work caused up to this position
         self.asked_parents = False  # a wake has asked for its missing parents
-        self.unblocked = True  # nothing blocks it for good, as far as is known
+        self.ask_parents_at = -NEVER  # asking again before this time would find no more
+        self.unblocked = True  # as far as is known, it will run with nobody's help
         self.obstacle: Reason | None = None
+        self.search: Iterator[Obstacle] | None = None  # for obstacles, stopped at the last found
         self.run: Run | None = None  # the live run that serves it
 
-    @property
-    def asked(self) -> bool:
-        return self.order is not None and self.order.request.asked
 
-    @property
-    def kind(self) -> str:
-        return self.order.request.kind if self.order else "wake"
+class Obstacle(NamedTuple):
+    reason: Reason
+    temporary: bool  # it will clear with nobody's help
+    places: tuple[Place, ...] = ()  # look again when one of these changes
+    until: float = NEVER  # or at this time
 
 
 class Work(NamedTuple):
@@ -70,22 +82,42 @@ class Work(NamedTuple):
 
 
 class Demand:
-    def __init__(self, state: State, signals: Signals) -> None:
+    def __init__(self, state: State, agenda: Agenda, *, deciding: bool) -> None:
+        self._deciding = deciding
         self._state = state
-        self._signals = signals
+        self._agenda = agenda
         self.wants: dict[Ref, list[Want]] = {}
         self.orders: dict[int, Order] = {}
         self.work: dict[JobNode, dict[str, Work]] = {}
-        self.busy_levels: Counter[int] = Counter()
-        self.changed_slots: dict[Ref, None] = {}  # their wants need another look
-        self.changed_orders: dict[Order, None] = {}
-        self.revived = 0  # grows when blocked work moves again
+        self.busy_levels: Counter[int] = Counter()  # how many slots of each level have work
+        self.unblockings = 0  # how many times a blocked want has come free
+        self.bulk_runs = 0  # the live runs of all open backfills
 
     def order(self, request: Request) -> Order:
+        """Return a request's order, and have the request brought up to date in this pass."""
         if (order := self.orders.get(request.id)) is None:
-            order = self.orders[request.id] = Order(request)
-        self.changed_orders[order] = None
+            # An order keeps count on its request, and one who only explains must change no row.
+            order = self.orders[request.id] = Order(request if self._deciding else copy(request))
+        self._agenda.requests[request.id] = None
         return order
+
+    def reconsider(self, order: Order) -> None:
+        """A request was paused or resumed."""
+        self._agenda.gates[order] = None
+        for ref in order.wants:
+            self._agenda.look_at(ref)
+
+    def count_runs(self, order: Order, change: int) -> None:
+        order.live_runs += change
+        self.bulk_runs += change * order.kind.bulk
+
+    def close(self, order: Order) -> None:
+        for want in list(order.wants.values()):
+            self.remove(want, None)
+        del self.orders[order.request.id]
+        if order.kind.bulk:
+            self.bulk_runs -= order.live_runs
+            self._agenda.gates[order] = None
 
     def on(self, ref: Ref) -> Iterable[Want]:
         return self.wants.get(ref, ())
@@ -95,7 +127,7 @@ class Demand:
         if (order := want.order) is not None:
             order.wants[want.ref] = want
             order.unblocked_wants += 1
-        self.changed_slots[want.ref] = None
+        self._agenda.look_at(want.ref)
         self.refresh(want.ref)
 
     def remove(self, want: Want, succeeded: bool | None) -> None:
@@ -109,19 +141,19 @@ class Demand:
             order.unblocked_wants -= want.unblocked
             order.request.done += succeeded is True
             order.request.failed += succeeded is False
-            self.changed_orders[order] = None
-        self._signals.touched[want.ref[0].name, want.ref[1]] = None
+            self._agenda.requests[order.request.id] = None
+        self._agenda.touched[want.ref[0].name, want.ref[1]] = None
         self.refresh(want.ref)
 
     def set_unblocked(self, want: Want, unblocked: bool) -> None:
         if want.unblocked == unblocked:
             return
         want.unblocked = unblocked
-        self.revived += unblocked
+        self.unblockings += unblocked
         if (order := want.order) is not None:
             order.unblocked_wants += 1 if unblocked else -1
-            self.changed_orders[order] = None
-        self._signals.touched[want.ref[0].name, want.ref[1]] = None
+            self._agenda.requests[order.request.id] = None
+        self._agenda.touched[want.ref[0].name, want.ref[1]] = None
         self.refresh(want.ref)
 
     def is_held(self, run: Run) -> bool:
@@ -161,4 +193,4 @@ class Demand:
             slots[key] = Work(root, live_root)
             self.work[node] = slots
             self.busy_levels[node.level] += before is None
-        self._signals.touched[node.name, key] = None
+        self._agenda.touched[node.name, key] = None

@@ -1,26 +1,22 @@
 """What keeps a wanted slot from running now."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import RequestState, RunState, Slot
+from headwater.model.records import RequestState, RunState
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
+from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
-from headwater.plan.rules.inputs import Inputs, Lack, Place, Tolerance, awaited_past, needed_inputs
+from headwater.plan.rules.inputs import Inputs, Lack, awaited_past
 from headwater.plan.rules.relations import Relations
-from headwater.plan.wants.demand import Demand, Want, Work
+from headwater.plan.wants.demand import Demand, Obstacle, Want, Work
+from headwater.plan.wants.kinds import Awaits
 
 _REMEMBERED_SLOTS = 200_000
+_LONG_SEARCH = 16  # checks. A shorter search is cheaper to repeat than to keep
 
-_Stop = tuple[JobNode, str | None]
-
-
-class Obstacle(NamedTuple):
-    reason: Reason
-    temporary: bool  # it will clear with nobody's help
-    places: tuple[Place, ...] = ()  # look again when one of these changes
-    until: float = NEVER  # or at this time
+_Stop = tuple[JobNode, str | None]  # a slot on the way upstream, or with None any slot of a job
 
 
 class Obstacles:
@@ -29,10 +25,11 @@ class Obstacles:
         self._state = relations.state
         self._inputs = Inputs(relations)
         self._demand = demand
-        # Slots with nothing under way in or above them that was caused up to some position. That
-        # stays true, as new work has later causes, so a wave crosses the graph in linear time.
+        # For a slot, a position such that no work in or above it was caused up to there. New work
+        # has later causes, so that stays true, and a wave crosses the graph in linear time.
         self._clear: dict[tuple[_Stop, bool], int] = {}
-        self._revived = 0
+        self._unblockings = 0
+        self._checks = 0  # counts up, to tell how long a search was
 
     def find(self, want: Want) -> Obstacle | None:
         node, key = want.ref
@@ -44,40 +41,51 @@ class Obstacles:
         if not self._relations.is_due(node, key):
             due = node.partitions.falls_due(key)
             return Obstacle(Reason(Why.NOT_DUE, node.name, key, due), False, until=due)
-        slot = state.slot(node, key)
-        for arrow in needed_inputs(node):
-            if obstacle := self._input(want, slot, arrow):
-                return obstacle
-        if obstacle := self._past(want):
+        # A slot with many parents is looked at as each one finishes. To start from the first each
+        # time would be quadratic, so a long search goes on from where it stopped. What it passed
+        # may have changed since, so only a whole new search can say that nothing is in the way.
+        if want.search is not None and (obstacle := next(want.search, None)):
             return obstacle
-        if want.is_wake and node.job.debounce and (obstacle := self._debounce(node, slot)):
-            return obstacle
-        if node.inputs and want.kind in ("wake", "tick", "schedule"):
-            return self._earlier_work(want)
-        return None
+        search, before = self._search(want), self._checks
+        obstacle = next(search, None)
+        want.search = search if obstacle and self._checks - before > _LONG_SEARCH else None
+        return obstacle
 
-    def _input(self, want: Want, slot: Slot, arrow: Arrow) -> Obstacle | None:
+    def _search(self, want: Want) -> Iterator[Obstacle]:
+        """Yield each obstacle in turn, and each again for as long as it stands."""
+        node, key = want.ref
+        for arrow in node.needs:
+            asset = arrow.asset
+            keys = self._relations.required(arrow, key)
+            self._checks += 1
+            for writer in asset.writers if asset.owner is None or keys is None else ():
+                self._checks += 1
+                while busy := self._busy_at(want, (writer, None), asset):
+                    yield _busy(busy)
+            while keys is None and (lack := self._inputs.of_any(arrow, want.ref)):
+                yield _blocked_by(lack)
+            for parent in keys or ():
+                self._checks += 1
+                while obstacle := self._parent(want, arrow, parent):
+                    yield obstacle
+        while node.job.depends_on_past and (obstacle := self._past(want)):
+            yield obstacle
+        while want.is_wake and node.job.debounce and (obstacle := self._debounce(want.ref)):
+            yield obstacle
+        if node.needs and want.kind.awaits in (Awaits.ARRIVING, Awaits.ANCESTORS):
+            yield from self._earlier_work(want)
+
+    def _parent(self, want: Want, arrow: Arrow, key: str) -> Obstacle | None:
         asset, owner = arrow.asset, arrow.asset.owner
-        keys = self._relations.required(arrow, slot.key)
-        if owner is None or keys is None:
-            for writer in asset.writers:
-                if busy := self._busy_at(want, (writer, None), asset):
-                    return _busy(busy)
-        if keys is None:
-            return _blocked_by(lack) if (lack := self._inputs.of_any(arrow, slot)) else None
-        tolerance = Tolerance(want.kind not in ("wake", "target"), want.kind == "trigger")
-        for key in keys:
-            lack = self._inputs.of_partition(arrow, slot, key, tolerance)
-            if owner is not None:
-                work = self._demand.work.get(owner, {}).get(key)
-                if work and (lack or self._is_awaited(want, (owner, key), work, asset)):
-                    return _busy((owner, key), asset)
-                if not lack and want.order is not None and (owner, key) in want.order.wants:
-                    reason = Reason(Why.PARENT_BLOCKED, owner.name, key)
-                    return Obstacle(reason, False, ((owner.name, key),))
-            if lack:
-                return _blocked_by(lack)
-        return None
+        lack = self._inputs.of_partition(arrow, want.ref, key, want.kind.tolerance)
+        if owner is not None:
+            work = self._demand.work.get(owner, {}).get(key)
+            if work and (lack or self._is_awaited(want, (owner, key), work, asset)):
+                return _busy((owner, key), asset)
+            if not lack and want.order is not None and (owner, key) in want.order.wants:
+                reason = Reason(Why.PARENT_BLOCKED, owner.name, key)
+                return Obstacle(reason, False, ((owner.name, key),))
+        return lack and _blocked_by(lack)
 
     def _past(self, want: Want) -> Obstacle | None:
         node = want.ref[0]
@@ -88,8 +96,8 @@ class Obstacles:
             return Obstacle(reason, True, ((node.name, earlier),))
         return _blocked_by(lack) if (lack := self._inputs.of_past(want.ref)) else None
 
-    def _debounce(self, node: JobNode, slot: Slot) -> Obstacle | None:
-        debounce = node.job.debounce
+    def _debounce(self, ref: Ref) -> Obstacle | None:
+        debounce, slot = ref[0].job.debounce, self._state.slot(*ref)
         assert debounce is not None
         until = slot.changed_at + debounce.quiet_seconds
         if debounce.max_wait_seconds is not None:
@@ -107,29 +115,27 @@ class Obstacles:
         """Whether a want waits for the work under way in an upstream slot."""
         if want.order is not None and (peer := want.order.wants.get(ref)) and peer.unblocked:
             return True
-        if want.kind == "target":
-            return False  # it has pulled all that it needs, and has no time for the rest
+        if want.kind.awaits is Awaits.NOTHING:
+            return False
         if (work.root if want.filling else work.live_root) > want.waits_up_to:
             return False
         return asset is None or not self._has_written(ref, asset)
 
     def _has_written(self, ref: Ref, asset: AssetNode) -> bool:
         """Whether a DAG that is still running is past the steps that write an asset."""
-        steps = ref[0].job.steps
-        if len(steps) == 1 or (run := self._state.live(*ref)) is None:
+        if len(ref[0].job.steps) == 1 or (run := self._state.live(*ref)) is None:
             return False
-        writing = (run.steps.get(step.name) for step in steps if asset.name in step.writes)
+        # The last writer is the likeliest to be unfinished.
+        writing = (run.steps.get(step.name) for step in reversed(ref[0].steps_writing(asset.name)))
         return all(done is not None and done.outcome is not None for done in writing)
 
-    def _earlier_work(self, want: Want) -> Obstacle | None:
+    def _earlier_work(self, want: Want) -> Iterator[Obstacle]:
         """Find earlier work further up that will come down through jobs that follow changes."""
         demand = self._demand
-        if want.ref[0].job.per_update:
-            return None
-        if self._revived != demand.revived or len(self._clear) > _REMEMBERED_SLOTS:
-            self._clear, self._revived = {}, demand.revived
-        lowest = min(demand.busy_levels, default=NEVER)
-        everything = want.kind == "schedule"
+        if self._unblockings != demand.unblockings or len(self._clear) > _REMEMBERED_SLOTS:
+            self._clear, self._unblockings = {}, demand.unblockings
+        lowest = min(demand.busy_levels, default=NEVER)  # no work is further upstream than this
+        everything, interrupted = want.kind.awaits is Awaits.ANCESTORS, False
         seen: dict[_Stop, None] = {}
         frontier: list[_Stop] = [want.ref]
         while frontier:
@@ -141,20 +147,19 @@ class Obstacles:
                     parent = stop[0]
                     if stop in seen or parent.level < lowest:
                         continue
-                    if (
-                        not everything
-                        and self._clear.get((stop, want.filling), 0) >= want.waits_up_to
-                    ):
+                    clear_up_to = self._clear.get((stop, want.filling), 0)
+                    if not everything and clear_up_to >= want.waits_up_to:
                         continue
-                    if busy := self._busy_at(want, stop, arrow.asset):
-                        return _busy(busy, arrow.asset)
+                    self._checks += 1
+                    while busy := self._busy_at(want, stop, arrow.asset):
+                        interrupted = True
+                        yield _busy(busy, arrow.asset)
                     seen[stop] = None
                     if everything or parent.mode in (Mode.EAGER, Mode.CONDITION):
                         frontier.append(stop)
-        for stop in seen:
+        for stop in () if interrupted else seen:
             if stop[1] not in demand.work.get(stop[0], ()):
                 self._clear[stop, want.filling] = want.waits_up_to
-        return None
 
     def _stops(self, arrow: Arrow, key: str | None) -> list[_Stop]:
         owner = arrow.asset.owner
@@ -183,7 +188,7 @@ def paused_reason(paused: set[str], job: str) -> Reason:
 def _busy(ref: Ref, asset: AssetNode | None = None) -> Obstacle:
     name, key = ref[0].name, ref[1]
     places = ((name, key),) if asset is None else ((name, key), (asset.name, key))
-    shown = "" if ref[0].job.per_update else key
+    shown = per_update.shown_key(*ref)
     return Obstacle(Reason(Why.UPSTREAM_BUSY, name, shown), True, places)
 
 

@@ -11,12 +11,14 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestKind, RequestState, RunState
 from headwater.model.times import NEVER
 from headwater.model.topology import Mode, Topology
+from headwater.plan.agenda import Agenda
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
 from headwater.plan.timetable.cone import Cone, Member
 from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.kinds import Upstream
 from headwater.plan.wants.scope import Scope
 
 
@@ -28,6 +30,7 @@ class Requests:
         freshness: Freshness,
         demand: Demand,
         timers: Timers,
+        agenda: Agenda,
     ) -> None:
         self.scope = Scope(topology, relations, freshness)
         self._topology = topology
@@ -36,6 +39,7 @@ class Requests:
         self._freshness = freshness
         self._demand = demand
         self._timers = timers
+        self._agenda = agenda
 
     def draft(
         self, kind: RequestKind, cause: Reason, jobs: tuple[str, ...], **details: Any
@@ -60,8 +64,11 @@ class Requests:
 
     def restore(self, request: Request) -> None:
         """Work out again what a stored request still wants, or end it if that is gone."""
-        if not request.live:
-            return
+        if request.live and not self.recall(request):
+            self.close(self._demand.order(request), RequestState.CANCELLED)
+
+    def recall(self, request: Request) -> bool:
+        """Make the wants of a stored request, and say whether it still fits the definitions."""
         try:
             if any(name not in self._topology.jobs for name in request.jobs):
                 raise UsageError("A job that it names is no longer defined.")
@@ -70,24 +77,19 @@ class Requests:
                     self._check_scheme(name, key, request)
             self.expand(request)
         except UsageError:
-            self.close(self._demand.order(request), RequestState.CANCELLED)
+            return False
+        return True
 
     def expand(self, request: Request, cone: Cone | None = None) -> None:
         """Add a want for each slot that a request needs and does not have one for."""
         order = self._demand.order(request)
-        named = self.scope.named(request)
-        if request.kind == "target":
+        request, named = order.request, self.scope.named(request)
+        if order.kind.from_cron:
+            self._expand_ticked(order, named)
+        elif order.kind.upstream is Upstream.PULLED:
             self._pull(order, cone or self._cone(named[0]))
-        elif request.asked:
-            self._expand_asked(order, named)
         else:
-            for ref in named:
-                if request.kind == "tick" and self._is_untried(ref, request):
-                    self._pull(order, self._cone(ref))
-            for ref in named:
-                if self._is_untried(ref, request):
-                    want = order.wants.get(ref) or self._add(order, ref, request.cause)
-                    want.force, want.cause = True, request.cause
+            self._expand_asked(order, named)
         request.total = request.done + request.failed + len(order.wants)
 
     def wake(self, ref: Ref, root: int) -> None:
@@ -97,7 +99,7 @@ class Requests:
             if want is not None:
                 self._demand.remove(want, None)
             return
-        condition = None if ref[0].job.per_update else ref[0].job.condition
+        condition = ref[0].condition
         cause = slot.reason or Reason(Why.MISSING)
         if condition is not None:
             cause = Reason(Why.CONDITION, detail=str(condition))
@@ -107,7 +109,7 @@ class Requests:
             self._demand.add(want)
         elif want.filling == slot.pulls or ref[0].job.debounce:
             want.filling = not slot.pulls
-            self._demand.changed_slots[ref] = None
+            self._agenda.look_at(ref)
             self._demand.refresh(ref)
         if want.cause.kind is Why.MISSING and slot.complete:
             want.cause = cause
@@ -117,8 +119,13 @@ class Requests:
         node, key = wake.ref
         owners = (arrow.asset.owner for arrow in node.inputs)
         if all(o is None or not (o.scheme or o.mode is Mode.DOWNSTREAM) for o in owners):
-            return  # each of its parents is built without being pulled, or cannot be pulled
-        for ref in self.scope.of_wake(wake.ref):
+            wake.ask_parents_at = NEVER  # each is built without being pulled, or cannot be pulled
+            return
+        refs, _, undue = self.scope.of_wake(wake.ref)
+        # The parents are fixed unless it takes whichever exist, so only time can bring more.
+        if not any(arrow.mapping.open for arrow in node.inputs):
+            wake.ask_parents_at = _first_due(undue)
+        for ref in refs:
             if not any(want.order is None for want in self._demand.on(ref)):
                 want = Want(ref, Reason(Why.PULLED, node.name, key), wake.root)
                 want.filling = self._relations.is_history(ref[0], self._state.slot(*ref))
@@ -130,27 +137,34 @@ class Requests:
         request = order.request
         if not request.live:
             return False
-        if request.kind == "build" and not order.wants and not order.live_runs:
-            self.expand(request)  # what it built may have called for more partitions
+        if order.kind.looks_again and not order.wants and not order.live_runs:
+            self.expand(request)
         request.total = request.done + request.failed + len(order.wants)
         stuck = order.wants and not order.unblocked_wants and request.state is RequestState.OPEN
         request.stalled = self._first_obstacle(order) if stuck else None
         if not order.wants and not order.live_runs:
-            if request.failed and request.kind == "backfill":
+            if request.failed and order.kind.bulk:
                 self._count_repairs(request)
             self.close(order, RequestState.FAILED if request.failed else RequestState.SUCCEEDED)
-        elif stuck and request.kind in ("trigger", "build", "target"):
+        elif stuck and order.kind.fails_when_blocked:
             self.close(order, RequestState.FAILED)
         elif request.asked:
             self._state.save_request(request)
         return not request.live
 
     def close(self, order: Order, outcome: RequestState) -> None:
-        for want in list(order.wants.values()):
-            self._demand.remove(want, None)
+        self._demand.close(order)
         order.request.state, order.request.ended = outcome, self._state.now
         self._state.save_request(order.request)
-        del self._demand.orders[order.request.id]
+
+    def _expand_ticked(self, order: Order, named: list[Ref]) -> None:
+        request = order.request
+        untried = [ref for ref in named if self._is_untried(ref, request)]
+        for ref in untried if order.kind.upstream is Upstream.PULLED else ():
+            self._pull(order, self._cone(ref))
+        for ref in untried:
+            want = order.wants.get(ref) or self._add(order, ref, request.cause)
+            want.force, want.cause = True, request.cause
 
     def _expand_asked(self, order: Order, named: list[Ref]) -> None:
         request, roots = order.request, set(named)
@@ -160,12 +174,12 @@ class Requests:
         for ref in refs:
             if ref in order.seen or ref in order.wants:
                 continue
-            if request.kind == "build":
+            if order.kind.looks_again:
                 order.seen.add(ref)
             want = Want(ref, request.cause, request.position, order)
             want.force = request.force and ref in roots
             want.threshold = request.created + JUST_AFTER if ref in refreshed else None
-            want.filling = request.kind == "backfill" or (
+            want.filling = order.kind.bulk or (
                 ref not in roots and self._relations.is_history(ref[0], self._state.slot(*ref))
             )
             self._demand.add(want)
@@ -196,7 +210,7 @@ class Requests:
     def _expand_when_due(self, request: Request, undue: list[Ref]) -> None:
         """A parent that runs only when pulled has nobody else to notice that it fell due."""
         name = "expand", request.id
-        time = min((node.partitions.falls_due(key) for node, key in undue), default=NEVER)
+        time = _first_due(undue)
         if time < self._timers.time(name):
             self._timers.set(name, time, partial(self.restore, request))
 
@@ -232,3 +246,7 @@ class Requests:
     def _first_obstacle(order: Order) -> Reason | None:
         reasons = (want.obstacle for want in order.wants.values() if want.obstacle)
         return next(reasons, None)
+
+
+def _first_due(refs: list[Ref]) -> float:
+    return min((node.partitions.falls_due(key) for node, key in refs), default=NEVER)

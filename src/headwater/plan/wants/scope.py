@@ -11,8 +11,9 @@ from headwater.model.topology import JobNode, Mode, Topology, reach
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness, has_old_code
-from headwater.plan.rules.inputs import STRICT, Inputs, is_missing_or_failed, needed_inputs
+from headwater.plan.rules.inputs import STRICT, Inputs, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
+from headwater.plan.wants.kinds import KINDS, Upstream
 
 
 class Found(NamedTuple):
@@ -32,9 +33,10 @@ class Scope:
     def named(self, request: Request) -> list[Ref]:
         """The slots that a request names. Raises `UsageError` for a bad range."""
         nodes = [self._topology.jobs[name] for name in request.jobs]
-        if request.kind == "backfill":
+        kind = KINDS[request.kind]
+        if kind.bulk:
             return self._in_range(request, nodes)
-        if request.kind == "build" and not nodes:
+        if kind.upstream is Upstream.EVERYTHING and not nodes:
             nodes = [node for node in self._topology.order if node.mode is not Mode.MANUAL]
         if request.keys is not None:
             return list(zip(nodes, request.keys, strict=True))
@@ -47,7 +49,9 @@ class Scope:
 
     def of_request(self, request: Request, named: list[Ref]) -> Found:
         state, roots = self._state, set(named)
-        refreshed = self._sources_of_late(named) if request.kind == "build" else set()
+        upstream = KINDS[request.kind].upstream
+        only_missing, everything = upstream is Upstream.MISSING, upstream is Upstream.EVERYTHING
+        refreshed = self._sources_of_late(named) if everything else set()
 
         def is_untried(ref: Ref) -> bool:
             return state.slot(*ref).tried < request.position
@@ -56,27 +60,27 @@ class Scope:
             node, slot = ref[0], state.slot(*ref)
             if ref in roots or not slot.complete:
                 return True
-            if request.kind == "trigger" or node.mode is Mode.MANUAL:
+            if only_missing or node.mode is Mode.MANUAL:
                 return False
-            return request.kind == "build" or not node.boundary or is_missing_or_failed(slot)
+            return everything or not node.boundary or is_missing_or_failed(slot)
 
         def is_wanted(ref: Ref) -> bool:
             node, slot = ref[0], state.slot(*ref)
             if ref in roots:
                 if request.force or is_missing_or_failed(slot) or has_old_code(node, slot):
                     return True
-            elif request.kind == "trigger" or self._relations.is_history(node, slot):
+            elif only_missing or self._relations.is_history(node, slot):
                 return False
-            unbuilt = not slot.complete and request.kind == "build"
+            unbuilt = not slot.complete and everything
             changed = slot.behind is not None or slot.owed is not None
             return changed or unbuilt or slot.outcome is RunState.FAILED or ref in refreshed
 
-        refs, undue = self._walk(named, follows, is_wanted, past=request.kind != "trigger")
+        refs, undue = self._walk(named, follows, is_wanted, past=not only_missing)
         own = request.params is not None or request.resumes is not None
         refs = [ref for ref in refs if (own and ref in roots) or is_untried(ref)]
         return Found(refs, refreshed, undue)
 
-    def of_wake(self, ref: Ref) -> list[Ref]:
+    def of_wake(self, ref: Ref) -> Found:
         """The missing slots that a woken one pulls."""
 
         def follows(parent: Ref) -> bool:
@@ -91,7 +95,8 @@ class Scope:
             woken = self._state.slot(*parent).woken
             return follows(parent) and not (woken and parent[0].mode is not Mode.DOWNSTREAM)
 
-        return self._walk([ref], goes_past, is_wanted, past=False)[0][:-1]
+        refs, undue = self._walk([ref], goes_past, is_wanted, past=False)
+        return Found(refs[:-1], set(), undue)
 
     def _walk(
         self,
@@ -137,23 +142,22 @@ class Scope:
         """The slots that must be built before one can run, and the others that feed it."""
         node, key = ref
         state, relations, inputs = self._state, self._relations, self._inputs
-        slot = state.slot(node, key)
         needed: list[Ref] = []
         optional: list[Ref] = []
-        for arrow in needed_inputs(node):
+        for arrow in node.needs:
             owner = arrow.asset.owner
             if owner is None:
                 for writer in arrow.asset.writers:
                     optional += [(writer, each) for each in relations.unsettled(writer)]
             elif arrow.mapping.open or arrow.in_condition:
                 optional += relations.owner_slots(arrow, key)
-                if arrow.mapping.open and inputs.of_any(arrow, slot):
+                if arrow.mapping.open and inputs.of_any(arrow, ref):
                     needed += [(owner, each) for each in relations.newest(owner)]
             else:
                 for parent in relations.owner_slots(arrow, key):
                     # A parent that never ran is built even if someone recorded an update for it.
                     unbuilt = not state.slot(*parent).complete
-                    lacking = unbuilt or inputs.of_partition(arrow, slot, parent[1], STRICT)
+                    lacking = unbuilt or inputs.of_partition(arrow, ref, parent[1], STRICT)
                     (needed if lacking else optional).append(parent)
         if past and (lack := inputs.of_past(ref)) and lack.key is not None:
             needed.append((node, lack.key))
@@ -175,7 +179,7 @@ class Scope:
             if node.partitions:
                 keys = self._range_of(node, request, [n for n in nodes if n is not node])
                 refs += [(node, key) for key in keys]
-            elif not node.job.per_update:
+            elif node.has_slots:
                 refs.append((node, ""))
             if len(refs) > MAX_RANGE_SLOTS:
                 raise UsageError(

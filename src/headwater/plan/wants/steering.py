@@ -10,8 +10,10 @@ from headwater.model.keys import parse_key
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestState, Run, RunState
 from headwater.model.topology import JobNode, Topology
+from headwater.plan.memory import per_update
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
+from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.requests import Requests
 
@@ -25,6 +27,7 @@ class Steering:
         relations: Relations,
         demand: Demand,
         requests: Requests,
+        admission: Admission,
         runs: Runs,
     ) -> None:
         self._topology = topology
@@ -32,6 +35,7 @@ class Steering:
         self._state = relations.state
         self._demand = demand
         self._requests = requests
+        self._admission = admission
         self._runs = runs
 
     def trigger(self, command: Trigger) -> Reply:
@@ -61,10 +65,9 @@ class Steering:
                 "run",
             )
         node = self._topology.job(run.job)
-        handled = node.job.per_update and run.key and not self._state.slot(node, run.key).pending
         if node.scheme != run.scheme or (not run.ad_hoc and not node.partitions.has(run.key)):
             raise UsageError(f"The partitions of {node.name} have changed since run {id}.", "run")
-        if handled:
+        if per_update.is_done_with(self._state, node, run.key):
             raise UsageError(f"The update of run {id} has since been handled or given up.", "run")
         key = None if run.ad_hoc else run.key
         return self._force(node, key, Reason(Why.RETRIED, id=id), params=run.params, resumes=id)
@@ -127,7 +130,7 @@ class Steering:
         else:
             request.state = RequestState.PAUSED if command.action == "pause" else RequestState.OPEN
             self._state.save_request(request)
-            self._demand.changed_slots.update(dict.fromkeys(order.wants))
+            self._demand.reconsider(order)
         return Reply(request=request.id)
 
     def cancel(self, id: int) -> Reply:
@@ -135,18 +138,11 @@ class Steering:
         node = self._topology.jobs.get(run.job)
         if run.live:
             self._runs.cancel(run)
-        elif node is not None and self._holds_update(node, run):
+        elif node is not None and per_update.is_last_try(self._state, node, run):
             self._runs.give_up((node, run.key))
         else:
             raise UsageError(f"Run {id} has already ended: it is {run.state}.", "run")
         return Reply()
-
-    def _holds_update(self, node: JobNode, run: Run) -> bool:
-        """Whether a run is the last try at an update that a `per_update` job has yet to handle."""
-        if not (node.job.per_update and run.scheme == node.scheme and run.key):
-            return False
-        slot = self._state.slot(node, run.key)
-        return slot.pending and slot.run == run.id and not self._state.live(node, run.key)
 
     def _cancel_unless_wanted(self, run: Run) -> None:
         node = self._topology.jobs.get(run.job)
@@ -157,7 +153,7 @@ class Steering:
     def _force(self, node: JobNode, key: str | None, cause: Reason, **details: Any) -> Reply:
         if key is None:
             request = self._requests.open("trigger", cause, (), keys=(), **details)
-            self._runs.create_ad_hoc(node, self._demand.order(request))
+            self._admission.admit_ad_hoc(node, self._demand.order(request))
         else:
             request = self._requests.open(
                 "trigger", cause, (node.name,), keys=(key,), force=True, **details
@@ -173,7 +169,7 @@ class Steering:
         refusal = UsageError("Nothing in the selection has partitions.", "partition")
         for node in reversed(nodes):
             try:
-                if not node.job.per_update:
+                if node.has_slots:
                     found[node] = self._key(node, text) if node.partitions else ""
             except UsageError as error:
                 refusal = error

@@ -1,0 +1,144 @@
+"""Limits on live runs, a job's and a backfill's, and the lines in which ready work waits for room.
+
+A *gate* is a job or a backfill, seen as such a limit. What waits is usually a slot, which has no
+run yet and so costs no row. A run that exists before it has room waits in the same line: an ad hoc
+run, or one that a restart or a reload found queued.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import count
+
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import RequestState, Run
+from headwater.model.topology import JobNode
+from headwater.plan.agenda import Agenda
+from headwater.plan.memory import per_update
+from headwater.plan.memory.state import Ref, State
+from headwater.plan.wants.demand import Demand, Order, Want
+
+# Without `max_active_runs`, this many runs of a job may be live, or twice the workers if that is
+# more.
+_LIVE_RUNS = 64
+
+Gate = JobNode | Order
+Waiter = Ref | int  # a slot, or the id of a run
+
+
+class _Line:
+    __slots__ = ("formed", "heap", "members")
+
+    def __init__(self, formed: int) -> None:
+        self.formed = formed  # the older of two lines is served first
+        self.heap: list[tuple[tuple[float, ...], int, Waiter]] = []
+        self.members: set[Waiter] = set()
+
+
+class Lines:
+    def __init__(self, state: State, demand: Demand, agenda: Agenda) -> None:
+        self._state = state
+        self._demand = demand
+        self._agenda = agenda
+        #: The live runs that have been let through, with their jobs, and how many each job has.
+        self.admitted: dict[int, str] = {}
+        self.admitted_of: Counter[str] = Counter()
+        self.lines: dict[Gate, _Line] = {}
+        self._backfills: dict[Order, None] = {}  # those that have a line
+        self._serial = count()
+
+    def holds_up(self, want: Want, *, at_front: bool) -> Reason | None:
+        """Put a ready want in line, unless it comes from the front of one and there is room.
+
+        It lines up even where there is room, so that slots start in a useful order.
+        """
+        node, key = want.ref
+        order = want.order if want.kind.bulk else None
+        gate: Gate
+        if order is not None and not (at_front and self.has_room(order)):
+            gate = order
+        elif node.scheme and not (at_front and self.has_room(node)):
+            gate = node
+        else:
+            return None
+        when: float | None = per_update.update_id(node, key)
+        if when is None:
+            due = node.partitions.falls_due(key)
+            when = due if want.order is not None and want.order.oldest_first else -due
+        self._join(gate, want.ref, (want.filling, when, -node.level))
+        return limit_reason(gate)
+
+    def lets_in(self, node: JobNode, run: Run) -> bool:
+        """Admit a run that exists already, or else put it in line ahead of the slots."""
+        if node.job.max_active_runs and not self.has_room(node):
+            self._join(node, run.id, (-1, not run.asked, run.filling, run.id))
+            return False
+        self.enter(run)
+        return True
+
+    def enter(self, run: Run) -> None:
+        self.admitted[run.id] = run.job
+        self.admitted_of[run.job] += 1
+
+    def leave(self, run: Run, node: JobNode | None, order: Order | None) -> None:
+        """A run has ended. `node` is the job that has its name, and `order` what started it."""
+        if self.admitted.pop(run.id, None) is not None:
+            self.admitted_of[run.job] -= 1
+        if node in self.lines:
+            self._agenda.gates[node] = None
+        if order is not None and order.kind.bulk:
+            self._agenda.gates[order] = None
+
+    def reopen_all(self) -> None:
+        """The number of workers has changed, and with it the limits that follow from it."""
+        self._agenda.gates.update(dict.fromkeys(self.lines))
+
+    def let_through(self, changed: Iterable[Hashable]) -> Iterator[Waiter]:
+        """Yield the front of each line for as long as its gate has room."""
+        gates = {gate for gate in changed if isinstance(gate, JobNode | Order)}
+        if self._backfills and self._demand.bulk_runs < self._room_for_backfills():
+            gates.update(self._backfills)  # they share the workers, so one's room is everyone's
+        lines = sorted([(self.lines[gate].formed, gate) for gate in gates if gate in self.lines])
+        for _, gate in lines:
+            line = self.lines[gate]
+            while line.heap and self.has_room(gate):
+                waiter = heapq.heappop(line.heap)[2]
+                line.members.remove(waiter)
+                yield waiter
+            if not line.heap or (isinstance(gate, Order) and not gate.request.live):
+                del self.lines[gate]
+                if isinstance(gate, Order):
+                    del self._backfills[gate]
+
+    def has_room(self, gate: Gate) -> bool:
+        state = self._state
+        if isinstance(gate, JobNode):
+            if limit := gate.job.max_active_runs:
+                return self.admitted_of[gate.name] < limit
+            return len(state.book(gate).live) < max(_LIVE_RUNS, 2 * state.capacity)
+        request = gate.request
+        if request.state is not RequestState.OPEN:
+            return False
+        if request.concurrency is not None and gate.live_runs >= request.concurrency:
+            return False
+        return not gate.live_runs or self._demand.bulk_runs < self._room_for_backfills()
+
+    def _room_for_backfills(self) -> int:
+        """All backfills together leave one worker for live work, where there can be any."""
+        return max(self._state.capacity - (not self._state.asked_only), 1)
+
+    def _join(self, gate: Gate, waiter: Waiter, rank: tuple[float, ...]) -> None:
+        if (line := self.lines.get(gate)) is None:
+            line = self.lines[gate] = _Line(next(self._serial))
+            if isinstance(gate, Order):
+                self._backfills[gate] = None
+        if waiter not in line.members:
+            line.members.add(waiter)
+            heapq.heappush(line.heap, (rank, next(self._serial), waiter))
+            self._agenda.gates[gate] = None
+
+
+def limit_reason(gate: Gate) -> Reason:
+    if isinstance(gate, Order):
+        return Reason(Why.LIMIT, detail=f"the concurrency of backfill {gate.request.id}")
+    return Reason(Why.LIMIT, detail=f"the max_active_runs of {gate.name}")
