@@ -6,6 +6,7 @@ from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources, Returned, invoke
 from headwater.execute.failures import describe_error
 from headwater.execute.fingerprint import fingerprint
+from headwater.execute.lazy import Snapshots
 from headwater.execute.store import DamagedValue, Store
 from headwater.lineage import Observer
 from headwater.model.records import Failure, Outcome, Value
@@ -83,10 +84,11 @@ class Runner:
         if returned.skipped:
             return Result(assignment.attempt, Outcome.SKIPPED)
         stored: dict[int, Value | None] = {}  # a task may give one object to several assets
+        snapshots = Snapshots()
 
         def put(value: object) -> Value | None:
             if id(value) not in stored:
-                stored[id(value)] = self._store.put(assignment.attempt, value)
+                stored[id(value)] = self._store.put(assignment.attempt, value, snapshots)
             return stored[id(value)]
 
         steps = self._definitions.topology.jobs[assignment.job].job.steps
@@ -96,6 +98,6 @@ class Runner:
             value = put(output.value)
             version = output.data_version
             if version is None and by_content:
-                version = fingerprint(output.value)
+                version = fingerprint(output.value, snapshots)
             outputs.append(Produced(output.asset, output.key, value, version, output.extra))
         return Result(assignment.attempt, Outcome.SUCCEEDED, tuple(outputs), put(returned.value))

@@ -1,6 +1,8 @@
 """The few file operations that the store needs, on a local folder or through fsspec."""
 
 import contextlib
+import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from datetime import datetime
@@ -62,7 +64,7 @@ class LocalFiles:
             with open(draft, "xb") as file:
                 file.write(data)
                 file.flush()
-                os.fsync(file.fileno())
+                _sync(file.fileno())
             if not unseen:
                 os.replace(draft, target)
         except BaseException:
@@ -96,10 +98,22 @@ def _make_folder(folder: str) -> None:
         _sync_folder(parent)
 
 
+def _sync(descriptor: int) -> None:
+    """On macOS a plain fsync stops at the drive's cache, where the ledger's does not."""
+    if (full := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(descriptor, full)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # network shares
+                raise
+    os.fsync(descriptor)
+
+
 def _sync_folder(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)
 

@@ -7,10 +7,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from headwater.execute import tables
+from headwater.execute.lazy import Snapshots
 from headwater.model.errors import import_extra
 
 PICKLE = "pickle"
-_SAMPLE_ROWS = 8
+_LAZY_POLARS = "polars-lazy"
 # What a pandas column of Python objects may hold. Lists would come back as arrays, and dicts
 # with each other's keys.
 _PLAIN_OBJECTS = frozenset({"string", "bytes", "date", "decimal", "boolean", "empty"})
@@ -21,7 +23,6 @@ class _Table(NamedTuple):
     type_name: str
     write: Callable[[Any], bytes]
     read: Callable[[bytes], Any]
-    survives: Callable[[Any], bool]
 
 
 def _parquet() -> Any:
@@ -43,48 +44,19 @@ def _read_arrow(data: bytes) -> Any:
     return _open_arrow(data).read()
 
 
-def _arrow_survives(table: Any) -> bool:
-    back = _read_arrow(_write_arrow(table.slice(0, _SAMPLE_ROWS)))
-    return bool(table.num_columns and back.schema.equals(table.schema))
-
-
 def _write_pandas(frame: Any) -> bytes:
     import pyarrow
 
+    infer = sys.modules["pandas"].api.types.infer_dtype
+    for _, column in frame.items():
+        if column.dtype == object and infer(column) not in _PLAIN_OBJECTS:
+            raise TypeError  # which saves writing a file that could not be kept
     return _write_arrow(pyarrow.Table.from_pandas(frame))
 
 
 def _read_pandas(data: bytes) -> Any:
     # Arrow hands over read-only memory for some columns, and jobs change frames in place.
     return _read_arrow(data).to_pandas().copy()
-
-
-def _pandas_survives(frame: Any) -> bool:
-    pandas = sys.modules["pandas"]
-    columns = [column for _, column in frame.items()]
-    columns += [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    rows = _SAMPLE_ROWS
-    for column in columns:
-        if column.dtype == object and len(column):
-            kind = pandas.api.types.infer_dtype(column)
-            if kind not in _PLAIN_OBJECTS:
-                return False
-            # A datetime among dates counts as one of them, and would lose its time.
-            if kind != "string" and len(set(map(type, column)) - {type(None)}) > 1:
-                return False
-            if kind == "decimal" and not _has_one_scale(column):
-                return False
-            rows = max(rows, column.notna().argmax() + 1)  # its first value decides its type
-    sample = frame.head(rows)
-    back = _read_pandas(_write_pandas(sample))
-    pandas.testing.assert_frame_equal(back, sample, check_exact=True)
-    return bool(back.attrs == frame.attrs)
-
-
-def _has_one_scale(decimals: Any) -> bool:
-    """Parquet gives a column's decimals the same number of places, and has no NaN for them."""
-    scales = {each.as_tuple().exponent for each in decimals if each is not None}
-    return len(scales) == 1 and isinstance(scales.pop(), int)
 
 
 def _write_polars(frame: Any) -> bytes:
@@ -99,41 +71,65 @@ def _read_polars(data: bytes) -> Any:
     return polars.read_parquet(io.BytesIO(data))
 
 
-def _polars_survives(frame: Any) -> bool:
-    back = _read_polars(_write_polars(frame.head(_SAMPLE_ROWS)))
-    return bool(frame.width and back.schema == frame.schema)
-
-
 _TABLES = {
-    "pandas": _Table("pandas", "DataFrame", _write_pandas, _read_pandas, _pandas_survives),
-    "polars": _Table("polars", "DataFrame", _write_polars, _read_polars, _polars_survives),
-    "arrow": _Table("pyarrow", "Table", _write_arrow, _read_arrow, _arrow_survives),
+    "pandas": _Table("pandas", "DataFrame", _write_pandas, _read_pandas),
+    "polars": _Table("polars", "DataFrame", _write_polars, _read_polars),
+    "arrow": _Table("pyarrow", "Table", _write_arrow, _read_arrow),
 }
 
 
 def is_parquet(format: str) -> bool:
-    return format in _TABLES
+    return format in _TABLES or format == _LAZY_POLARS
 
 
-def encode_table(value: object) -> tuple[str, bytes] | None:
-    """Return the format and bytes of a table, or None if Parquet would not give it back as is."""
+def encode_table(value: Any) -> tuple[str, bytes] | None:
+    """Return the format and bytes of a table, or None if Parquet would not give it back as is.
+
+    The whole file is read back and compared: one late gap can change the type of a column.
+    """
     for format, table in _TABLES.items():
         if type(value) is getattr(sys.modules.get(table.module), table.type_name, None):
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    return (format, table.write(value)) if table.survives(value) else None
-            except MemoryError:
+                    data = table.write(value)
+                    is_kept = value.shape[1] and tables.same(value, table.read(data))
+                    return (format, data) if is_kept else None
+            except (MemoryError, KeyboardInterrupt, SystemExit):
                 raise
-            except Exception:  # each library has its own errors for a type that it cannot write
+            except BaseException:  # each library has its own errors, and a panic is no Exception
                 return None
     return None
 
 
-def encode(value: object) -> tuple[str, bytes]:
-    return encode_table(value) or (PICKLE, pickle.dumps(value, protocol=5))
+class _Pickler(pickle.Pickler):
+    """Saves the data of each lazy value, at any depth, in place of its plan."""
+
+    def __init__(self, file: io.BytesIO, snapshots: Snapshots) -> None:
+        super().__init__(file, protocol=5)
+        self._snapshots = snapshots
+
+    def reducer_override(self, value: Any) -> Any:
+        snapshot = self._snapshots.of(value)
+        return NotImplemented if snapshot is None else (snapshot.wrap, (snapshot.data,))
+
+
+def encode(value: object, snapshots: Snapshots | None = None) -> tuple[str, bytes]:
+    if table := encode_table(value):
+        return table
+    if not Snapshots.may_be_needed():
+        return PICKLE, pickle.dumps(value, protocol=5)
+    snapshots = snapshots or Snapshots()
+    snapshot = snapshots.of(value) if tables.is_a(value, "polars", "LazyFrame") else None
+    if snapshot and (table := encode_table(snapshot.data)):
+        return _LAZY_POLARS, table[1]
+    buffer = io.BytesIO()
+    _Pickler(buffer, snapshots).dump(value)
+    return PICKLE, buffer.getvalue()
 
 
 def decode(format: str, data: bytes) -> object:
+    if format == _LAZY_POLARS:
+        return _read_polars(data).lazy()
     return pickle.loads(data) if format == PICKLE else _TABLES[format].read(data)
 
 

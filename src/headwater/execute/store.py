@@ -19,6 +19,7 @@ import msgspec
 
 from headwater.execute import formats
 from headwater.execute.files import LocalFiles, StoredFile, open_files
+from headwater.execute.lazy import Snapshots
 from headwater.model.errors import HeadwaterError
 from headwater.model.names import redact
 from headwater.model.records import Value
@@ -37,7 +38,7 @@ class StoreUnavailable(StoreError):
 
 
 class DamagedValue(StoreError):
-    """A value's file is missing, or is not what was written."""
+    """A value's file is missing, is not what was written, or cannot be loaded by today's code."""
 
 
 class Preview(NamedTuple):
@@ -90,17 +91,17 @@ class Store:
                 self.files.write(_MARKER, msgspec.json.encode(_Marker(FORMAT)) + b"\n")
             self._marked = True
 
-    def put(self, attempt: int, value: object) -> Value | None:
+    def put(self, attempt: int, value: object, snapshots: Snapshots | None = None) -> Value | None:
         """Store a value durably. None takes no file."""
         if value is None:
             return None
         try:
-            format, data = formats.encode(value)
+            format, data = formats.encode(value, snapshots)
         except Exception as error:
             raise StoreError(
                 f"The returned {type(value).__name__} cannot be stored ({_describe(error)}). "
-                "Return a table or something that pickle can save, or write it yourself and "
-                "return None."
+                "Return a table (fetch a relation or a cursor first) or something that pickle can "
+                "save, or write it yourself and return None."
             ) from None
         suffix = "parquet" if formats.is_parquet(format) else "pickle"
         path = f"values/{attempt // 1000}/{attempt}-{os.urandom(8).hex()}.{suffix}"
@@ -113,11 +114,12 @@ class Store:
         data = self._read(value)
         try:
             return formats.decode(value.format, data)
+        except (MemoryError, HeadwaterError):  # a rebuild would not cure these
+            raise
         except Exception as error:
-            raise StoreError(
-                f"{self._show(value.path)} is intact but cannot be loaded ({_describe(error)}). "
-                "If the code or the libraries that made it have changed, rebuild it with "
-                "`headwater run --force`."
+            raise DamagedValue(
+                f"{self._show(value.path)} is intact but cannot be loaded ({_describe(error)}), "
+                "as when the code or the libraries that made it have changed"
             ) from None
 
     def preview(self, value: Value, rows: int = 20) -> Preview | None:
