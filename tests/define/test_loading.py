@@ -165,3 +165,14 @@ def test_a_package_that_a_test_has_imported_loads_whole_and_once(folder, monkeyp
     graph = folder.load("known/defs.py").graph
     assert ([job.name for job in graph.jobs], len(graph.schedules)) == (["orders", "revenue"], 1)
     del sys.modules["known"]
+
+
+@pytest.mark.parametrize("checkout", [".worktrees/abc", "rev-abc", "../elsewhere"])
+def test_a_linked_folder_is_loaded_once(folder, checkout):
+    dags = folder.path / "dags"
+    dags.mkdir()
+    real = folder.write(f"dags/{checkout}/inner/a.py", "@hw.asset\ndef a(): ...").parent.parent
+    folder.write("outside.py", "@hw.asset\ndef outside(): ...")
+    for link, target in {"repo": real, "twin": real, "repo/loop": dags, "up": folder.path}.items():
+        (dags / link).symlink_to(target)
+    assert folder.jobs("dags") == ["a"]

@@ -46,6 +46,7 @@ POLARS = [
     (pl.Time, [dt.time(1, 2, 3, 4), dt.time()]),
     (pl.Decimal(9, 2), MONEY),
     (pl.List(pl.Int64), LISTS),
+    (pl.Map(pl.String, pl.Float64), [{}, {"k": 0.0, "l": None}, {"k": -0.0}]),
     (pl.List(pl.Categorical), [["a"], [], ["b", None]]),
     (pl.Array(pl.Float64, 2), [[0.0, math.nan], [-0.0, None]]),
     (pl.Struct({"x": pl.Float64, "y": pl.List(pl.String)}), ROWS),

@@ -234,7 +234,7 @@ def _parts(file: Path, root: Path) -> list[str]:
 def _sources(top: Path) -> Iterator[Path]:
     """Yield a folder's Python files in a fixed order, without tests and virtual environments."""
     found = []
-    for folder, folders, files in os.walk(top):
+    for folder, folders, files in _walk(top):
         folders[:] = sorted(
             name
             for name in folders
@@ -251,3 +251,17 @@ def _sources(top: Path) -> Iterator[Path]:
                 "Name the folder or file that holds the definitions."
             )
     yield from found
+
+
+def _walk(top: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk`, through links too. A folder is seen once, by its own name if it has one here."""
+    seen = {str(parent) for parent in top.resolve().parents}  # a link upwards leads out
+    starts = [str(top)]
+    for start in starts:
+        for folder, folders, files in os.walk(start):
+            if (real := os.path.realpath(folder)) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            yield folder, folders, files
+            starts += filter(os.path.islink, (os.path.join(folder, name) for name in folders))

@@ -2,7 +2,13 @@
 
 import contextvars
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, _GeneratorContextManager, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    _GeneratorContextManager,
+    nullcontext,
+    suppress,
+)
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -62,8 +68,13 @@ class Resources:
     """Builds each resource once, on first need, and cleans up in reverse order."""
 
     def __init__(
-        self, definitions: Definitions, overrides: Mapping[str, object] | None = None
+        self,
+        definitions: Definitions,
+        overrides: Mapping[str, object] | None = None,
+        building: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
+        """`building` is entered while a resource is built."""
+        self._building = building
         self.loop = Loop()
         self._declared = definitions.resources
         self._overrides = dict(overrides or {})
@@ -74,7 +85,8 @@ class Resources:
         if name in self._overrides:
             return self._overrides[name]
         if name not in self._built:
-            self._built[name] = self._build(name)
+            with self._building():
+                self._built[name] = self._build(name)
         return self._built[name]
 
     def close(self) -> None:

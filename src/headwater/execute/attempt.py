@@ -68,7 +68,7 @@ class Runner:
         return result if observation is None else replace(result, observation=observation)
 
     def failed(self, assignment: Assignment, error: BaseException) -> Result:
-        failure = describe_error(error, self._definitions.files)
+        failure = describe_error(error, self._definitions.files, assignment.params)
         damaged = None
         if isinstance(error, _DamagedInput):
             failure, damaged = Failure("damaged", failure.message), error.slot

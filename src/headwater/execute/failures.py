@@ -1,11 +1,12 @@
 """Describe how an attempt went wrong, for the person who wrote it."""
 
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from headwater.define.location import is_installed, is_machinery
 from headwater.define.outputs import FinalError
-from headwater.execute.redaction import environment_secrets, printable, scrub
+from headwater.execute.redaction import environment_secrets, printable, scrub, with_params
 from headwater.model.errors import HeadwaterError
 from headwater.model.records import Failure
 
@@ -13,7 +14,9 @@ MAX_MESSAGE_LENGTH = 1_000
 MAX_TRACEBACK_LENGTH = 32_000
 
 
-def describe_error(error: BaseException, user_files: Collection[str]) -> Failure:
+def describe_error(
+    error: BaseException, user_files: Collection[str], params: Mapping[str, Any] | None = None
+) -> Failure:
     try:
         text = str(error)
     except Exception:
@@ -22,7 +25,7 @@ def describe_error(error: BaseException, user_files: Collection[str]) -> Failure
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
     report = traceback.TracebackException.from_exception(error)
     trace = "".join(report.format()) if _keep_user_frames(report, user_files) else ""
-    secrets = environment_secrets()
+    secrets = with_params(environment_secrets(), params)
     message = " ".join(scrub(printable(text), secrets).split())
     trace = scrub(printable(trace), secrets)
     final = isinstance(error, FinalError) and error.final

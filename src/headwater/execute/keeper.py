@@ -32,6 +32,7 @@ from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children, serve_forks
 from headwater.execute.messages import Loaded, Refused, Setup
 from headwater.execute.redaction import environment_secrets, printable, scrub
+from headwater.execute.seeds import Unseeded
 from headwater.lineage import install
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
@@ -39,6 +40,7 @@ from headwater.processes.launch import LINUX, signal_when_orphaned
 from headwater.processes.wire import line
 
 _HARMLESS_THREADS = frozenset({"jemalloc_bg_thd"})  # the allocator handles forks itself
+_unseeded = Unseeded()
 
 
 def main(connection: socket.socket, encoded_origin: str) -> None:
@@ -68,7 +70,8 @@ def _load(origin: Origin, descriptors: list[int]) -> None:
     opened = _open_files()
     try:
         install()
-        definitions = load(origin)
+        with _unseeded.noting():
+            definitions = load(origin)
     except BaseException as error:
         connection.sendall(line(_refusal(error)))
         return
@@ -90,8 +93,7 @@ def _work(definitions: Definitions, digest: str, descriptors: list[int]) -> None
     connection, setup = _connect(descriptors)
     assert setup.store_url is not None
     atexit._clear()  # those are the loader's, and may remove what other workers use
-    if random := sys.modules.get("numpy.random"):
-        random.seed()  # or every worker would draw the same numbers
+    _unseeded.reseed()
     worker.work(connection, definitions, digest, setup.store_url)
     atexit._run_exitfuncs()
 

@@ -16,7 +16,7 @@ from headwater.execute.forker import Forker
 from headwater.execute.host import Host
 from headwater.execute.logs import LogWriter
 from headwater.execute.messages import Finished, Ready, Refused, Setup
-from headwater.execute.redaction import scrub
+from headwater.execute.redaction import scrub, with_params
 from headwater.execute.store import Store
 from headwater.model.encoding import Decoder
 from headwater.model.records import Failure, Outcome
@@ -106,7 +106,8 @@ class WorkerProcess:
         data = os.read(self.output, size)
         if (assignment := self.assignment) is not None:
             if self._log is None:
-                self._log = LogWriter(self._store, assignment.run, assignment.attempt, self.secrets)
+                secrets = with_params(self.secrets, assignment.params)
+                self._log = LogWriter(self._store, assignment.run, assignment.attempt, secrets)
             self._log.write(data)
         elif self.leaving == self.ready:  # it is starting, or stopping after work
             self._farewell = (self._farewell + data)[-_MAX_FAREWELL_BYTES:]

@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import unquote
 
-from headwater.model.names import redact
+from headwater.model.names import NAMED_SECRET, SECRET_WORD, redact, redact_prose
 
 MIN_SECRET_LENGTH = 6  # shorter values, such as "true", would blank out ordinary words
 _SECRET_NAME = re.compile(
@@ -12,23 +14,73 @@ _SECRET_NAME = re.compile(
     r"|(TOKEN|_KEY)(_|$)|_(PWD|PASS|AUTH)$"
 )
 _PLACE_NAME = re.compile(r"(?i)_(FILE|PATH|DIR)$")
+_SECRET_PARAM = re.compile(rf"(?i){SECRET_WORD}$")
+_URL_PASSWORD = re.compile(r"://[^/@\s:]*:(?P<value>[^/\s]*)@")
 
 
 def environment_secrets() -> list[str]:
-    """Return the values of secret-looking variables, line by line and longest first."""
-    secrets = {
-        line.strip()
-        for name, value in os.environ.items()
-        if _SECRET_NAME.search(name) and not _PLACE_NAME.search(name)
-        for line in printable(value).splitlines()
-    }
-    return sorted((s for s in secrets if len(s) >= MIN_SECRET_LENGTH), key=len, reverse=True)
+    """Return the values of secret-looking variables, and the passwords inside any others."""
+    found = []
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name) and not _PLACE_NAME.search(name):
+            found.append(value)
+        found += _passwords_in(value)
+    return _searchable(found)
+
+
+def with_params(secrets: list[str], params: Mapping[str, Any] | None) -> list[str]:
+    """Add the values of a run's secret-looking params."""
+    return _searchable([*secrets, *_secrets_in(params, False)]) if params else secrets
+
+
+def masked_params(value: Any) -> Any:
+    """Return a run's params as they may be shown."""
+    if isinstance(value, dict):
+        return {
+            name: "***" if _is_secret(name, each) else masked_params(each)
+            for name, each in value.items()
+        }
+    if isinstance(value, list):
+        return list(map(masked_params, value))
+    return redact(value) if isinstance(value, str) else value
+
+
+def _is_secret(name: object, value: object) -> bool:
+    return bool(_SECRET_PARAM.search(str(name))) and not isinstance(value, bool | None)
+
+
+def _secrets_in(value: object, is_secret: bool) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for name, each in value.items():
+            yield from _secrets_in(each, is_secret or _is_secret(name, each))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _secrets_in(each, is_secret)
+    elif is_secret:
+        yield str(value)
+    elif isinstance(value, str):
+        yield from _passwords_in(value)
+
+
+def _passwords_in(text: str) -> Iterator[str]:
+    """A step may take a connection string apart, and print its password alone."""
+    for found in (*NAMED_SECRET.finditer(text), *_URL_PASSWORD.finditer(text)):
+        password = found["value"].strip("'\"{}")
+        # One that is also the user or the scheme, as "postgres" often is, is an ordinary word.
+        if password not in text[: found.start("value")] + text[found.end("value") :]:
+            yield from (password, unquote(password))
+
+
+def _searchable(secrets: Iterable[str]) -> list[str]:
+    """Logs are cleaned a line at a time, and a long secret may contain a shorter one."""
+    lines = {line.strip() for secret in secrets for line in printable(secret).splitlines()}
+    return sorted((s for s in lines if len(s) >= MIN_SECRET_LENGTH), key=len, reverse=True)
 
 
 def scrub(text: str, secrets: Sequence[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, "***")
-    return redact(text)
+    return redact_prose(text)
 
 
 def printable(text: str) -> str:

@@ -48,7 +48,7 @@ def is_flat(table: Any) -> bool:
     if is_a(table, "polars", "DataFrame"):
         return not any(
             column.dtype.is_nested()
-            or is_a(column.dtype, "polars", "Categorical")
+            or is_a(column.dtype, "polars", "Categorical", "BaseExtension")
             or (column.dtype.is_float() and column.is_nan().any())
             for column in table.get_columns()
         )
@@ -172,6 +172,10 @@ def _polars_leaves(column: Any) -> Iterator[Any]:
         present = column.drop_nulls()
         for field in kind.fields:
             yield from _polars_leaves(present.struct.field(field.name))
+    elif is_a(kind, "polars", "BaseExtension"):
+        yield from _polars_leaves(column.ext.storage())
+    elif kind.is_nested():  # a map, which is a list of pairs
+        yield from _polars_leaves(column.to_physical())
     elif is_a(kind, "polars", "Categorical"):  # its codes follow what else the process has seen
         yield column.cast(str)
     else:

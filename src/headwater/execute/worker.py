@@ -1,6 +1,6 @@
 """A warm worker: it runs one attempt after another until its socket closes."""
 
-import contextlib
+import io
 import logging
 import os
 import socket
@@ -16,6 +16,7 @@ from headwater.define.invoke import Resources
 from headwater.execute.attempt import Runner
 from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children
+from headwater.execute.isolation import Isolation
 from headwater.execute.messages import Finished, Ready
 from headwater.execute.redaction import environment_secrets
 from headwater.execute.store import Store
@@ -26,6 +27,23 @@ from headwater.processes.launch import leave, libc
 from headwater.processes.wire import line
 
 _HOME = os.path.abspath(os.environ.get("HEADWATER_HOME") or ".headwater")  # before any chdir
+
+
+class _Unseekable(io.FileIO):
+    def seekable(self) -> bool:
+        return False
+
+
+def open_streams() -> None:
+    """Make stdout and stderr fit for the pipe that `capture` will put under them.
+
+    Python's own remember that they began on a file, and would then fail in `reconfigure`.
+    """
+    for number, name in enumerate(("stdout", "stderr"), 1):
+        raw = io.BufferedWriter(_Unseekable(number, "w", closefd=False))
+        stream = io.TextIOWrapper(raw, "utf-8", "backslashreplace", line_buffering=True)
+        vars(stream)["mode"] = "w"
+        vars(sys).update({name: stream, f"__{name}__": stream})
 
 
 def capture(pipe: int) -> None:
@@ -49,11 +67,13 @@ def flush() -> bool:
 def work(connection: socket.socket, definitions: Definitions, digest: str, store_url: str) -> None:
     _keep_logging()
     store = Store(store_url)
-    resources = Resources(definitions)
+    isolation = Isolation()
+    isolation.keep_imports()
+    resources = Resources(definitions, building=isolation.keeping)
     ignore = [store.url, _HOME]
     runner = Runner(definitions, store, resources, Observer(definitions.topology, ignore))
     decode = json.Decoder(Assignment).decode
-    pid, directory, streams = os.getpid(), os.getcwd(), (sys.stdout, sys.stderr)
+    pid = os.getpid()
     threads = set(threading.enumerate())
     try:
         flush()
@@ -66,11 +86,10 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
                 result = runner.failed(assignment, error)
             if os.getpid() != pid:  # the step forked, and this is its child
                 leave(int(result.outcome is Outcome.FAILED))
-            sys.stdout, sys.stderr = streams
-            with contextlib.suppress(OSError):
-                os.chdir(directory)
+            flush()  # while the descriptors are still those that the step printed to
+            usable = isolation.restore() and flush()
             # What a failed attempt started must not work on beside the retry.
-            last = not flush() or (result.outcome is Outcome.FAILED and _left_work(threads))
+            last = not usable or (result.outcome is Outcome.FAILED and _left_work(threads))
             try:
                 answer = line(Finished(result, last))
             except UnicodeError as error:

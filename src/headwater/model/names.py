@@ -7,6 +7,21 @@ _USER_INFO = re.compile(r"(?<=://)[^/@\s:]*:[^/\s]*@")
 _SECRET_OPTION = re.compile(
     r"(?i)([?&;][\w.-]*(?:password|passwd|pwd|secret|token|key|sig|signature|credential)=)[^&;\s]*"
 )
+#: How a name for a secret ends. A bare "key" is left out, since partitions and objects have keys.
+SECRET_WORD = (
+    r"(?:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|authorization"
+    r"|(?:api|access|secret|private|account|signing|encryption)[_-]?key)"
+)
+_QUOTED = r"""'(?:[^'\\\n]|\\.){0,4096}+'|"(?:[^"\\\n]|\\.){0,4096}+\""""
+#: A secret after its name, as libpq, ODBC, JSON, Python or an HTTP header would write it.
+NAMED_SECRET = re.compile(
+    rf"""(?ix) (?=[pstcae]) (?<!/) (?P<name> {SECRET_WORD} (?:
+        (?: ['"] [ ]? : | [ ]? = ) [ ]? (?={_QUOTED})
+        | = (?!=)
+        | : [ ] (?:Bearer|Basic|Token) [ ]
+        | (?: (?<=key) | (?<=password) | (?<=secret) ) : [ ]
+    )) (?P<value> {_QUOTED} | \{{[^}}\n]{{0,4096}}+\}} | [^\s;&]* [^\s;&,)'"] )"""
+)
 _SCHEMES = {"s3a": "s3", "s3n": "s3"}
 
 
@@ -21,9 +36,22 @@ def canonical(name: str) -> str:
         return name
     scheme = uri[1].lower()
     rest = uri[2].rstrip("/").removesuffix("/_delta_log").rstrip("/")
-    return redact(f"{_SCHEMES.get(scheme, scheme)}://{rest}")
+    return _redact_urls(f"{_SCHEMES.get(scheme, scheme)}://{rest}")
 
 
 def redact(text: str) -> str:
-    """Remove passwords and secret options from every URL in a text."""
+    """Remove the secrets from a text. In a URI, whose path identifies data, only its own."""
+    return _redact_urls(text) if is_uri(text) else redact_prose(text)
+
+
+def redact_prose(text: str) -> str:
+    return NAMED_SECRET.sub(_masked, _redact_urls(text))
+
+
+def _masked(found: re.Match[str]) -> str:
+    quote = found["value"][0] if found["value"][0] in "'\"" else ""
+    return f"{found['name']}{quote}***{quote}"
+
+
+def _redact_urls(text: str) -> str:
     return _SECRET_OPTION.sub(r"\1***", _USER_INFO.sub("", text))

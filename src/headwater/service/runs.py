@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
 
+from headwater.execute.redaction import masked_params
 from headwater.model.commands import CancelRun
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
@@ -178,7 +179,7 @@ def _run_view(run: Run, now: float) -> RunView:
         ad_hoc=run.ad_hoc,
         cancelling=run.cancelling and run.live,
         code_version=run.code_version or None,
-        params=run.params or {},
+        params=masked_params(run.params or {}),
     )
 
 
