@@ -48,6 +48,7 @@ def main(connection: socket.socket, encoded_origin: str) -> None:
     signal_when_orphaned(signal.SIGCONT)  # even if it is stopped, it must then kill all below it
     with contextlib.suppress(OSError):  # another machine may have the module but not the folder
         os.chdir(origin.directory)
+    worker.open_streams()
     faulthandler.enable()
     gc.freeze()  # or a collection in a child would copy every page that it shares
     serve_forks(connection, functools.partial(_load, origin))

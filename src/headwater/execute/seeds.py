@@ -68,25 +68,27 @@ class Unseeded:
 
 
 class SharedGenerators:
-    """Those behind `random.random()` and `numpy.random.rand()`, which any step may seed."""
+    """Those behind `random.random()` and `numpy.random.rand()`, which any step may seed.
+
+    Comparing their states would add a quarter to an empty step. So each is left with something
+    that seeding clears: Python's with the spare of a pair of normal draws, and NumPy's with the
+    record of where its seed came from.
+    """
 
     def __init__(self) -> None:
-        self._python = random.getstate()
-        self._numpy = _numpy_state()
+        self._python = vars(random)["_inst"]
+        self._spare: float | None = None
+        self._numpy: Any = None
 
     def renew(self) -> None:
-        """Seed each from the system again, if it has been used."""
-        if random.getstate() != self._python:
+        """Seed each from the system again, unless it plainly has that seed still."""
+        if self._spare is None or self._python.gauss_next != self._spare:
             random.seed()
-            self._python = random.getstate()
-        if _numpy_state() != self._numpy:
-            sys.modules["numpy.random"].seed()
-            self._numpy = _numpy_state()
-
-
-def _numpy_state() -> object:
-    numpy: Any = sys.modules.get("numpy.random")
-    if not hasattr(numpy, "get_state"):
-        return None
-    state = numpy.get_state(legacy=False)["state"]
-    return [each.tobytes() if hasattr(each, "tobytes") else each for each in state.values()]
+            random.gauss()
+            self._spare = self._python.gauss_next
+        numpy: Any = sys.modules.get("numpy.random")
+        if hasattr(numpy, "set_bit_generator"):
+            bits = numpy.get_bit_generator()
+            if bits is not self._numpy or bits._seed_seq is None:
+                self._numpy = numpy.MT19937()
+                numpy.set_bit_generator(self._numpy)

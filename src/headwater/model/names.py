@@ -12,6 +12,7 @@ SECRET_WORD = (
     r"(?:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|authorization"
     r"|(?:api|access|secret|private|account|signing|encryption)[_-]?key)"
 )
+_HINTS = ("pass", "pwd", "secret", "token", "credential", "authorization", "key")
 _QUOTED = r"""'(?:[^'\\\n]|\\.){0,4096}+'|"(?:[^"\\\n]|\\.){0,4096}+\""""
 #: A secret after its name, as libpq, ODBC, JSON, Python or an HTTP header would write it.
 NAMED_SECRET = re.compile(
@@ -45,7 +46,9 @@ def redact(text: str) -> str:
 
 
 def redact_prose(text: str) -> str:
-    return NAMED_SECRET.sub(_masked, _redact_urls(text))
+    text = _redact_urls(text)
+    lowered = text.lower()  # logs are long, and plain searches are many times as fast
+    return NAMED_SECRET.sub(_masked, text) if any(hint in lowered for hint in _HINTS) else text
 
 
 def _masked(found: re.Match[str]) -> str:
