@@ -9,9 +9,11 @@ from headwater.ledger import Holder, Ledger
 from headwater.model import commands
 from headwater.model.facts import Worker, Workforce
 from headwater.model.records import Failure, Outcome, RunState, Value
+from headwater.model.storage import Changes
 from headwater.model.topology import Topology
 from headwater.model.work import Produced, Result
 from headwater.plan import Outlook
+from headwater.plan.validation import validate
 from headwater.scheduler.core import Scheduler
 from tests.faults import designs as plans
 from tests.faults.model import Model
@@ -35,6 +37,7 @@ class CrashingWriter:
         self._harness.maybe_crash()
         self._writer.commit(changes)
         self._harness.model.committed(changes)
+        self._harness.committed = changes
         self._harness.maybe_crash()
 
 
@@ -79,7 +82,10 @@ class Harness:
     def step(self):
         for _ in range(10_000):
             try:
-                if not self.scheduler.step():
+                self.committed = Changes()
+                more = self.scheduler.step()
+                validate(self.scheduler.planner.parts, self.committed)
+                if not more:
                     return
             except Crash:
                 self.crashes += 1
@@ -259,6 +265,7 @@ class Harness:
 
     def check_converged(self):
         self.model.check_stored(self.ledger)
+        validate(self.scheduler.planner.parts)
         for _ in range(200):  # ticks and pulls go on for ever, so look between them
             if not self.scheduler.planner.state.runs:
                 break

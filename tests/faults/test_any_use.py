@@ -9,6 +9,7 @@ import pytest
 
 import headwater as hw
 from headwater.define.loading import collect
+from headwater.plan.validation import validate
 
 DAYS = hw.Daily("2026-03-05", tz="America/New_York")
 SCHEMES = [
@@ -105,6 +106,7 @@ def use(seed):
         for _ in range(40):
             act(random, sim)
             sim.advance(random.choice(["0s", "20s", "2m", "20m"]))
+            validate(sim._world.scheduler.planner.parts)
         runs = sim._ledger.runs(limit=2000)[::-1]  # a slot's scheme is not in the public view
     assert len(runs) < 2000, "work loops"
     by_slot = defaultdict(list)

@@ -4,7 +4,9 @@ from headwater.ledger import LedgerError
 from headwater.plan import planner
 from headwater.plan.changes import waking
 from headwater.plan.memory import state
+from headwater.plan.rules import relations
 from headwater.plan.running import outcomes, runs
+from headwater.plan.wants import demand, lines, obstacles
 from tests.faults.harness import run_seed
 
 BATCH = 25
@@ -17,6 +19,13 @@ def test_invariants_hold_under_faults_and_everything_converges(first):
 
 def test_with_no_faults_every_value_equals_a_rebuild_from_scratch():
     assert not any(run_seed(seed, faults=False) for seed in range(1000, 1050))
+
+
+def test_invariants_hold_when_searches_resume_and_rows_are_forgotten_at_any_size(monkeypatch):
+    monkeypatch.setattr(obstacles, "_LONG_SEARCH", -1)
+    monkeypatch.setattr(relations, "_FEW_PARENTS", 0)
+    monkeypatch.setattr(state, "_CACHED_ROWS", 5)
+    assert sum(map(run_seed, range(2000, 2030))) > 0
 
 
 def forget_changes_during_a_run(patch):
@@ -75,3 +84,25 @@ def test_a_planted_bug_is_caught_and_its_seed_is_named(plant, monkeypatch):
         for seed in range(100):
             run_seed(seed)
     assert f"Seed {seed}." in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "complaint"),
+    [
+        (demand.Demand, "count_runs", "live runs of request"),
+        (demand.Demand, "refresh", "work in"),
+        (lines.Lines, "leave", "admitted runs that have ended"),
+        (outcomes, "complete", "built slots of"),
+    ],
+)
+def test_a_counter_that_drifts_is_caught_by_name(owner, method, complaint, monkeypatch):
+    real = getattr(owner, method)
+
+    def miscount(state, node, *rest):
+        real(state, node, *rest)
+        state.progress[node.name, node.scheme].built["no such code"] = 1
+
+    monkeypatch.setattr(owner, method, miscount if owner is outcomes else lambda *args: None)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(20):
+            run_seed(seed)

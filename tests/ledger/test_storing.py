@@ -191,3 +191,31 @@ def test_a_throwaway_ledger_outlives_its_writer_and_shares_nothing():
     first.release()
     assert ledger.lock(Holder.here("simulate")).snapshot().facts == [Pause("")]
     assert Ledger.throwaway().snapshot() == Snapshot()
+
+
+def test_many_slots_heads_and_events_are_fetched_together(writer):
+    keys = [
+        "eu",
+        'a "quoted" \\ one',
+        "zürich 🏔",
+        "1",
+        "null",
+        "nul\0",
+        LONG,
+        *map(str, range(9, 40)),
+    ]
+    writer.commit(
+        Changes(
+            updates=[update(n, key=key) for n, key in enumerate([*keys, "left out", "eu"], 1)],
+            slots=[Slot(job, "keys", key) for job in ("sales", "other") for key in keys],
+        )
+    )
+    archive = writer.archive
+    wanted = [("sales", "keys", key) for key in (*keys, "absent")]
+    found = archive.slots_of([*wanted, ("other", "keys", "eu"), ("other", "daily", "1")])
+    assert sorted((slot.job, slot.key) for slot in found) == sorted(
+        [("other", "eu"), *(("sales", key) for key in keys)]
+    )
+    assert sorted(ids(archive.heads_of(wanted))) == [*range(2, len(keys) + 1), len(keys) + 2]
+    events = archive.updates_between("sales", "keys", keys, 2, len(keys) + 1)
+    assert ids(events) == list(range(3, len(keys) + 1))

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 import headwater as hw
@@ -304,3 +306,35 @@ def test_ad_hoc_runs_count_towards_max_active_runs():
             sim.trigger("publish", partition)
         sim.advance("1m")
         assert sorted(run.started.second for run in sim.runs()) == [0, 12, 24]
+
+
+def test_ad_hoc_runs_wait_in_line_across_a_restart_and_a_lowered_limit():
+    def manual(limit):
+        days = hw.Daily("2026-03-01")
+        options = {"partitions": days, "max_active_runs": limit, "expected_duration": "10s"}
+        return hw.task(name="job", schedule="manual", **options)(lambda: None)
+
+    with simulate(manual(3), workers=3) as sim:
+        for partition in (None, "2026-03-05", None, None, "2026-03-06", None):
+            sim.trigger("job", partition)
+        sim.reload([manual(1)])
+        sim.advance("15s")
+        sim.cancel(sim.runs()[3])
+        sim.outage("1s")
+        sim.advance("2m")
+        done = sorted((r.started, r.ended) for r in sim.runs() if r.state == "succeeded")
+        assert len(done) == 5
+        assert all(before[1] <= after[0] for before, after in pairwise(done))
+
+
+def test_a_run_that_a_pause_holds_leaves_the_limit_to_people():
+    limited = job("a", partitions=hw.Daily("2026-03-01"), max_active_runs=1)
+    with simulate(job("hog", seconds=60, priority=1), limited, workers=1) as sim:
+        sim.advance("1s")
+        sim.pause("a")
+        sim.trigger("a", "2026-03-02")
+        sim.advance("5m")
+        assert [(run.partition, run.state) for run in sim.runs("a")] == [
+            ("2026-03-06", "queued"),
+            ("2026-03-02", "succeeded"),
+        ]

@@ -106,3 +106,12 @@ def test_a_period_that_its_condition_passed_over_is_promised_no_run():
         sim.update("u")
         sim.advance("1h")
         assert sim.status("a", "2026-03-07").why.endswith("A backfill builds this one.")
+
+
+def test_why_names_as_lacking_only_what_a_run_would_wait_for():
+    with simulate(job("ticked", "x", schedule="@hourly"), job("eager", "x")) as sim:
+        sim.advance("1m")
+        roots = [sim._outlook().why(name).root for name in ("ticked", "eager")]
+        assert roots == [("ticked", ""), ("x", "")]
+        sim.advance("1h")
+        assert (len(sim.runs("ticked")), len(sim.runs("eager"))) == (1, 0)

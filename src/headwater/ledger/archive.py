@@ -10,9 +10,10 @@ from sqlalchemy import FromClause, Select, Table, bindparam, literal_column, sel
 from headwater.ledger import codec
 from headwater.ledger.codec import column
 from headwater.ledger.database import Connection, Statement
+from headwater.ledger.lists import is_listed, listed
 from headwater.ledger.schema import attempts, facts, heads, requests, runs, slots, updates
 from headwater.model.records import Request, Run, Slot, Update
-from headwater.model.storage import Snapshot
+from headwater.model.storage import Address, Snapshot
 
 MAX_ID = 2**63 - 1
 _MANY_KEYS = 8
@@ -72,6 +73,10 @@ _LIVE_REQUESTS = Statement(select(requests.c.body).where(text("live")))
 
 _SLOT = bodies(slots, "job", "scheme", "key")
 _SLOTS = bodies(slots, "job", "scheme")
+_LISTED_SLOTS = Statement(
+    select(slots.c.body).where(is_listed(slots.c.job, slots.c.scheme, slots.c.key))
+)
+_LISTED_HEADS = _heads(is_listed(heads.c.asset, heads.c.scheme, heads.c.key))
 _HEAD = _heads(*matching(heads, "asset", "scheme", "key"))
 _HEADS = _heads(*matching(heads, "asset", "scheme"))
 _HEAD_AT = Statement(
@@ -81,6 +86,12 @@ _HEAD_AT = Statement(
 )
 _EVENTS = _events("asset")
 _EVENTS_OF_KEY = _events("asset", "key")
+_EVENTS_OF_KEYS = Statement(
+    select(updates.c.body)
+    .where(is_listed(updates.c.asset, updates.c.key), *matching(updates, "scheme"))
+    .where(updates.c.id > bindparam("after"), updates.c.id <= bindparam("upto"))
+    .where(text("NOT history"))
+)
 _RUN = bodies(runs, "id")
 _REQUEST = bodies(requests, "id")
 _RECEIPT = Statement(select(updates.c.id).where(*matching(updates, "asset", "receipt")))
@@ -123,6 +134,12 @@ class StoredArchive:
     def slots(self, job: str, scheme: str) -> list[Slot]:
         return codec.SLOT.all(self._query(_SLOTS, job=column(job), scheme=scheme))
 
+    def slots_of(self, addresses: Sequence[Address]) -> list[Slot]:
+        return codec.SLOT.all(self._query(_LISTED_SLOTS, listed=listed(addresses)))
+
+    def heads_of(self, addresses: Sequence[Address]) -> list[Update]:
+        return codec.UPDATE.all(self._query(_LISTED_HEADS, listed=listed(addresses)))
+
     def head(self, asset: str, scheme: str, key: str) -> Update | None:
         rows = self._query(_HEAD, asset=column(asset), scheme=scheme, key=column(key))
         return codec.UPDATE.first(rows)
@@ -156,6 +173,9 @@ class StoredArchive:
         if keys is None:
             return search(_EVENTS, limit)
         wanted = set(keys)
+        if len(wanted) > 1 and limit is None:
+            rows = self._query(_EVENTS_OF_KEYS, **span, listed=listed((asset, k) for k in wanted))
+            return sorted(codec.UPDATE.all(rows), key=attrgetter("id"))
         if len(wanted) > _MANY_KEYS:  # one search for all, unless it would bring too much else
             every = search(_EVENTS, 2 * len(wanted))
             if len(every) < 2 * len(wanted):

@@ -95,8 +95,27 @@ class Mapping:
             numbers = self._child_periods(reader.periods, self.asset.periods, parent)
         elif reader.periods and (newest := reader.periods.newest_due(now)) is not None:
             numbers = (newest,)
+        return self._child_keys(numbers, parent, known_names)
+
+    def due_children(self, parent: str, now: float, known_names: Iterable[str] = ()) -> list[str]:
+        """Like `children`, but a window's slots that are not due are left out, at no cost."""
+        mine, theirs = self.reader.periods, self.asset.periods
+        if not (self.window and mine and theirs):
+            return self.children(parent, now, known_names)
+        across = self._across(theirs, mine, [self.asset.number(parent)])
+        touched, newest = list(filter(mine.in_calendar, across)), mine.newest_due(now)
+        if newest is None or not touched:
+            return []
+        first, ahead = mine.shift(touched[0], -self.window[1]), -self.window[0]
+        # Stepping through a calendar is slow, and going further than `newest` is of no use.
+        beyond = ahead >= max(newest - touched[-1], 0)
+        last = newest if beyond else min(mine.shift(touched[-1], ahead), newest)
+        return self._child_keys(mine.between(first, last), parent, known_names)
+
+    def _child_keys(self, numbers: Iterable[int], parent: str, known: Iterable[str]) -> list[str]:
+        reader = self.reader
         if not (reader.keyed and self.asset.keyed):
-            return reader.keys(numbers, known_names)
+            return reader.keys(numbers, known)
         name = self.asset.split(parent)[1]
         if reader.names and name not in reader.name_order:
             return []

@@ -10,6 +10,8 @@ from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
 from headwater.model.records import Alert, Attempt, Request, Run, Slot, Update
 
+Address = tuple[str, str, str]  # the name of a job or an asset, a scheme and a key
+
 
 class Snapshot(Struct):
     """The current rows that a planner starts from, read at one moment."""
@@ -29,9 +31,13 @@ class Archive(Protocol):
 
     def slots(self, job: str, scheme: str) -> Iterable[Slot]: ...
 
+    def slots_of(self, addresses: Sequence[Address]) -> Iterable[Slot]: ...
+
     def head(self, asset: str, scheme: str, key: str) -> Update | None: ...
 
     def heads(self, asset: str, scheme: str) -> Iterable[Update]: ...
+
+    def heads_of(self, addresses: Sequence[Address]) -> Iterable[Update]: ...
 
     def head_at(self, asset: str, scheme: str, key: str, position: int) -> Update | None: ...
 

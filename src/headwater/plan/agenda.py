@@ -5,7 +5,7 @@ Noting the same thing twice costs one reaction.
 """
 
 import heapq
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sized
 from typing import NamedTuple
 
 from headwater.plan.memory.state import Ref
@@ -40,6 +40,10 @@ class Agenda:
         self.eased: dict[Ref, None] = {}
         self._slots: dict[int, dict[Ref, None]] = {}  # to look at, by their job's level
         self._levels: list[int] = []  # a heap of the keys of `_slots`
+
+    def __len__(self) -> int:
+        queues: list[Sized] = [self.woken, self.touched, self.gates, self.requests, self.lagging]
+        return sum(map(len, [*queues, self.eased, *self._slots.values()]))
 
     def look_at(self, ref: Ref) -> None:
         """Have admission look at the wants of a slot."""

@@ -11,7 +11,8 @@ from headwater.plan import Planner
 
 def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
     node = planner.topology.jobs[run.job]
-    step = next(step for step in node.job.steps if step.name == attempt.step)
+    step = node.step(attempt.step)
+    assert step is not None
     binding = _Binding(planner, node, run)
     return Assignment(
         attempt=attempt.id,
@@ -25,7 +26,7 @@ def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
         ad_hoc=run.ad_hoc,
         params=run.params,
         inputs={read.parameter: binding.input(read) for read in step.reads if read.parameter},
-        results={name: done.value for name, done in run.steps.items() if done.outcome},
+        results=dict(planner.parts.runs.steps[run.id].values),
         previous=binding.previous() if step.takes_context else {},
         events=binding.events() if step.takes_context or _may_be_too_coarse(node, run) else (),
         latest=binding.latest(step.reads) if step.takes_context else (),
@@ -64,6 +65,8 @@ class _Binding:
             keys = sorted(covered, key=asset.partitions.order)
         if asset.asset.complete_by_time and not read.latest:
             keys = [key for key in keys if asset.partitions.falls_due(key) <= self._state.now]
+        if len(keys) > 1:
+            self._state.fetch_heads([(asset, key) for key in keys])
         parts: dict[str, Value | str | None] = {}
         for key in keys:
             head = self._head(asset, key)

@@ -8,7 +8,9 @@ from headwater.plan.memory.durations import DEFAULT_STEP_SECONDS
 
 
 def step_of(topology: Topology, assignment: Assignment) -> Step:
-    return next(s for s in topology.jobs[assignment.job].job.steps if s.name == assignment.step)
+    step = topology.jobs[assignment.job].step(assignment.step)
+    assert step is not None
+    return step
 
 
 def expected_seconds(step: Step) -> float:

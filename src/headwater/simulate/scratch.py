@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from headwater.model.commands import Command
 from headwater.model.records import Request, Run, Slot, Update
-from headwater.model.storage import Archive, Changes, Snapshot
+from headwater.model.storage import Address, Archive, Changes, Snapshot
 
 
 class Scratch:
@@ -50,6 +50,18 @@ class Scratch:
     def slots(self, job: str, scheme: str) -> Iterable[Slot]:
         below = self._below.slots(job, scheme) if self._below else ()
         return ({slot.key: slot for slot in below} | self._slots[job, scheme]).values()
+
+    def slots_of(self, addresses: Sequence[Address]) -> Iterable[Slot]:
+        own = {at: self._slots[at[:2]].get(at[2]) for at in addresses}
+        rest = [at for at, slot in own.items() if slot is None]
+        below = self._below.slots_of(rest) if self._below and rest else ()
+        return [*filter(None, own.values()), *below]
+
+    def heads_of(self, addresses: Sequence[Address]) -> Iterable[Update]:
+        own = {at: self._heads[at[:2]].get(at[2]) for at in addresses}
+        rest = [at for at, head in own.items() if head is None]
+        below = self._below.heads_of(rest) if self._below and rest else ()
+        return [*filter(None, own.values()), *below]
 
     def head(self, asset: str, scheme: str, key: str) -> Update | None:
         own = self._heads[asset, scheme].get(key)

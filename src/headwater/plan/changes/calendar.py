@@ -1,4 +1,4 @@
-"""What the passing of time brings: periods that fall due, ticks, and the deadlines of outsiders.
+"""What the passing of time brings: periods that fall due, ticks, and external deadlines.
 
 Each is followed from a stored point, so whatever passed while the scheduler was down is caught up
 when it starts, and nothing is counted twice.
@@ -144,7 +144,8 @@ class Calendar:
         state, arrivals = self._state, self._state.arrivals(asset)
         if arrivals.due is None:
             newest = periods.newest_due(state.now)
-            # Before the start, note the present: the start may yet be moved into the past.
+            # If no period is due yet, count from the present and not from the start. Otherwise
+            # moving the start into the past would announce all those periods as new.
             present = periods.number_at(state.now - periods.delay_seconds)
             arrivals.due = min(periods.first, present) - 1 if newest is None else newest
             state.save(arrivals)
@@ -160,7 +161,7 @@ class Calendar:
     def _run(
         self, kind: RequestKind, nodes: list[JobNode], tick: Tick, first: float, last: float
     ) -> None:
-        """Ask for a tick's slots. One that is still waiting from an earlier tick is not added."""
+        """Ask for a tick's slots, except those that an earlier tick has yet to start."""
         cause = Reason(Why.TICK, tick.name, time=last, detail=str(tick.cron))
         earlier = self._open_orders(kind, tick.name)
         refs: list[Ref] = []

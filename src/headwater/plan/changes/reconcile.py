@@ -1,4 +1,7 @@
-"""Compares newly loaded definitions with what the ledger remembers, and owes the difference."""
+"""Compares newly loaded definitions with those that the ledger remembers.
+
+Each slot that is new, or has new code or a new input, is marked as having a change to absorb.
+"""
 
 from collections import Counter
 
@@ -28,7 +31,7 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
             progress.unloaded = state.now
             state.save(progress)
             replaced[progress.job] = progress
-    # Totals come first for every job, since one job's slots are judged by another's.
+    # Every job gets its `Progress` before any is loaded, since loading one reads its parents'.
     known = {node: state.progress.get((node.name, node.scheme)) for node in topology.order}
     for node, stored in known.items():
         if stored is None:
@@ -93,7 +96,7 @@ class _Loader:
         state.save(progress)
 
     def _reopened(self, before: Periods, periods: Periods, progress: Progress) -> bool:
-        """Whether a moved start or end takes in past periods, which are history and not news."""
+        """Whether a moved start or end adds past periods. Those must not run as if newly due."""
         if before.newest_due(self._state.now) is None:
             return before.start != periods.start
         ended = progress.due is not None and before.following(progress.due) is None
@@ -130,7 +133,7 @@ class _Loader:
             elif any(self._relations.has_news(arrow, key, 0) for arrow in node.inputs):
                 waking.fall_behind(ref, missing, self._change)
             elif not node.boundary:
-                waking.wake(ref, self._change)  # with no news there is no lag
+                waking.wake(ref, self._change)  # its inputs never changed, so it has no lag
 
     def _new_code(self, node: JobNode, keys: list[str]) -> None:
         state, version = self._state, node.job.code_version
@@ -207,7 +210,7 @@ def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> 
             applies = (
                 node is not None and name not in replaced and (kind != "late" or node.targeted)
             )
-        # The alert of a partition that the scheme no longer has could never end.
+        # Nothing would ever end the incident of a partition that is outside the scheme.
         subject = declared if kind == "overdue" else node if kind in ("failed", "late") else None
         for key, incident in list(open_incidents.items()):
             if not applies or (subject and not _has(subject.partitions, key)):

@@ -79,7 +79,7 @@ class Succession:
                 self._waking.deliver(arrow, update, change._replace(time=update.time))
 
     def _skip_handled(self, node: JobNode, earlier: Progress) -> None:
-        """One position must stand for them all, so it goes just before the oldest unhandled."""
+        """The job gets one slot for all updates. It reads on from the oldest unhandled one."""
         state = self._state
         slots = state.slots(node.name, PER_UPDATE_SCHEME).values()
         unhandled = [int(each.key) for each in slots if each.key and each.pending]

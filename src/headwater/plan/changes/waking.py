@@ -18,9 +18,9 @@ class Change(NamedTuple):
 
     time: float  # when it first happened, however far upstream
     root: int  # the position of its first cause
-    pulls: bool = True  # what it wakes may pull missing history
+    pulls: bool = True  # a slot that it wakes may ask for parents that were never built
     quiet: bool = False  # it makes readers stale and wakes none
-    known: bool = False  # the targets below have counted it already
+    known: bool = False  # the targets below already inherit it as lag, and need not be told
 
 
 class Waking:
@@ -55,7 +55,8 @@ class Waking:
             if self._is_called_for((node, key), change):
                 self.fall_behind((node, key), reason, change)
         if arrow.in_condition and node.partitions.periods and not arrow.asset.partitions.periods:
-            # It stales only the newest period, but may be all that an older one was waiting for.
+            # An update with no period makes only the newest period stale. It may still complete
+            # the condition of an older period that is pending.
             owes_past = node.job.catchup or node.job.lookback
             for key, slot in list(self._state.book(node).pending.items()):
                 waiting = owes_past or slot.behind is not None
@@ -63,7 +64,7 @@ class Waking:
                     self.wake((node, key), change)
 
     def completed(self, asset: AssetNode, key: str, change: Change) -> None:
-        """A partition of a stream has fallen due, with whatever came before then."""
+        """Under complete="time" a partition has fallen due, so its readers get its updates."""
         head = self._state.head(asset, key)
         self.completed_empty(asset, key, change)
         for arrow in asset.readers if head is not None and not head.history else ():
@@ -162,7 +163,8 @@ def runs_when_woken(node: JobNode, slot: Slot) -> bool:
         looked_back = slot.reason is not None and slot.reason.kind is Why.LOOKBACK
         return looked_back or not (slot.complete or slot.failures)
     if node.mode is Mode.DOWNSTREAM:
-        # History inherits no lag, so no target would ever pull this one.
+        # A past period that was never built has no lag, so no target would pull it. It must
+        # run by itself.
         history = node.partitions.periods is not None and slot.owed is None and not slot.complete
         return history and node.feeds_target
     return node.mode in (Mode.EAGER, Mode.SOURCE, Mode.CONDITION)

@@ -34,6 +34,6 @@ def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> N
 
 def end_failure(state: State, node: JobNode, key: str) -> None:
     # The updates of a `per_update` job share one incident, which lasts while any has failed.
-    is_open = incidents.is_open(state, "failed", node.name, key)
+    is_open = state.incidents and incidents.is_open(state, "failed", node.name, key)
     if is_open and not per_update.has_failed_update(state, node):
         incidents.end(state, "failed", node.name, key)

@@ -52,7 +52,7 @@ def has_failed_update(state: State, node: JobNode) -> bool:
 
 def keeper_of_success(state: State, node: JobNode, slot: Slot) -> Slot:
     """The slot that records a run's success. An update's own slot is dropped here."""
-    if not node.job.per_update:
+    if update_id(node, slot.key) is None:
         return slot
     state.drop_slot(slot)
     whole = state.slot(node, "")
@@ -65,3 +65,5 @@ def adopt_new_code(state: State, node: JobNode) -> None:
     if node.job.per_update and (whole := state.slot(node, "")).complete:
         whole.code_version = node.job.code_version
         state.save_slot(whole)
+        state.progress[node.name, node.scheme].built = {whole.code_version: 1}
+        state.save(state.progress[node.name, node.scheme])

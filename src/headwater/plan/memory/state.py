@@ -82,6 +82,7 @@ class State:
         self._heads: defaultdict[tuple[str, str], dict[str, Update | None]] = defaultdict(dict)
         self._all_heads_fetched: set[tuple[str, str]] = set()
         self._fetched = 0
+        self.trims = 0  # how many times the settled partitions were forgotten
         self._receipts: set[tuple[str, str]] = set()
         self._slots: dict[tuple[str, str, str], Slot] = {}
         self._runs: dict[int, Run] = {}
@@ -100,7 +101,8 @@ class State:
         for run in snapshot.runs:
             if not run.ad_hoc:
                 self._books[run.job, run.scheme].live[run.key] = run
-        #: The position of the newest outside cause. A woken slot waits for work caused up to here.
+        #: The position of the newest cause from outside any run. A slot that wakes now waits for
+        #: the upstream work that was caused up to here.
         self.last_root = self.counters.position
 
     def copy(self) -> "State":
@@ -154,6 +156,33 @@ class State:
             book.all_fetched = True
             self._fetched += len(book.slots)
         return book.slots
+
+    def fetch_slots(self, refs: Iterable[Ref]) -> None:
+        """Get in one query those of these slots that are not in memory."""
+        absent = []
+        for node, key in refs:
+            book = self._books[node.name, node.scheme]
+            if key and key not in book.slots and not book.all_fetched and node.has_slots:
+                absent.append((node.name, node.scheme, key))
+        if absent:
+            stored = {(s.job, s.scheme, s.key): copy(s) for s in self.archive.slots_of(absent)}
+            for place in absent:
+                self._books[place[:2]].slots[place[2]] = stored.get(place) or Slot(*place)
+            self._fetched += len(absent)
+
+    def fetch_heads(self, partitions: Iterable[tuple[AssetNode, str]]) -> None:
+        """Get in one query the heads of those of these partitions that are not in memory."""
+        absent = []
+        for asset, key in partitions:
+            at = asset.name, asset.scheme
+            known = not key or key in self._heads[at] or at in self._all_heads_fetched
+            if not known and self.arrivals(asset).count:
+                absent.append((*at, key))
+        if absent:
+            stored = {(h.asset, h.scheme, h.key): h for h in self.archive.heads_of(absent)}
+            for place in absent:
+                self._heads[place[:2]][place[2]] = stored.get(place)
+            self._fetched += len(absent)
 
     def live(self, node: JobNode, key: str) -> Run | None:
         return self._books[node.name, node.scheme].live.get(key)
@@ -211,8 +240,14 @@ class State:
         return self.asked_only or self.is_paused(job)
 
     @property
-    def capacity(self) -> int:
-        return sum(worker.slots for worker in self.workforce.workers if not worker.problem)
+    def workforce(self) -> Workforce:
+        return self._workforce
+
+    @workforce.setter
+    def workforce(self, workforce: Workforce) -> None:
+        self._workforce = workforce
+        #: How many attempts the workers can run at once.
+        self.capacity = sum(worker.slots for worker in workforce.workers if not worker.problem)
 
     # Changing.
 
@@ -330,7 +365,7 @@ class State:
         """Forget settled partitions once many are held. Call it only when all is committed."""
         if self._fetched < _CACHED_ROWS:
             return
-        self._fetched = 0
+        self._fetched, self.trims = 0, self.trims + 1
         for (_, scheme), book in self._books.items():
             if scheme:
                 book.slots = {k: s for k, s in book.slots.items() if not k or k in book.pending}

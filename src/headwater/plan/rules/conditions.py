@@ -5,7 +5,7 @@ from headwater.model.cron import Cron
 from headwater.model.facts import Tick
 from headwater.model.times import NEVER
 from headwater.plan.memory.state import JUST_AFTER, Ref
-from headwater.plan.rules.relations import Relations, Standing
+from headwater.plan.rules.relations import Relations
 
 
 def holds(
@@ -22,11 +22,16 @@ def holds(
         return (time := _updated(relations, ref, condition.asset)) is not None and time >= since
     if isinstance(condition, Cron):
         return (time := _ticked(relations, ref, condition)) is not None and time >= since
-    if isinstance(condition, AllOf):
-        if condition.within_seconds is not None:
-            since = max(since, relations.state.now - condition.within_seconds)
-        return all(holds(relations, ref, part, since, given) for part in condition.parts)
-    return any(holds(relations, ref, part, since, given) for part in condition.parts)
+    # One part decides: any that fails for `&`, and any that holds for `|`.
+    decisive = not isinstance(condition, AllOf)
+    if isinstance(condition, AllOf) and condition.within_seconds is not None:
+        since = max(since, relations.state.now - condition.within_seconds)
+    found = relations.bookmarks.any(
+        (id(condition), ref[1]),
+        condition.parts,
+        lambda part: holds(relations, ref, part, since, given) == decisive,
+    )
+    return found == decisive
 
 
 def parts(
@@ -46,10 +51,8 @@ def _updated(relations: Relations, ref: Ref, name: str) -> float | None:
     run = state.live(node, key)
     consumed = run.position if run and run.position else state.slot(node, key).position
     times = []
-    for arrow in node.inputs:
+    for arrow in node.inputs_from(name):
         asset = arrow.asset
-        if asset.name != name:
-            continue
         keys = relations.required(arrow, key)
         if keys is None:
             if (arrivals := state.arrivals(asset)).newest > consumed:
@@ -59,9 +62,9 @@ def _updated(relations: Relations, ref: Ref, name: str) -> float | None:
             # What the period before has consumed is no news to this one.
             earlier = node.partitions.previous(key)
             consumed = 0 if earlier is None else state.slot(node, earlier).position
+        if relations.has_gap(arrow, key):
+            return None
         for parent in keys:
-            if relations.standing(asset, parent) is Standing.MISSING:
-                return None
             if (head := state.head(asset, parent)) and head.id > consumed and not head.history:
                 times.append(head.time)
     return max(times, default=None)

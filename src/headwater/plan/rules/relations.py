@@ -6,10 +6,13 @@ from enum import Enum, auto
 from headwater.model.records import RunState, Slot
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode
+from headwater.plan.memory.bookmarks import Bookmarks
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.walks import parents_first
 
 _WHOLE = [""]
+_FEW_PARENTS = 4  # of one slot. More are fetched together, and their keys are remembered
+_REMEMBERED_KEYS = 100_000
 
 
 class Standing(Enum):
@@ -26,6 +29,10 @@ class Relations:
         self.state = state
         self._unsettled: dict[JobNode, list[str]] = {}
         self._edition = -1
+        self.bookmarks = Bookmarks()
+        self._parents: dict[Ref, dict[Arrow, list[str]]] = {}
+        self._remembered = 0  # keys in `_parents`
+        self._trims = state.trims
 
     def names(self, node: JobNode) -> Iterable[str]:
         """The keys of a job with growing `Keys()`: its own, and those of what it reads."""
@@ -68,7 +75,7 @@ class Relations:
         return due <= self.state.now or due <= self.clock(node)
 
     def clock(self, node: JobNode) -> float:
-        """The time by which a job's periods fall due. A clock set back makes none undue again."""
+        """The time by which to judge which periods are due. It does not follow a clock set back."""
         periods, due = node.partitions.periods, self.state.progress[node.name, node.scheme].due
         if periods is None or due is None:
             return self.state.now
@@ -83,7 +90,26 @@ class Relations:
         """The partitions that a slot cannot do without; None if it takes whichever exist."""
         if not arrow.asset.scheme:
             return _WHOLE
-        return None if arrow.mapping.open else arrow.mapping.parents(key)
+        if arrow.mapping.open:
+            return None
+        if arrow.mapping.single and len(arrow.reader.inputs) <= _FEW_PARENTS:
+            return arrow.mapping.parents(key)
+        known = self._parents.get((arrow.reader, key))
+        if known is None or self._trims != self.state.trims:
+            known = self._fetch_parents(arrow.reader, key)
+        return known[arrow]
+
+    def _fetch_parents(self, node: JobNode, key: str) -> dict[Arrow, list[str]]:
+        """Work out all of a slot's parents, and get their rows from the archive together."""
+        if self._remembered > _REMEMBERED_KEYS or self._trims != self.state.trims:
+            self._parents, self._remembered, self._trims = {}, 0, self.state.trims
+        arrows = [arrow for arrow in node.inputs if arrow.asset.scheme and not arrow.mapping.open]
+        found = self._parents[node, key] = {a: a.mapping.parents(key) or [] for a in arrows}
+        partitions = [(arrow.asset, parent) for arrow, keys in found.items() for parent in keys]
+        self._remembered += len(partitions) + _FEW_PARENTS
+        self.state.fetch_heads(partitions)
+        self.state.fetch_slots([(asset.owner, each) for asset, each in partitions if asset.owner])
+        return found
 
     def readers(self, arrow: Arrow, key: str) -> list[str]:
         """The slots that a change to one partition reaches."""
@@ -93,7 +119,13 @@ class Relations:
         names = () if arrow.asset.partitions.keyed else self.names(reader)
         if arrow.mapping.identical:
             return [key]
-        return arrow.mapping.children(key, self.clock(reader), names)
+        return self._fetched(reader, arrow.mapping.due_children(key, self.clock(reader), names))
+
+    def _fetched(self, node: JobNode, keys: list[str]) -> list[str]:
+        """Return the keys, having got the slots in one query, since the caller will read each."""
+        if len(keys) > 1:
+            self.state.fetch_slots([(node, key) for key in keys])
+        return keys
 
     def standing(self, asset: AssetNode, key: str) -> Standing:
         head = self.state.head(asset, key)
@@ -143,14 +175,18 @@ class Relations:
         heads = (self.state.head(arrow.asset, parent) for parent in keys)
         return any(head is not None and head.id > position for head in heads)
 
+    def has_gap(self, arrow: Arrow, key: str) -> bool:
+        """Whether some partition that a slot requires of an input is missing."""
+        asset, keys = arrow.asset, self.required(arrow, key) or ()
+        return self.bookmarks.any(
+            (arrow, key), keys, lambda each: self.standing(asset, each) is Standing.MISSING
+        )
+
     def inputs_complete(self, node: JobNode, key: str) -> bool:
-        for arrow in node.inputs:
-            keys = self.required(arrow, key) or []
-            # Periods fill in from either end, so the ends show a gap soonest.
-            for parent in (*keys[-1:], *keys):
-                if parent and self.standing(arrow.asset, parent) is Standing.MISSING:
-                    return False
-        return True
+        """Whether none of the partitions that a slot requires is missing."""
+        return not self.bookmarks.any(
+            (node, key), node.inputs, lambda a: bool(a.asset.scheme) and self.has_gap(a, key)
+        )
 
     def inputs_empty(self, node: JobNode, key: str) -> bool:
         """Whether a slot has inputs and all are empty. One with no partition to read is empty."""

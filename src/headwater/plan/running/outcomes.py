@@ -1,5 +1,7 @@
 """What the start, the writes and the end of a run do to its slot and to those that read it."""
 
+from itertools import islice
+
 from headwater.model.facts import Observed
 from headwater.model.lineage import Observation
 from headwater.model.reasons import Reason, Why, label
@@ -96,7 +98,8 @@ class Outcomes:
                 slot.woken = 0
             state.save_slot(slot)
             if run.behind is not None and node.mode is Mode.CONDITION:
-                # What arrived meanwhile may now hold together with what this run did not consume.
+                # The run consumed nothing, so its updates and those that came during it may
+                # together make the condition hold again.
                 self._waking.wake(ref, Change(run.behind, run.root))
         self._agenda.touched[node.name, run.key] = None
         if node.feeds_target:
@@ -124,17 +127,18 @@ class Outcomes:
         coarse = any(finding.kind == "too_coarse" for finding in observation.findings)
         wasted = (before.wasted_runs if before else 0) + observation.wasted if coarse else 0
         state.save(Observed(run.job, step, observation, run.id, wasted))
-        findings = [
-            f for seen in state.observed[run.job].values() for f in seen.observation.findings
-        ]
+        if not (observation.findings or incidents.is_open(state, "lineage", run.job, "")):
+            return
+        steps = state.observed[run.job].values()
+        findings = list(islice((f for seen in steps for f in seen.observation.findings), 5))
         if findings:
-            message = " ".join(f"{finding.message} {finding.fix}" for finding in findings[:5])
+            message = " ".join(f"{finding.message} {finding.fix}" for finding in findings)
             incidents.begin(state, "lineage", run.job, "", message, run.id)
         else:
             incidents.end(state, "lineage", run.job, "")
 
     def repair(self, name: str, key: str, problem: str) -> bool:
-        """Ask for a damaged value to be rebuilt, unless that is how it was made."""
+        """Ask for a damaged value to be rebuilt, unless it is itself such a rebuild."""
         asset = self._topology.assets.get(name)
         if asset is None or asset.owner is None or asset.owner.mode is Mode.MANUAL:
             return False
@@ -180,7 +184,11 @@ class Outcomes:
                 self._waking.completed_empty(asset, key, change)
 
     def _change(self, node: JobNode, run: Run, owed: float | None, own: bool) -> Change:
-        """How far back the news in a run's output goes. A boundary passes on only its own."""
+        """Date the change that a run's output brings to its readers.
+
+        It is as old as the oldest change that the run absorbed. Lag does not pass a boundary, so
+        there it dates from the boundary's own tick or new code, or else from now.
+        """
         origin = None
         if own and not node.boundary:
             origin = run.absorbs

@@ -108,10 +108,13 @@ class Runs:
     def serve(self, run: Run, want: Want) -> None:
         """Let a run's result be the answer to a want."""
         want.run, want.obstacle = run, None
+        before = run.root, run.filling
         run.root = min(run.root, want.root)
         run.woken |= want.is_wake and not want.filling
         run.filling &= want.filling
         run.quiet &= want.order is not None and want.order.request.quiet
+        if before != (run.root, run.filling):
+            self._demand.refresh(want.ref)
         self._demand.set_unblocked(want, True)
         self.hasten(run, want)
         self._state.save_run(run)
@@ -190,7 +193,10 @@ class Runs:
             run.state = RunState.QUEUED
         state.save_run(run)
         if run.state is RunState.QUEUED:
-            self.advance(run)  # a pause holds a queued run, and so all of its steps
+            # A pause holds a queued run: all of its steps, and nobody is to wait for it.
+            if node is not None and not run.ad_hoc:
+                self._demand.refresh((node, run.key))
+            self.advance(run)
             return
         for each in opened if opened and self._may_start(run) else ():
             self._offer(run, each)
@@ -309,7 +315,7 @@ class Runs:
         steps = self.steps[run.id]
         if steps.under_way or (steps.open and not run.cancelling):
             return
-        node, order = self.node_of(run), self._demand.orders.get(run.request or 0)
+        node, order = steps.node, self._demand.orders.get(run.request or 0)
         run.state, run.ended = self.steps.pop(run.id).result(), self._state.now
         self._state.save_run(run)
         self._lines.leave(run, self._topology.jobs.get(run.job), order)

@@ -4,7 +4,7 @@ Each step counts the steps that it still waits for, so a run costs as much as it
 """
 
 from headwater.model.graph import Step
-from headwater.model.records import Outcome, Run, RunState, StepProgress
+from headwater.model.records import Outcome, Run, RunState, StepProgress, Value
 from headwater.model.topology import JobNode
 
 LONGEST_RETRY_DELAY_SECONDS = 3600.0
@@ -15,18 +15,26 @@ _PASSED = (Outcome.SUCCEEDED, Outcome.SKIPPED)
 class Steps:
     """`node` is None for a run whose job is gone, which only waits for its attempts to end."""
 
-    __slots__ = ("_followers", "_node", "_run", "_unmet", "open", "under_way")
+    __slots__ = ("_followers", "_run", "_unmet", "node", "open", "under_way", "values")
 
     def __init__(self, run: Run, node: JobNode | None, under_way: dict[str, int]) -> None:
         self._run = run
-        self._node = node
+        self.node = node
         self.under_way = under_way  # attempts, by step
         self.open: dict[str, Step] = {}  # their turn has come, and they have no attempt
+        self.values: dict[str, Value] = {}  # what the finished steps returned
+        for name, done in run.steps.items():
+            if done.value:
+                self.values[name] = done.value
         self._unmet: dict[str, int] = {}
         self._followers: dict[str, list[Step]] = {}
         # A job lists each step after those that it follows, so one pass carries a skip along.
         for step in node.job.steps if node else ():
-            unmet = [name for name in step.after if self._outcome(name) not in _PASSED]
+            unmet = (
+                [name for name in step.after if self._outcome(name) not in _PASSED]
+                if step.after
+                else []
+            )
             self._unmet[step.name] = len(unmet)
             for name in unmet:
                 self._followers.setdefault(name, []).append(step)
@@ -40,9 +48,11 @@ class Steps:
     def ended(self, name: str) -> list[Step]:
         """An attempt is over and its result is on the run. Return the steps that this opens."""
         del self.under_way[name]
-        outcome = self._run.steps[name].outcome
+        outcome, value = self._run.steps[name].outcome, self._run.steps[name].value
+        if value:
+            self.values[name] = value
         if outcome is None:  # it goes again, unless a reload has since put another before it
-            step = self._node.step(name) if self._node else None
+            step = self.node.step(name) if self.node else None
             if step is None or self._unmet[name]:
                 return []
             return [step] if self._take_turn(step) is None else self._pass_on(name)
@@ -54,7 +64,7 @@ class Steps:
 
     def result(self) -> RunState:
         """What the run comes to, once no step is open or under way."""
-        run, node = self._run, self._node
+        run, node = self._run, self.node
         names = [step.name for step in node.job.steps] if node else list(run.steps)
         outcomes = set(map(self._outcome, names))
         if (names or node) and outcomes.issubset(_PASSED):

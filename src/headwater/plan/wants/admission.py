@@ -85,7 +85,7 @@ class Admission:
                     ready.append(want)
         if not ready or self._runs is None:
             return
-        first = min(ready, key=_precedence)
+        first = min(ready, key=_precedence) if len(ready) > 1 else ready[0]
         if run is None:
             if self._is_empty_unrun(ready, slot):
                 self._runs.complete_empty(ref, first)
@@ -138,7 +138,10 @@ class Admission:
         return True
 
     def _can_gain(self, want: Want, slot: Slot) -> bool:
-        """Whether a run would bring this want anything. What is only inherited never does."""
+        """Whether a run would bring this want anything.
+
+        Staleness that the slot only inherits does not count, as its inputs are the same as before.
+        """
         node = want.ref[0]
         changed = slot.behind is not None or slot.owed is not None
         if want.order is None:
@@ -174,8 +177,7 @@ class Admission:
 
 def _can_share(want: Want, params: object) -> bool:
     """Whether a run with these parameters gives a want what it asks for."""
-    request = want.order.request if want.order and want.force else None
-    return request is None or request.params is None or request.params == params
+    return not want.force or want.params in (None, params)
 
 
 def _precedence(want: Want) -> tuple[bool, bool, bool, bool]:

@@ -4,10 +4,13 @@ A *want* is one request's, or one wake's, claim on one slot. Wants are not store
 out again from the requests and the woken slots whenever the planner starts.
 """
 
+import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from headwater.model.reasons import Reason
 from headwater.model.records import Request, Run, RunState
@@ -17,6 +20,8 @@ from headwater.plan.agenda import Agenda
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.rules.inputs import Place
 from headwater.plan.wants.kinds import KINDS, WAKE
+
+_CROWD = 8  # wants on one slot
 
 
 class Order:
@@ -66,6 +71,11 @@ class Want:
         self.search: Iterator[Obstacle] | None = None  # for obstacles, stopped at the last found
         self.run: Run | None = None  # the live run that serves it
 
+    @property
+    def params(self) -> dict[str, Any] | None:
+        """Those that its run must have, if it insists on any."""
+        return self.order.request.params if self.order and self.force else None
+
 
 class Obstacle(NamedTuple):
     reason: Reason
@@ -87,9 +97,13 @@ class Demand:
         self._state = state
         self._agenda = agenda
         self.wants: dict[Ref, list[Want]] = {}
+        # Triggers with different params each need a run of their own, one after another. Beyond
+        # the first few they wait here, by params, or every run would have them all looked at.
+        self.backlog: dict[Ref, dict[bytes, list[Want]]] = {}
         self.orders: dict[int, Order] = {}
         self.work: dict[JobNode, dict[str, Work]] = {}
         self.busy_levels: Counter[int] = Counter()  # how many slots of each level have work
+        self._levels: list[int] = []  # a heap of the keys of `busy_levels`
         self.unblockings = 0  # how many times a blocked want has come free
         self.bulk_runs = 0  # the live runs of all open backfills
 
@@ -123,7 +137,12 @@ class Demand:
         return self.wants.get(ref, ())
 
     def add(self, want: Want) -> None:
-        self.wants.setdefault(want.ref, []).append(want)
+        wants = self.wants.setdefault(want.ref, [])
+        params = want.params if len(wants) >= _CROWD else None
+        if params is not None and all(each.params != params for each in wants):
+            want.waits_up_to = self._state.last_root
+            wants = self.backlog.setdefault(want.ref, {}).setdefault(_identity(params), [])
+        wants.append(want)
         if (order := want.order) is not None:
             order.wants[want.ref] = want
             order.unblocked_wants += 1
@@ -133,7 +152,10 @@ class Demand:
     def remove(self, want: Want, succeeded: bool | None) -> None:
         """End a want, counting it for its request unless `succeeded` is None."""
         wants = self.wants[want.ref]
-        wants.remove(want)
+        if want.ref in self.backlog:
+            self._remove_in_crowd(want, wants)
+        else:
+            wants.remove(want)
         if not wants:
             del self.wants[want.ref]
         if (order := want.order) is not None:
@@ -144,6 +166,20 @@ class Demand:
             self._agenda.requests[order.request.id] = None
         self._agenda.touched[want.ref[0].name, want.ref[1]] = None
         self.refresh(want.ref)
+
+    def _remove_in_crowd(self, want: Want, wants: list[Want]) -> None:
+        backlog = self.backlog[want.ref]
+        if want in wants:
+            wants.remove(want)
+            if len(wants) < _CROWD:
+                wants += backlog.pop(next(iter(backlog)))
+                self._agenda.look_at(want.ref)
+        else:
+            backlog[params := _identity(want.params)].remove(want)
+            if not backlog[params]:
+                del backlog[params]
+        if not backlog:
+            del self.backlog[want.ref]
 
     def set_unblocked(self, want: Want, unblocked: bool) -> None:
         if want.unblocked == unblocked:
@@ -163,34 +199,46 @@ class Demand:
             state.asked_only or (run.state is RunState.QUEUED and state.is_paused(run.job))
         )
 
-    def refresh(self, ref: Ref) -> None:
-        """Work out again whether a slot has work under way."""
-        node, key = ref
+    def lowest_busy_level(self) -> float:
+        """No work is under way further upstream than this."""
+        while self._levels and not self.busy_levels[self._levels[0]]:
+            del self.busy_levels[heapq.heappop(self._levels)]
+        return self._levels[0] if self._levels else NEVER
+
+    def work_in(self, ref: Ref) -> Work | None:
+        """What is under way in a slot: its unblocked wants, and its run unless that is paused."""
         root = live_root = NEVER
         for want in self.wants.get(ref, ()):
             if want.unblocked:
                 root = min(root, want.root)
                 if not want.filling:
                     live_root = min(live_root, want.root)
-        if (run := self._state.live(node, key)) and not self.is_held(run):
+        if (run := self._state.live(*ref)) and not self.is_held(run):
             root = min(root, run.root)
             if not run.filling:
                 live_root = min(live_root, run.root)
+        return None if root == NEVER else Work(root, live_root)
+
+    def refresh(self, ref: Ref) -> None:
+        """Bring `work` up to date for a slot, and tell those who wait for it of any change."""
+        node, key = ref
         slots = self.work.get(node, {})
-        before = slots.get(key)
-        if root == NEVER:
-            if before is None:
-                return
+        before, after = slots.get(key), self.work_in(ref)
+        if after == before:
+            return
+        if after is None:
             del slots[key]
             if not slots:
                 del self.work[node]
             self.busy_levels[node.level] -= 1
-            if not self.busy_levels[node.level]:
-                del self.busy_levels[node.level]
-        elif before == (root, live_root):
-            return
         else:
-            slots[key] = Work(root, live_root)
+            slots[key] = after
             self.work[node] = slots
+            if node.level not in self.busy_levels:
+                heapq.heappush(self._levels, node.level)
             self.busy_levels[node.level] += before is None
         self._agenda.touched[node.name, key] = None
+
+
+def _identity(params: object) -> bytes:
+    return msgspec.json.encode(params, order="sorted", enc_hook=repr)

@@ -44,7 +44,7 @@ class Lines:
         self.admitted: dict[int, str] = {}
         self.admitted_of: Counter[str] = Counter()
         self.lines: dict[Gate, _Line] = {}
-        self._backfills: dict[Order, None] = {}  # those that have a line
+        self.backfills: dict[Order, None] = {}  # those that have a line
         self._serial = count()
 
     def holds_up(self, want: Want, *, at_front: bool) -> Reason | None:
@@ -96,8 +96,8 @@ class Lines:
     def let_through(self, changed: Iterable[Hashable]) -> Iterator[Waiter]:
         """Yield the front of each line for as long as its gate has room."""
         gates = {gate for gate in changed if isinstance(gate, JobNode | Order)}
-        if self._backfills and self._demand.bulk_runs < self._room_for_backfills():
-            gates.update(self._backfills)  # they share the workers, so one's room is everyone's
+        if self.backfills and self._demand.bulk_runs < self._room_for_backfills():
+            gates.update(self.backfills)  # they share the workers, so one's room is everyone's
         lines = sorted([(self.lines[gate].formed, gate) for gate in gates if gate in self.lines])
         for _, gate in lines:
             line = self.lines[gate]
@@ -108,7 +108,7 @@ class Lines:
             if not line.heap or (isinstance(gate, Order) and not gate.request.live):
                 del self.lines[gate]
                 if isinstance(gate, Order):
-                    del self._backfills[gate]
+                    del self.backfills[gate]
 
     def has_room(self, gate: Gate) -> bool:
         state = self._state
@@ -131,7 +131,7 @@ class Lines:
         if (line := self.lines.get(gate)) is None:
             line = self.lines[gate] = _Line(next(self._serial))
             if isinstance(gate, Order):
-                self._backfills[gate] = None
+                self.backfills[gate] = None
         if waiter not in line.members:
             line.members.add(waiter)
             heapq.heappush(line.heap, (rank, next(self._serial), waiter))

@@ -134,7 +134,7 @@ class Obstacles:
         demand = self._demand
         if self._unblockings != demand.unblockings or len(self._clear) > _REMEMBERED_SLOTS:
             self._clear, self._unblockings = {}, demand.unblockings
-        lowest = min(demand.busy_levels, default=NEVER)  # no work is further upstream than this
+        lowest = demand.lowest_busy_level()
         everything, interrupted = want.kind.awaits is Awaits.ANCESTORS, False
         seen: dict[_Stop, None] = {}
         frontier: list[_Stop] = [want.ref]

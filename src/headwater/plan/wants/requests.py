@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -94,7 +95,7 @@ class Requests:
 
     def wake(self, ref: Ref, root: int) -> None:
         slot = self._state.slot(*ref)
-        want = next((want for want in self._demand.on(ref) if want.is_wake), None)
+        want = next(filter(attrgetter("is_wake"), self._demand.on(ref)), None)
         if not slot.woken:
             if want is not None:
                 self._demand.remove(want, None)
@@ -208,7 +209,10 @@ class Requests:
             want.start_by = None if request.deadline is None else request.deadline - rest
 
     def _expand_when_due(self, request: Request, undue: list[Ref]) -> None:
-        """A parent that runs only when pulled has nobody else to notice that it fell due."""
+        """Expand a request again when a parent that it needs falls due.
+
+        If that parent runs only when pulled, nothing else would start it.
+        """
         name = "expand", request.id
         time = _first_due(undue)
         if time < self._timers.time(name):

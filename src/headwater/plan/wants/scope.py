@@ -106,9 +106,12 @@ class Scope:
         *,
         past: bool,
     ) -> tuple[list[Ref], list[Ref]]:
-        """Collect what is wanted or below something wanted, then the parents that those lack.
+        """Walk upstream from the roots, through the slots that `follows` accepts.
 
-        Parents that are not due yet are returned apart.
+        Take each slot that `is_wanted`, each that rebuilding one of those would make stale, and
+        the parents without which any of them cannot run.
+
+        Parents that are not due yet are returned in a second list.
         """
         required: dict[Ref, list[Ref]] = {}
         undue: list[Ref] = []

@@ -1,0 +1,47 @@
+"""Ten times the size costs at most fifteen times as much, counted in calls and in queries."""
+
+import pytest
+
+from benchmarks import growth as shapes
+from tests.support.counting import growth
+from tests.support.simulated import job, simulate
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        shapes.fan_in,
+        shapes.fan_in_of_chains,
+        shapes.fan_in_of_externals,
+        shapes.fan_out,
+        shapes.chain,
+        shapes.steps_in_a_row,
+        shapes.steps_side_by_side,
+        shapes.parts_of_asset_all,
+        shapes.keys_crossed_with_hours,
+        shapes.many_keys,
+        shapes.long_window,
+        shapes.open_backfills,
+        shapes.triggers_of_one_job,
+        shapes.ad_hoc_runs,
+    ],
+)
+def test_calls_grow_with_the_work(shape):
+    # At this size a quadratic term is still small, so the bound is tighter than the promise.
+    assert growth(shape, 25) <= 12
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+def test_after_a_restart_the_parents_of_a_slot_are_fetched_together(keyed):
+    few, many = (shapes.queries_after_a_restart(size, keyed=keyed) for size in (2, 20))
+    assert 0 < few == many <= 5
+
+
+def test_a_long_queue_of_triggers_keeps_its_order_its_sharing_and_its_cancellations():
+    seen = []
+    with simulate(job("a", schedule="manual", body=lambda c: seen.append(c.params["n"]))) as sim:
+        for n in [*range(30), 20, 3]:
+            sim.trigger("a", params={"n": n})
+        sim.steer(26, "cancel")  # the request for 25
+        sim.advance("1h")
+        assert seen == [n for n in range(30) if n != 25]
