@@ -10,7 +10,14 @@ from headwater.cli import words
 from headwater.cli.options import NO_SOURCE, Json, Limit, Source, Terms
 from headwater.cli.output import Styled, emit_json, fields, note, say, table, warn
 from headwater.cli.project import acting, history
+from headwater.model.facts import HELPER_TOPIC
 from headwater.model.reasons import label
+
+_NOT_SCHEDULING = {
+    "starting": "The scheduler is starting, and schedules nothing yet.",
+    "draining": "The scheduler is draining: running steps finish, and nothing new starts.",
+    "stuck": "The scheduler is stuck: its heartbeat has stopped. If that lasts, restart it.",
+}
 
 
 def pause(*selection: Terms, json: Json = False, source: Source = NO_SOURCE) -> None:
@@ -67,17 +74,21 @@ def alerts(
 def health(*, json: Json = False, source: Source = NO_SOURCE) -> int:
     """Show the scheduler, its workers and watchers, and what runs next.
 
-    Exits 1 if no scheduler is running, or a worker or a watcher has a problem.
+    Exits 1 if no scheduler is running, if it is starting, draining or stuck, or if a worker, a
+    watcher or a helper process has a problem.
     """
     with history(source) as service:
         state, upcoming = service.operations.health(), service.operations.upcoming(10)
-    problems = [f"worker {w.name}: {w.problem}" for w in state.workers if w.problem]
+    leader = state.scheduler
+    down = [notice for notice in state.notices if notice.topic.startswith(HELPER_TOPIC)]
+    problems = [_NOT_SCHEDULING[leader.state]] if leader and leader.state != "scheduling" else []
+    problems += [notice.message for notice in down]
+    problems += [f"worker {w.name}: {w.problem}" for w in state.workers if w.problem]
     problems += [f"watcher of {w.asset}: {w.error}" for w in state.watchers if w.error]
     code = 1 if problems or state.scheduler is None else 0
     if json:
         emit_json({**asdict(state), "upcoming": upcoming})
         return code
-    leader = state.scheduler
     slots = sum(worker.slots for worker in state.workers if not worker.problem)
     healthy = sum(watcher.healthy for watcher in state.watchers)
     fields(
@@ -100,5 +111,6 @@ def health(*, json: Json = False, source: Source = NO_SOURCE) -> int:
         say()
         table(("next", "job", "why"), ((words.ago(u.time), u.job, u.reason.text) for u in upcoming))
     for notice in state.notices:
-        warn(notice.message)
+        if notice not in down:
+            warn(notice.message)
     return code

@@ -84,7 +84,7 @@ def _serve(
         import headwater.ledger
         import headwater.plan  # noqa: F401
 
-        web.start()
+        web.start(partial(daemon.report, "web"))
         with printing():
             daemon.serve()
 

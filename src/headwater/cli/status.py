@@ -45,6 +45,8 @@ def status(
         counts["late"] = sum(row.late for row in rows)
         counts["overdue"] = sum(row.overdue for row in rows)
         idle = "" if health.scheduler else " No scheduler is running."
+        if health.scheduler and health.scheduler.state != "scheduling":
+            idle = f" The scheduler is {health.scheduler.state}."
         paused = " Everything is paused." if health.paused else ""
         note(Styled(f"{words.tally(counts)}.{paused}{idle}", "dim"))
     else:

@@ -356,13 +356,13 @@ class WorkerPool:
 
     def _lose(self, host: Host, *, frozen: bool) -> None:
         """Give up a host with its workers. A freeze is no step's doing, so it costs no retry."""
+        if frozen and host is self._host and not self._closed:
+            _logger.warning("The process that starts workers %s, and is being replaced.", FROZEN)
+            self._set_health(0, f"the process that starts it {FROZEN}, and is being replaced")
         self._drop(host)
         host.close()  # its workers may be reported only once they are dead; that is quick
         for worker in [worker for worker in self._workers.values() if worker.host is host]:
             self._bury(worker, None, blameless=frozen)
-        if frozen and host is self._host and not self._closed:
-            _logger.warning("The process that starts workers %s, and is being replaced.", FROZEN)
-            self._set_health(0, f"the process that starts it {FROZEN}, and is being replaced")
 
     def _bury(self, worker: WorkerProcess, status: int | None, blameless: bool = False) -> None:
         self._on_socket(worker)  # its last message may still be waiting

@@ -89,6 +89,10 @@ class Connection(ABC):
             for statement, rows in work:
                 self.many(statement, rows)
 
+    @abstractmethod
+    def jot(self, statement: Statement, row: Values) -> None:
+        """Write without waiting for the disk. It outlasts this process, but not a power cut."""
+
     def each(self, statement: Statement, rows: Sequence[Values]) -> list[Any]:
         """Like `many`, and return the one value that the statement gives for each row."""
         return [self.query(statement, **row)[0][0] for row in rows]
@@ -108,6 +112,9 @@ class Tenure(Protocol):
 
     def listen(self, on_nudge: Callable[[], None]) -> None: ...
 
+    def beat(self) -> None:
+        """Show that this process is not frozen, where holding the lock does not show it."""
+
     def release(self) -> None: ...
 
 
@@ -115,6 +122,7 @@ class Database(ABC):
     shared = False  # whether several machines can reach it, and so schedulers can stand by
 
     def __init__(self, name: str) -> None:
+        self.acquitted: int | None = None  # a docket's revision, if an outage kept it from ending
         self.name = name  # for messages; it holds no secret
         self._idle: list[Connection] = []
         self._idle_lock = threading.Lock()

@@ -9,6 +9,7 @@ from msgspec import Struct
 # A scheduler is `serve` or `dev`. A command that found none runs only what people ask for, and an
 # errand is such a command with no workers, which is gone in a moment.
 Role = Literal["scheduler", "command", "errand"]
+Activity = Literal["starting", "scheduling", "draining", "stuck"]
 
 
 class Holder(Struct, frozen=True):
@@ -19,6 +20,15 @@ class Holder(Struct, frozen=True):
     since: float = 0.0
     role: Role = "scheduler"
     scheduling: bool = False  # it has loaded its graph
+    digest: str | None = None  # of its definitions
+    draining: bool = False
+    stuck: bool = False  # its loop's heartbeat has stopped
+
+    @property
+    def activity(self) -> Activity:
+        if self.stuck:
+            return "stuck"
+        return "draining" if self.draining else "scheduling" if self.scheduling else "starting"
 
     @classmethod
     def here(cls, command: str, url: str | None = None, role: Role = "scheduler") -> "Holder":

@@ -12,7 +12,7 @@ from headwater.ledger import codec, schema, versions
 from headwater.ledger.archive import bodies, matching, read_snapshot
 from headwater.ledger.database import Statement, open_database, upsert
 from headwater.ledger.history import History
-from headwater.ledger.holder import Holder
+from headwater.ledger.holder import Activity, Holder
 from headwater.ledger.writer import Writer
 from headwater.model.commands import Command, Reply
 from headwater.model.facts import Fact
@@ -119,8 +119,12 @@ class Ledger(History):
 
     def scheduling(self) -> bool:
         """Whether a scheduler, and not merely a command, holds the lock and is at work."""
+        return self.activity() == "scheduling"
+
+    def activity(self) -> Activity | None:
+        """What the scheduler that holds the lock is doing. A command does not count as one."""
         holder = self.holder()
-        return holder is not None and holder.role == "scheduler" and holder.scheduling
+        return holder.activity if holder and holder.role == "scheduler" else None
 
     def want_lock(self) -> None:
         """Ask commands to leave the lock to a scheduler, for the next `WANTED_SECONDS`."""

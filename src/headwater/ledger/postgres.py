@@ -58,6 +58,7 @@ _sessions = table("pg_stat_activity", column("pid"), column("application_name"),
 _is_writer = (_sessions.c.pid == lease.c.backend) & (_sessions.c.application_name == _WRITER_NAME)
 _lease = select(lease.c.holder, lease.c.epoch, _now - lease.c.renewed, exists().where(_is_writer))
 
+_NO_WAIT_FOR_DISK = Statement(text("SET LOCAL synchronous_commit = off"))
 _NOW = Statement(select(_now))
 _READ_LEASE = Statement(_lease)
 _HOLD_LEASE = Statement(_lease.with_for_update())
@@ -104,6 +105,9 @@ class PostgreSQLConnection(Connection):
             for statement, rows in work:
                 cursor.executemany(statement.compile(PostgreSQLConnection)[0], rows)
             cursor.execute("COMMIT")
+
+    def jot(self, statement: Statement, row: Values) -> None:
+        self.apply([(_NO_WAIT_FOR_DISK, [{}]), (statement, [row])])
 
     def each(self, statement: Statement, rows: Sequence[Values]) -> list[Any]:
         values = []
@@ -293,6 +297,9 @@ class _Lease:
     def listen(self, on_nudge: Callable[[], None]) -> None:
         self._on_nudge = on_nudge
         on_nudge()
+
+    def beat(self) -> None:
+        """The lease's renewal is the beat."""
 
     def _keep(self, renewer: PostgreSQLConnection) -> None:
         with contextlib.closing(renewer), contextlib.suppress(LedgerError):

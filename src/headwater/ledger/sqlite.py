@@ -5,12 +5,14 @@ import fcntl
 import math
 import os
 import sqlite3
+import struct
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy.dialects import sqlite
 
 from headwater.ledger.bells import Bell, ring
@@ -29,7 +31,9 @@ from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockHeld
 from headwater.ledger.holder import Holder
 
 BUSY_SECONDS = 30.0
+FROZEN_SECONDS = 7.0  # with no beat; one comes at least every `POLL_SECONDS`
 MIN_VERSION = (3, 35)  # for RETURNING
+_BEAT = struct.Struct("d")  # by `time.monotonic()`, which all processes of a machine share
 
 
 class SQLiteConnection(Connection):
@@ -88,6 +92,14 @@ class SQLiteConnection(Connection):
                     self.driver.rollback()
                 raise
 
+    def jot(self, statement: Statement, row: Values) -> None:
+        with self._turn:
+            self.sql("PRAGMA synchronous=NORMAL")
+            try:
+                self.query(statement, **row)
+            finally:
+                self.sql("PRAGMA synchronous=FULL")
+
     def usable(self) -> bool:
         return not self.driver.in_transaction
 
@@ -123,11 +135,19 @@ class _Tenure:
         epoch: int,
         listen: Callable[[Callable[[], None]], None],
         free: Callable[[], None],
+        lock_file: int | None = None,
     ) -> None:
         self.connection = connection
         self.epoch = epoch
         self._listen = listen
         self._free = free
+        self._lock_file = lock_file
+
+    def beat(self) -> None:
+        """It goes in the lock's file, so it syncs no disk and no reader sees a change."""
+        if self._lock_file is not None:
+            with contextlib.suppress(OSError):  # a full disk is reported by the next commit
+                os.pwrite(self._lock_file, _BEAT.pack(time.monotonic()), 0)
 
     def expires(self) -> float:
         return math.inf
@@ -183,6 +203,7 @@ class SQLiteFile(_SQLite):
                 file = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o666)
                 held.callback(os.close, file)
                 self._take(file)
+                os.ftruncate(file, 0)  # the last holder's beat
             except OSError as error:
                 raise self._unusable(error) from None
             held.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a forked child may have it open too
@@ -195,6 +216,7 @@ class SQLiteFile(_SQLite):
             epoch,
             lambda on_nudge: kept.enter_context(self._listen(on_nudge)),
             kept.close,
+            file,
         )
 
     def _take(self, file: int) -> None:
@@ -226,11 +248,15 @@ class SQLiteFile(_SQLite):
             with open(self._lock_path, "rb", buffering=0) as file:
                 if _try_lock(file.fileno(), fcntl.LOCK_SH):
                     return None
+                beat = file.read(_BEAT.size)
         except FileNotFoundError:
             return None
         except OSError as error:
             raise self._unusable(error) from None
-        return HOLDER.first(self.query(READ_HOLDER))
+        holder = HOLDER.first(self.query(READ_HOLDER))
+        if holder and beat and time.monotonic() - _BEAT.unpack(beat)[0] > FROZEN_SECONDS:
+            return replace(holder, stuck=True)
+        return holder
 
     def nudge(self) -> None:
         ring(self._writer_bells)

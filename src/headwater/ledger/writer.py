@@ -1,22 +1,28 @@
 """The one process that orders the ledger."""
 
+import contextlib
+import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import bindparam, case, delete, func, literal_column, select, update
 
 from headwater.ledger import codec
 from headwater.ledger.archive import (
     IS_LIVE_RUN,
     StoredArchive,
+    bodies,
     read_snapshot,
 )
 from headwater.ledger.changes import work_for
-from headwater.ledger.database import SET_HOLDER, Database, Statement
+from headwater.ledger.database import SET_HOLDER, Database, Statement, upsert
+from headwater.ledger.docket import Docket
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockLost
 from headwater.ledger.holder import Holder
-from headwater.ledger.schema import inbox, replies, runs, state
+from headwater.ledger.schema import definitions, inbox, replies, runs, state
 from headwater.model.commands import Command, Reply
 from headwater.model.storage import Changes, Snapshot
 
@@ -31,6 +37,10 @@ _CHECK_EPOCH = Statement(
     )
 )
 _EPOCH = Statement(select(state.c.epoch))
+_REVISION = Statement(select(state.c.revision))
+_DOCKET = codec.Decoder[Docket](Docket)
+_READ_DOCKET = bodies(definitions, "name")  # that table holds any single record, by name
+_NOTE = upsert(definitions, "body")
 _INBOX = Statement(select(inbox).order_by(inbox.c.id).limit(bindparam("limit")))
 _DROP_OLD_REPLIES = Statement(delete(replies).where(replies.c.time < bindparam("before")))
 _LIVE_RUN_IDS = Statement(select(runs.c.id).where(IS_LIVE_RUN))
@@ -47,12 +57,15 @@ class Writer:
         self._connection = self._tenure.connection
         self._released = False
         self._replies_swept = 0.0
+        self._announcing = threading.Lock()
+        self._noted = Docket()
         self.epoch = self._tenure.epoch
         self.archive = StoredArchive(self._connection.query)
         try:
             # By these a run is counted once, however often it is stored.
             self._live_runs = {id for (id,) in self._connection.query(_LIVE_RUN_IDS)}
             self._last_run: int = self._connection.query(_LAST_RUN_ID)[0][0] or 0
+            self._revision: int = self._connection.query(_REVISION)[0][0]
         except BaseException:
             self.release()
             raise
@@ -104,6 +117,7 @@ class Writer:
             if refused and self._connection.query(_EPOCH)[0][0] != self.epoch:
                 raise LockLost from None
             raise
+        self._revision += 1
         for run in changes.runs:
             self._last_run = max(self._last_run, run.id)
             (self._live_runs.add if run.live else self._live_runs.discard)(run.id)
@@ -117,11 +131,41 @@ class Writer:
         """
         self._tenure.listen(on_nudge)
 
-    def announce(self, *, scheduling: bool) -> None:
-        """Let other processes know whether work is being scheduled."""
+    def announce(self, **changed: Any) -> None:
+        """Set fields of the `Holder` that other processes see. Any thread may call it."""
+        with self._announcing:
+            if (holder := replace(self._holder, **changed)) != self._holder:
+                self._check()
+                self._database.query(SET_HOLDER, mine=self.epoch, signed=codec.encode(holder))
+                self._holder = holder
+
+    def beat(self, alive: bool) -> None:
+        """Say whether the loop is alive. It is for the thread that `listen` calls on."""
+        self._tenure.beat()
+        if alive == self._holder.stuck:
+            with contextlib.suppress(LedgerError):  # the next beat tries again
+                self.announce(stuck=not alive)
+
+    def docket(self) -> Docket:
+        """Return what earlier writers noted. `applying` is empty unless their pass was lost."""
+        left = _DOCKET.first(self._connection.query(_READ_DOCKET, name="docket")) or Docket()
+        if left.revision == self._revision != self._database.acquitted:
+            return left
+        return replace(left, applying=[])
+
+    def note(self, docket: Docket) -> None:
+        """Leave word of a pass that begins. Its commit withdraws that at no further cost."""
         self._check()
-        signed = codec.encode(msgspec.structs.replace(self._holder, scheduling=scheduling))
-        self._connection.query(SET_HOLDER, mine=self.epoch, signed=signed)
+        self._noted = replace(docket, revision=self._revision)
+        self._connection.jot(_NOTE, {"name": "docket", "body": codec.encode(self._noted)})
+        self._database.acquitted = None
+
+    def acquit(self) -> None:
+        """Withdraw the word of a pass that ended with no commit, and by no fault of its own."""
+        if self._noted.applying and self._noted.revision == self._revision:
+            self._database.acquitted = self._revision  # in case the ledger is out of reach
+            with contextlib.suppress(LedgerError):
+                self.note(replace(self._noted, applying=[]))
 
     def release(self) -> None:
         """Give up the lock. This works when the database does not, and may be repeated."""

@@ -9,6 +9,8 @@ from headwater.model.lineage import Observation
 from headwater.model.partitions import UNPARTITIONED, Partitions
 from headwater.model.records import AlertKind
 
+HELPER_TOPIC = "helper:"  # begins the topic of a notice that a helper process is down
+
 
 class _Fact(Struct, omit_defaults=True):
     @property

@@ -5,10 +5,12 @@ and only then starts attempts and answers commands. A crash therefore leaves eit
 or none of it, and nothing outside has heard of a pass that was lost.
 """
 
+import mmap
 import os
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from queue import Empty, SimpleQueue
 
@@ -22,23 +24,35 @@ from headwater.model.topology import Topology
 from headwater.model.work import Executor, Report, Result
 from headwater.plan import Planner
 from headwater.scheduler.assignments import assignment
+from headwater.scheduler.suspects import Order, Suspects
 
 _BATCH = 1000  # things applied in one transaction, from the queue and again from the inbox
 _LONGEST_SLEEP_SECONDS = 5.0  # bounds how long a jump of the clock goes unnoticed
+_RESERVE_BYTES = 16 << 20
 
-Item = Report | Callable[[], None]
+Item = Report | Order | Callable[[], None]
 
 
 class Scheduler:
-    """With `asked_only` it serves people's requests and starts nothing else."""
+    """With `asked_only` it serves people's requests and starts nothing else.
+
+    With `suspects`, a command that brought down the last scheduler is refused.
+    """
 
     def __init__(
-        self, writer: Journal, clock: Callable[[], float] = time.time, *, asked_only: bool = False
+        self,
+        writer: Journal,
+        clock: Callable[[], float] = time.time,
+        *,
+        asked_only: bool = False,
+        suspects: Suspects | None = None,
     ) -> None:
         #: Called on the loop's thread after each commit; they must not block.
         self.on_commit: list[Callable[[Changes], None]] = []
         self.planner = Planner(writer.snapshot(), writer.archive, clock(), asked_only=asked_only)
+        self.passes = 0
         self._writer = writer
+        self._suspects = suspects
         self._clock = clock
         self._executor: Executor | None = None
         self._items: SimpleQueue[Item] = SimpleQueue()
@@ -75,7 +89,7 @@ class Scheduler:
 
     def submit(self, command: Command, on_reply: Callable[[Reply], None] | None = None) -> None:
         """Apply a command. The reply comes, on the loop's thread, once it is committed."""
-        self.post(partial(self._apply, command, on_reply))
+        self.post(Order(command, None, on_reply))
 
     def nudge(self) -> None:
         """Say that the inbox may have something. The ledger's listener also polls this way."""
@@ -89,12 +103,16 @@ class Scheduler:
     def run(self, until: Callable[[], bool]) -> None:
         """Make passes until told to stop. After an error, make a new scheduler."""
         try:
-            self._loop(until)
+            with _reserve():
+                return self._loop(until)
         except HeadwaterError:
             raise
+        except MemoryError:
+            pass  # leaving this block frees what the pass had built
         except Exception as error:
             # The state in memory may be half changed, but the ledger has only whole passes.
             raise HeadwaterError(_fault(error)) from error
+        raise HeadwaterError("The scheduler ran out of memory. Nothing that was stored is lost.")
 
     def _loop(self, until: Callable[[], bool]) -> None:
         self.step()
@@ -107,57 +125,85 @@ class Scheduler:
             self.step(first)
 
     def step(self, first: Item | None = None, *, decide: bool = True) -> bool:
-        """Make one pass, and say whether more has already arrived for the next."""
-        planner = self.planner
-        planner.set_time(self._clock())
-        if first is not None:
-            self._take(first)
-        for _ in range(min(self._items.qsize(), _BATCH)):
-            self._take(self._items.get_nowait())
-        if self._executor is None:
-            self._inbox_due = False  # commands wait there for the definitions
-            self._commit(planner.state.take_changes())
-            return not self._items.empty()
-        replies = self._read_inbox() if self._inbox_due else {}
-        starts, stops = planner.decide(self._executor.lease_seconds) if decide else ([], [])
-        changes = planner.state.take_changes()
-        changes.replies = replies
-        self._commit(changes)
-        for attempt in stops:
-            self._executor.stop(attempt)
-        for run, started in starts:
-            self._executor.start(assignment(planner, run, started))
-        planner.state.trim()
+        """Deal with what has arrived, and say whether more has arrived meanwhile."""
+        self.planner.set_time(self._clock())
+        items = [] if first is None else [first]
+        items += [self._items.get_nowait() for _ in range(min(self._items.qsize(), _BATCH))]
+        items += self._read_inbox()
+        shared: list[Item] = []
+        begun = False
+        for item in items:
+            if self._suspects and isinstance(item, Order) and self._suspects.needs_own_pass(item):
+                if shared or not begun:  # or it would share its pass with what time has brought
+                    self._pass(shared, decide)
+                self._pass([item], decide, alone=True)
+                shared, begun = [], True
+            else:
+                shared.append(item)
+        if shared or not begun:
+            self._pass(shared, decide)
         return self._inbox_due or not self._items.empty()
 
-    def _take(self, item: Item) -> None:
+    def _pass(self, items: Sequence[Item], decide: bool, *, alone: bool = False) -> None:
+        planner, suspects = self.planner, self._suspects
+        orders = [item for item in items if isinstance(item, Order)]
+        with suspects.applying(orders, alone=alone) if suspects and orders else nullcontext():
+            replies: dict[int, Reply] = {}
+            for item in items:
+                self._take(item, replies)
+            executor = self._executor
+            starts, stops = (
+                planner.decide(executor.lease_seconds) if executor and decide else ([], [])
+            )
+            changes = planner.state.take_changes()
+            changes.replies = replies
+            self._commit(changes)
+        self.passes += 1
+        if executor:
+            for attempt in stops:
+                executor.stop(attempt)
+            for run, started in starts:
+                executor.start(assignment(planner, run, started))
+            planner.state.trim()
+
+    def _take(self, item: Item, replies: dict[int, Reply]) -> None:
         if isinstance(item, Result):
             self.planner.finish(item)
         elif isinstance(item, Workforce):
             self.planner.staff(item)
+        elif isinstance(item, Order):
+            reply = self._apply(item)
+            if item.row is not None:
+                replies[item.row] = reply
+            if item.on_reply is not None:
+                self._answers.append(partial(item.on_reply, reply))
         else:
             item()
 
-    def _apply(self, command: Command, on_reply: Callable[[Reply], None] | None) -> None:
-        reply = self.planner.apply(command)
-        if on_reply is not None:
-            self._answers.append(partial(on_reply, reply))
+    def _apply(self, order: Order) -> Reply:
+        command = self._suspects.vet(order) if self._suspects else order.command
+        if isinstance(command, Reply):
+            return command
+        try:
+            return self.planner.apply(command)
+        except (HeadwaterError, MemoryError):
+            raise
+        except Exception as error:
+            if order.row is not None:  # here the cause is known, which `Suspects` could not tell
+                self._writer.commit(Changes(replies={order.row: Reply(_fault(error))}))
+            raise
 
-    def _read_inbox(self) -> dict[int, Reply]:
+    def _read_inbox(self) -> list[Order]:
+        if not self._inbox_due:
+            return []
         self._inbox_due = False
-        rows = self._writer.inbox(_BATCH)
-        self._inbox_due |= len(rows) == _BATCH
-        replies = {}
-        for row, command in rows:
-            try:
-                replies[row] = self.planner.apply(command)
-            except HeadwaterError:
-                raise
-            except Exception as error:
-                # Refuse it, or it would bring down every scheduler that comes after this one.
-                self._writer.commit(Changes(replies={row: Reply(_fault(error))}))
-                raise
-        return replies
+        if self._executor is None:
+            return []  # commands wait there for the definitions
+        orders = [Order(command, row) for row, command in self._writer.inbox(_BATCH)]
+        self._inbox_due |= len(orders) == _BATCH
+        if self._suspects:
+            self._suspects.forget_answered(orders)
+        return orders
 
     def _commit(self, changes: Changes) -> None:
         if self._loaded is not None:
@@ -169,6 +215,14 @@ class Scheduler:
         answers, self._answers = self._answers, []
         for answer in answers:
             answer()
+
+
+def _reserve() -> AbstractContextManager[object]:
+    """Hold address space and never touch it. Under a cap, it leaves room to shut down in."""
+    try:
+        return mmap.mmap(-1, _RESERVE_BYTES)
+    except OSError:
+        return nullcontext()
 
 
 def _fault(error: Exception) -> str:

@@ -5,16 +5,19 @@ imports the database layer.
 """
 
 import contextlib
+import gc
 import logging
 import os
 import signal
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from headwater.execute.host import Host
 from headwater.model.commands import SetPaused
 from headwater.model.errors import DefinitionError, HeadwaterError
+from headwater.model.facts import HELPER_TOPIC
 from headwater.model.graph import Origin
 from headwater.model.storage import Changes
 from headwater.processes.pulse import Backoff
@@ -69,6 +72,8 @@ class Daemon:
         self._signals = 0
         self._waiting = False
         self._established = False  # it has led or stood by, so its configuration is sound
+        self._taking_over = False  # it has stood by since it last led
+        self._troubles: dict[str, str | None] = {}  # by helper
         self._last_said = ""
 
     def begin_loading(self) -> None:
@@ -96,6 +101,16 @@ class Daemon:
             self._drop_host()
             for number, handler in zip(_SIGNALS, before, strict=True):
                 signal.signal(number, handler)
+
+    def report(self, helper: str, trouble: str | None) -> None:
+        """Show in `health` that a helper process is down, or with None that it is up again."""
+        self._troubles[helper] = trouble
+        if term := self._term:
+            term.scheduler.post(partial(self._show_troubles, term))
+
+    def _show_troubles(self, term: "Term") -> None:
+        for helper, trouble in list(self._troubles.items()):
+            term.scheduler.notice(f"{HELPER_TOPIC}{helper}", trouble)
 
     def _on_signal(self, number: int, frame: object) -> None:
         self._signals += 1
@@ -152,12 +167,14 @@ class Daemon:
         origin = self._origin or last_origin(ledger)
         backoff = Backoff(LOCK_POLL_SECONDS, MAX_BACKOFF_SECONDS)
         while not self._signals:
-            began = None
+            began = term = None
+            if self._established:
+                gc.collect()  # the last term's state, which may be what memory ran out on
             try:
                 host = self._host or self._start_host(origin)
                 with self._interruptible():
                     host.wait()
-                with self._await_lock(ledger) as term:
+                with self._await_lock(ledger, host) as term:
                     began = time.monotonic()
                     self._lead(ledger, term, host)
             except HeadwaterError as error:
@@ -171,11 +188,12 @@ class Daemon:
                 else:
                     self._sleep(2 * LOCK_POLL_SECONDS)
 
-    def _await_lock(self, ledger: "Ledger") -> "Term":
+    def _await_lock(self, ledger: "Ledger", host: Host) -> "Term":
         from headwater.ledger import Holder, LockHeld
+        from headwater.scheduler.takeover import difference
         from headwater.scheduler.term import Term
 
-        rival = None
+        rival = compared = None
         while True:
             if (holder := ledger.holder()) is None:
                 with contextlib.suppress(LockHeld):
@@ -186,6 +204,11 @@ class Daemon:
             elif ledger.shared:
                 self._establish()
                 self._say(logging.INFO, f"Standing by: {holder} leads.")
+                self._taking_over = True
+                if holder.scheduling and holder.digest != compared:
+                    compared = holder.digest
+                    if warning := difference(ledger, holder, host.wait()):
+                        log.warning("%s", warning)
                 if self._pause:
                     log.warning("A standby ignores --paused. Use `headwater pause`.")
                 self._pause = False
@@ -207,7 +230,9 @@ class Daemon:
         term.begin(host, self._settings.store_url, self._workers, self._executor)
         self._host = None
         scheduler.notice("definitions", None)
-        sidecar = term.companions.enter_context(contextlib.closing(Sidecar(scheduler, ledger)))
+        self.report("sidecar", None)
+        sidecar = Sidecar(scheduler, ledger, partial(self.report, "sidecar"))
+        term.companions.callback(sidecar.close)
         sidecar.load(host.origin, host.wait().graph)
         if self._reload:
             self._follow_edits(term, sidecar, host)
@@ -215,9 +240,11 @@ class Daemon:
         self._say(logging.INFO, f"Scheduling {_describe(host)}.")
         self._term = term
         try:
+            self._show_troubles(term)
             if self._signals:
                 scheduler.drain()
             term.run(lambda: self._signals > 0)
+            term.announce_drain()
             if scheduler.running and self._signals == 1:
                 log.info(
                     "Letting %s finish. Press Ctrl-C again to stop now.",

@@ -14,8 +14,10 @@ from headwater.model.facts import Observed
 from headwater.model.graph import Graph, Origin
 from headwater.model.work import Assignment
 from headwater.scheduler.core import Scheduler
+from headwater.scheduler.heartbeat import Heartbeat
 from headwater.scheduler.openlineage import Emitter
 from headwater.scheduler.settings import default_workers
+from headwater.scheduler.suspects import Suspects
 
 if TYPE_CHECKING:
     from headwater.execute.dask import DaskExecutor
@@ -80,7 +82,11 @@ class Term:
         #: Closed after the workers and before the lock.
         self.companions = contextlib.ExitStack()
         try:
-            self.scheduler = Scheduler(self._writer, asked_only=holder.role != "scheduler")
+            self._suspects = Suspects(self._writer)
+            self.scheduler = Scheduler(
+                self._writer, asked_only=holder.role != "scheduler", suspects=self._suspects
+            )
+            self._heartbeat = Heartbeat(lambda: self.scheduler.passes, self._writer.beat)
             self._writer.listen(self._on_nudge)
         except BaseException:
             self._writer.release()
@@ -150,6 +156,9 @@ class Term:
         self.wake()
         self.scheduler.run(after_pass)
 
+    def announce_drain(self) -> None:
+        self._writer.announce(draining=True)
+
     def wake(self) -> None:
         """Have `until` checked again. Safe in any thread and in a signal handler."""
         self.scheduler.post(lambda: None)
@@ -160,7 +169,7 @@ class Term:
             return
         self._executor.close()
         if stored := self._ledger.definitions():
-            self.scheduler = Scheduler(self._writer, asked_only=True)
+            self.scheduler = Scheduler(self._writer, asked_only=True, suspects=self._suspects)
             self.begin_without_workers(*stored)
             self.run(lambda: True)
 
@@ -171,10 +180,12 @@ class Term:
             self._emitter.load(graph)
         with _uncollected() if len(graph.jobs) > _LARGE_GRAPH_JOBS else contextlib.nullcontext():
             self.scheduler.load(graph, host.origin, self._executor)
+        self._writer.announce(digest=host.wait().digest)
 
     def _on_nudge(self) -> None:
         if self._writer.expires() != self._renewed:
             self._renew()
+        self._heartbeat.tick()
         self.scheduler.nudge()
 
     def _renew(self) -> None:

@@ -5,7 +5,7 @@ from typing import get_args
 
 from headwater.model.commands import NewUpdate, RecordUpdates, SetPaused
 from headwater.model.errors import UsageError
-from headwater.model.facts import Notice, Pause, Progress, WatcherHealth, Workforce
+from headwater.model.facts import HELPER_TOPIC, Notice, Pause, Progress, WatcherHealth, Workforce
 from headwater.model.records import Alert, AlertKind, RunState
 from headwater.plan import warnings
 from headwater.scheduler.settings import default_workers
@@ -52,7 +52,12 @@ class Operations:
             scheduler=None
             if holder is None
             else SchedulerView(
-                holder.pid, holder.host, holder.command, holder.url, moment(holder.since)
+                holder.pid,
+                holder.host,
+                holder.command,
+                holder.url,
+                moment(holder.since),
+                holder.activity,
             ),
             paused="" in paused,
             paused_jobs=[job for job in paused if job],
@@ -67,6 +72,7 @@ class Operations:
             notices=[
                 NoticeView(topic, message, moment(times.get(topic, reading.now)))
                 for topic, message in messages.items()
+                if (holder and holder.role == "scheduler") or not topic.startswith(HELPER_TOPIC)
             ],
         )
 

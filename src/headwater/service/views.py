@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 
 from msgspec import Struct
 
+from headwater.ledger.holder import Activity
 from headwater.model.reasons import Reason
 from headwater.model.records import AlertKind, Outcome, RequestKind, RequestState, RunState
 from headwater.model.status import SlotState
@@ -373,6 +374,7 @@ class SchedulerView(Struct, frozen=True):
     command: str
     url: str | None
     since: datetime
+    state: Activity
 
 
 class Health(Struct, frozen=True):

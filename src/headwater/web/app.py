@@ -16,10 +16,13 @@ from headwater.web.wire import Refusal, json_response, problem_response
 def create_app(backend: Backend, policy: Policy) -> Guard:
     async def health(request: Request) -> Response:
         try:
-            scheduling = await backend.probe(lambda service: service.ledger.scheduling())
+            activity = await backend.probe(lambda service: service.ledger.activity())
         except HeadwaterError:
-            scheduling = False  # the cause is not for callers without the token
-        return json_response({"scheduling": scheduling}, 200 if scheduling else 503)
+            activity = None  # the cause is not for callers without the token
+        if activity == "scheduling":
+            return json_response({"scheduling": True})
+        why = {"state": activity} if activity in ("draining", "stuck") else {}
+        return json_response({"scheduling": False, **why}, 503)
 
     async def events(request: Request) -> Response:
         return backend.changes.response()

@@ -25,7 +25,9 @@ def _families(service: Service) -> Iterator[str]:
     rows = [(_labels(name=status.name), status) for status in statuses]
     states = Counter(status.state for status in statuses)
     yield _family(
-        "scheduler_up", "Whether a scheduler leads.", [("", health.scheduler is not None)]
+        "scheduler_up",
+        "Whether a scheduler leads, and is not stuck.",
+        [("", health.scheduler is not None and health.scheduler.state != "stuck")],
     )
     yield _family("paused", "Whether everything is paused.", [("", health.paused)])
     yield _family(

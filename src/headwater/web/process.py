@@ -42,11 +42,16 @@ class WebProcess:
         self._closed: Future[None] = Future()
         self._thread: threading.Thread | None = None
 
-    def start(self) -> None:
-        """Fork the server. Call this before any thread starts or a ledger is opened."""
+    def start(self, on_trouble: Callable[[str | None], None] = lambda _: None) -> None:
+        """Fork the server. Call this before any thread starts or a ledger is opened.
+
+        `on_trouble` is told why the server is down, and None whenever one has come up.
+        """
         gc.freeze()  # a collection writes to every object, which would unshare their memory
         first = fork_child(partial(_serve, self._socket))
-        self._thread = threading.Thread(target=self._keep, args=[first], name="web", daemon=True)
+        self._thread = threading.Thread(
+            target=self._keep, args=[first, on_trouble], name="web", daemon=True
+        )
         self._thread.start()
 
     def close(self) -> None:
@@ -57,19 +62,23 @@ class WebProcess:
             self._thread.join()
         self._socket.close()
 
-    def _keep(self, first: Child) -> None:
+    def _keep(self, first: Child, on_trouble: Callable[[str | None], None]) -> None:
         """Replace a server that dies or freezes. This process has threads, so not by a fork."""
         listener, backoff = self._socket.fileno(), Backoff(0.1, 30.0)
         start: Callable[[], Child] = lambda: first  # noqa: E731
         while True:
             began = time.monotonic()
-            how = self._attend(start)
+            how = self._attend(start, partial(on_trouble, None))
+            if self._closed.done():
+                return
+            trouble = f"{_NAME} {how}, and is being started again."
+            print(trouble, file=sys.stderr)
+            on_trouble(trouble)
             if wait([self._closed], backoff.next(time.monotonic() - began)).done:
                 return
-            print(f"{_NAME} {how}, and is being started again.", file=sys.stderr)
             start = partial(spawn, __name__, str(listener), descriptors=[listener])
 
-    def _attend(self, start: Callable[[], Child]) -> str:
+    def _attend(self, start: Callable[[], Child], on_up: Callable[[], object]) -> str:
         settings = self._settings
         setup = self._host, str(settings.home), settings.db_url, settings.store_url, settings.token
         try:
@@ -78,7 +87,7 @@ class WebProcess:
             )
         except OSError as error:
             return f"could not be started ({error})"
-        helper.call("begin", setup)
+        helper.call("begin", setup).add_done_callback(lambda begun: begun.exception() or on_up())
         either: list[Future[Any]] = [helper.ended, self._closed]
         wait(either, return_when=FIRST_COMPLETED)
         helper.close()

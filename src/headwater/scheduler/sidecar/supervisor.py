@@ -35,7 +35,14 @@ log = logging.getLogger("headwater.watch")
 
 
 class Sidecar:
-    def __init__(self, scheduler: "Scheduler", ledger: "Ledger") -> None:
+    def __init__(
+        self,
+        scheduler: "Scheduler",
+        ledger: "Ledger",
+        on_trouble: Callable[[str | None], None] = lambda _: None,
+    ) -> None:
+        """`on_trouble` is told why the process is down, and None once that is over."""
+        self._on_trouble = on_trouble
         self._scheduler = scheduler
         self._ledger = ledger
         self._dispatch = Dispatch(scheduler, ledger)
@@ -56,6 +63,8 @@ class Sidecar:
         with self._changed:
             self._wanted = (origin, graph) if needed else None
             self._changed.notify_all()
+        if not needed:
+            self._on_trouble(None)
         self._dispatch.load({name: partial(self._handle, name) for name in graph.alert_handlers})
 
     def close(self) -> None:
@@ -79,6 +88,7 @@ class Sidecar:
                 backoff.reset()
             else:
                 log.warning("%s", trouble)
+                self._on_trouble(trouble)
                 self._fail(wanted[1], trouble, but=set())
                 self._wait(wanted, lambda: False, backoff.next(time.monotonic() - started))
 
@@ -142,6 +152,7 @@ class Sidecar:
     def _ready(self, graph: Graph, ids: list[str]) -> None:
         message = "It is no longer in the definitions on disk. Load them again."
         self._fail(graph, message, but=set(ids))
+        self._on_trouble(None)
         with self._changed:
             self._loaded = True
             self._changed.notify_all()
