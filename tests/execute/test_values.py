@@ -191,6 +191,31 @@ def test_a_value_whose_class_has_moved_is_rebuilt(tmp_path):
         assert (sim.status("reader").state, sim.value("reader")) == ("fresh", 3)
 
 
+@pytest.mark.parametrize(
+    ("scheme", "key"), [(None, None), (hw.Daily("2026-03-01"), "2026-03-03"), (hw.Keys(["a"]), "a")]
+)
+def test_a_previous_value_that_cannot_be_loaded_causes_no_endless_rebuilds(scheme, key):
+    tries = []
+
+    class Fragile:
+        def __reduce__(self):
+            return int, ("not a number",)
+
+    @hw.asset(partitions=scheme, catchup=key == "2026-03-03")
+    def total(context):
+        tries.append(1)
+        if len(tries) > 40:  # which ends a loop, for the assertion to see
+            raise hw.Skip
+        return [context.previous, Fragile()]
+
+    with hw.Simulation([total], start="2026-03-04T01:00Z", workers=1) as sim:
+        sim.advance("1h")
+        sim.trigger("total", key)
+        sim.advance("1h")
+        assert len(tries) < 20
+        assert any("cannot be loaded" in (run.error or "") for run in sim.runs())
+
+
 @pytest.mark.parametrize("refusal", [None, errno.ENOTSUP, errno.EIO])
 def test_values_are_synced_fully_where_the_system_has_that(tmp_path, monkeypatch, refusal):
     full, plain = [], []

@@ -173,7 +173,8 @@ class RunContext(Context):
         return self._previous_of(self.step)
 
     def _previous_of(self, step: str) -> Any:
-        key = self._scheme.previous(self.partition.key) if self.partition else None
+        own = self.partition.key if self.partition else None
+        key = own and (self._scheme.previous(own) or own)  # keys without periods have no order
         value = self._assignment.previous.get(step)
         return value and self._read(value, step, key or "")
 

@@ -7,7 +7,7 @@ from headwater.define.invoke import Resources, Returned, invoke
 from headwater.execute.failures import describe_error
 from headwater.execute.fingerprint import fingerprint
 from headwater.execute.lazy import Snapshots
-from headwater.execute.store import DamagedValue, Store
+from headwater.execute.store import DamagedValue, Store, UnloadableValue
 from headwater.lineage import Observer
 from headwater.model.records import Failure, Outcome, Value
 from headwater.model.work import Assignment, Produced, Result
@@ -18,6 +18,7 @@ class _DamagedInput(DamagedValue):
         subject = f"{name} [{key}]" if key else name
         super().__init__(f"The stored value of {subject} is damaged: {cause}.")
         self.slot = name, key
+        self.is_intact = isinstance(cause, UnloadableValue)
 
 
 class Runner:
@@ -72,6 +73,13 @@ class Runner:
         damaged = None
         if isinstance(error, _DamagedInput):
             failure, damaged = Failure("damaged", failure.message), error.slot
+            # A rebuild of what `context.previous` gave would read a previous value in turn: the
+            # same one, or an older one that is as likely to name a class that has gone.
+            if damaged == (assignment.job, assignment.partition or ""):
+                fix = "Put it back, or build once with code that does not read it."
+                failure, damaged = Failure("damaged", f"{failure.message} {fix}", final=True), None
+            elif error.slot[0] == assignment.job and error.is_intact:
+                failure, damaged = replace(failure, final=True), None
         return Result(assignment.attempt, Outcome.FAILED, failure=failure, damaged=damaged)
 
     def _read(self, value: Value, name: str, key: str) -> object:

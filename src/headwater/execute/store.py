@@ -38,7 +38,11 @@ class StoreUnavailable(StoreError):
 
 
 class DamagedValue(StoreError):
-    """A value's file is missing, is not what was written, or cannot be loaded by today's code."""
+    """A value's file is missing, is not what was written, or cannot be loaded."""
+
+
+class UnloadableValue(DamagedValue):
+    """The file is whole, but today's code and libraries cannot make the value from it."""
 
 
 class Preview(NamedTuple):
@@ -117,9 +121,10 @@ class Store:
         except (MemoryError, HeadwaterError):  # a rebuild would not cure these
             raise
         except Exception as error:
-            raise DamagedValue(
+            raise UnloadableValue(
                 f"{self._show(value.path)} is intact but cannot be loaded ({_describe(error)}), "
-                "as when the code or the libraries that made it have changed"
+                "as when the code or the libraries that made it have changed. If it is not "
+                "rebuilt by itself, use `headwater run --force`"
             ) from None
 
     def preview(self, value: Value, rows: int = 20) -> Preview | None:
