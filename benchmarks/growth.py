@@ -178,6 +178,14 @@ def ad_hoc_runs(size: int) -> None:
         assert successes(sim, "job") == size
 
 
+def noting_queries(sim: hw.Simulation) -> list[None]:
+    """Return a list that grows by one each time that the planner asks the ledger for rows."""
+    archive, asked = sim._world.scheduler.planner.state.archive, []
+    query = archive._query
+    archive._query = lambda *args, **values: asked.append(None) or query(*args, **values)
+    return asked
+
+
 def queries_after_a_restart(size: int, *, keyed: bool) -> int:
     """How often the ledger is asked for rows, to run a day over 24 hours of `size` keys or jobs."""
     hours, days = hw.Hourly(start=DAY), hw.Daily(start=DAY)
@@ -190,9 +198,7 @@ def queries_after_a_restart(size: int, *, keyed: bool) -> int:
         for name in parents:
             sim.mark(name)
         sim.outage("1m")
-        archive, asked = sim._world.scheduler.planner.state.archive, []
-        query = archive._query
-        archive._query = lambda *args, **values: asked.append(1) or query(*args, **values)
+        asked = noting_queries(sim)
         sim.trigger("day", DAY)
         sim.advance("1m")
         count = len(asked)

@@ -2,6 +2,7 @@
 
 import pytest
 
+import headwater as hw
 from benchmarks import growth as shapes
 from tests.support.counting import growth
 from tests.support.simulated import job, simulate
@@ -35,6 +36,24 @@ def test_calls_grow_with_the_work(shape):
 def test_after_a_restart_the_parents_of_a_slot_are_fetched_together(keyed):
     few, many = (shapes.queries_after_a_restart(size, keyed=keyed) for size in (2, 20))
     assert 0 < few == many <= 5
+
+
+def test_after_a_restart_the_rows_of_many_slots_are_fetched_together():
+    def queries(size):
+        crossed = hw.Daily("2026-03-05") * hw.Keys(shapes.names(size))
+        jobs = shapes.asset("a", partitions=crossed), shapes.asset("b", "a", partitions=crossed)
+        with shapes.simulate(*jobs) as sim:
+            sim.mark("a")
+            sim.advance("10m")
+            sim.outage("1m")
+            asked, before = shapes.noting_queries(sim), len(sim.runs("b"))
+            sim.backfill("b", "2026-03-05", "2026-03-05")
+            sim.advance("10m")
+            count = len(asked)
+            assert len(sim.runs("b")) == before + size
+            return count
+
+    assert queries(10) == queries(40)
 
 
 def test_a_long_queue_of_triggers_keeps_its_order_its_sharing_and_its_cancellations():

@@ -16,7 +16,7 @@ class Reactions(NamedTuple):
 
     wake: Callable[[Ref, int], None]
     touched: Callable[[tuple[str, str]], None]
-    admit: Callable[[Ref], None]
+    admit: Callable[[dict[Ref, None]], None]
     open_lines: Callable[[dict[Hashable, None]], None]
     conclude: Callable[[int], None]
     lag_changed: Callable[[dict[Ref, float], dict[Ref, None]], None]
@@ -73,8 +73,7 @@ class Agenda:
             # 3. Judge slots, one level at a time from upstream. Each is then judged once, when
             # it is known which of its parents are blocked, dismissed or running.
             elif self._levels:
-                for ref in self._slots.pop(heapq.heappop(self._levels)):
-                    react.admit(ref)
+                react.admit(self._slots.pop(heapq.heappop(self._levels)))
             # By now every want knows its obstacle, which is all that an explanation needs.
             elif not deciding:
                 return

@@ -128,7 +128,9 @@ class Calendar:
         root = state.new_root()
         for number in numbers:
             change = Change(periods.falls_due(number), root)
-            for key in self._relations.expected(node, [number]):
+            keys = self._relations.expected(node, [number])
+            state.fetch_slots([(node, key) for key in keys])
+            for key in keys:
                 earlier: str | None = key
                 self._waking.owe((node, key), Reason(Why.DUE, time=change.time), change)
                 for _ in range(node.job.lookback):

@@ -1,6 +1,6 @@
 """The graph of slots, worked out as needed from the graph of jobs and the present state."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum, auto
 
 from headwater.model.records import RunState, Slot
@@ -103,13 +103,39 @@ class Relations:
         """Work out all of a slot's parents, and get their rows from the archive together."""
         if self._remembered > _REMEMBERED_KEYS or self._trims != self.state.trims:
             self._parents, self._remembered, self._trims = {}, 0, self.state.trims
-        arrows = [arrow for arrow in node.inputs if arrow.asset.scheme and not arrow.mapping.open]
+        arrows = _naming_partitions(node)
         found = self._parents[node, key] = {a: a.mapping.parents(key) or [] for a in arrows}
         partitions = [(arrow.asset, parent) for arrow, keys in found.items() for parent in keys]
         self._remembered += len(partitions) + _FEW_PARENTS
+        self._fetch(partitions)
+        return found
+
+    def fetch_around(self, refs: Collection[Ref]) -> None:
+        """Get together the rows of many slots that may run, of their outputs and their parents.
+
+        A slot with many parents is left to `required`, which gets those of one slot at a time.
+        """
+        if len(refs) <= _FEW_PARENTS:
+            return
+        keys_of: dict[JobNode, list[str]] = {}
+        for node, key in refs:
+            if node.scheme:
+                keys_of.setdefault(node, []).append(key)
+        own = [(node, key) for node, keys in keys_of.items() for key in keys]
+        self.state.fetch_slots(own)
+        self.state.fetch_heads([(a, key) for n, key in own for a in n.outputs if a.owner is n])
+        self._fetch([
+            (arrow.asset, parent)
+            for node, keys in keys_of.items()
+            for arrow in _naming_partitions(node)
+            if arrow.mapping.single
+            for key in keys
+            for parent in arrow.mapping.parents(key) or ()
+        ])  # fmt: skip
+
+    def _fetch(self, partitions: list[tuple[AssetNode, str]]) -> None:
         self.state.fetch_heads(partitions)
         self.state.fetch_slots([(asset.owner, each) for asset, each in partitions if asset.owner])
-        return found
 
     def readers(self, arrow: Arrow, key: str) -> list[str]:
         """The slots that a change to one partition reaches."""
@@ -262,6 +288,10 @@ class Relations:
         if not watchers:
             return None
         return min((h.last_good or 0.0 for h in watchers.values() if h.error), default=None)
+
+
+def _naming_partitions(node: JobNode) -> list[Arrow]:
+    return [arrow for arrow in node.inputs if arrow.asset.scheme and not arrow.mapping.open]
 
 
 def _partitioned_owners(node: JobNode) -> list[JobNode]:

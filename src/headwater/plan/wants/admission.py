@@ -1,7 +1,7 @@
 """The one place where a wanted slot becomes a run, whoever wants it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from functools import partial
 
 from headwater.model.records import Run, Slot
@@ -57,7 +57,7 @@ class Admission:
         assert self._runs is not None
         for waiter in self._lines.let_through(gates):
             if not isinstance(waiter, int):
-                self.admit(waiter, at_front=True)
+                self._admit(waiter, at_front=True)
             elif run := self._state.runs.get(waiter):
                 self._runs.advance(run)
 
@@ -66,12 +66,18 @@ class Admission:
         assert self._runs is not None
         self._runs.advance(self._runs.create_ad_hoc(node, order))
 
-    def admit(self, ref: Ref, *, at_front: bool = False) -> None:
+    def admit(self, refs: Collection[Ref]) -> None:
+        if len(refs) > 1:
+            self._relations.fetch_around(refs)
+        for ref in refs:
+            self._admit(ref, at_front=False)
+
+    def _admit(self, ref: Ref, *, at_front: bool) -> None:
         """Judge the wants of a slot, and make or find a run for those that are ready."""
         demand, state = self._demand, self._state
         slot, run = state.slot(*ref), state.live(*ref)
         ready = []
-        for want in list(demand.on(ref)):
+        for want in list(demand.wants.get(ref, ())):
             if want.run is not None:
                 continue
             if want.is_wake and not slot.woken:

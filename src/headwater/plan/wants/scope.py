@@ -49,6 +49,7 @@ class Scope:
 
     def of_request(self, request: Request, named: list[Ref]) -> Found:
         state, roots = self._state, set(named)
+        self._relations.fetch_around(named)
         upstream = KINDS[request.kind].upstream
         only_missing, everything = upstream is Upstream.MISSING, upstream is Upstream.EVERYTHING
         refreshed = self._sources_of_late(named) if everything else set()
