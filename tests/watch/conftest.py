@@ -1,7 +1,10 @@
+from importlib import import_module
+
 import pytest
 
 from tests.support.aws import aws  # noqa: F401
 from tests.support.project import project  # noqa: F401
+from tests.watch.clouds import Cloud
 from tests.watch.rig import Rig
 
 
@@ -10,3 +13,12 @@ def rig():
     made = Rig()
     yield made
     made.close()
+
+
+@pytest.fixture
+def cloud(monkeypatch):
+    """The objects of gs:// and abfss://, by path."""
+    monkeypatch.setattr(Cloud, "objects", {})
+    for scheme in Cloud.protocol:
+        monkeypatch.setitem(import_module("fsspec.registry")._registry, scheme, Cloud)
+    return Cloud.objects

@@ -129,6 +129,10 @@ class Watched:
         return self.rig.sink.health[self.asset.name].error
 
     @property
+    def missed(self):
+        return self.rig.sink.health[self.asset.name].missed
+
+    @property
     def notes(self):
         return self.rig.sink.health[self.asset.name].notes
 

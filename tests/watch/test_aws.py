@@ -246,3 +246,67 @@ def test_since_now_takes_the_backlog_as_history(rig, queue, send):
     watched.gather(1)
     send("new")
     assert [each.history for each in watched.gather(2)] == [True, False]
+
+
+def test_a_message_that_is_left_is_missed_until_it_is_gone(aws, rig, queue, send):
+    send({"date": DAY})
+    watched = rig.watch(SQS(queue, wait=0), DAYS)
+    watched.look()
+    aws.client("sqs").purge_queue(QueueUrl=queue)
+    rig.restart()
+    watched.look(0)
+    assert "It has no field 'partition'" in watched.missed["stranded"]  # it may only be hidden
+    watched.look(10)
+    assert (watched.missed, watched.notes) == ({}, {})
+
+
+def test_a_bad_message_says_which_group_it_holds_up(aws, rig):
+    sqs = aws.client("sqs")
+    options = {"FifoQueue": "true", "ContentBasedDeduplication": "true", "VisibilityTimeout": "0"}
+    queue = sqs.create_queue(QueueName="orders.fifo", Attributes=options)["QueueUrl"]
+    sqs.send_message(QueueUrl=queue, MessageBody=json.dumps({"day": DAY}), MessageGroupId="eu")
+    watched = rig.watch(SQS(queue, wait=0, max_messages=1), DAYS)
+    watched.look()
+    assert "holds up the later ones of group 'eu'" in watched.notes[""]
+    watched = rig.watch(SQS(queue, wait=0, max_messages=1, partition_by="day"), DAYS)
+    watched.gather(1)
+    assert watched.missed == {}
+
+
+def test_what_a_notified_watcher_cannot_use_is_missed(rig, queue, send):
+    watched = rig.watch(S3("s3://lake/{partition}", queue_url=queue), DAYS)
+    for message in ("hello", record("lake", "soon/a"), record("lake", f"{DAY}/a")):
+        send(message)
+    watched.gather(1)
+    assert "It is not from S3" in watched.missed["stranded"]
+    assert "s3://lake/soon/a: 'soon' is not a key" in watched.missed["skipped"]
+
+
+def bridged(version, reason, kind):
+    item = {"key": "t/a", "version-id": version, "sequencer": "09"}
+    about = {"bucket": {"name": "lake"}, "object": item, "reason": reason, "deletion-type": kind}
+    return {"detail-type": "Object Deleted", "detail": about}
+
+
+@pytest.mark.parametrize(
+    ("version", "removal", "files"),
+    [
+        ("v2", record("lake", "t/a", "LifecycleExpiration:Delete", versionId="v1"), 1),
+        (None, record("lake", "t/a", "LifecycleExpiration:Delete", versionId="v1"), 1),
+        ("v2", record("lake", "t/a", "ObjectRemoved:Delete", versionId="v1"), 1),
+        ("v2", bridged("v1", "Lifecycle Expiration", "Permanently Deleted"), 1),
+        ("v2", record("lake", "t/a", "ObjectRemoved:Delete", versionId="v2"), 0),
+        ("v2", record("lake", "t/a", "LifecycleExpiration:DeleteMarkerCreated", versionId="v3"), 0),
+        ("v2", bridged("v3", "DeleteObject", "Delete Marker Created"), 0),
+        (None, record("lake", "t/a", "LifecycleExpiration:Delete"), 0),
+    ],
+)
+def test_only_the_removal_of_the_current_version_counts(
+    aws, rig, queue, send, version, removal, files
+):
+    watched = rig.watch(S3("s3://lake/t", marker="OK", queue_url=queue))
+    for message in (record("lake", "t/a", versionId=version), removal, record("lake", "t/OK")):
+        send(message)
+        drain(aws, queue, watched)
+        rig.restart()
+    assert [each.extra["files"] for each in watched.updates] == [files]

@@ -1,16 +1,20 @@
 import json
 import shutil
+import threading
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from headwater.model.errors import DefinitionError
 from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
 from headwater.model.times import parse_time
 from headwater.watch import Delta
-from tests.watch.rig import DAYS
+from tests.support.waiting import eventually
+from tests.watch.rig import DAYS, write
+from tests.watch.servers import serving
 
 ONE, TWO, THREE = "2025-08-01", "2025-08-02", "2025-08-03"
 
@@ -170,3 +174,112 @@ def test_a_table_in_s3(aws, rig):
     missing = rig.watch(Delta("s3://no-such-bucket/t"), name="missing")
     missing.look()
     assert "location" in missing.error
+
+
+def test_a_store_that_stops_answering_stops_only_its_own_watcher(aws, rig):
+    """The silent store answers from a thread here, which a held interpreter lock would stop too."""
+    uri = f"s3://{aws.bucket()}/t"
+    append(uri, ONE)
+    lively = rig.watch(Delta(uri), DAYS)
+    assert lively.keys() == [ONE]
+    release = threading.Event()
+    with serving(lambda _: (release.wait(), (403, ""))[1]) as server:
+        options = {"aws_endpoint_url": server.url}
+        silent = rig.watch(Delta("s3://lake/t", storage_options=options), name="silent")
+        stuck = threading.Thread(target=silent.look)
+        stuck.start()
+        try:
+            eventually(lambda: server.requests)
+            append(uri, TWO)
+            assert lively.keys() == [TWO]
+            assert stuck.is_alive()
+        finally:
+            release.set()
+            stuck.join()
+    assert "Its log cannot be read" in silent.error
+
+
+def test_metadata_without_a_schema_as_delta_live_tables_writes_it(rig, table, tmp_path):
+    log = (table / "_delta_log" / f"{0:020d}.json").read_text().splitlines()
+    (whole,) = (each["metaData"] for each in map(json.loads, log) if "metaData" in each)
+    bare = {"metaData": {"id": whole["id"], "partitionColumns": [], "configuration": {}}}
+    live = tmp_path / "live"
+    write(live / "_delta_log" / f"{0:020d}.json", json.dumps(bare))
+    early = rig.watch(Delta(live), DAYS, name="early")
+    assert (early.look(), early.error) == ([], None)
+    file = {"path": "a", "partitionValues": {"day": ONE}, "dataChange": True}
+    commit(live, {"metaData": whole}, {"add": file})
+    commit(live, bare, {"remove": file})  # a full refresh
+    commit(live, {"metaData": whole}, {"add": {**file, "partitionValues": {"day": TWO}}})
+    late = rig.watch(Delta(live, since="beginning"), DAYS)
+    assert early.keys() == late.keys() == [ONE, ONE, TWO]
+
+
+@pytest.mark.parametrize(
+    ("value", "tz", "key"),
+    [
+        (f"{TWO} 00:00:00", "America/Los_Angeles", TWO),
+        (f"{TWO} 00:00:00.000000", None, ONE),
+        (f"{TWO} 00:00:00", "Asia/Tokyo", ONE),
+        (f"{TWO}T00:00:00.000000Z", "America/Los_Angeles", ONE),
+    ],
+)
+def test_timestamps_with_no_zone_are_in_tz(rig, tmp_path, value, tz, key):
+    rows = pa.Table.from_pylist([{"at": datetime(2025, 1, 5, tzinfo=UTC), "n": 1}])
+    write_deltalake(tmp_path, rows, partition_by=["at"])
+    days = Periods("daily", parse_time("2025-01-01T08:00"), tz="America/Los_Angeles")
+    watched = rig.watch(Delta(tmp_path, tz=tz), Partitions(days))
+    watched.look()
+    commit(tmp_path, {"add": {"path": "a", "partitionValues": {"at": value}, "dataChange": True}})
+    assert watched.keys() == [key]
+
+
+def test_a_tz_that_cannot_be_used_is_refused(rig):
+    with pytest.raises(DefinitionError, match="America/Los_Angeles"):
+        Delta("t", tz="America/Los_Angelos")
+    with pytest.raises(DefinitionError, match="no partitions of time"):
+        rig.watch(Delta("t", tz="UTC"))
+
+
+@pytest.mark.parametrize("stray", [None, "soon", "1999-01-01"])
+def test_a_partition_with_no_key_is_missed_until_it_is_deleted(rig, table, watched, stray):
+    append(table, stray)
+    append(table, THREE)
+    assert watched.keys() == [THREE]
+    assert json.dumps(stray) in watched.missed["stranded"]
+    rig.restart()
+    append(table, ONE)
+    assert (watched.keys(), list(watched.missed), watched.error) == ([ONE], ["stranded"], None)
+    DeltaTable(table).delete(f"day = '{stray}'" if stray else "day is null")
+    assert (watched.keys(), watched.missed, watched.notes) == ([], {}, {})
+
+
+def test_a_missed_partition_fires_once_the_asset_has_its_key(rig, table, watched):
+    append(table, "2024-12-31")
+    assert watched.keys() == [] and watched.missed
+    rig.watched.clear()
+    earlier = Partitions(Periods("daily", parse_time("2024-01-01")))
+    watched = rig.watch(watched.spec, earlier)
+    assert (watched.keys()[2:], watched.missed) == (["2024-12-31"], {})
+    rig.restart()
+    assert watched.look() == []
+
+
+def test_commits_missed_under_a_wrong_partition_by_are_made_up_for(rig, tmp_path):
+    rows = pa.table({"day": [ONE], "region": ["eu"], "n": [1]})
+    write_deltalake(tmp_path, rows, partition_by=["day", "region"])
+    wrong = rig.watch(Delta(tmp_path, partition_by="region", since="beginning"), DAYS)
+    assert wrong.keys() == [] and "'eu' is not a key" in wrong.missed["stranded"]
+    right = rig.watch(Delta(tmp_path, partition_by="day", since="beginning"), DAYS)
+    assert (right.keys(), right.missed) == ([None, ONE], {})
+
+
+@pytest.mark.parametrize("since", ["now", "beginning"])
+def test_old_data_and_days_off_are_not_missed(rig, table, since):
+    append(table, "1999-01-01")
+    weekdays = Partitions(Periods("daily", parse_time("2025-01-01"), weekdays=(0, 1, 2, 3, 4)))
+    watched = rig.watch(Delta(table, since=since), weekdays)
+    assert (watched.keys(), watched.missed) == ([ONE], {})
+    append(table, THREE)
+    assert (watched.keys(), watched.missed) == ([], {})
+    assert "calendar leaves it out" in watched.notes[""]

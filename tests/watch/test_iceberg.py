@@ -2,10 +2,18 @@ from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 from pyiceberg.catalog import load_catalog
 from pyiceberg.table.snapshots import Operation, Summary
 from pyiceberg.table.update import AddSnapshotUpdate
-from pyiceberg.transforms import BucketTransform, DayTransform, HourTransform, MonthTransform
+from pyiceberg.transforms import (
+    BucketTransform,
+    DayTransform,
+    HourTransform,
+    MonthTransform,
+    TruncateTransform,
+    YearTransform,
+)
 
 from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
@@ -106,6 +114,13 @@ def test_expired_history(table, watched):
     assert watched.notes[""].startswith("Changed, partitions unknown")
 
 
+def test_the_cursor_is_that_of_the_first_release(rig, table, properties):
+    place = {"table": table.metadata.table_uuid, "snapshot": table.current_snapshot().snapshot_id}
+    rig.sink.cursors["landing"] = {name: str(value) for name, value in place.items()}
+    table.append(rows(THREE))
+    assert rig.watch(Iceberg("sales.orders", properties), DAYS).keys() == [THREE]
+
+
 def test_a_rollback(table, watched):
     first = table.current_snapshot().snapshot_id
     table.append(rows(THREE))
@@ -163,3 +178,49 @@ def test_a_second_partition_column_loses_no_commit(rig, catalog, properties, tra
         rig.restart()
         watched = rig.watch(Iceberg("sales.orders", properties, partition_by="at"), DAYS)
     assert [(each.partition, each.history) for each in watched.look()] == [(THREE, False)]
+
+
+WEEKDAYS = Partitions(replace(NEW_YORK.periods, weekdays=(0, 1, 2, 3, 4)))
+
+
+@pytest.mark.parametrize(
+    ("column", "transform", "day", "now", "keys"),
+    [
+        ("at", DayTransform(), "2025-08-04", "2026-01-01", ["2025-08-04"]),  # a Monday
+        ("at", DayTransform(), "2025-08-02", "2026-01-01", [ONE]),  # Friday evening in New York
+        ("at", DayTransform(), "2025-08-03", "2026-01-01", []),
+        ("at", MonthTransform(), "2025-06-03", "2025-06-03T12:00", ["2025-06-02", "2025-06-03"]),
+        ("at", YearTransform(), "2025-01-02", "2025-01-02T12:00", ["2025-01-01", "2025-01-02"]),
+    ],
+)
+def test_each_weekday_that_overlaps(rig, catalog, column, transform, day, now, keys):
+    rig.now = parse_time(now)
+    table = create(catalog, column, transform)
+    watched = rig.watch(Iceberg("sales.orders", catalog), WEEKDAYS)
+    watched.look()
+    table.append(rows(day))
+    assert (watched.keys(), watched.missed, watched.error) == (keys, {}, None)
+
+
+@pytest.mark.parametrize(
+    ("column", "transform"), [("day", BucketTransform(4)), ("n", TruncateTransform(10))]
+)
+def test_a_transform_that_hides_the_time_fails_and_loses_nothing(rig, catalog, column, transform):
+    table = create(catalog, column, transform)
+    watched = rig.watch(Iceberg("sales.orders", catalog), DAYS)
+    watched.look()
+    cursor = rig.sink.cursor("landing")
+    table.append(rows(ONE))
+    assert watched.look() == []
+    assert "does not tell the time" in watched.error
+    assert rig.sink.cursor("landing") == cursor
+
+
+def test_a_partition_with_no_key_is_missed_until_it_is_deleted(rig, table, watched):
+    table.append(rows("1999-01-01", THREE))
+    assert watched.keys() == [THREE]
+    rig.restart()
+    watched.look()
+    assert "1999-01-01" in watched.missed["stranded"]
+    table.delete("day = '1999-01-01'")
+    assert (watched.keys(), watched.missed) == ([], {})

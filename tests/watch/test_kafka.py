@@ -1,4 +1,5 @@
 import json
+import time
 import uuid
 
 import pytest
@@ -6,13 +7,14 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from headwater.model.watch import restore_body
 from headwater.watch import Kafka, kafka
+from headwater.watch.kafka_offsets import Bounds, resume
 from tests.watch.rig import DAYS
 
 
 class Topic:
-    def __init__(self, producer):
+    def __init__(self, producer, name=None):
         self.producer = producer
-        self.name = f"topic-{uuid.uuid4().hex[:8]}"
+        self.name = name or f"topic-{uuid.uuid4().hex[:8]}"
         (broker,) = producer.list_topics(self.name, timeout=60).brokers.values()
         self.servers = f"{broker.host}:{broker.port}"
 
@@ -102,3 +104,79 @@ def test_brokers_that_are_down_and_a_bad_config_are_named(rig, monkeypatch):
     wrong.look()
     assert "sasl.pasword" in wrong.error
     assert "hunter2" not in wrong.error
+
+
+def numbered(start, stop):
+    return [{"n": number} for number in range(start, stop)]
+
+
+@pytest.mark.parametrize("count", [2, 5, 8])
+def test_a_recreated_topic_is_read_whole(rig, topic, count):
+    topic.send(*numbered(0, 5))
+    rig.watch(topic.spec()).gather(5)
+    again = Topic(Producer({"test.mock.num.brokers": 1, "log_level": 0}), topic.name)
+    again.send(*numbered(100, 100 + count))
+    watched = rig.watch(again.spec())
+    watched.look(0)
+    assert "was recreated" in watched.missed["recreated"]
+    found = sorted(each.extra["n"] for each in watched.gather(5 + count))
+    assert found == [*range(5), *range(100, 100 + count)]
+    rig.restart()
+    again.send({"n": 200})
+    assert watched.gather(6 + count)[5 + count].extra == {"n": 200}
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_retention_that_passes_the_cursor_is_reported(rig, topic, running):
+    """The mock cluster keeps 5 MiB of a partition. A client that is not read fetches little."""
+    topic.send({"n": 0})
+    config = {"fetch.wait.max.ms": 20, "queued.max.messages.kbytes": 1, "fetch.queue.backoff.ms": 5}
+    watched = rig.watch(Kafka(topic.name, topic.servers, topic.name, config))
+    watched.gather(1)
+    if not running:
+        watched.follower.close()
+    for number in range(1, 13):
+        topic.send({"n": number, "padding": "x" * 900_000})
+    deadline = time.monotonic() + 60
+    while not watched.missed:
+        assert time.monotonic() < deadline
+        watched.look(0)
+    read = len(watched.updates)
+    assert f"Up to {8 - read} messages were missed" in watched.missed["gap"]
+    assert f"offsets {read} to 7 of partition 0" in watched.missed["gap"]
+    assert [each.extra["n"] for each in watched.gather(read + 5)[read:]] == [8, 9, 10, 11, 12]
+    assert watched.missed == {} and "were missed" in watched.notes[""]
+
+
+@pytest.mark.parametrize(
+    ("stored", "found", "bounds", "offsets", "causes"),
+    [
+        ({0: 5}, {0: "4:a"}, {0: (0, 9), 1: (0, 3)}, {0: 5, 1: 0}, []),
+        ({0: 5}, {0: "4:a"}, {0: (0, 9), 1: (2, 3)}, {0: 5, 1: 2}, ["gap"]),
+        ({0: 5, 1: 7}, {0: "4:a"}, {0: (0, 9), 1: (0, 3)}, {0: 5, 1: 3}, ["truncated"]),
+        ({0: 5, 1: 0}, {}, {0: (6, 9)}, {0: 6}, ["recreated"]),
+        ({0: 5}, {}, {0: (0, 9)}, {0: 5}, []),
+        ({0: 5}, {}, {0: (5, 5)}, {0: 5}, []),
+    ],
+    ids=["added", "added and expired", "one cut back", "fewer", "compacted", "read, then expired"],
+)
+def test_partitions_that_the_mock_cluster_cannot_change(stored, found, bounds, offsets, causes):
+    start = resume(stored, {0: "4:a"}, {n: Bounds(*each) for n, each in bounds.items()}, found)
+    assert (start.offsets, [cause for cause, _ in start.missed]) == (offsets, causes)
+
+
+def test_the_token_is_asked_for_before_the_first_request(rig, topic, monkeypatch):
+    order = []
+
+    def token(_):
+        order.append("token")
+        return "a-token", time.time() + 3600
+
+    def refuse(self):
+        order.append("request")
+        raise RuntimeError("The mock cluster has no SASL.")
+
+    monkeypatch.setattr(kafka.KafkaWatcher, "_partitions", refuse)
+    config = {"security.protocol": "sasl_plaintext", "sasl.mechanisms": "OAUTHBEARER"}
+    rig.watch(Kafka(topic.name, topic.servers, config={**config, "oauth_cb": token})).look()
+    assert order == ["token", "request"]

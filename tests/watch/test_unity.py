@@ -1,6 +1,7 @@
 """Unity Catalog, against a stand-in that was written from its API specification."""
 
 import json
+from urllib.parse import parse_qs, unquote
 
 import pytest
 
@@ -23,18 +24,19 @@ class Catalog:
             "updated_at": 1,  # commits of data leave it alone
         }
         self.credentials_under = API
+        keys = {"access_key_id": "vended", "secret_access_key": "s", "session_token": "t"}
+        self.credentials = {"aws_temp_credentials": keys}
         self.expires = 0.0
         self.managed = None
 
     def __call__(self, request):
         if request.headers["Authorization"] != f"Bearer {TOKEN}":
             return 401, '{"error_code": "UNAUTHENTICATED"}'
-        keys = {"access_key_id": "vended", "secret_access_key": "s", "session_token": "t"}
         answer = {
             ("GET", f"{API}/tables/main.sales.orders"): self.table,
             ("GET", f"{API}/delta/v1/catalogs/main/schemas/sales/tables/orders"): self.managed,
             ("POST", f"{self.credentials_under}/temporary-table-credentials"): {
-                "aws_temp_credentials": keys,
+                **self.credentials,
                 "expiration_time": int(self.expires * 1000),
             },
         }.get((request.method, request.path))
@@ -135,3 +137,31 @@ def test_a_password_in_the_host_is_refused_before_any_look_up(rig, catalog):
     watched = rig.watch(UnityCatalog("main.sales.orders", host), DAYS)
     assert watched.look() == []
     assert "Pass token=" in watched.error and "hush" not in watched.error
+
+
+def test_a_token_for_google_storage_is_sent(rig, catalog, tmp_path):
+    commit = (tmp_path / "_delta_log" / f"{0:020d}.json").read_text()
+    name = f"t/_delta_log/{0:020d}.json"
+    item = {"name": name, "bucket": "lake", "size": len(commit), "updated": "2025-08-01T00:00:00Z"}
+
+    def storage(request):
+        path, _, query = unquote(request.path).partition("?")
+        if request.headers["Authorization"] != "Bearer vended":
+            return 403, "{}"
+        if path.endswith("/o"):
+            prefix = parse_qs(query)["prefix"][0]
+            return 200, json.dumps({"items": [item] * name.startswith(prefix)})
+        if path.endswith(name):
+            return 200, commit if "alt=media" in query else json.dumps(item)
+        return 404, "{}"
+
+    catalog.table["storage_location"] = "gs://lake/t"
+    catalog.credentials = {"gcp_oauth_token": {"oauth_token": "vended"}}
+    with serving(storage) as server:
+        options = {"google_base_url": server.url}
+        spec = UnityCatalog(
+            "main.sales.orders", catalog.server.url, token=TOKEN, storage_options=options
+        )
+        watched = rig.watch(spec, DAYS)
+        assert (watched.keys(), watched.error) == ([ONE], None)
+        assert (watched.keys(), watched.error) == ([], None)

@@ -139,6 +139,8 @@ class WatcherHealth(_Fact, tag="watcher"):
     last_good: float | None = None
     error: str | None = None  # the cause and the fix, while it fails
     notes: dict[str, str] = {}  # by partition key: what has arrived of a drop that is not whole
+    # Changes that did not become updates, by cause, while it goes on. None if no look could tell.
+    missed: dict[str, str] | None = None
 
     @property
     def subject(self) -> tuple[str, ...]:

@@ -14,11 +14,12 @@ from headwater.model.errors import DefinitionError, UsageError, suggest
 from headwater.model.graph import Asset, Watch
 from headwater.model.names import canonical, is_uri, redact
 from headwater.model.partitions import Partitions
-from headwater.model.times import parse_duration
+from headwater.model.times import parse_duration, zone
 
 PLACEHOLDER = "{partition}"
 BINARY_BODY = "body_base64"
 MIN_EVERY_SECONDS = 0.01
+STRANDED = "stranded"  # the cause of missed changes that are still there, and could yet be taken in
 
 Since = Literal["now", "beginning"]
 Duration = str | timedelta
@@ -257,12 +258,25 @@ class Kafka(WatchSpec):
 
 
 class TableSpec(WatchSpec):
-    """A table whose commits are updates. The values of `partition_by` become the asset's keys."""
+    """A table whose commits are updates. The values of `partition_by` become the asset's keys.
+
+    `tz` is the zone of the partition values that name none.
+    """
 
     def __init__(
-        self, place: str, partition_by: Columns | None, since: Since, every: Duration | None
+        self,
+        place: str,
+        partition_by: Columns | None,
+        tz: str | None,
+        since: Since,
+        every: Duration | None,
     ) -> None:
         self.partition_by = self._texts("partition_by", partition_by, "day")
+        self.tz = None if tz is None else self._text("tz", tz, "America/Los_Angeles")
+        try:
+            zone(self.tz or "UTC")
+        except UsageError as error:
+            raise self._refuse(f"tz: {error}") from None
         super().__init__(place, since=since, every=every)
 
     def check(self, partitions: Partitions) -> None:
@@ -271,6 +285,8 @@ class TableSpec(WatchSpec):
                 "partition_by is set and the asset has no partitions. "
                 "Give the asset partitions=, or leave partition_by out."
             )
+        if self.tz and not partitions.periods:
+            raise self._refuse("tz is set and the asset has no partitions of time. Leave it out.")
 
 
 class Delta(TableSpec):
@@ -281,6 +297,7 @@ class Delta(TableSpec):
         uri: Location,
         *,
         partition_by: Columns | None = None,
+        tz: str | None = None,
         since: Since = "now",
         every: Duration | None = None,
         storage_options: Mapping[str, str] | None = None,
@@ -288,7 +305,7 @@ class Delta(TableSpec):
         given = self._text("uri", uri, "s3://lake/orders")
         self.uri = given.rstrip("/").removesuffix("/_delta_log")
         self.storage_options = self._options("storage_options", storage_options)
-        super().__init__(canonical(self.uri), partition_by, since, every)
+        super().__init__(canonical(self.uri), partition_by, tz, since, every)
 
 
 class Iceberg(TableSpec):
@@ -303,6 +320,7 @@ class Iceberg(TableSpec):
         catalog: str | Mapping[str, str] | object = "default",
         *,
         partition_by: Columns | None = None,
+        tz: str | None = None,
         since: Since = "now",
         every: Duration | None = None,
     ) -> None:
@@ -315,7 +333,7 @@ class Iceberg(TableSpec):
                 f"not a {type(catalog).__name__}."
             )
         self.catalog = catalog
-        super().__init__(self.table, partition_by, since, every)
+        super().__init__(self.table, partition_by, tz, since, every)
 
 
 class UnityCatalog(TableSpec):
@@ -331,6 +349,7 @@ class UnityCatalog(TableSpec):
         *,
         token: str | None = None,
         partition_by: Columns | None = None,
+        tz: str | None = None,
         since: Since = "now",
         every: Duration | None = None,
         storage_options: Mapping[str, str] | None = None,
@@ -343,7 +362,7 @@ class UnityCatalog(TableSpec):
             raise self._refuse(f"token must be text, not a {type(token).__name__}.")
         self.token = token
         self.storage_options = self._options("storage_options", storage_options)
-        super().__init__(self.table, partition_by, since, every)
+        super().__init__(self.table, partition_by, tz, since, every)
 
 
 class Poll(WatchSpec):

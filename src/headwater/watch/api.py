@@ -43,6 +43,9 @@ class Look:
     error: str | None = None  # a fault in one part, beside what the other parts gave
     acknowledge: Callable[[], None] | None = None  # called once all of this is stored
     again_seconds: float | None = None  # look again this soon, if that is sooner than `every`
+    # Changes that did not become updates. Both raise an alert.
+    missed: Sequence[tuple[str, str]] = ()  # lost for good: a word for the cause, and a sentence
+    stranded: str | None = None  # what is still there; every look says it until it is resolved
 
 
 class Shared(Protocol):

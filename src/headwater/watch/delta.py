@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from headwater.model.names import canonical, is_uri
 from headwater.model.watch import Delta, TableSpec
-from headwater.watch.api import Change, Look, Site, Watcher, WatchError
-from headwater.watch.delta_log import Action, DeltaLog, State
+from headwater.watch.api import Change, Look, Site, Watcher
+from headwater.watch.delta_log import Action, Log, State, unreadable
+from headwater.watch.delta_remote import open_log
 from headwater.watch.tables import (
     ABSENT,
     MAX_COMMITS_PER_LOOK,
@@ -20,7 +22,7 @@ from headwater.watch.tables import (
 )
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_ZONELESS = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?")
+_ZONELESS = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?")
 
 
 class _Column(NamedTuple):
@@ -37,15 +39,14 @@ class _Position(NamedTuple):
 
     @classmethod
     def at(cls, version: int, metadata: Action, table: str | None) -> "_Position":
-        fields = {each["name"]: each for each in json.loads(metadata["schemaString"])["fields"]}
-        columns = [
-            _Column(
-                name,
-                fields[name].get("metadata", {}).get("delta.columnMapping.physicalName", name),
-                fields[name]["type"] == "timestamp",
-            )
-            for name in metadata.get("partitionColumns") or ()
-        ]
+        # Delta Live Tables writes metadata with no schema before it writes the real one.
+        schema = json.loads(metadata.get("schemaString") or "{}")
+        fields = {each["name"].casefold(): each for each in schema.get("fields", ())}
+        columns = []
+        for name in metadata.get("partitionColumns") or ():
+            field = fields.get(name.casefold(), {})
+            stored = (field.get("metadata") or {}).get("delta.columnMapping.physicalName", name)
+            columns.append(_Column(name, stored, field.get("type") == "timestamp"))
         return cls(table or metadata["id"], version, columns)
 
     @classmethod
@@ -71,24 +72,20 @@ class LogFollower:
     def __init__(self, spec: TableSpec, site: Site) -> None:
         self._spec = spec
         self._site = site
-        self._changes = TableChanges(site)
+        self._changes = TableChanges(spec, site)
 
     def look(
-        self, log: DeltaLog, uri: str, cursor: Mapping[str, str], managed: Managed | None = None
+        self, log: Log, uri: str, cursor: Mapping[str, str], managed: Managed | None = None
     ) -> Look:
         try:
             return self._look(log, uri, cursor, managed)
         except OSError as error:
-            raise WatchError(
-                f"Its log cannot be read. Check the location and storage_options. {error}"
-            ) from None
+            raise unreadable(error) from None
 
-    def _look(
-        self, log: DeltaLog, uri: str, cursor: Mapping[str, str], managed: Managed | None
-    ) -> Look:
+    def _look(self, log: Log, uri: str, cursor: Mapping[str, str], managed: Managed | None) -> Look:
         position = _Position.read(cursor["position"]) if "position" in cursor else None
         if position and self._continues(log, position, managed):
-            return self._follow(log, uri, position, managed)
+            return self._follow(log, uri, cursor, position, managed)
         state = log.state(managed.version if managed else None)
         if state is None:
             return Look(
@@ -97,22 +94,26 @@ class LogFollower:
             )
         now = _Position.at(state.version, state.metadata, managed.table if managed else None)
         now = now._replace(stamp=log.stamp(now.version))
+        version, present = self._version(uri, now), partial(self._present, state, now)
         if position is None:
+            self._changes.catching_up = ABSENT not in cursor
             history = self._spec.since == "now" and ABSENT not in cursor
             if not history and log.commit(0):
-                return self._follow(log, uri, now._replace(version=-1), managed)
-            changes = self._changes.of(self._version(uri, now), self._present(state, now), history)
-            return Look(changes, now.cursor, self._changes.notes)
-        if position.table != now.table or position.version > now.version:
-            return self._unknown(uri, state, now, "the table was recreated")
-        if position.version == now.version:
-            return Look(cursor=now.cursor, notes=self._changes.notes)
-        if log.commit(position.version + 1):
-            return self._follow(log, uri, position, managed)
-        return self._unknown(uri, state, now, f"its log after version {position.version} expired")
+                return self._follow(log, uri, cursor, now._replace(version=-1), managed)
+            changes = self._changes.of(version, present(), history)
+        elif position.table != now.table or position.version > now.version:
+            changes = self._changes.unknown(version, present(), "the table was recreated")
+        elif position.version == now.version:
+            changes = []
+        elif log.commit(position.version + 1):
+            return self._follow(log, uri, cursor, position, managed)
+        else:
+            cause = f"its log after version {position.version} expired"
+            changes = self._changes.unknown(version, present(), cause)
+        return self._changes.finish(changes, version, cursor, present)
 
     @staticmethod
-    def _continues(log: DeltaLog, position: _Position, managed: Managed | None) -> bool:
+    def _continues(log: Log, position: _Position, managed: Managed | None) -> bool:
         """Whether the next commit, if there is one, surely follows the cursor's."""
         if managed:
             return managed.table == position.table and (
@@ -123,7 +124,12 @@ class LogFollower:
         return position.stamp is not None and log.stamp(position.version) == position.stamp
 
     def _follow(
-        self, log: DeltaLog, uri: str, position: _Position, managed: Managed | None
+        self,
+        log: Log,
+        uri: str,
+        cursor: Mapping[str, str],
+        position: _Position,
+        managed: Managed | None,
     ) -> Look:
         changes: list[Change] = []
         last = position.version + MAX_COMMITS_PER_LOOK
@@ -133,15 +139,21 @@ class LogFollower:
             if (actions := log.commit(number)) is None:
                 break
             for metadata in _bodies(actions, "metaData"):
-                position = _Position.at(number, metadata, managed.table if managed else None)
+                described = _Position.at(number, metadata, managed.table if managed else None)
+                # A full refresh drops the schema for a moment, and removes files of the old one.
+                kept = described.columns or metadata.get("schemaString")
+                position = described if kept else described._replace(columns=position.columns)
             position = position._replace(version=number, stamp=log.stamp(number))
-            changes += self._commit(log, uri, position, actions)
-        again = 0 if position.version == last else None
-        return Look(changes, position.cursor, self._changes.notes, again_seconds=again)
+            changes += self._commit(uri, position, actions)
+        return self._changes.finish(
+            changes,
+            self._version(uri, position),
+            cursor,
+            lambda: self._present(log.state(position.version), position),
+            more=position.version == last,
+        )
 
-    def _commit(
-        self, log: DeltaLog, uri: str, position: _Position, actions: list[Action]
-    ) -> list[Change]:
+    def _commit(self, uri: str, position: _Position, actions: list[Action]) -> list[Change]:
         files = [each for each in _bodies(actions, "add", "remove") if each.get("dataChange", True)]
         if not files:
             return []
@@ -149,20 +161,18 @@ class LogFollower:
         info = next(iter(_bodies(actions, "commitInfo")), {})
         version = self._version(uri, position, operation=info.get("operation"))
         columns = self._columns(position)
-        touched = {_values(file, columns) for file in files}
+        touched = {_values(file, columns, self._spec.tz) for file in files}
         known = {values for values in touched if values is not None}
         if None not in touched:
-            return self._changes.of(version, known)
+            return self._changes.of(version, known, removes=bool(_bodies(actions, "remove")))
         cause = f"version {position.version} does not say which it removed"
         return self._changes.unknown(version, known, cause)
 
-    def _unknown(self, uri: str, state: State, now: _Position, cause: str) -> Look:
-        changes = self._changes.unknown(self._version(uri, now), self._present(state, now), cause)
-        return Look(changes, now.cursor, self._changes.notes)
-
-    def _present(self, state: State, position: _Position) -> set[Values]:
+    def _present(self, state: State | None, position: _Position) -> set[Values]:
+        if state is None or not state.files:  # it may not have its columns yet
+            return set()
         columns = self._columns(position)
-        found = {_values(file, columns) for file in state.files.values()}
+        found = {_values(file, columns, self._spec.tz) for file in state.files.values()}
         return {values for values in found if values is not None}
 
     def _columns(self, position: _Position) -> list[_Column]:
@@ -182,7 +192,7 @@ class LogFollower:
 class DeltaWatcher(Watcher):
     def __init__(self, spec: Delta, site: Site) -> None:
         key = ("delta", spec.uri, repr(sorted(spec.storage_options.items())))
-        self._log = site.shared(key, lambda: DeltaLog(spec.uri, spec.storage_options))
+        self._log = site.shared(key, lambda: open_log(spec.uri, spec.storage_options, site))
         self._uri = canonical(spec.uri)
         self._follower = LogFollower(spec, site)
         self.every_seconds = 10.0 if is_uri(spec.uri) else 2.0
@@ -195,7 +205,7 @@ def _bodies(actions: Iterable[Action], *kinds: str) -> list[Action]:
     return [action[kind] for action in actions for kind in kinds if action.get(kind)]
 
 
-def _values(file: Action, columns: list[_Column]) -> Values | None:
+def _values(file: Action, columns: list[_Column], tz: str | None) -> Values | None:
     """Return a file's values of these columns, or None if the log does not have them."""
     given = dict(file.get("partitionValues") or ())
     if not given:  # optional on a removal, and then the folders in its path may tell
@@ -208,7 +218,7 @@ def _values(file: Action, columns: list[_Column]) -> Values | None:
         value = given.get(column.stored_name, given.get(column.name))
         if value in ("", _HIVE_NULL):
             value = None
-        values.append(
-            f"{value}+00:00" if column.instant and _ZONELESS.fullmatch(value or "") else value
-        )
+        # The protocol leaves such a timestamp in its writer's zone, which the log does not name.
+        in_utc = column.instant and tz is None and _ZONELESS.fullmatch(value or "")
+        values.append(f"{value}+00:00" if in_utc else value)
     return tuple(values)

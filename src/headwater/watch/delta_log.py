@@ -9,8 +9,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import unquote
+from datetime import UTC, datetime, timedelta
+from typing import Any, Protocol
+from urllib.parse import unquote, urlsplit
 
 from headwater.model.errors import import_extra
 from headwater.model.names import is_uri
@@ -18,6 +19,9 @@ from headwater.watch.api import WatchError
 
 Action = dict[str, Any]
 
+GOOGLE_TOKEN = "google_bearer_token"
+GOOGLE_RETRIES = timedelta(seconds=30)
+_FAR_OFF = datetime(2200, 1, 1, tzinfo=UTC)
 _COMMIT = re.compile(r"(\d{20})\.json")
 _CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|\.[\w-]+)?\.(?:parquet|json)")
 _CHECKPOINT_COLUMNS = ("add.path", "add.partitionValues", "metaData", "sidecar.path")
@@ -32,12 +36,32 @@ class State:
     files: dict[str, Action] = field(default_factory=dict)
 
 
+class Log(Protocol):
+    """A `DeltaLog`, in this process or in another."""
+
+    staged: Mapping[int, str]
+
+    def stamp(self, version: int) -> str | None: ...
+
+    def commit(self, version: int) -> list[Action] | None: ...
+
+    def state(self, version: int | None = None) -> State | None: ...
+
+
+def local_path(uri: str) -> str | None:
+    local = unquote(re.sub(r"^file:(//)?", "", uri)) if uri.startswith("file:") else uri
+    return None if is_uri(local) else os.path.abspath(os.path.expanduser(local))
+
+
+def unreadable(error: OSError) -> WatchError:
+    return WatchError(f"Its log cannot be read. Check the location and storage_options. {error}")
+
+
 class DeltaLog:
     def __init__(self, uri: str, options: Mapping[str, str]) -> None:
         self._handler = import_extra("deltalake.fs", "delta", "Watching a Delta table")
         self._arrow = import_extra("pyarrow.fs", "delta", "Watching a Delta table")
-        local = unquote(re.sub(r"^file:(//)?", "", uri)) if uri.startswith("file:") else uri
-        self._local = None if is_uri(local) else os.path.abspath(os.path.expanduser(local))
+        self._local = local_path(uri)
         self._uri = uri
         self._options = {name: str(value) for name, value in options.items()}
         self._opened: Any = None
@@ -48,10 +72,31 @@ class DeltaLog:
         if self._opened is None and self._local:
             # deltalake's own handler would create the folder.
             self._opened = self._arrow.SubTreeFileSystem(self._local, self._arrow.LocalFileSystem())
+        elif self._opened is None and GOOGLE_TOKEN in self._options:
+            self._opened = self._google_store()
         elif self._opened is None:
             handler = self._handler.DeltaStorageHandler(self._uri, self._options)
             self._opened = self._arrow.PyFileSystem(handler)
         return self._opened
+
+    def _google_store(self) -> Any:
+        """deltalake drops a bearer token, and would go on with the machine's own credentials."""
+        try:
+            store = self._arrow.GcsFileSystem
+        except ImportError:
+            raise WatchError(
+                "A token for Google Cloud Storage needs a pyarrow that supports that store. "
+                "Install pyarrow's own wheel."
+            ) from None
+        address = urlsplit(self._options.get("google_base_url", ""))
+        opened = store(
+            access_token=self._options[GOOGLE_TOKEN],
+            credential_token_expiration=_FAR_OFF,  # whoever gave the token renews it
+            scheme=address.scheme or None,
+            endpoint_override=address.netloc or None,
+            retry_time_limit=GOOGLE_RETRIES,
+        )
+        return self._arrow.SubTreeFileSystem(self._uri.partition("://")[2], opened)
 
     def stamp(self, version: int) -> str | None:
         """Return what tells this commit from that of a recreated table, or None if it is gone."""
@@ -139,4 +184,5 @@ def _apply(state: State, actions: list[Action], checkpoint: bool) -> None:
         if added := action.get("add"):
             state.files[added["path"]] = {"partitionValues": added.get("partitionValues")}
         elif metadata := action.get("metaData"):
-            state.metadata = metadata
+            described = metadata.get("schemaString") or metadata.get("partitionColumns")
+            state.metadata = metadata if described else {**state.metadata, "id": metadata["id"]}

@@ -18,7 +18,8 @@ from headwater.model.errors import UsageError
 from headwater.model.facts import WatcherHealth
 from headwater.model.keys import parse_key
 from headwater.model.times import format_duration
-from headwater.model.watch import WatchSpec
+from headwater.model.watch import STRANDED, WatchSpec
+from headwater.watch import losses
 from headwater.watch.api import Change, Look, Site, Watcher, WatchError
 from headwater.watch.faults import describe_error, presentable
 from headwater.watch.kinds import opener
@@ -30,7 +31,6 @@ FIRST_BACKOFF_SECONDS = 1.0
 MAX_BACKOFF_SECONDS = 300.0
 MAX_NOTES = 1000
 MAX_RECEIPT_LENGTH = 200
-SKIP_NOTE_SECONDS = 86400.0
 
 
 class Follower:
@@ -45,9 +45,10 @@ class Follower:
         self.failures = 0  # in a row
         self._last_good: float | None = None
         self._notes: Mapping[str, str] = {}
-        self._skipped = 0
-        self._last_skip = (0.0, "")
-        self._reported: tuple[str | None, dict[str, str]] | None = None
+        self._losses: str | None = None  # as stored
+        self._stranded: str | None = None
+        self._looked = False
+        self._reported: WatcherHealth | None = None
         self._reporting = threading.Lock()
 
     @property
@@ -60,6 +61,7 @@ class Follower:
         try:
             if self._watcher is None:
                 self._cursor = self._sink.cursor(self.id)
+                self._losses = self._cursor.pop(losses.ENTRY, None)
                 self._watcher = self._open()
             every = self._spec.every_seconds or self._watcher.every_seconds
             look = self._watcher.look(MappingProxyType(self._cursor))
@@ -74,6 +76,8 @@ class Follower:
             return min(FIRST_BACKOFF_SECONDS * 2.0 ** min(self.failures - 1, 20), self._ceiling())
         self.failures = 0
         self._notes = look.notes
+        if look.error is None or look.stranded:  # one that failed in part may not have seen it
+            self._stranded, self._looked = look.stranded, True
         if look.error is None:
             self._last_good = started
         self._report(look.error)
@@ -102,13 +106,21 @@ class Follower:
         )
 
     def _batches(self, look: Look) -> Iterator[RecordUpdates]:
-        updates: list[NewUpdate] = []
-        entries: dict[str, str | None] = {}
-        size = 0
+        missed = list(look.missed)
+        keyed: list[tuple[Change, str | None, bool]] = []
         for change in look.changes:
-            encoded = self._encode(change.extra)
-            if update := self._update(change, encoded):
-                updates.append(update)
+            try:
+                keyed.append((change, self._key(change), True))
+            except UsageError as error:
+                keyed.append((change, None, False))
+                missed.append((losses.SKIPPED, f"{change.uri or 'an update'}: {error}"))
+        updates: list[NewUpdate] = []
+        entries = self._account(missed, updated=any(valid for _, _, valid in keyed))
+        size = 0
+        for change, key, valid in keyed:
+            if valid:
+                encoded = self._encode(change.extra)
+                updates.append(self._update(change, key, encoded))
                 size += len(encoded)
             entries.update(change.cursor or {})
             # Only after a change that cannot be repeated is it safe to stop halfway.
@@ -121,8 +133,21 @@ class Follower:
         if updates or cursor:
             yield RecordUpdates(tuple(updates), cursor)
 
+    def _account(self, missed: list[tuple[str, str]], updated: bool) -> dict[str, str | None]:
+        """Return the cursor's entry for what has been lost, if this look changes that."""
+        if not missed and self._losses is None:
+            return {}
+        now, record = self._site.clock(), losses.Losses(self._losses)
+        record.age(now, updated, (self._reported and self._reported.missed) or {})
+        record.add(now, [(cause, presentable(text, self._spec)) for cause, text in missed])
+        return {} if record.stored == self._losses else {losses.ENTRY: record.stored}
+
     def _cursor_change(self, entries: Mapping[str, str | None]) -> CursorChange | None:
-        changed = {key: value for key, value in entries.items() if self._cursor.get(key) != value}
+        changed = {
+            key: value
+            for key, value in entries.items()
+            if key == losses.ENTRY or self._cursor.get(key) != value
+        }
         for key, value in changed.items():
             if not isinstance(key, str) or not isinstance(value, str | None):
                 raise WatchError(f"A cursor maps text to text, and {key!r}: {value!r} does not.")
@@ -131,7 +156,9 @@ class Follower:
     def _store(self, command: RecordUpdates) -> None:
         self._sink.store(command)
         for key, value in (command.cursor.entries if command.cursor else {}).items():
-            if value is None:
+            if key == losses.ENTRY:
+                self._losses = value
+            elif value is None:
                 del self._cursor[key]
             else:
                 self._cursor[key] = value
@@ -148,13 +175,7 @@ class Follower:
             {"omitted": f"It has {len(encoded):,} bytes, and the limit is {MAX_EXTRA_BYTES:,}."}
         )
 
-    def _update(self, change: Change, extra: bytes) -> NewUpdate | None:
-        try:
-            key = self._key(change)
-        except UsageError as error:
-            self._skipped += 1
-            self._last_skip = self._site.clock(), f"{change.uri or 'an update'}: {error}"
-            return None
+    def _update(self, change: Change, key: str | None, extra: bytes) -> NewUpdate:
         receipt = change.id
         if receipt is not None and (len(receipt) > MAX_RECEIPT_LENGTH or not receipt.isprintable()):
             receipt = hashlib.sha256(receipt.encode(errors="replace")).hexdigest()
@@ -179,10 +200,12 @@ class Follower:
     def _report(self, error: str | None) -> None:
         with self._reporting:
             notes = dict(sorted(self._notes.items())[-MAX_NOTES:])
-            general = [self._notes.get("", "")]
-            skipped_at, last = self._last_skip
-            if self._skipped and self._site.clock() - skipped_at < SKIP_NOTE_SECONDS:
-                general.append(f"Skipped {self._skipped:,} with no valid partition. Last: {last}")
+            record = losses.Losses(self._losses)
+            missed, general = record.going_on, [self._notes.get("", ""), *record.notes]
+            if self._stranded:
+                missed[STRANDED] = presentable(self._stranded, self._spec)
+                if not any(self._stranded in note for note in notes.values()):
+                    general.insert(0, self._stranded)
             notes[""] = " ".join(general)
             notes = {
                 key: presentable(text, self._spec) for key, text in notes.items() if text.strip()
@@ -190,9 +213,10 @@ class Follower:
             if error is not None:
                 watch = self._spec.describe()
                 error = presentable(f"{watch.kind} {watch.place}: {error}", self._spec)
-            if (error, notes) == self._reported:
+            known = missed if self._looked else None
+            before = self._reported
+            if before and (before.error, before.notes, before.missed) == (error, notes, known):
                 return
-            self._sink.report(
-                WatcherHealth(self._site.asset, self.id, self._last_good, error, notes)
-            )
-            self._reported = error, notes
+            health = WatcherHealth(self._site.asset, self.id, self._last_good, error, notes, known)
+            self._sink.report(health)
+            self._reported = health

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from headwater.model.errors import import_extra
@@ -29,7 +30,7 @@ class IcebergWatcher(Watcher):
     def __init__(self, spec: Iceberg, site: Site) -> None:
         self._spec = spec
         self._site = site
-        self._changes = TableChanges(site)
+        self._changes = TableChanges(spec, site)
         place = repr(spec.catalog) if isinstance(spec.catalog, str | Mapping) else id(spec.catalog)
         self._catalog = site.shared(("iceberg", place), lambda: _connect(spec.catalog))
         self._poll: SharedPoll[Any] = site.shared(
@@ -44,22 +45,25 @@ class IcebergWatcher(Watcher):
                 cursor={} if "table" in cursor else {ABSENT: "yes"},
                 error="The catalog has no such table. Create it, or correct its name.",
             )
-        now = self._version(table, table.current_snapshot())
+        now, present = self._version(table, table.current_snapshot()), partial(self._present, table)
         if "table" not in cursor:
+            self._changes.catching_up = ABSENT not in cursor
             history = self._spec.since == "now" and ABSENT not in cursor
             if not history and (snapshots := _since(table, "")) is not None:
-                return self._follow(table, snapshots, now)
-            changes = self._changes.of(now, self._present(table), history)
+                return self._follow(table, cursor, snapshots, now)
+            changes = self._changes.of(now, present(), history)
         elif cursor["table"] != now.cursor["table"]:
-            changes = self._changes.unknown(now, self._present(table), "the table was recreated")
+            changes = self._changes.unknown(now, present(), "the table was recreated")
         elif (snapshots := _since(table, cursor["snapshot"])) is not None:
-            return self._follow(table, snapshots, now)
+            return self._follow(table, cursor, snapshots, now)
         else:
             cause = "the last snapshot that was seen has expired or was rolled back"
-            changes = self._changes.unknown(now, self._present(table), cause)
-        return Look(changes, now.cursor, self._changes.notes)
+            changes = self._changes.unknown(now, present(), cause)
+        return self._changes.finish(changes, now, cursor, present)
 
-    def _follow(self, table: Any, snapshots: list[Any], version: Version) -> Look:
+    def _follow(
+        self, table: Any, cursor: Mapping[str, str], snapshots: list[Any], version: Version
+    ) -> Look:
         changes: list[Change] = []
         for snapshot in snapshots[:MAX_COMMITS_PER_LOOK]:
             version = self._version(table, snapshot)
@@ -71,9 +75,10 @@ class IcebergWatcher(Watcher):
                 cause = "a snapshot changed files of an earlier partitioning"
                 changes += self._changes.unknown(version, touched - {None}, cause)
             else:
-                changes += self._changes.of(version, touched)
-        again = 0 if len(snapshots) > MAX_COMMITS_PER_LOOK else None
-        return Look(changes, version.cursor, self._changes.notes, again_seconds=again)
+                removes = version.extra.get("operation") != "append"
+                changes += self._changes.of(version, touched, removes=removes)
+        more = len(snapshots) > MAX_COMMITS_PER_LOOK
+        return self._changes.finish(changes, version, cursor, partial(self._present, table), more)
 
     def _version(self, table: Any, snapshot: Any) -> Version:
         number = snapshot.snapshot_id if snapshot else None
@@ -106,11 +111,27 @@ class IcebergWatcher(Watcher):
                 or (entry.snapshot_id == snapshot.snapshot_id and entry.status != _EXISTING)
             }
             known = [at for at in places if at is not None]
+            if raw:
+                self._check_times(table, [fields[at] for at in known])
             for values in raw:
                 pairs = zip(known, values, strict=False)
                 readable = (_readable(table, fields[at], value) for at, value in pairs)
                 touched.add(None if None in places else tuple(readable))
         return touched
+
+    def _check_times(self, table: Any, fields: list[Any]) -> None:
+        """Refuse a number that hides the time: 20250817 cut to tens would read as the 10th."""
+        partitions = self._site.partitions
+        if partitions.periods is None:
+            return
+        for field in fields[:-1] if partitions.keyed else fields:
+            kind, source = str(field.transform), str(table.schema().find_type(field.source_id))
+            if kind.startswith("bucket") or (kind.startswith("truncate") and source != "string"):
+                raise WatchError(
+                    f"The table's partition field {field.name!r} is a {kind}, which does not tell "
+                    "the time. Set partition_by to a date or timestamp, or declare the asset "
+                    "without partitions."
+                )
 
     def _columns(self, table: Any) -> list[str]:
         if not self._site.partitions:

@@ -17,6 +17,7 @@ from headwater.watch.api import Site, WatchError
 
 MAX_HELD_MESSAGES = 100  # for a reader that has fallen behind
 MAX_BATCH = 10  # SQS's own limit
+MAX_HIDDEN_SECONDS = 12 * 3600.0  # likewise
 _REGION = re.compile(r"://(?:[\w-]+\.)?sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d)\.")
 
 
@@ -27,6 +28,7 @@ class Message:
     sent: float
     handle: str
     readers_left: int
+    group: str | None  # in a FIFO queue
 
 
 class SharedQueue:
@@ -74,6 +76,18 @@ class SharedQueue:
                     f"Check that the credentials allow sqs:DeleteMessage on {self.url}."
                 )
 
+    def hidden_seconds(self) -> float:
+        """How long a message stays out of sight after it is received."""
+        try:
+            answer = self._client().get_queue_attributes(
+                QueueUrl=self.url, AttributeNames=["VisibilityTimeout"]
+            )
+        except Exception as error:
+            if not aws.error_code(error):
+                raise
+            return MAX_HIDDEN_SECONDS  # reading a queue takes no right to ask this
+        return float(answer["Attributes"]["VisibilityTimeout"])
+
     def _poll(self, count: int, wait_seconds: int) -> None:
         self._polling = True
         self._changed.release()
@@ -96,7 +110,7 @@ class SharedQueue:
                 QueueUrl=self.url,
                 MaxNumberOfMessages=count,
                 WaitTimeSeconds=wait_seconds,
-                AttributeNames=["SentTimestamp"],
+                AttributeNames=["SentTimestamp", "MessageGroupId"],
             )
         return [
             Message(
@@ -105,6 +119,7 @@ class SharedQueue:
                 int(each["Attributes"]["SentTimestamp"]) / 1000,
                 each["ReceiptHandle"],
                 len(self._inboxes),
+                each["Attributes"].get("MessageGroupId") if self.url.endswith(".fifo") else None,
             )
             for each in answer.get("Messages", ())
         ]

@@ -6,10 +6,9 @@ from functools import partial
 from headwater.model.errors import UsageError
 from headwater.model.watch import SQS
 from headwater.watch.api import Change, Look, Site, Watcher
+from headwater.watch.leftovers import Leftovers
 from headwater.watch.messages import keys_of, read_body
 from headwater.watch.queues import Message, Subscription
-
-LEFT_NOTE_SECONDS = 3600.0
 
 
 class SqsWatcher(Watcher):
@@ -17,7 +16,7 @@ class SqsWatcher(Watcher):
         self._spec = spec
         self._site = site
         self._subscription = subscription
-        self._left = (0.0, "")
+        self._leftovers = Leftovers(subscription.queue, site)
         self.every_seconds = 0.0 if spec.wait_seconds else 1.0
 
     def look(self, cursor: Mapping[str, str]) -> Look:
@@ -27,20 +26,19 @@ class SqsWatcher(Watcher):
         messages = self._subscription.take(self._spec.max_messages, self._spec.wait_seconds)
         changes: list[Change] = []
         taken: list[Message] = []
+        left: list[tuple[Message, str]] = []
         for message in messages:
             try:
                 changes += self._changes(message, history=message.sent < since)
                 taken.append(message)
             except UsageError as error:
-                # Deleting it would lose it, and a wrong partition_by would empty the queue.
-                self._left = self._site.clock(), f"A message was left in the queue. {error}"
-        left_at, note = self._left
-        return Look(
+                left.append((message, str(error)))
+        look = Look(
             changes,
-            notes={"": note} if self._site.clock() - left_at < LEFT_NOTE_SECONDS else {},
             acknowledge=partial(self._subscription.queue.done, taken),
             again_seconds=0 if messages else None,
         )
+        return self._leftovers.account(look, cursor, taken, left)
 
     def _changes(self, message: Message, history: bool) -> list[Change]:
         extra = read_body(message.body)

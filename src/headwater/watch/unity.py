@@ -18,7 +18,8 @@ from headwater.model.names import canonical
 from headwater.model.watch import UnityCatalog
 from headwater.watch.api import Look, Site, Watcher, WatchError
 from headwater.watch.delta import LogFollower, Managed
-from headwater.watch.delta_log import DeltaLog
+from headwater.watch.delta_log import GOOGLE_TOKEN, Log
+from headwater.watch.delta_remote import open_log
 from headwater.watch.sharing import SharedPoll
 from headwater.watch.tables import ABSENT
 
@@ -36,7 +37,7 @@ _CREDENTIALS = {
     },
     "azure_user_delegation_sas": {"sas_token": "azure_storage_sas_token"},
     "azure_aad": {"aad_token": "azure_storage_token"},
-    "gcp_oauth_token": {"oauth_token": "google_bearer_token"},
+    "gcp_oauth_token": {"oauth_token": GOOGLE_TOKEN},
 }
 
 
@@ -89,7 +90,7 @@ class UnityWatcher(Watcher):
         self._site = site
         self._catalog = _Catalog(host, token)
         self._follower = LogFollower(spec, site)
-        self._opened: tuple[tuple[str, str], float, DeltaLog] | None = None
+        self._opened: tuple[tuple[str, str], float, Log] | None = None
         self._poll: SharedPoll[Any] = site.shared(
             ("unity", host, token, spec.table), lambda: SharedPoll(site.clock)
         )
@@ -116,7 +117,7 @@ class UnityWatcher(Watcher):
             managed = Managed(table["table_id"], version)
         return self._follower.look(log, canonical(location), cursor, managed)
 
-    def _log(self, table_id: str, location: str) -> DeltaLog:
+    def _log(self, table_id: str, location: str) -> Log:
         if self._opened:
             opened_for, expires, log = self._opened
             if opened_for == (table_id, location) and self._site.clock() < expires:
@@ -131,7 +132,7 @@ class UnityWatcher(Watcher):
             if (answer.get(kind) or {}).get(name)
         }
         expires = (answer.get("expiration_time") or math.inf) / 1000 - RENEW_EARLY_SECONDS
-        log = DeltaLog(location, {**{name.lower(): own[name] for name in own}, **options})
+        log = open_log(location, {name.lower(): own[name] for name in own} | options, self._site)
         self._opened = (table_id, location), expires, log
         return log
 

@@ -2,12 +2,23 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from headwater.model.watch import Files
 from headwater.watch.files.layout import Entry
 from headwater.watch.files.manifest import Manifest
+
+
+class Sent(NamedTuple):
+    """A drop as the cursor keeps it. Cursors of 0.1.0 have only the first three."""
+
+    digest: str
+    marker_stamp: str | None
+    marker_time: float | None
+    files: int | None = None
+    newest: float | None = None  # the time of its last file
 
 
 @dataclass
@@ -22,8 +33,34 @@ class Drop:
     @property
     def digest(self) -> str:
         """Changes with anything in the drop but its marker."""
-        stamps = sorted((name, entry.stamp) for name, entry in self.data.items())
-        text = repr((stamps, self.manifest and self.manifest[1].stamp))
+        return self._digest(lambda entry: entry.stamp)
+
+    @property
+    def state(self) -> Sent:
+        marker = self.marker
+        stamp, time = (marker.stamp, marker.modified) if marker else (None, None)
+        newest = max((entry.modified for entry in self.data.values()), default=0.0)
+        return Sent(self.digest, stamp, time, len(self.data), newest)
+
+    def has_digest(self, digest: str) -> bool:
+        return digest == self.digest or digest == self._digest(
+            lambda entry: entry.by_metadata or entry.stamp
+        )
+
+    def has_news(self, sent: Sent, spec: Files) -> bool:
+        """Whether data was added or replaced since it was sent. Clearing it away is no news."""
+        if self.has_digest(sent.digest):
+            return False
+        if sent.files is None or sent.newest is None:
+            return self.grew_after_marker
+        if any(entry.modified > sent.newest for entry in self.data.values()):
+            return True
+        # A copy may keep its old time, so any change that is not a removal counts.
+        return len(self.data) >= sent.files and bool(self.manifest or not spec.manifest)
+
+    def _digest(self, stamp_of: Callable[[Entry], str]) -> str:
+        stamps = sorted((name, stamp_of(entry)) for name, entry in self.data.items())
+        text = repr((stamps, self.manifest and stamp_of(self.manifest[1])))
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 
     @property

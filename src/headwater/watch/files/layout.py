@@ -6,11 +6,10 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from headwater.model.errors import UsageError
-from headwater.model.keys import parse_key
 from headwater.model.partitions import Partitions
 from headwater.model.times import NEVER
 from headwater.model.watch import PLACEHOLDER, Files
-from headwater.watch.partitioning import keys_for
+from headwater.watch.partitioning import key_named, keys_for
 
 _WILDCARD = re.compile(rf"({re.escape(PLACEHOLDER)}|\*+)")
 # Names that writers, editors and transfer tools use for what is not data, or not data yet.
@@ -26,6 +25,15 @@ class Entry(NamedTuple):
     size: int
     stamp: str  # changes whenever the file is written
     modified: float
+    by_metadata: str = ""  # in Google's store: the stamp that cursors of 0.1.0 hold for it
+
+    def matches(self, stamp: str | None) -> bool:
+        """Whether a stamp was taken of this very writing of the file."""
+        if stamp == self.stamp or not stamp or not self.by_metadata:
+            return stamp == self.stamp
+        # A stamp of 0.1.0 ends in the last change of the metadata, which was this writing or later.
+        size, _, time = stamp.split(":", 2)
+        return bool(time) and size == str(self.size) and float(time) >= self.modified
 
 
 class Place(NamedTuple):
@@ -38,7 +46,7 @@ class Place(NamedTuple):
         # Spark and Hive escape such characters as ":" in the names of folders.
         values = [unquote(value) for value in self.values]
         if len(set(values)) <= 1:
-            return parse_key(partitions, values[0]) if values else None
+            return key_named(partitions, values[0]) if values else None
         keys = keys_for(partitions, values, NEVER)
         if len(keys) != 1:
             raise UsageError(

@@ -12,6 +12,18 @@ class Notification(NamedTuple):
     path: str  # "bucket/key"
     entry: Entry | None  # None if the object was removed
     order: int | None  # among the notifications of this one key
+    version: str | None = None  # in a bucket with versions
+    purged: bool = False  # that one version was removed, and the object may still be there
+    expired: bool = False  # by a lifecycle rule
+
+    def concerns_old_version(self, known: "Notification | None") -> bool:
+        """Whether it removes a version other than the object's current one."""
+        if not self.purged:
+            return False
+        if known and known.version:
+            return self.version != known.version
+        # A rule ends a current version with a delete marker, and purges only older ones.
+        return self.expired and self.version != "null"
 
 
 def read_notifications(body: str) -> list[Notification] | None:
@@ -37,8 +49,11 @@ def _from_record(record: dict[str, Any]) -> Notification | None:
     if not created and not event.startswith(("ObjectRemoved", "LifecycleExpiration")):
         return None
     about = record["s3"]
-    return _notification(
-        about, unquote_plus(about["object"]["key"]), created, record.get("eventTime")
+    key = unquote_plus(about["object"]["key"])
+    found = _notification(about, key, created, record.get("eventTime"))
+    return found._replace(
+        purged=bool(found.version) and event.endswith(":Delete"),
+        expired=event.startswith("Lifecycle"),
     )
 
 
@@ -47,7 +62,11 @@ def _from_event_bridge(event: dict[str, Any]) -> Notification | None:
     key = about["object"]["key"]  # which, unlike a record's, is not form-encoded
     if event["detail-type"] not in ("Object Created", "Object Deleted"):
         return None
-    return _notification(about, key, event["detail-type"] == "Object Created", event.get("time"))
+    found = _notification(about, key, event["detail-type"] == "Object Created", event.get("time"))
+    return found._replace(
+        purged=bool(found.version) and about.get("deletion-type") == "Permanently Deleted",
+        expired=about.get("reason") == "Lifecycle Expiration",
+    )
 
 
 def _notification(about: dict[str, Any], key: str, created: bool, time: object) -> Notification:
@@ -58,4 +77,5 @@ def _notification(about: dict[str, Any], key: str, created: bool, time: object) 
         f"{about['bucket']['name']}/{key}",
         Entry(size, stamp, modified) if created else None,
         int(sequencer, 16) if sequencer else None,
+        item.get("versionId") or item.get("version-id"),
     )

@@ -17,6 +17,9 @@ from headwater.watch.files.arrivals import STARTED, Arrivals
 from headwater.watch.files.layout import Entry, Layout, Place
 from headwater.watch.files.notifications import Notification, read_notifications
 from headwater.watch.files.stores import S3Store
+from headwater.watch.leftovers import Leftovers
+from headwater.watch.losses import SKIPPED
+from headwater.watch.partitioning import DayOff
 from headwater.watch.queues import MAX_BATCH, Message, Subscription
 
 LONG_POLL_SECONDS = 20
@@ -37,21 +40,23 @@ class NotifiedWatcher(Watcher):
         self._known: dict[str, dict[str, Notification]] = {}  # by drop or file, and path
         self._resumed = False
         self._note = ""
+        self._leftovers = Leftovers(subscription.queue, site)
 
     def look(self, cursor: Mapping[str, str]) -> Look:
         if STARTED not in cursor:
             since = self._site.clock() if self._spec.since == "now" else 0.0
             return Look(cursor={STARTED: "yes", "since": repr(since)}, again_seconds=0)
         if self._waits and not self._resumed:
-            return self._resume(cursor)
+            return self._leftovers.account(self._resume(cursor), cursor, (), ())
         pending = self._arrivals.wait_seconds()
         wait = LONG_POLL_SECONDS if pending is None else min(LONG_POLL_SECONDS, math.ceil(pending))
         taken: list[Message] = []
+        left: list[tuple[Message, str]] = []
         news: list[tuple[Notification, Place, bool]] = []
         for message in self._subscription.take(MAX_BATCH, wait):
             notifications = read_notifications(message.body)
             if notifications is None:
-                self._note = "A message that is not from S3 was left in the queue."
+                left.append((message, "It is not from S3."))
                 continue
             taken.append(message)
             history = message.sent < float(cursor.get("since", 0))
@@ -60,34 +65,37 @@ class NotifiedWatcher(Watcher):
                 for each in notifications
                 if (place := self._layout.place(each.path))
             ]
-        look = self._gather(news, cursor) if self._waits else Look(self._announced(news))
+        look = self._gather(news, cursor) if self._waits else self._announced(news)
         look.notes = {"": self._note, **look.notes}
         look.acknowledge = partial(self._subscription.queue.done, taken)
         look.again_seconds = 0 if taken else look.again_seconds
-        return look
+        return self._leftovers.account(look, cursor, taken, left)
 
-    def _announced(self, news: list[tuple[Notification, Place, bool]]) -> list[Change]:
-        changes = []
+    def _announced(self, news: list[tuple[Notification, Place, bool]]) -> Look:
+        changes, missed = [], []
         for each, place, history in news:
             if each.entry and self._layout.is_data(place):
                 uri, receipt = self._store.uri(each.path), f"s3:{each.path}:{each.entry.stamp}"
                 try:
                     key = place.key(self._site.partitions)
                 except UsageError as error:
-                    self._note = f"Ignored {uri}: {error}"
+                    if history or isinstance(error, DayOff):
+                        self._note = f"Ignored {uri}: {error}"
+                    else:
+                        missed.append((SKIPPED, f"{uri}: {error}"))
                     continue
                 changes.append(
                     Change(key, uri, {"size": each.entry.size}, receipt, history=history)
                 )
-        return changes
+        return Look(changes, missed=missed)
 
     def _resume(self, cursor: Mapping[str, str]) -> Look:
         self._resumed = True
         for name, value in cursor.items():
             path = name.removeprefix(_OBJECT)
             if name != path and (place := self._layout.place(path)):
-                entry, order = json.loads(value)
-                self._remember(Notification(path, Entry(*entry), order), place)
+                entry, *rest = json.loads(value)
+                self._remember(Notification(path, Entry(*entry), *rest), place)
         look = self._examine(set(self._known), cursor)
         look.again_seconds = 0
         return look
@@ -100,7 +108,9 @@ class NotifiedWatcher(Watcher):
         old: set[str] = set()
         for each, place, history in news:
             if unit := self._remember(each, place):
-                entries[_OBJECT + each.path] = each.entry and json.dumps([each.entry, each.order])
+                entries[_OBJECT + each.path] = each.entry and json.dumps(
+                    [each.entry, each.order, each.version]
+                )
                 scope.add(unit)
                 (old.add if history else old.discard)(self._store.uri(unit))
         look = self._examine(scope, cursor)
@@ -118,6 +128,8 @@ class NotifiedWatcher(Watcher):
         unit = place.folder if self._arrivals.by_drop else notification.path
         files = self._known.setdefault(unit, {})
         before = files.get(notification.path)
+        if notification.concerns_old_version(before):
+            return None
         if before and (notification.order or math.inf) < (before.order or 0):
             return None
         files[notification.path] = notification

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from headwater.model.names import canonical
+from headwater.model.names import redact
 from headwater.model.watch import Files
 from headwater.watch import aws
 from headwater.watch.api import Site, WatchError
@@ -73,12 +73,20 @@ class FsspecStore:
         except (ImportError, ValueError) as error:
             raise WatchError(f"{scheme}:// cannot be opened: {error}.") from None
         self.atomic = scheme in _OBJECT_STORES
-        shown = canonical(spec.path)
-        tail = self.path.lstrip("/")
-        self._origin = shown.removesuffix(tail) if shown.endswith(tail) else f"{scheme}://"
+        # A store's paths drop or rearrange the start of the URL, such as Azure's account. What
+        # differs at the start is noted, to be put back.
+        theirs = self.path.strip("/").split("/")
+        ours = redact(spec.path).partition("://")[2].split("/")
+        while theirs and ours and theirs[-1] == ours[-1]:
+            del theirs[-1], ours[-1]
+        if any("::" in part or "?" in part for part in ours):  # a chain of stores, or options
+            theirs, ours = [], []
+        self._origin = f"{scheme}://" + "".join(f"{part}/" for part in ours)
+        self._their_origin = "".join(f"{part}/" for part in theirs if part)
 
     def uri(self, path: str) -> str:
-        return self._origin + path.lstrip("/")
+        rest = f"{path.lstrip('/')}/".removeprefix(self._their_origin)
+        return (self._origin + rest).removesuffix("/")
 
     def being_written(self, path: str) -> bool:
         return False
@@ -110,7 +118,11 @@ class FsspecStore:
 def _described(info: dict[str, Any]) -> Entry:
     time = next((info[name] for name in _TIME_FIELDS if info.get(name)), None)
     version = next((info[name] for name in _VERSION_FIELDS if info.get(name)), None)
-    return _entry(int(info.get("size") or 0), version, time)
+    entry = _entry(int(info.get("size") or 0), version, time)
+    if info.get("generation") and (created := seconds_of(info.get("timeCreated"))):
+        # Google's etag and time change with the storage class too. Its generation does not.
+        return Entry(entry.size, f"{entry.size}:{info['generation']}:", created, entry.stamp)
+    return entry
 
 
 def _entry(size: int, version: object, time: object) -> Entry:
