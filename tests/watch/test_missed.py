@@ -5,6 +5,8 @@ import os
 import pytest
 
 import headwater as hw
+from headwater.model.commands import ReportWatcher
+from headwater.model.facts import WatcherHealth
 from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
 from headwater.model.times import parse_time
@@ -113,3 +115,23 @@ def test_a_crash_cannot_lose_the_report_of_a_loss(rig):
     rig.restart()
     watched.look()
     assert watched.missed == {"gap": "Tickets 3 to 9 were purged."}
+
+
+def test_an_open_alert_hides_no_later_miss_and_closes_in_true_words():
+    orders = hw.Asset("orders", watch=hw.watch.Kafka("orders", "127.0.0.1:9"))
+    with hw.Simulation([orders], start="2026-01-01") as simulation:
+
+        def report(after, **missed):
+            simulation.advance(after)
+            count = len(simulation.alerts())
+            health = WatcherHealth("orders", "Kafka orders orders", missed=missed)
+            simulation._world.apply(ReportWatcher(health))
+            return [(each.kind, each.message) for each in simulation.alerts()[count:]]
+
+        opening = "The watcher of orders has missed a change."
+        assert report("1m", skipped="One.") == [("watcher", f"{opening} One.")]
+        assert report("1m", skipped="Two.", gap="A gap.") == [("watcher", f"{opening} A gap.")]
+        assert report("1h", skipped="Three.", gap="A gap.") == [("watcher", f"{opening} Three.")]
+        simulation.reload([orders])
+        closing = "The watcher of orders has missed nothing more. This is not made up for: A gap."
+        assert report("1m", skipped="Three.") == [("recovered", closing)]

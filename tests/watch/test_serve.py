@@ -231,3 +231,45 @@ def fails(alert):
     assert lines(project, "paged") == lines(project, "alerts")
     stored = [each.read_bytes() for each in project.home.rglob("*") if each.is_file()]
     assert not any(b"s3cret" in each for each in stored)
+
+
+def test_a_missed_change_has_an_alert_of_its_own_until_its_cause_ends(project):
+    source = """
+        watch = hw.watch.Files("{}/{{partition}}.csv", settle="0s", every="0.1s")
+        landing = hw.Asset("landing", partitions=hw.Daily("2025-01-01"), watch=watch)
+    """
+
+    def alerts(count):
+        server.until(lambda: len(kinds(project)) >= count)
+        newest = project.ledger.alerts()[0]
+        return newest.kind, newest.key, newest.message
+
+    project.write(source.format("drop"))
+    stray = write(project.folder / "drop/01.02.2025.csv")
+    server = project.serve(workers=1)
+    kind, key, message = alerts(1)
+    assert (kind, key) == ("watcher", "") and "01.02.2025.csv" in message
+    (watcher,) = project.json("health")["watchers"]
+    assert watcher["healthy"] and "01.02.2025.csv" in watcher["missed"][0]
+
+    sidecars(project)[0].kill()  # a failure is not hidden by it, and does not end it
+    assert "is being watched again" in alerts(3)[2]
+    server.stop()
+    server = project.serve(workers=1)
+    stray.rename(stray.with_name("2025-02-01.csv"))
+    assert "was taken in, or removed" in alerts(4)[2]
+
+    write(stray)
+    alerts(5)
+    server.stop()
+    project.write(source.format("other"))
+    server = project.serve(workers=1)
+    assert "has been removed or replaced" in alerts(6)[2]
+    assert kinds(project) == [
+        "watcher",
+        "watcher",
+        "recovered",
+        "recovered",
+        "watcher",
+        "recovered",
+    ]

@@ -90,6 +90,7 @@ def health(*, json: Json = False, source: Source = NO_SOURCE) -> int:
         emit_json({**asdict(state), "upcoming": upcoming})
         return code
     slots = sum(worker.slots for worker in state.workers if not worker.problem)
+    missed = [f"{w.asset}: {text}" for w in state.watchers for text in w.missed]
     healthy = sum(watcher.healthy for watcher in state.watchers)
     fields(
         (
@@ -104,6 +105,7 @@ def health(*, json: Json = False, source: Source = NO_SOURCE) -> int:
             ("Runs", f"{state.running:,} running, {state.queued:,} queued"),
             ("Workers", f"{words.count(slots, 'step')} at once" if leader else None),
             ("Watchers", f"{healthy:,} of {len(state.watchers):,} healthy" * bool(state.watchers)),
+            ("Missed", Styled("\n".join(missed), "yellow")),
             ("Problems", Styled("\n".join(problems), "red")),
         )
     )

@@ -261,6 +261,7 @@ def watcher_view(health: WatcherHealth) -> WatcherView:
         moment(health.last_good),
         health.error,
         health.notes,
+        list((health.missed or {}).values()),
     )
 
 

@@ -141,6 +141,7 @@ class WatcherView(Struct, frozen=True):
     last_good: datetime | None
     error: str | None
     notes: dict[str, str]
+    missed: list[str] = []  # changes that did not become updates, while their alert is open
 
 
 class Link(Struct, frozen=True):

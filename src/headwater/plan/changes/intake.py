@@ -19,6 +19,7 @@ from headwater.model.records import RunState, Update
 from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.model.watch import watcher_ids
 from headwater.plan.agenda import Agenda
+from headwater.plan.changes import missed
 from headwater.plan.changes.carry import carry
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.memory import incidents
@@ -58,7 +59,11 @@ class Intake:
         before = state.watchers.get(asset.name, {}).get(health.watcher)
         if health.last_good is None:
             health.last_good = before.last_good if before and before.error else state.now
+        was_missed = (before and before.missed) or {}
+        if health.missed is None:
+            health.missed = was_missed
         state.save(health)
+        missed.report(state, health, was_missed)
         since = self._relations.failing_since(asset)
         if since is None:
             incidents.end(state, "watcher", asset.name, "")

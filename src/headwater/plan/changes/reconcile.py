@@ -14,6 +14,7 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.model.watch import watcher_ids
+from headwater.plan.changes import missed
 from headwater.plan.changes.succession import Succession
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.memory import per_update
@@ -195,6 +196,7 @@ def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> 
     for name, watchers in state.watchers.items():
         ids = watcher_ids(topology.assets[name].asset) if name in topology.assets else []
         for health in [health for id, health in watchers.items() if id not in ids]:
+            missed.forget(state, health)
             state.drop(health)
     for job, steps in state.observed.items():
         node = topology.jobs.get(job)
@@ -213,6 +215,8 @@ def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> 
         # Nothing would ever end the incident of a partition that is outside the scheme.
         subject = declared if kind == "overdue" else node if kind in ("failed", "late") else None
         for key, incident in list(open_incidents.items()):
+            if kind == "watcher" and key:
+                continue  # a missed change, which `missed` closes
             if not applies or (subject and not _has(subject.partitions, key)):
                 state.drop(incident)
     for topic, notice in list(state.notices.items()):
