@@ -239,11 +239,21 @@ def test_a_watcher_whose_updates_end_schedulers_is_shut_out_and_says_so(faulty):
     assert server.post("/api/v1/updates", {"asset": "clicks"}).status_code == 200
 
 
-def test_a_standby_is_told_of_other_definitions(project, on_postgres):
+def test_a_standby_is_told_of_other_definitions_and_alerts_for_what_it_drops(project, on_postgres):
     project.write(DEFINITIONS)
     project.write(DEFINITIONS.partition('@hw.asset(schedule="manual")\ndef quick')[0], "less.py")
     leader = project.serve(workers=1)
     standby = project.serve("-f", "less.py", workers=1)
     standby.says("A takeover would stop quick.")
     leader.stop()
-    standby.says("Scheduling 2 jobs")
+    (alert,) = standby.until(project.ledger.alerts)
+    assert (alert.kind, alert.asset) == ("dropped", "quick")
+    assert "a standby took over" in standby.get("/alerts").text
+    standby.stop()
+    project.serve("-f", "less.py", workers=1).stop()
+    assert project.ledger.alerts() == [alert]
+    project.serve(workers=1)
+    assert [(a.kind, a.asset) for a in project.ledger.alerts()] == [
+        ("recovered", "quick"),
+        ("dropped", "quick"),
+    ]

@@ -48,7 +48,7 @@ def alerts(
     /,
     *,
     kind: Annotated[
-        str | None, Parameter(help="failed, late, overdue, watcher, lineage or recovered.")
+        str | None, Parameter(help="failed, late, overdue, watcher, lineage, dropped or recovered.")
     ] = None,
     limit: Limit = 100,
     json: Json = False,

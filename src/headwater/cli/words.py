@@ -23,6 +23,7 @@ STYLES = {
     "open": "cyan",
     "queued": "blue",
     "failed": "bold red",
+    "dropped": "bold red",
     "late": "bold red",
     "overdue": "bold red",
     "watcher": "bold red",

@@ -40,7 +40,7 @@ class RequestState(StrEnum):
     CANCELLED = "cancelled"
 
 
-AlertKind = Literal["failed", "late", "overdue", "watcher", "lineage", "recovered"]
+AlertKind = Literal["failed", "late", "overdue", "watcher", "lineage", "dropped", "recovered"]
 RequestKind = Literal["trigger", "build", "backfill", "tick", "schedule", "target"]
 
 

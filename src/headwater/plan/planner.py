@@ -26,6 +26,7 @@ from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.model.work import Result
+from headwater.plan.memory import incidents
 from headwater.plan.memory.state import State
 from headwater.plan.parts import Parts
 
@@ -102,6 +103,10 @@ class Planner:
             self.state.save(Notice(topic, message, self.state.now))
         elif topic in self.state.notices:
             self.state.drop(self.state.notices[topic])
+
+    def report_dropped(self, name: str, message: str) -> None:
+        """Alert that a job or watched asset has gone by mishap. A load that has it ends that."""
+        incidents.begin(self.state, "dropped", name, "", message)
 
     def drain(self) -> None:
         self._draining = True

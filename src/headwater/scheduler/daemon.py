@@ -72,7 +72,7 @@ class Daemon:
         self._signals = 0
         self._waiting = False
         self._established = False  # it has led or stood by, so its configuration is sound
-        self._taking_over = False  # it has stood by since it last led
+        self._differs = False  # it has stood by for a leader with other definitions
         self._troubles: dict[str, str | None] = {}  # by helper
         self._last_said = ""
 
@@ -204,7 +204,7 @@ class Daemon:
             elif ledger.shared:
                 self._establish()
                 self._say(logging.INFO, f"Standing by: {holder} leads.")
-                self._taking_over = True
+                self._differs = holder.digest != host.wait().digest
                 if holder.scheduling and holder.digest != compared:
                     compared = holder.digest
                     if warning := difference(ledger, holder, host.wait()):
@@ -219,6 +219,7 @@ class Daemon:
 
     def _lead(self, ledger: "Ledger", term: "Term", host: Host) -> None:
         from headwater.scheduler.sidecar import Sidecar
+        from headwater.scheduler.takeover import report_takeover
         from headwater.scheduler.upkeep import collecting
 
         scheduler = term.scheduler
@@ -229,6 +230,8 @@ class Daemon:
         term.companions.enter_context(collecting(self._settings))
         term.begin(host, self._settings.store_url, self._workers, self._executor)
         self._host = None
+        if self._differs:
+            report_takeover(scheduler.planner, ledger, host.wait().graph)
         scheduler.notice("definitions", None)
         self.report("sidecar", None)
         sidecar = Sidecar(scheduler, ledger, partial(self.report, "sidecar"))

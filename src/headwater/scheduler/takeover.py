@@ -3,8 +3,9 @@
 from headwater.execute.host import Loaded
 from headwater.ledger import Holder, Ledger
 from headwater.model.graph import Graph
+from headwater.plan import Planner
 
-_NAMED = 10
+_NAMED = 10  # in one message, and also the most alerts that one takeover raises
 
 
 def dropped(before: Graph, after: Graph) -> list[str]:
@@ -29,6 +30,20 @@ def difference(ledger: Ledger, leader: Holder, ours: Loaded) -> str | None:
         f"{' and '.join(effects) or 'run the same jobs with other code or settings'}. "
         "Give both the same code and release, unless you are deploying a change."
     )
+
+
+def report_takeover(planner: Planner, ledger: Ledger, graph: Graph) -> None:
+    """Alert for what a new leader drops. The ledger must still hold the last leader's graph."""
+    stored = ledger.definitions()
+    names = dropped(stored[0], graph) if stored else []
+    for name in names[:_NAMED]:
+        others = [other for other in names if other != name]
+        planner.report_dropped(
+            name,
+            f"{name} has stopped: a standby took over, and its definitions lack it"
+            f"{f' and also {_some(others)}' if others else ''}. "
+            "Unless that was meant, restart the scheduler with the last leader's code.",
+        )
 
 
 def _tended(graph: Graph) -> set[str]:

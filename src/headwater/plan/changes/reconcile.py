@@ -17,7 +17,7 @@ from headwater.model.watch import watcher_ids
 from headwater.plan.changes import missed
 from headwater.plan.changes.succession import Succession
 from headwater.plan.changes.waking import Change, Waking
-from headwater.plan.memory import per_update
+from headwater.plan.memory import incidents, per_update
 from headwater.plan.memory.state import State
 from headwater.plan.rules.freshness import has_old_code
 from headwater.plan.rules.relations import Relations
@@ -204,6 +204,10 @@ def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> 
             state.drop(steps[step])
     for (kind, name), open_incidents in state.incidents.items():
         node, declared = topology.jobs.get(name), topology.assets.get(name)
+        if kind == "dropped":  # it lasts for as long as its subject is not declared
+            if node or (declared and declared.asset.watches):
+                incidents.end(state, "dropped", name, "")
+            continue
         if kind == "watcher":
             applies = any(health.error for health in state.watchers.get(name, {}).values())
         elif kind == "overdue":
