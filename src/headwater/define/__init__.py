@@ -2,6 +2,7 @@
 
 from headwater.define.assets import Asset, Latest, Window
 from headwater.define.building import materialize
+from headwater.define.calendars import Calendar
 from headwater.define.conditions import AssetAll, AssetAny, Cron, Debounce
 from headwater.define.context import Alert, Context, Event
 from headwater.define.dag import DAG
@@ -11,7 +12,7 @@ from headwater.define.outputs import Output, Skip
 from headwater.define.partitions import Daily, Hourly, Keys, Monthly, Weekly
 
 __all__ = [
-    "DAG", "Alert", "Asset", "AssetAll", "AssetAny", "Context", "Cron", "Daily", "Debounce",
-    "Event", "Hourly", "Keys", "Latest", "Monthly", "Output", "Pool", "Schedule", "Skip", "Weekly",
-    "Window", "asset", "materialize", "on_alert", "resource", "task",
+    "DAG", "Alert", "Asset", "AssetAll", "AssetAny", "Calendar", "Context", "Cron", "Daily",
+    "Debounce", "Event", "Hourly", "Keys", "Latest", "Monthly", "Output", "Pool", "Schedule",
+    "Skip", "Weekly", "Window", "asset", "materialize", "on_alert", "resource", "task",
 ]  # fmt: skip

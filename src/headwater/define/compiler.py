@@ -14,7 +14,7 @@ from headwater.define.definitions import Body, Definitions
 from headwater.define.registry import Definition
 from headwater.define.signature import signature
 from headwater.define.steps import Binder, Work
-from headwater.model import graph
+from headwater.model import cron, graph
 from headwater.model.conditions import AllOf, AnyOf, Condition, Updated
 from headwater.model.errors import DefinitionError, suggest
 
@@ -159,17 +159,19 @@ def _job(
         bodies[source.name, step.name] = body
     steps = tuple([step for step, _ in bound])
     if "condition" in fields:
-        fields["condition"] = _condition(fields["condition"], source, catalog)
+        fields["condition"] = _condition(fields["condition"], source, catalog, {})
     elif fields.get("per_update"):
         fields["condition"] = _any_read(steps, source)
     return graph.Job(source.name, steps, kind, location=source.location, **fields)
 
 
-def _condition(part: Operand | str, job: Runnable, catalog: Catalog) -> Condition:
+def _condition(
+    part: Operand | str, job: Runnable, catalog: Catalog, crons: dict[str, cron.Cron]
+) -> Condition:
     if isinstance(part, str | Named):
         return Updated(catalog.resolve(part))
     if isinstance(part, Cron):
-        return parse_cron(part, job._options.tz)
+        return parse_cron(part, job._options.tz).apart_from(crons)
     if isinstance(part, Task | DAG):
         if not (written := _written(part)):
             raise DefinitionError(
@@ -179,7 +181,7 @@ def _condition(part: Operand | str, job: Runnable, catalog: Catalog) -> Conditio
             )
         part = AssetAll(written)
     assert isinstance(part, Group)
-    parts = tuple(dict.fromkeys(_condition(each, job, catalog) for each in part.parts))
+    parts = tuple(dict.fromkeys(_condition(each, job, catalog, crons) for each in part.parts))
     if len(parts) == 1 and part.within_seconds is None:
         return parts[0]
     return AllOf(parts, part.within_seconds) if isinstance(part, AssetAll) else AnyOf(parts)
@@ -235,16 +237,16 @@ def _schedules(
         for name in {name for step in job.steps for name in step.writes}:
             writers.setdefault(name, []).append(job.name)
     compiled: dict[str, graph.Schedule] = {}
+    unnamed: dict[str, cron.Cron] = {}
     for schedule in schedules:
         members: dict[str, None] = {}
         for given in schedule._jobs:
             members.update(dict.fromkeys(_members(given, schedule, jobs, writers, catalog)))
         # Unnamed schedules on one cron are one, so that adding a member does not restart its clock.
-        name = schedule.name or str(schedule._cron)
+        ticks = schedule._cron if schedule.name else schedule._cron.apart_from(unnamed)
+        name = schedule.name or str(ticks)
         earlier = compiled[name].jobs if name in compiled else ()
-        compiled[name] = graph.Schedule(
-            name, schedule._cron, tuple(dict.fromkeys((*earlier, *members)))
-        )
+        compiled[name] = graph.Schedule(name, ticks, tuple(dict.fromkeys((*earlier, *members))))
     return tuple(compiled.values())
 
 

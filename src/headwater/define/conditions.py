@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Union
 
-from headwater.define import arguments
+from headwater.define import arguments, calendars
 from headwater.define.arguments import Duration, Zone, checked
 from headwater.model import conditions, cron
 from headwater.model.errors import UsageError
@@ -34,13 +34,21 @@ class Operand:
 
 
 class Cron(Operand):
-    """Holds once a tick has passed. Without `tz` it takes the zone of the job that uses it."""
+    """Holds once a tick has passed. Without `tz` it takes the zone of the job that uses it.
+
+    With a `calendar` it ticks only on working days.
+    """
 
     @checked
-    def __init__(self, expression: str, tz: Zone | None = None) -> None:
+    def __init__(
+        self, expression: str, tz: Zone | None = None, calendar: calendars.Calendar | None = None
+    ) -> None:
         self.expression = expression
         self.tz = None if tz is None else arguments.zone_name(tz)
-        parse_cron(expression, "UTC")
+        self.calendar = calendar
+        cron.Cron.parse(
+            parse_cron(expression, "UTC").expression, "UTC", calendars.compiled(calendar)
+        )
 
     def __repr__(self) -> str:
         return f"Cron({self.expression!r})"
@@ -48,7 +56,9 @@ class Cron(Operand):
 
 def parse_cron(value: object, tz: str) -> cron.Cron:
     if isinstance(value, Cron):
-        return cron.Cron.parse(value.expression, value.tz or tz)
+        return cron.Cron.parse(value.expression, value.tz or tz, calendars.compiled(value.calendar))
+    if isinstance(value, calendars.Calendar):
+        raise UsageError("a calendar has no time of day. Write hw.Cron('0 8 * * *', calendar=...).")
     if not isinstance(value, str):
         raise UsageError(f"{arguments.shown(value)} is not a cron. Write it like '0 8 * * *'.")
     return cron.Cron.parse(value, tz)

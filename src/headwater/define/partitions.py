@@ -1,23 +1,22 @@
 """Partition schemes as users write them."""
 
-import re
-from collections.abc import Iterable
-from datetime import date, datetime
+from collections.abc import Iterable, Mapping
+from datetime import date
 from typing import Any, Literal
 
-from headwater.define import arguments
+from headwater.define import arguments, calendars, dates
 from headwater.define.arguments import Duration, Zone, checked
+from headwater.define.dates import Moment
 from headwater.define.location import mistake
-from headwater.model.errors import UsageError, suggest
-from headwater.model.keys import check_name, parse_span
+from headwater.model.calendars import EVERY_DAY
+from headwater.model.errors import UsageError
+from headwater.model.keys import check_name
 from headwater.model.partitions import Partitions
-from headwater.model.periods import EVERY_DAY, Kind, Periods
+from headwater.model.periods import Kind, Periods
 from headwater.model.times import parse_duration
 
 MAX_KEYS = 1_000_000
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
-Moment = str | date | datetime
 Due = Literal["end", "start"]
 
 
@@ -73,7 +72,10 @@ class Hourly(Scheme):
 
 
 class Daily(Scheme):
-    """One partition for each local day, or for those in `days` that are not in `skip`."""
+    """One partition for each local day, or for those in `days` that are not in `skip`.
+
+    A `calendar` says the same, and can be shared with crons.
+    """
 
     @checked
     def __init__(
@@ -86,12 +88,17 @@ class Daily(Scheme):
         delay: Duration | None = None,
         days: str | Iterable[str] | None = None,
         skip: Iterable[Moment] = (),
+        calendar: calendars.Calendar | None = None,
     ) -> None:
-        weekdays = EVERY_DAY if days is None else _weekdays(days)
-        skipped = tuple(sorted({_day(each) for each in arguments.several(skip)}))
-        super().__init__(
-            _periods("daily", start, end, tz, due, delay, weekdays=weekdays, skip=skipped)
-        )
+        listed = arguments.several(skip)
+        if calendar is not None and (days is not None or listed):
+            raise UsageError("a calendar has its own days and skip. Move these into hw.Calendar.")
+        if isinstance(skip, Mapping):
+            raise UsageError("skip takes a list of days. Write calendar=hw.Calendar(skip=...).")
+        weekdays = EVERY_DAY if days is None else dates.weekdays(days)
+        skipped = tuple(sorted({dates.day(each, "skip").isoformat() for each in listed}))
+        chosen = {"weekdays": weekdays, "skip": skipped, "calendar": calendars.compiled(calendar)}
+        super().__init__(_periods("daily", start, end, tz, due, delay, **chosen))
 
 
 class Weekly(Scheme):
@@ -108,7 +115,7 @@ class Weekly(Scheme):
         delay: Duration | None = None,
         first_day: str = "mon",
     ) -> None:
-        first = _weekday(first_day)
+        first = dates.weekday(first_day)
         super().__init__(_periods("weekly", start, end, tz, due, delay, first_day=first))
 
 
@@ -158,14 +165,14 @@ def _periods(
     kind: Kind, start: object, end: object, tz: object, due: object, delay: object, **calendar: Any
 ) -> Partitions:
     zone = arguments.zone_name(tz)
-    first = _instant(start, zone)
+    first = dates.instant(start, zone)
     if kind == "hourly":
         day = Periods("daily", first, tz=zone)
         first -= (first - day.starts(day.first)) % 3600
     periods = Periods(
         kind,
         first,
-        None if end is None else _instant(end, zone),
+        None if end is None else dates.instant(end, zone),
         zone,
         arguments.choice(due, ("start", "end"), "when a partition falls due") == "start",
         0.0 if delay is None else parse_duration(delay),
@@ -178,46 +185,3 @@ def _periods(
             f"there is no partition from {start} to {end}. The end is exclusive: make it later."
         )
     return Partitions(periods)
-
-
-def _instant(value: object, tz: str) -> float:
-    text = value.isoformat() if isinstance(value, date) else str(value).strip()
-    try:
-        return parse_span(Periods("hourly", 0, tz=tz), text)[0]
-    except UsageError:
-        raise
-    except (ValueError, OverflowError):
-        raise UsageError(
-            f"{arguments.shown(value)} is not a date from 1900 to 2999. Write it like '2026-01-31'."
-        ) from None
-
-
-def _day(value: object) -> str:
-    days = Periods("daily", 0)
-    if isinstance(value, datetime):
-        value = value.date()
-    key = days.key(days.number_at(_instant(value, "UTC")))
-    if len(str(value).strip()) < len("2026-1-1"):
-        raise UsageError(f"skip takes single days such as {key!r}, not {value!r}.")
-    return key
-
-
-def _weekday(value: object) -> int:
-    text = str(value).strip().lower()
-    for number, name in enumerate(_WEEKDAYS):
-        if len(text) > 1 and name.startswith(text):
-            return number
-    raise UsageError(
-        f"{arguments.shown(value)} is not a weekday. Write names, like 'mon' or 'mon-fri'."
-        + suggest(text[:3], (name[:3] for name in _WEEKDAYS))
-    )
-
-
-def _weekdays(days: object) -> tuple[int, ...]:
-    found: set[int] = set()
-    text = re.sub(r"\s*-\s*", "-", ",".join(map(str, arguments.several(days))))
-    for part in re.split(r"[,\s]+", text.strip(", ")):
-        first, _, last = part.partition("-")
-        low, high = _weekday(first), _weekday(last or first)
-        found.update((low + step) % 7 for step in range((high - low) % 7 + 1))
-    return tuple(sorted(found))

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime
 from functools import lru_cache, partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from headwater.model.calendars import Calendar
 from headwater.model.errors import UsageError, suggest
 from headwater.model.times import NEVER, zone
 
@@ -20,6 +22,9 @@ _ALIASES = {
     "@annually": "0 0 1 1 *",
 }
 _CLOCK_CHANGE_SECONDS = 3 * 3600
+# Dates fall on the same weekdays every 28 years, so a cron that misses these years never ticks.
+_TRIAL_START, _TRIAL_YEARS = datetime(2020, 1, 1, tzinfo=zone("UTC")).timestamp(), 30
+_SEARCH_YEARS = 1200  # past the last date that a calendar can hold
 _WEEKDAYS = "SUN MON TUE WED THU FRI SAT"
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
 #: For each field: the values that it cycles through, and their names.
@@ -33,26 +38,48 @@ _CYCLES = (
 BOTH_DAYS = "+"  # before the weekday field: the day of the month has to match as well
 
 
-class Cron(Struct, frozen=True, tag="cron"):
+class Cron(Struct, frozen=True, omit_defaults=True, tag="cron"):
     expression: str
     tz: str = "UTC"
+    calendar: Calendar | None = None  # it ticks only on these days, by the date in its zone
 
     @classmethod
-    def parse(cls, expression: str, tz: str = "UTC") -> "Cron":
+    def parse(cls, expression: str, tz: str = "UTC", calendar: Calendar | None = None) -> "Cron":
         """Validate five fields or an alias such as `@hourly`."""
         zone(tz)
-        return cls(_validated(" ".join(expression.split())), tz)
+        expression = _validated(" ".join(expression.split()))
+        if calendar and not _ever_ticks(expression, calendar):
+            raise UsageError(
+                f"{expression!r} never fires on {calendar}. Leave the days to the calendar, "
+                "as in '0 8 * * *'."
+            )
+        return cls(expression, tz, calendar)
 
     def after(self, time: float) -> float:
         """Return the first tick strictly after `time`."""
+        if self.calendar:
+            return _working_tick(self.expression, self.tz, self.calendar, time, False)
         return _tick(self.expression, self.tz, time, False)
 
     def before(self, time: float) -> float:
         """Return the last tick at or before `time`."""
+        if self.calendar:
+            return _working_tick(self.expression, self.tz, self.calendar, time, True)
         return _tick(self.expression, self.tz, time, True)
 
     def __str__(self) -> str:
-        return self.expression if self.tz == "UTC" else f"{self.expression} ({self.tz})"
+        text = self.expression if self.tz == "UTC" else f"{self.expression} ({self.tz})"
+        return f"{text} on {self.calendar}" if self.calendar else text
+
+    def apart_from(self, others: dict[str, "Cron"]) -> "Cron":
+        """Return it under words that no different cron in `others` has, and enter it there.
+
+        Words leave out the holidays, so that a tick keeps its place when those are edited.
+        """
+        cron = self
+        while others.setdefault(str(cron), cron) != cron and cron.calendar:
+            cron = replace(cron, calendar=replace(cron.calendar, number=cron.calendar.number + 1))
+        return cron
 
 
 @lru_cache(maxsize=1024)
@@ -125,3 +152,36 @@ def _tick(expression: str, tz: str, time: float, backwards: bool) -> float:
         if (tick <= time) == backwards:
             return tick
     return -NEVER if backwards else NEVER
+
+
+@lru_cache(maxsize=4096)
+def _working_tick(
+    expression: str,
+    tz: str,
+    calendar: Calendar,
+    time: float,
+    backwards: bool,
+    years: int = _SEARCH_YEARS,
+) -> float:
+    tick = _tick(expression, tz, time, backwards)
+    while abs(tick - time) < years * 366 * 86400:
+        day = datetime.fromtimestamp(tick, zone(tz)).toordinal()
+        if calendar.has(day):
+            return tick
+        # Leap over the days off: to the start of the next working day, or the end of the last.
+        edge = date.fromordinal(
+            calendar.nearest(day, -1) + 1 if backwards else calendar.nearest(day, 1)
+        )
+        leap = datetime(edge.year, edge.month, edge.day, tzinfo=zone(tz)).timestamp() - 1
+        tick = _tick(
+            expression, tz, min(leap, tick - 1) if backwards else max(leap, tick), backwards
+        )
+    return -NEVER if backwards else NEVER
+
+
+def _ever_ticks(expression: str, calendar: Calendar) -> bool:
+    """It must also tick once the holidays have run out, so that there is always a next tick."""
+    return all(
+        _working_tick(expression, "UTC", each, _TRIAL_START, False, _TRIAL_YEARS) < NEVER
+        for each in (calendar, replace(calendar, holidays=""))
+    )

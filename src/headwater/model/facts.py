@@ -98,7 +98,8 @@ class Tick(_Fact, tag="tick"):
 
     @property
     def subject(self) -> tuple[str, ...]:
-        return self.role, self.name, self.cron.expression, self.cron.tz
+        rule = (str(self.cron.calendar),) if self.cron.calendar else ()
+        return self.role, self.name, self.cron.expression, self.cron.tz, *rule
 
 
 class Pause(_Fact, tag="pause"):

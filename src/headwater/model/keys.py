@@ -84,6 +84,8 @@ def parse_range(
             "from",
         )
     _check_due(periods, high, now)
+    if periods.calendar and first and last and next(periods.between(low, high), None) is None:
+        raise _not_a_key(periods, parts[0][0], low)
     if (count := periods.count(low, high) * len(names)) > limit:
         raise UsageError(
             f"The range has {count:,} partitions and the limit is {limit:,}. Split it.", "to"
@@ -126,6 +128,8 @@ def _range_end(periods: Periods, text: str, side: int) -> int:
     first, last = _span(periods, text.strip(), loose=True)
     inside = list(periods.between(first, last))
     if not inside:
+        if periods.calendar and periods.first <= last and first < periods.stop:
+            return (first, last)[side]  # a day off bounds a range as well as any other
         raise _not_a_key(periods, text, first)
     return inside[-side]
 
@@ -196,8 +200,14 @@ def _ambiguous(text: str, one: int, other: int, year: int) -> UsageError:
 def _not_a_key(periods: Periods, text: str, number: int) -> UsageError:
     near = (periods.before(number + 1), periods.following(number))
     keys = ", ".join(repr(periods.key(each)) for each in near if each is not None)
+    why = (
+        ", whose calendar leaves it out"
+        if periods.calendar and not periods.calendar.has(number)
+        else ""
+    )
     return UsageError(
-        f"{text!r} is not a key of these {periods.kind} partitions. Nearest: {keys}.", "partition"
+        f"{text!r} is not a key of these {periods.kind} partitions{why}. Nearest: {keys}.",
+        "partition",
     )
 
 

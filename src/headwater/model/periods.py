@@ -11,11 +11,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headwater.model.calendars import EVERY_DAY, Calendar
 from headwater.model.cron import Cron
 from headwater.model.times import NEVER, zone
 
 Kind = Literal["hourly", "daily", "weekly", "monthly"]
-EVERY_DAY = (0, 1, 2, 3, 4, 5, 6)
 
 
 class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
@@ -30,6 +30,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
     first_day: int = 0  # weekly only
     due_on: Cron | None = None  # a period then waits for the next tick before it falls due
     ticked_only: bool = False  # leave out the periods that hold no tick of `due_on`
+    calendar: Calendar | None = None  # daily only, in place of `weekdays` and `skip`
 
     @cached_property
     def scheme(self) -> str:
@@ -86,12 +87,14 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
         return self._number_of(date.fromisoformat(key))
 
     def in_calendar(self, number: int) -> bool:
-        """Whether the weekdays and skipped dates allow a period, whatever the start and end."""
+        """Whether the working days allow a period, whatever the start and end."""
         if self.ticked_only and self.due_on:
             return self.due_on.after(self.starts(number) - 0.001) < self.ends(number)
         if self.kind != "daily":
             return True
         if (number - 1) % 7 not in self.weekdays or number in self._skipped:
+            return False
+        if self.calendar and not self.calendar.has(number):
             return False
         # A zone that moved across the date line has a day with no time in it.
         return self.tz == "UTC" or self.starts(number) < self.ends(number)
@@ -116,7 +119,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
         return filter(self.in_calendar, numbers)
 
     def count(self, first: int, last: int) -> int:
-        if self.ticked_only or self.skip or self.weekdays != EVERY_DAY:
+        if self.ticked_only or self.calendar or self.skip or self.weekdays != EVERY_DAY:
             return sum(1 for _ in self.between(first, last))
         return max(0, int(min(last + 1, self.stop)) - max(first, self.first))
 

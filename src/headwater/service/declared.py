@@ -79,6 +79,7 @@ def scheme_words(partitions: Partitions) -> str | None:
     words = []
     if periods := partitions.periods:
         words.append(periods.kind if periods.tz == "UTC" else f"{periods.kind} ({periods.tz})")
+        words[0] += f" on {periods.calendar}" if periods.calendar else ""
     if partitions.keyed:
         words.append("growing keys" if partitions.growing else "keys")
     return " by ".join(words) or None

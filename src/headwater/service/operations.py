@@ -5,6 +5,7 @@ from typing import get_args
 
 from headwater.model.commands import NewUpdate, RecordUpdates, SetPaused
 from headwater.model.errors import UsageError
+from headwater.model.expiry import calendar_warnings
 from headwater.model.facts import HELPER_TOPIC, Notice, Pause, Progress, WatcherHealth, Workforce
 from headwater.model.records import Alert, AlertKind, RunState
 from headwater.plan import warnings
@@ -117,6 +118,7 @@ class Operations:
                 if progress.unloaded is None and progress.duration
             }
         pairs = [*warnings(topology, durations), *cycle_warnings(topology, reading.snapshot.facts)]
+        pairs += calendar_warnings(topology.graph, reading.now)
         found = [CheckWarning(*pair) for pair in pairs]
         return CheckView(len(topology.assets), len(topology.jobs), found)
 
