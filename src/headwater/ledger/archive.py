@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import FromClause, Select, Table, bindparam, literal_column, select, text
 
-from headwater.ledger import codec
+from headwater.ledger import codec, long_runs
 from headwater.ledger.codec import column
 from headwater.ledger.database import Connection, Statement
 from headwater.ledger.lists import is_listed, listed
@@ -64,7 +64,8 @@ def _events(*names: str) -> Statement:
 
 IS_LIVE_RUN = text("state IN ('queued', 'running')")
 
-_FACTS = bodies(facts)
+_FACTS = Statement(select(facts.c.body).where(long_runs.IS_FACT))
+_STEPS = Statement(select(facts.c.body).where(long_runs.IS_STEP))
 _SNAPSHOT_SLOTS = Statement(select(slots.c.body).where(text("in_snapshot")))
 _SNAPSHOT_HEADS = _heads(text("key = ''"))
 _LIVE_RUNS = Statement(select(runs.c.body).where(IS_LIVE_RUN))
@@ -106,17 +107,17 @@ def read_snapshot(connection: Connection) -> Snapshot:
 def snapshot_rows(connection: Connection) -> list[list[Any]]:
     """Read through partial indexes only, so that the past costs nothing."""
     parts = (_FACTS, _SNAPSHOT_SLOTS, _SNAPSHOT_HEADS, _LIVE_RUNS, _LIVE_ATTEMPTS, _LIVE_REQUESTS)
-    return [connection.query(statement) for statement in parts]
+    return [connection.query(statement) for statement in (*parts, _STEPS)]
 
 
 def decode_snapshot(rows: list[list[Any]]) -> Snapshot:
-    facts, slots, heads, runs, attempts, requests = rows
+    facts, slots, heads, runs, attempts, requests, steps = rows
     by_id = attrgetter("id")
     return Snapshot(
         facts=codec.FACT.all(facts),
         slots=sorted(codec.SLOT.all(slots), key=attrgetter("job", "scheme", "key")),
         heads=sorted(codec.UPDATE.all(heads), key=by_id),
-        runs=sorted(codec.RUN.all(runs), key=by_id),
+        runs=sorted(long_runs.joined(runs, steps), key=by_id),
         attempts=sorted(codec.ATTEMPT.all(attempts), key=by_id),
         requests=sorted(codec.REQUEST.all(requests), key=by_id),
     )
@@ -184,7 +185,7 @@ class StoredArchive:
         return sorted(chain.from_iterable(found), key=lambda event: event.id)[:limit]
 
     def run(self, id: int) -> Run | None:
-        return codec.RUN.first(self._query(_RUN, id=bounded(id)))
+        return next(iter(long_runs.read(self._query(_RUN, id=bounded(id)), self._query)), None)
 
     def request(self, id: int) -> Request | None:
         return codec.REQUEST.first(self._query(_REQUEST, id=bounded(id)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Table, delete, insert, text, update
 
-from headwater.ledger import schema
+from headwater.ledger import long_runs, schema
 from headwater.ledger.archive import matching
 from headwater.ledger.codec import column, encode
 from headwater.ledger.database import Statement, Values, upsert
@@ -108,7 +108,7 @@ def _runs(changes: Changes, newly_ended: Sequence[Run]) -> Work:
             "ad_hoc": run.ad_hoc,
             "request": run.request,
             "ended": run.ended,
-            "body": encode(run),
+            "body": long_runs.body(run),
         }
         for run in sorted(changes.runs, key=by_id)
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Select, Table, bindparam, func, literal_column, select, text, union_all
 
-from headwater.ledger import codec, schema
+from headwater.ledger import codec, long_runs, schema
 from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, along, bodies, bounded, parameters
 from headwater.ledger.database import Database, Statement
 from headwater.model.records import Alert, Attempt, Request, Run, RunState, Update
@@ -86,7 +86,7 @@ class History:
         filters = _given(key=key, job=job, request=request)
         wanted = tuple(sorted({RunState(state) for state in states or RunState}))
         page = _page_of_runs(tuple(filters), wanted)
-        return codec.RUN.all(self._rows(page, filters, before, limit))
+        return long_runs.read(self._rows(page, filters, before, limit), self.database.query)
 
     def run(self, id: int) -> Run | None:
         return self.archive.run(id)

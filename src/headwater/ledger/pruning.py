@@ -51,7 +51,8 @@ class Survey:
         return map(codec.SLOT.one, self._bodies(schema.slots))
 
     def runs(self) -> Iterator[Run]:
-        return map(codec.RUN.one, self._bodies(schema.runs))
+        live = {run.id: run for run in self.snapshot.runs}  # these have all their steps
+        return (live.get(run.id, run) for run in map(codec.RUN.one, self._bodies(schema.runs)))
 
     def updates(self) -> Iterator[Update]:
         return map(codec.UPDATE.one, self._bodies(schema.updates))

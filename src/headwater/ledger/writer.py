@@ -22,6 +22,7 @@ from headwater.ledger.database import SET_HOLDER, Database, Statement, upsert
 from headwater.ledger.docket import Docket
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockLost
 from headwater.ledger.holder import Holder
+from headwater.ledger.long_runs import StepRows
 from headwater.ledger.schema import definitions, inbox, replies, runs, state
 from headwater.model.commands import Command, Reply
 from headwater.model.storage import Changes, Snapshot
@@ -59,6 +60,7 @@ class Writer:
         self._replies_swept = 0.0
         self._announcing = threading.Lock()
         self._noted = Docket()
+        self._steps = StepRows()
         self.epoch = self._tenure.epoch
         self.archive = StoredArchive(self._connection.query)
         try:
@@ -111,9 +113,11 @@ class Writer:
             self._replies_swept = now
         self._check()
         try:
+            work += self._steps.work_for(changes.runs)
             self._connection.apply([(_CHECK_EPOCH, [{"mine": self.epoch}]), *work])
-        except LedgerError as error:
-            refused = not isinstance(error, LedgerUnavailable)
+        except BaseException as error:
+            self._steps.forget()
+            refused = isinstance(error, LedgerError) and not isinstance(error, LedgerUnavailable)
             if refused and self._connection.query(_EPOCH)[0][0] != self.epoch:
                 raise LockLost from None
             raise

@@ -152,6 +152,7 @@ class Run(Struct, omit_defaults=True):
     absorbs: float | None = None  # the time of the oldest change that it takes in
     behind: float | None = None  # what arrived after it started, as on a slot
     owed: float | None = None
+    # The ledger relies on this: none is removed, and one that has an outcome never changes.
     steps: dict[str, StepProgress] = {}
     cancelling: bool = False
     error: str = ""
