@@ -273,7 +273,7 @@ class Harness:
         assert not self.scheduler.planner.state.runs, "it never came to rest"
         assert not self.unanswered, "a command was never answered"
         outlook = Outlook(
-            Topology(self.graph), self.ledger.snapshot(), self.ledger.archive, self.now
+            Topology(self.graph), self.ledger.snapshot(), self.ledger.archive, self.now, effort=100
         )
         for status in outlook.statuses():
             why = outlook.why(status.name)

@@ -41,7 +41,8 @@ def contents(thing):
 
 
 def held_by(state):
-    return contents({name: value for name, value in vars(state).items() if name != "archive"})
+    others = ("archive", "_followers")  # which belong to the ledger and to the parts
+    return contents({name: value for name, value in vars(state).items() if name not in others})
 
 
 def play_on(planner, graph):

@@ -72,7 +72,7 @@ def test_questions_write_nothing_and_leave_their_rows_as_they_were(seed):
             now = sim._world.now + random.choice([0, 0, 7200])
             snapshot, archive = sim._ledger.snapshot(), Lending(sim._ledger.archive)
             given = repr(snapshot)
-            outlook = Outlook(topology, snapshot, archive, now)
+            outlook = Outlook(topology, snapshot, archive, now, effort=100)
             before, statuses = rows_of(outlook._state), outlook.statuses()
             answers = ask_everything(outlook, snapshot, topology)
             assert rows_of(outlook._state) == before

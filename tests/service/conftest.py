@@ -9,8 +9,9 @@ from headwater.ledger import Holder, Ledger
 from headwater.model.records import Failure, Outcome
 from headwater.model.times import parse_time
 from headwater.model.work import Result
+from headwater.plan.memory.durations import expected_seconds
 from headwater.service import Service
-from headwater.simulate.pretending import expected_seconds, pretend, step_of
+from headwater.simulate.pretending import pretend, step_of
 from headwater.simulate.world import World
 
 START = parse_time("2026-03-10T00:00:00Z")

@@ -177,7 +177,7 @@ def test_due_by_alone_is_free_between_deadlines():
         for _ in range(4 * 24):
             sim.update("x")
             sim.advance("1h")
-        assert len(sim.runs("r")) in (3, 4)
+        assert [run.ended.hour for run in sim.runs("r")] == [0, 8, 8, 8, 8]
         assert sim.alerts() == []
 
 

@@ -8,7 +8,7 @@ from headwater.cli import words
 from headwater.cli.options import NO_SOURCE, Json, Source, Workers
 from headwater.cli.output import Styled, emit_json, say, table, warn
 from headwater.cli.project import looking
-from headwater.model.times import parse_duration
+from headwater.model.times import format_time, parse_duration
 
 if TYPE_CHECKING:
     from headwater.service.views import ForecastView, JobForecastView
@@ -61,6 +61,10 @@ def simulate(
     rows = [_forecast_row(job.job, job) for job in found.jobs]
     total = [Styled(cell, "bold") for cell in _forecast_row("(all)", found)]
     table(("job", "runs", "work", "late", "cron runs", "cron work"), [*rows, total])
+    for job in found.jobs:
+        if job.late_from is not None:
+            limit = f" A limit is too low ({job.limit_to_raise})." if job.limit_to_raise else ""
+            say(f"{job.job} is late from {format_time(job.late_from.timestamp())}.{limit}")
     if found.cron_work_seconds:
         saved = round(100 * (1 - found.work_seconds / found.cron_work_seconds))
         share = f"{abs(saved)}% {'less' if saved > 0 else 'more'} work than"

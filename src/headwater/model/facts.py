@@ -66,6 +66,7 @@ class Progress(_Fact, tag="progress"):
     empty: int = 0
     updated: float | None = None  # its last success
     duration: Timing | None = None
+    steps: dict[str, Timing] = {}  # of a job with several
 
     @property
     def subject(self) -> tuple[str, ...]:
@@ -189,6 +190,19 @@ class Notice(_Fact, tag="notice"):
         return (self.topic,)
 
 
+Booked = tuple[str, str, str, float]  # a job, a key, a step and its start
+
+
+class Bookings(_Fact, tag="bookings"):
+    """The timetable's places while limits bind, so that a restart keeps to the same order."""
+
+    places: tuple[Booked, ...] = ()
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return ()
+
+
 Fact = (
     Counters
     | Progress
@@ -201,4 +215,5 @@ Fact = (
     | Workforce
     | Observed
     | Notice
+    | Bookings
 )

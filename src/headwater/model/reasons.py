@@ -43,6 +43,8 @@ class Why(StrEnum):
     LATE = "late"
     OVERDUE = "overdue"
     IMPOSSIBLE = "impossible"
+    WILL_BE_LATE = "will_be_late"
+    LIMIT_TOO_LOW = "limit_too_low"
     PARTITIONS = "partitions"
     UPDATES = "updates"
     NO_KEYS = "no_keys"
@@ -68,11 +70,13 @@ class Why(StrEnum):
     POOL_FULL = "pool_full"
     WORKERS_BUSY = "workers_busy"
     NO_WORKER = "no_worker"
+    KEPT_FREE = "kept_free"
     # When it runs next.
     NEXT_TICK = "next_tick"
     NEXT_DUE = "next_due"
     NEXT_TARGET = "next_target"
     NEXT_PULL = "next_pull"
+    NEXT_START = "next_start"
     ON_CHANGE = "on_change"
     ON_DEMAND = "on_demand"
     ON_CONDITION = "on_condition"
@@ -114,6 +118,8 @@ _SENTENCES = {
     Why.LATE: "It has been late since {time}: {detail}.",
     Why.OVERDUE: "{name} was due by {time} and has not arrived.{detail}",
     Why.IMPOSSIBLE: "Its target cannot be met: {detail}. It runs as often as it can.",
+    Why.WILL_BE_LATE: "It will be late at {time}.",
+    Why.LIMIT_TOO_LOW: "A limit is too low for its target ({detail}).",
     Why.PARTITIONS: "Partitions: {detail}.",
     Why.UPDATES: "Updates: {detail}.",
     Why.NO_KEYS: "It has no keys yet. An update or a trigger that names one adds it.",
@@ -142,6 +148,8 @@ _SENTENCES = {
     Why.NEXT_DUE: "Its next partition, {detail}, falls due at {time}.",
     Why.NEXT_TARGET: "It runs next at about {time}, for the target of {name}.",
     Why.NEXT_PULL: "It runs next at {time}, when the schedule of {name} pulls it.",
+    Why.NEXT_START: "After what must go before it, it starts at about {time}.",
+    Why.KEPT_FREE: "It gives way to the target of {name}, which needs the room at {time}.",
     Why.ON_CHANGE: "It runs next when an input or its code changes.",
     Why.ON_DEMAND: "It runs next when a consumer needs it.",
     Why.ON_CONDITION: "It runs next when the condition {detail} holds.",

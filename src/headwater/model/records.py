@@ -99,6 +99,8 @@ class Slot(Struct, omit_defaults=True, gc=False):
     behind: float | None = None  # changes that reached it through its inputs
     owed: float | None = None  # its own: new code, a tick, or falling due
     reason: Reason | None = None
+    # With `due_by` alone, a time and a deadline: only changes before that time are owed to it.
+    cutoff: tuple[float, float] | None = None
     # A change that no run has tried yet.
     woken: int = 0  # the position that it waits to settle
     woken_at: float = 0.0
@@ -123,6 +125,7 @@ class StepProgress(Struct, omit_defaults=True):
     outcome: Outcome | None = None  # set once the step is over
     value: Value | None = None
     retry_at: float | None = None
+    seconds: float | None = None  # how long its successful attempt took
 
 
 class Run(Struct, omit_defaults=True):

@@ -74,6 +74,8 @@ class JobForecast(Struct, frozen=True):
     # With one cron for each target, just often enough, that rebuilds the target's whole upstream.
     cron_runs: int
     cron_work_seconds: float
+    late_from: float | None = None  # when it is first late
+    limit_to_raise: str | None = None  # if that would keep it on time
 
 
 class Forecast(Struct, frozen=True):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 from headwater.model.conditions import Updated, leaves
+from headwater.model.cron import Cron
 from headwater.model.errors import DefinitionError, NotFoundError, suggest
 from headwater.model.graph import Asset, Graph, Job, Read, Schedule, Step
 from headwater.model.mapping import Mapping
@@ -55,9 +56,9 @@ class Arrow:
 
 class JobNode:
     __slots__ = (
-        "_arrows", "_steps", "_writing", "boundary", "condition", "feeds_target", "has_slots",
-        "inputs", "job", "latest", "level", "mode", "name", "needs", "outputs", "partitions",
-        "reads_outside", "schedules", "scheme", "targeted",
+        "_arrows", "_steps", "_writing", "boundary", "condition", "feeds_target", "has_retries",
+        "has_slots", "inputs", "job", "latest", "level", "mode", "name", "needs", "outputs",
+        "partitions", "reads_outside", "schedules", "scheme", "targeted",
     )  # fmt: skip
 
     def __init__(self, job: Job) -> None:
@@ -79,6 +80,7 @@ class JobNode:
         self.boundary = False
         self.reads_outside = False  # a source whose data may change at any moment, unannounced
         self.targeted = job.max_lag_seconds is not None or job.due_by is not None  # can be late
+        self.has_retries = any(step.retries for step in job.steps)
         self.feeds_target = False  # it, or something that its lag reaches, can be late
         self._steps: dict[str, Step] | None = None
         self._writing: dict[str, list[Step]] | None = None
@@ -103,6 +105,11 @@ class JobNode:
             for arrow in self.inputs:
                 self._arrows.setdefault(arrow.asset.name, []).append(arrow)
         return self._arrows.get(asset, [])
+
+    @property
+    def crons(self) -> list[Cron]:
+        """The crons at whose ticks it runs: its own, and those of its schedules."""
+        return list(filter(None, [self.job.cron, *(each.cron for each in self.schedules)]))
 
     def parents(self) -> list["JobNode"]:
         return [writer for arrow in self.inputs for writer in arrow.asset.writers]

@@ -5,6 +5,5 @@ Its only I/O is to fetch rows, when first needed, through the `Archive` that it 
 
 from headwater.plan.planner import Planner
 from headwater.plan.reading.outlook import Outlook
-from headwater.plan.reading.warnings import warnings
 
-__all__ = ["Outlook", "Planner", "warnings"]
+__all__ = ["Outlook", "Planner"]

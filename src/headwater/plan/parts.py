@@ -14,8 +14,10 @@ from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
+from headwater.plan.running.dispatch import Queue
 from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.runs import Runs
+from headwater.plan.timetable.cone import Cones
 from headwater.plan.timetable.targets import Targets
 from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
@@ -31,6 +33,7 @@ class Parts:
     def __init__(self, topology: Topology, state: State, *, deciding: bool) -> None:
         self.topology = topology
         self.state = state
+        state.drop_followers()
         self.timers = timers = Timers()
         self.relations = relations = Relations(state)
         self.freshness = freshness = Freshness(relations)
@@ -38,9 +41,13 @@ class Parts:
         self.demand = demand = Demand(state, agenda, deciding=deciding)
         self.lines = lines = Lines(state, demand, agenda)
         waking = Waking(relations, agenda)
-        self.requests = requests = Requests(topology, relations, freshness, demand, timers, agenda)
+        self.cones = cones = Cones(topology, relations, freshness, demand)
+        self.requests = requests = Requests(
+            topology, relations, freshness, demand, timers, agenda, cones
+        )
+        self.queue = queue = Queue(topology, state, timers)
         outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda)
-        self.runs = runs = Runs(topology, state, demand, timers, agenda, lines, outcomes)
+        self.runs = runs = Runs(topology, state, demand, timers, agenda, lines, outcomes, queue)
         self._admission = admission = Admission(
             relations, freshness, demand, requests, timers, agenda, lines,
             runs if deciding else None,
@@ -48,9 +55,10 @@ class Parts:
         self.intake = Intake(topology, relations, waking, agenda)
         self.steering = Steering(topology, relations, demand, requests, admission, runs)
         self.calendar = Calendar(relations, waking, demand, requests)
-        self._targets = Targets(relations, freshness, demand, requests, timers)
+        self.targets = targets = Targets(
+            topology, relations, freshness, demand, cones, requests, queue, timers
+        )
         self._deciding = deciding
-        self._targeting = deciding and not state.asked_only
         self._reactions = Reactions(
             wake=requests.wake,
             touched=self._touched,
@@ -59,7 +67,7 @@ class Parts:
             conclude=self._conclude,
             lag_changed=self._lag_changed,
             fire_timers=self._fire_timers,
-            review_targets=self._review_targets,
+            review_targets=targets.review,
         )
         reconcile(topology, relations, waking)
         self.calendar.start(topology)
@@ -78,7 +86,9 @@ class Parts:
             elif not KINDS[request.kind].bulk:
                 self.requests.recall(request)
         self.runs.restore(deciding=self._deciding)
-        self._start_targets()
+        if self._deciding and not state.asked_only:
+            self.agenda.lagging = {}  # a start looks at every lag anyway
+            self.targets.start()
 
     def react(self) -> None:
         """React to all that has happened, until nothing more follows."""
@@ -89,31 +99,15 @@ class Parts:
             self.timers.fire(self.state.now)
         return due
 
-    # Every call into `Targets` is below.
-
-    def _start_targets(self) -> None:
-        if self._targeting:
-            self.agenda.lagging = {}  # a start looks at every lag anyway
-            self._targets.start(self.topology)
-
     def _touched(self, place: tuple[str, str]) -> None:
+        self.state.note_change(place[0])
         self._admission.touched(place)
-        self._targets.touched(place)
+        self.targets.touched(place)
 
     def _conclude(self, id: int) -> None:
-        if (order := self.demand.orders.get(id)) is None:
-            return
-        request = order.request
-        if self.requests.conclude(order) and order.kind is KINDS["target"] and self._targeting:
-            ref = self.topology.jobs[request.jobs[0]], (request.keys or ("",))[0]
-            self._targets.pull_ended(request, ref)
+        if (order := self.demand.orders.get(id)) is not None:
+            self.requests.conclude(order)
 
     def _lag_changed(self, lagging: dict[Ref, float], eased: dict[Ref, None]) -> None:
-        if self._targeting:
-            self._targets.lagging(lagging)
-            self._targets.eased(eased)
-
-    def _review_targets(self) -> bool:
-        if due := bool(self._targets.to_review):
-            self._targets.review()
-        return due
+        self.targets.lagging(lagging)
+        self.targets.eased(eased)

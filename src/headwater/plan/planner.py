@@ -44,6 +44,13 @@ class Planner:
         leases = (attempt.lease_seconds for attempt in snapshot.attempts)
         self._orphans_expire = now + max(leases, default=NEVER)
 
+    @classmethod
+    def continuing(cls, state: State) -> "Planner":
+        """A planner that carries on from a state, with its workers and attempts as they are."""
+        planner = cls(Snapshot(), state.archive, state.now)
+        planner.state = state
+        return planner
+
     @property
     def parts(self) -> Parts:
         if self._parts is None:
@@ -97,6 +104,7 @@ class Planner:
         self.state.save(workforce)
         if self._parts is not None:
             self._parts.lines.reopen_all()
+            self._parts.targets.restaffed()
 
     def notice(self, topic: str, message: str | None) -> None:
         if message is not None:

@@ -5,17 +5,22 @@ part adds its check here.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
+from typing import TypeVar
 
 from headwater.model.facts import Arrivals, Progress
 from headwater.model.storage import Changes
 from headwater.model.times import NEVER
+from headwater.plan.memory.answers import Answers
 from headwater.plan.memory.rows import copied
 from headwater.plan.parts import Parts
 from headwater.plan.running.steps import Steps
+from headwater.plan.timetable.cone import Member
+from headwater.plan.timetable.limits import Limit
 from headwater.plan.wants.demand import Order, Want
 
+T = TypeVar("T")
 _Check = tuple[str, object, object]  # what it is, as it is kept, and as it should be
 
 
@@ -27,7 +32,15 @@ def validate(parts: Parts, committed: Changes | None = None) -> None:
     """
     totals = _totals(parts, committed)
     for name, kept, right in chain(
-        _rows(parts), totals, _wants(parts), _work(parts), _runs(parts), _lines(parts)
+        _rows(parts),
+        totals,
+        _wants(parts),
+        _work(parts),
+        _runs(parts),
+        _lines(parts),
+        _queue(parts),
+        _answers(parts),
+        _timetable(parts),
     ):
         if kept != right:
             raise AssertionError(f"{name}: the planner has {kept!r}, and {right!r} is right")
@@ -142,6 +155,50 @@ def _lines(parts: Parts) -> Iterator[_Check]:
     backfills = {gate for gate in lines.lines if isinstance(gate, Order)}
     yield "backfills with a line", set(lines.backfills), backfills
     yield "lines of ended backfills", [o.request.id for o in backfills if not o.request.live], []
+
+
+def _queue(parts: Parts) -> Iterator[_Check]:
+    state, queue = parts.state, parts.queue
+    yield "attempts that hold a pool or a tag", queue.held.keys() - state.attempts.keys(), set()
+    use: Counter[Limit] = Counter()
+    for limit, amount in chain.from_iterable(queue.held.values()):
+        use[limit] += round(amount * 1e6)
+    yield "use of limits", +Counter({k: round(n * 1e6) for k, n in queue.use.items()}), use
+    is_open = {(id, name) for id, steps in parts.runs.steps.items() for name in steps.open}
+    yield "queued steps that are not open", queue.queued.keys() - is_open, set()
+
+
+def _answers(parts: Parts) -> Iterator[_Check]:
+    """What is remembered about slots must be what would be worked out now."""
+    yield from _remembered("horizon", parts.freshness.horizons, float)
+    yield from _remembered("staleness", parts.freshness.staleness, bool)
+    yield from _remembered("cone", parts.cones.members, _standing)
+
+
+def _remembered(name: str, answers: Answers[T], told: Callable[[T], object]) -> Iterator[_Check]:
+    afresh = answers.afresh()
+    for ref, answer in answers.known.items():
+        yield f"{name} of {ref[0].name}[{ref[1]}]", told(answer), told(afresh(ref))
+
+
+def _standing(member: Member) -> tuple[object, ...]:
+    return member.stuck, member.horizon, member.promised, member.path_seconds, member.retry_at
+
+
+def _timetable(parts: Parts) -> Iterator[_Check]:
+    timetable = parts.targets.timetable
+    filed = sorted((time, node.name, key) for (node, key), time in timetable.needed.items())
+    yield "targets in order", timetable.order, filed
+    for node in parts.topology.order if parts.targets.active else ():
+        for key in parts.relations.unsettled(node) if node.targeted else ():
+            ref, name = (node, key), f"{node.name}[{key}]"
+            pull = timetable.planning.alone(parts.cones.of(ref))
+            planned = timetable.pulls[ref].deadline if ref in timetable.pulls else NEVER
+            yield (
+                f"whether {name} is planned in time",
+                pull is None or planned <= pull.deadline,
+                True,
+            )
 
 
 def _name(want: Want) -> str:

@@ -119,12 +119,12 @@ class Assets:
         groups: dict[Place, Trouble] = {}
         with self._present.read() as reading:
             for row in list(filter(_troubled, reading.statuses()))[: checked_limit(limit)]:
-                explanation = reading.outlook.why(row.name)
+                explanation = reading.outlook.why(row.name, ahead=False)
                 name, key = explanation.root or (row.name, "")
                 root = Place(name, key or None)
                 if root not in groups:
                     if key and not explanation.trail:  # one of its own partitions is to blame
-                        explanation = reading.outlook.why(name, key)
+                        explanation = reading.outlook.why(name, key, ahead=False)
                     told = explanation.trail or explanation.reasons
                     faults = (reason for reason in told if reason.kind in _FAULTS)
                     reasons = [*faults, *explanation.trail[-1:], *explanation.reasons[:1]]

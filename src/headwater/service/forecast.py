@@ -22,7 +22,6 @@ def forecast(
         graph, now = reading.topology.graph, reading.now
         workers = workers or worker_slots(reading)
     ledger = service.ledger
-    # A snapshot of its own, because the simulation changes it.
     found = simulate(
         graph, seconds, now=now, workers=workers, snapshot=ledger.snapshot(), archive=ledger.archive
     )
@@ -34,6 +33,8 @@ def forecast(
             late_seconds=round(job.late_seconds, 3),
             cron_runs=job.cron_runs,
             cron_work_seconds=round(job.cron_work_seconds, 3),
+            late_from=None if job.late_from is None else moment(job.late_from),
+            limit_to_raise=job.limit_to_raise,
         )
         for job in found.jobs
     ]

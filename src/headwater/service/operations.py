@@ -6,9 +6,8 @@ from typing import get_args
 from headwater.model.commands import NewUpdate, RecordUpdates, SetPaused
 from headwater.model.errors import UsageError
 from headwater.model.expiry import calendar_warnings
-from headwater.model.facts import HELPER_TOPIC, Notice, Pause, Progress, WatcherHealth, Workforce
+from headwater.model.facts import HELPER_TOPIC, Notice, Pause, WatcherHealth, Workforce
 from headwater.model.records import Alert, AlertKind, RunState
-from headwater.plan import warnings
 from headwater.scheduler.settings import default_workers
 from headwater.service.assets import watcher_view
 from headwater.service.inputs import checked_update
@@ -112,12 +111,8 @@ class Operations:
         """Warn of what valid definitions cannot do, given the durations measured so far."""
         with self._present.read() as reading:
             topology = reading.topology
-            durations = {
-                progress.job: progress.duration.mean
-                for progress in reading.facts(Progress)
-                if progress.unloaded is None and progress.duration
-            }
-        pairs = [*warnings(topology, durations), *cycle_warnings(topology, reading.snapshot.facts)]
+            pairs = reading.outlook.warnings()
+        pairs += cycle_warnings(topology, reading.snapshot.facts)
         pairs += calendar_warnings(topology.graph, reading.now)
         found = [CheckWarning(*pair) for pair in pairs]
         return CheckView(len(topology.assets), len(topology.jobs), found)

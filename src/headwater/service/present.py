@@ -19,11 +19,14 @@ from headwater.model.status import Status
 from headwater.model.storage import Snapshot
 from headwater.model.topology import Topology
 from headwater.plan import Outlook
+from headwater.plan.reading.outlook import EFFORT
+from headwater.scheduler.settings import default_workers
 
 QUICK_SECONDS = 0.05  # of this thread's processor time, so a loaded machine does not count
 _KEEP_FACTOR = 10
 _KEEP_SECONDS = 3.0  # at most, unless a reading takes over half of this
 _STATUSES_SECONDS = 1.0  # lag grows while the ledger stands still
+_EFFORT_OF_A_PAGE = 400  # how far a page looks ahead, so that it answers at once
 
 F = TypeVar("F", bound=Fact)
 
@@ -31,12 +34,19 @@ F = TypeVar("F", bound=Fact)
 class Reading:
     """The ledger at one revision."""
 
-    def __init__(self, ledger: Ledger, topology: Topology, now: float) -> None:
+    def __init__(self, ledger: Ledger, topology: Topology, now: float, *, quick: bool) -> None:
         began = time.thread_time()
         self.revision = ledger.revision()  # first, so that it is never newer than the rows
         self.topology = topology
         self.snapshot: Snapshot = ledger.snapshot()
-        self.outlook = Outlook(topology, self.snapshot, ledger.archive, now)
+        self.outlook = Outlook(
+            topology,
+            self.snapshot,
+            ledger.archive,
+            now,
+            workers=default_workers(),
+            effort=_EFFORT_OF_A_PAGE if quick else EFFORT,
+        )
         self.now = self.current_at = now
         self._facts: dict[type, list[Fact]] = defaultdict(list)
         for fact in self.snapshot.facts:
@@ -113,7 +123,9 @@ class Present:
         with self._reading_lock:
             topology, reading, now = self.topology, self._reading, self.clock()
             if not (reading and reading.topology is topology and self._serves(reading, now)):
-                reading = self._reading = Reading(self.ledger, topology, now)
+                reading = self._reading = Reading(
+                    self.ledger, topology, now, quick=self._renew_ahead
+                )
             reading.advance(now)
             yield reading
 
@@ -139,7 +151,7 @@ class Present:
     def _renew(self, old: Reading) -> None:
         try:
             with suppress(HeadwaterError):  # a reader meets the fault once the old one runs out
-                new = Reading(self.ledger, old.topology, self.clock())
+                new = Reading(self.ledger, old.topology, self.clock(), quick=True)
                 new.statuses()
                 with self._reading_lock:
                     if self._reading is old:

@@ -65,9 +65,10 @@ class Requests:
         return Backfill(jobs, first, last, only, force, concurrency, quiet=not wake)
 
     def preview(self, backfill: Backfill, workers: int | None = None) -> PreviewView:
+        serving = self._present.ledger.holder() is not None
         with self._present.read() as reading:
             workers = workers or worker_slots(reading)
-            preview = reading.outlook.preview(backfill, workers)
+            preview = reading.outlook.preview(backfill, workers, serving=serving)
         return PreviewView(
             selected=preview.selected,
             runs=sum(preview.runs.values()),

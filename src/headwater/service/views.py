@@ -418,6 +418,8 @@ class JobForecastView(Struct, frozen=True):
     late_seconds: float
     cron_runs: int
     cron_work_seconds: float
+    late_from: datetime | None = None
+    limit_to_raise: str | None = None
 
 
 class ForecastView(Struct, frozen=True):

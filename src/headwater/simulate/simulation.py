@@ -26,8 +26,9 @@ from headwater.model.storage import Changes
 from headwater.model.times import format_time, parse_duration, parse_time, to_datetime
 from headwater.model.work import Assignment, Result
 from headwater.plan import Outlook
+from headwater.plan.memory.durations import expected_seconds
 from headwater.service.selection import Selection
-from headwater.simulate.pretending import expected_seconds, pretend, step_of
+from headwater.simulate.pretending import pretend, step_of
 from headwater.simulate.views import Run, Status
 from headwater.simulate.world import World
 
@@ -56,6 +57,7 @@ class Simulation:
             raise UsageError(f"workers must be 1 or more, not {workers!r}.", "workers")
         now = float(int(time.time())) if start is None else parse_time(start)
         self._workers = workers
+        self._looking: tuple[object, Outlook] | None = None
         self._execute = execute
         self._stubs = dict(stubs or {})
         self._overrides = dict(resources or {})
@@ -255,10 +257,12 @@ class Simulation:
         return Selection(self._definitions.topology, [_name(part) for part in parts]).jobs
 
     def _outlook(self) -> Outlook:
-        ledger = self._ledger
-        return Outlook(
-            self._definitions.topology, ledger.snapshot(), ledger.archive, self._world.now
-        )
+        """Questions at one moment share a look ahead, which is the dear part of an answer."""
+        ledger, topology, now = self._ledger, self._definitions.topology, self._world.now
+        moment = topology, now, ledger.revision()
+        if self._looking is None or self._looking[0] != moment:
+            self._looking = moment, Outlook(topology, ledger.snapshot(), ledger.archive, now)
+        return self._looking[1]
 
 
 def _name(thing: object) -> str:

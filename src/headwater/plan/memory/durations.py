@@ -1,35 +1,93 @@
-"""How long a job takes: as measured, else as declared."""
+"""How long a job and its steps take with no waiting: as measured, else as declared."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
 
 from headwater.model.facts import Progress, Timing
-from headwater.model.graph import Job
+from headwater.model.graph import Job, Step
+from headwater.model.records import Run
 from headwater.model.topology import JobNode
 from headwater.plan.memory.state import State
 
 DEFAULT_STEP_SECONDS = 1.0
 _WEIGHT = 0.15  # of the newest run in the estimate
+_CLOCK_NOISE_SECONDS = 1e-4
 
 
-def declared_seconds(job: Job) -> float:
-    """The longest path through a job's steps."""
+def expected_seconds(step: Step) -> float:
+    return DEFAULT_STEP_SECONDS if step.expected_seconds is None else step.expected_seconds
+
+
+def longest_path(job: Job, seconds: Callable[[Step], float]) -> float:
     ends: dict[str, float] = {}
     for step in job.steps:
-        seconds = DEFAULT_STEP_SECONDS if step.expected_seconds is None else step.expected_seconds
-        ends[step.name] = seconds + max((ends[name] for name in step.after), default=0.0)
+        ends[step.name] = seconds(step) + max((ends[name] for name in step.after), default=0.0)
     return max(ends.values(), default=0.0)
 
 
 def timing(state: State, node: JobNode) -> Timing:
-    return state.progress[node.name, node.scheme].duration or Timing(declared_seconds(node.job))
+    """A whole run, if each step has a worker as soon as its turn comes."""
+    return state.progress[node.name, node.scheme].duration or Timing(_declared(node))
 
 
-def measure(progress: Progress, job: Job, seconds: float) -> None:
-    known = progress.duration
-    if known is None:
-        declared = any(step.expected_seconds is not None for step in job.steps)
-        surprise = min(abs(seconds - declared_seconds(job)), seconds / 2) if declared else 0.0
-        progress.duration = Timing(seconds, surprise)
+def step_timing(state: State, node: JobNode, step: Step) -> Timing:
+    progress = state.progress[node.name, node.scheme]
+    if progress.duration is None:
+        return Timing(expected_seconds(step))
+    if len(node.job.steps) == 1:
+        return progress.duration
+    if progress.steps:
+        return progress.steps.get(step.name) or Timing(expected_seconds(step))
+    # A ledger of 0.1.0 has measured only whole runs, so each step gets its declared share.
+    share = expected_seconds(step) / (_declared(node) or 1.0)
+    return Timing(progress.duration.mean * share, progress.duration.jitter * share)
+
+
+def measure(progress: Progress, job: Job, run: Run) -> None:
+    """Learn from a run that has succeeded. Time spent waiting for a worker does not count."""
+    timed = {name: each.seconds for name, each in run.steps.items() if each.seconds is not None}
+    if not timed:
         return
-    known.samples += 1
-    weight = max(1 / known.samples, _WEIGHT)
-    known.jitter += (abs(seconds - known.mean) - known.jitter) * weight
-    known.mean += (seconds - known.mean) * weight
+    if len(job.steps) == 1:
+        progress.duration = _updated(progress.duration, job.steps[0], max(timed.values()))
+        return
+    known: dict[str, Timing] = {}
+    for step in job.steps:
+        before = progress.steps.get(step.name)
+        if step.name in timed:
+            known[step.name] = _updated(before, step, timed[step.name])
+        elif before is not None:
+            known[step.name] = before
+    progress.steps = known
+    means = {name: each.mean for name, each in known.items()}
+    progress.duration = Timing(
+        longest_path(job, lambda step: means.get(step.name, expected_seconds(step))),
+        math.hypot(*(each.jitter for each in known.values())),
+        max((each.samples for each in known.values()), default=1),
+    )
+
+
+def _updated(known: Timing | None, step: Step, seconds: float) -> Timing:
+    if known is None:
+        declared = step.expected_seconds
+        surprise = 0.0 if declared is None else min(abs(seconds - declared), seconds / 2)
+        if declared is not None and abs(seconds - declared) < _CLOCK_NOISE_SECONDS:
+            return Timing(declared)
+        return Timing(seconds, surprise)
+    samples, error = known.samples + 1, seconds - known.mean
+    # Subtracting two instants loses digits, and a steady job's plan should not drift with that.
+    error = 0.0 if abs(error) < _CLOCK_NOISE_SECONDS else error
+    weight = max(1 / samples, _WEIGHT)
+    jitter = known.jitter + (abs(error) - known.jitter) * weight
+    return Timing(known.mean + error * weight, jitter, samples)
+
+
+def _declared(node: JobNode) -> float:
+    steps = node.job.steps
+    return expected_seconds(steps[0]) if len(steps) == 1 else _declared_path(node)
+
+
+@lru_cache(maxsize=64)
+def _declared_path(node: JobNode) -> float:
+    return longest_path(node.job, expected_seconds)

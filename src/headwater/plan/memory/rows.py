@@ -15,6 +15,7 @@ def copied(row: Row) -> Row:
     twin = copy(row)
     if isinstance(twin, Progress):
         twin.built, twin.duration = dict(twin.built), copy(twin.duration)
+        twin.steps = dict(twin.steps)
     elif isinstance(twin, Run):
         twin.steps = {name: copy(step) for name, step in twin.steps.items()}
     return twin

@@ -12,6 +12,7 @@ from msgspec.structs import astuple
 
 from headwater.model.facts import (
     Arrivals,
+    Bookings,
     Counters,
     Fact,
     Incident,
@@ -63,8 +64,10 @@ class State:
         self.archive = archive
         self.asked_only = asked_only
         self.edition = 0  # grows with each change, so that derived answers know when to expire
+        self._followers: list[set[str]] = []
         self.counters = Counters()
         self.workforce = Workforce()
+        self.bookings = Bookings()
         self.progress: dict[tuple[str, str], Progress] = {}
         self.paused: set[str] = set()
         self.ticks: dict[str, Tick] = {}
@@ -111,6 +114,7 @@ class State:
         The copy also has the changes that this one has yet to commit.
         """
         twin, rows = copy(self), Copier()
+        twin._followers = []
         twin.counters = rows.row(self.counters)
         twin.progress, twin.ticks = rows.index(self.progress), rows.index(self.ticks)
         twin.notices, twin._arrivals = rows.index(self.notices), rows.index(self._arrivals)
@@ -121,7 +125,7 @@ class State:
         twin.attempts, twin._attempts = rows.index(self.attempts), rows.index(self._attempts)
         twin.requests, twin._requests = rows.index(self.requests), rows.index(self._requests)
         twin._slots, twin._facts = rows.index(self._slots), rows.index(self._facts)
-        twin.workforce = rows.row(self.workforce)
+        twin.workforce, twin.bookings = rows.row(self.workforce), rows.row(self.bookings)
         twin.paused, twin._receipts = set(self.paused), set(self._receipts)
         twin._names = {owner: dict(names) for owner, names in self._names.items()}
         twin._heads = defaultdict(dict, {at: dict(heads) for at, heads in self._heads.items()})
@@ -251,6 +255,18 @@ class State:
 
     # Changing.
 
+    def follow_changes(self) -> set[str]:
+        """Return a set to which the name of each job and asset that changes is added."""
+        self._followers.append(changed := set[str]())
+        return changed
+
+    def drop_followers(self) -> None:
+        self._followers = []
+
+    def note_change(self, name: str) -> None:
+        for changed in self._followers:
+            changed.add(name)
+
     def next(self, counter: str) -> int:
         value: int = getattr(self.counters, counter) + 1
         setattr(self.counters, counter, value)
@@ -263,6 +279,7 @@ class State:
         return self.last_root
 
     def save_slot(self, slot: Slot) -> None:
+        self.note_change(slot.job)
         self.edition += 1
         pending = self._books[slot.job, slot.scheme].pending
         if slot.pending:
@@ -272,6 +289,7 @@ class State:
         self._slots[slot.job, slot.scheme, slot.key] = slot
 
     def drop_slot(self, slot: Slot) -> None:
+        self.note_change(slot.job)
         self.edition += 1
         book = self._books[slot.job, slot.scheme]
         book.slots.pop(slot.key, None)
@@ -293,6 +311,7 @@ class State:
             self._receipts.add((update.asset, update.receipt))
 
     def save_run(self, run: Run) -> None:
+        self.note_change(run.job)
         self.edition += 1
         self._runs[run.id] = run
         live = {} if run.ad_hoc else self._books[run.job, run.scheme].live
@@ -328,10 +347,12 @@ class State:
         self.edition += 1
         self._index(fact)
         self._facts[fact.identity] = fact
+        self._note_fact(fact)
 
     def drop(self, fact: Tick | Pause | Incident | WatcherHealth | Observed | Notice) -> None:
         self.edition += 1
         self._facts[fact.identity] = None
+        self._note_fact(fact)
         match fact:
             case Tick():
                 del self.ticks[fact.identity]
@@ -374,6 +395,10 @@ class State:
             del self._heads[place]
         self._all_heads_fetched.clear()
 
+    def _note_fact(self, fact: Fact) -> None:
+        if self._followers and fact.subject and not isinstance(fact, Incident | Observed | Notice):
+            self.note_change(fact.name if isinstance(fact, Tick) else fact.subject[0])
+
     def _index(self, fact: Fact) -> None:
         if isinstance(fact, Progress):
             self.progress[fact.job, fact.scheme] = fact
@@ -393,6 +418,8 @@ class State:
             self.notices[fact.topic] = fact
         elif isinstance(fact, Pause):
             self.paused.add(fact.job)
+        elif isinstance(fact, Bookings):
+            self.bookings = fact
         elif isinstance(fact, Workforce):
             self.workforce = fact
         else:

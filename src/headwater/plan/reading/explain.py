@@ -39,21 +39,23 @@ class Explainer:
         self._freshness = parts.freshness
         self._inputs = Inputs(parts.relations)
         self._statuses = statuses
-        self.forecasts = Forecasts(parts)
 
-    def explain(self, name: str, subject: Subject, key: str | None) -> Explanation:
+    def explain(
+        self, name: str, subject: Subject, key: str | None, forecasts: Forecasts | None
+    ) -> Explanation:
+        """Without `forecasts` it says nothing of the future, which is the dear part."""
         status = self._statuses.status(name, subject, key)
         reasons = _summary(status, subject)
         if isinstance(subject, AssetNode):
             reasons += self._of_asset(subject, key)
             if (writer := self._writer(subject)) is None:
-                return Explanation(status, tuple(reasons), root=(name, key or ""))
+                return self._of_writers(status, subject, reasons, forecasts)
             if writer.name != name:
                 reasons.append(Reason(Why.FOCUS, writer.name))
             subject, key = writer, None if writer.scheme else ""
         focus = self._focus(subject) if key is None else key
         ref = subject, focus or ""
-        own = [] if focus is None else self._of_slot(ref)
+        own = [] if focus is None else self._of_slot(ref, forecasts)
         if key is None and focus and subject.has_slots:
             reasons.append(Reason(Why.FOCUS, subject.name, focus))
         reasons += own
@@ -63,24 +65,40 @@ class Explainer:
             for finding in standing_findings(subject.job, seen.step, seen.observation):
                 detail = f"{finding.message} {finding.fix}"
                 reasons.append(Reason(Why.LINEAGE, finding.asset, detail=detail))
-        coming = None
-        if focus is not None or not subject.partitions:
-            reasons += filter(None, [self.forecasts.impossible(ref)])
-            if not self._state.is_paused(subject.name):
-                coming = self.forecasts.next_run(ref, whole=key is None)
-        else:
+        coming: list[Reason] = []
+        if focus is None and subject.partitions:
             if subject.partitions.growing and not self._relations.names(subject):
                 reasons.append(Reason(Why.NO_KEYS))
-            coming = self.forecasts.next_due(subject)
-        trail, root = ([], (subject.name, "")) if focus is None else self._trail(ref)
+            coming += filter(None, [forecasts.next_due(subject) if forecasts else None])
+        elif forecasts is not None:
+            reasons += forecasts.lateness(ref, whole=key is None)
+            if not self._state.is_paused(subject.name):
+                coming = forecasts.next_run(ref, whole=key is None)
+        trail, root = ([], (subject.name, "")) if focus is None else self._trail(ref, forecasts)
         return Explanation(
             status,
-            tuple(dict.fromkeys([*reasons, *filter(None, [coming])])),
+            tuple(dict.fromkeys([*reasons, *coming])),
             tuple(reason for reason in dict.fromkeys(trail) if reason not in reasons),
             root,
-            coming.time if coming else None,
-            coming.name if coming and coming.kind in _FOR_ANOTHER else None,
+            coming[-1].time if coming else None,
+            coming[-1].name if coming and coming[-1].kind in _FOR_ANOTHER else None,
         )
+
+    def _of_writers(
+        self, status: Status, asset: AssetNode, reasons: list[Reason], forecasts: Forecasts | None
+    ) -> Explanation:
+        """Explain an asset that is external, or whose writers are all at rest."""
+        coming: list[tuple[float, str, list[Reason]]] = []
+        for writer in asset.writers if forecasts else ():
+            if forecasts and not self._state.is_paused(writer.name):
+                told = forecasts.next_run((writer, ""), whole=True, untimed=False)
+                coming += [(told[-1].time or NEVER, writer.name, told)] if told else []
+        time = None
+        if coming:
+            time, name, told = min(coming, key=lambda each: each[:2])
+            reasons = [*reasons, Reason(Why.FOCUS, name), *told]
+        root = status.name, status.partition or ""
+        return Explanation(status, tuple(reasons), root=root, next_run=time)
 
     def _writer(self, asset: AssetNode) -> JobNode | None:
         """The writer that best explains an asset that no single job owns."""
@@ -107,7 +125,7 @@ class Explainer:
 
         return min(keys, key=concern, default=None)
 
-    def _of_slot(self, ref: Ref) -> list[Reason]:
+    def _of_slot(self, ref: Ref, forecasts: Forecasts | None = None) -> list[Reason]:
         (node, key), state = ref, self._state
         slot, run = state.slot(node, key), state.live(node, key)
         shown = per_update.shown_key(node, key)
@@ -120,7 +138,7 @@ class Explainer:
         if run is not None:
             kind = Why.RUNNING if run.state is RunState.RUNNING else Why.QUEUED
             reasons += [Reason(kind, time=run.started, id=run.id), run.cause]
-            reasons += filter(None, [self._parts.runs.waiting(run)])
+            reasons += filter(None, [(forecasts or self._parts.runs).waiting(run)])
         elif slot.outcome is RunState.FAILED:
             reasons.append(
                 Reason(Why.FAILED, node.name, shown, id=slot.run, detail=_stop(slot.error))
@@ -213,7 +231,7 @@ class Explainer:
                 reasons.append(Reason(Why.WATCHER_NOTE, asset.name, each, detail=_stop(note)))
         return reasons
 
-    def _trail(self, ref: Ref) -> tuple[list[Reason], tuple[str, str]]:
+    def _trail(self, ref: Ref, forecasts: Forecasts | None) -> tuple[list[Reason], tuple[str, str]]:
         """Follow the likeliest cause upstream, one step at a time."""
         trail: list[Reason] = []
         late, visited = self._freshness.is_late(ref), {ref}
@@ -234,8 +252,8 @@ class Explainer:
             trail += [reason for reason in self._of_slot(ref) if reason.kind is not Why.LATE]
             if self._state.is_paused(ref[0].name):
                 trail.append(paused_reason(self._state.paused, ref[0].name))
-            elif not (self._state.slot(*ref).complete or self._state.live(*ref)):
-                trail += filter(None, [self.forecasts.next_run(ref, whole=False)])
+            elif forecasts and not (self._state.slot(*ref).complete or self._state.live(*ref)):
+                trail += forecasts.next_run(ref, whole=False)
         return trail, (ref[0].name, per_update.shown_key(*ref))
 
     def _step_up(self, ref: Ref, late: bool) -> Reason | None:

@@ -1,28 +1,53 @@
-"""When a job runs next, and for whose sake, if nothing else happens before."""
+"""When a job runs next and for whose sake, and whether it will be late, if nothing else happens."""
+
+from functools import cached_property
 
 from headwater.model.conditions import leaves
 from headwater.model.cron import Cron
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import RunState
+from headwater.model.records import Run, RunState
 from headwater.model.times import NEVER, format_duration
-from headwater.model.topology import JobNode, Mode
-from headwater.plan.memory.state import JUST_AFTER, Ref
+from headwater.model.topology import JobNode, Mode, reach
+from headwater.plan.memory.durations import timing
+from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.parts import Parts
+from headwater.plan.planner import Planner
+from headwater.plan.reading.rehearsal import JOBS_OF_A_RUN, Rehearsal, with_workers
+from headwater.plan.reading.remedies import Remedies, watched_until
+from headwater.plan.reading.warnings import least_lags
 from headwater.plan.rules import conditions
-from headwater.plan.timetable import sharing
-from headwater.plan.timetable.cone import Cone
+from headwater.plan.rules.inputs import is_missing_or_failed
 
-_CONSUMERS = 200  # the nearest jobs downstream that are asked when they will pull
+_LONGEST_WAIT_SECONDS = 86400.0  # past the time by which a run is expected, it is not looked for
 
 
 class Forecasts:
-    def __init__(self, parts: Parts) -> None:
+    """`effort` bounds its rehearsal. What lies beyond is told from the declarations alone."""
+
+    def __init__(self, parts: Parts, workers: int, effort: int) -> None:
         self._parts = parts
         self._state = parts.state
+        self.made = parts.state.now
+        self._workers = workers
+        self._effort = effort
+        self._can_rehearse = len(parts.topology.jobs) < JOBS_OF_A_RUN * effort
 
-    def own(self, ref: Ref, *, whole: bool = True) -> Reason | None:
-        """The next run of a slot, or its `whole` job, that its declarations bring at some time."""
-        (node, key), job, now = ref, ref[0].job, self._state.now
+    def stage(self) -> State:
+        """A copy of the state to rehearse on. With no workers known, it has the usual number."""
+        state = self._state.copy()
+        if not state.capacity:
+            state.workforce = with_workers(self._parts.topology, state, self._workers)
+        return state
+
+    @cached_property
+    def rehearsal(self) -> Rehearsal | None:
+        if not self._can_rehearse:
+            return None
+        return Rehearsal(self._parts.topology, self.stage(), self._effort)
+
+    def declared(self, ref: Ref, *, whole: bool = True) -> Reason | None:
+        """The next tick or period that brings a run of a slot, or of its `whole` job."""
+        (node, key), now = ref, self._state.now
         found = []
         due = self.next_due(node) if whole else self._not_due(ref)
         if due and node.mode in (Mode.EAGER, Mode.SOURCE, Mode.TARGET):
@@ -31,40 +56,126 @@ class Forecasts:
         pending = self._state.book(node).pending
         woken = any(slot.woken for each, slot in pending.items() if whole or each == key)
         after = now if woken or not node.partitions.periods else _time(due) - JUST_AFTER
-        for cron in filter(None, [job.cron, *(schedule.cron for schedule in node.schedules)]):
-            if after < NEVER:
-                found.append(Reason(Why.NEXT_TICK, time=cron.after(after), detail=str(cron)))
+        for cron in node.crons if after < NEVER else ():
+            found.append(Reason(Why.NEXT_TICK, time=cron.after(after), detail=str(cron)))
         found += self._condition_ticks(ref, whole)
-        if node.mode is Mode.TARGET and (pull := self._pull(ref, ref)):
-            found.append(pull)
         return min(found, key=_time, default=None)
 
-    def next_run(self, ref: Ref, *, whole: bool) -> Reason | None:
-        node = ref[0]
-        found = [self.own(ref, whole=whole)]
-        for consumer in self._pullers(node) if not node.boundary else ():
-            if consumer.job.cron:
-                time = consumer.job.cron.after(self._state.now)
-                if node.reads_outside or self._parts.freshness.horizon(ref) < NEVER:
-                    found.append(Reason(Why.NEXT_PULL, consumer.name, time=time))
-            else:
-                keys = self._parts.relations.unsettled(consumer)[-_CONSUMERS:]
-                found += [self._pull((consumer, key), ref) for key in keys]
-        return min(filter(None, found), key=_time, default=None) or self._untimed(ref)
+    def next_run(self, ref: Ref, *, whole: bool, untimed: bool = True) -> list[Reason]:
+        """What brings the next run. The last reason has its start, if that is known."""
+        declared = self.declared(ref, whole=whole)
+        pull = self._estimated_pull(ref)
+        expected = min(filter(None, (declared, pull)), key=_time, default=None)
+        if any(want.is_wake and want.unblocked for want in self._parts.demand.on(ref)):
+            return [declared] if declared else []  # it runs as soon as it can
+        run = None
+        if (expected or self._may_be_pulled(ref)) and (rehearsal := self.rehearsal):
+            name = ref[0].name, None if whole else ref[1]
+            until = _time(expected) + _LONGEST_WAIT_SECONDS if expected else self._pulled_by(ref)
+            rehearsal.play(until, lambda: name in rehearsal.first_runs)
+            run = rehearsal.first_runs.get(name)
+            run = run if run is not None and (run.started or 0.0) <= until else None
+            if run is None and (rehearsal.state.now > until or not rehearsal.exhausted):
+                expected = declared
+        if run is not None:
+            return self._told(run, ref, declared)
+        return list(filter(None, [expected or (self._untimed(ref) if untimed else None)]))
 
-    def impossible(self, ref: Ref) -> Reason | None:
-        lag = ref[0].job.max_lag_seconds
-        if ref[0].mode is not Mode.TARGET or lag is None:
+    def lateness(self, ref: Ref, *, whole: bool) -> list[Reason]:
+        """Whether a target cannot be met or is going to be missed, and which limit to raise."""
+        node, key, now = ref[0], None if whole else ref[1], self._state.now
+        reasons = list(filter(None, [self._impossible(node)]))
+        deadline = self._parts.freshness.deadline(ref)
+        if not node.targeted or (deadline == NEVER and not node.partitions.periods):
+            return reasons
+        if self._state.is_paused(node.name) or (rehearsal := self.rehearsal) is None:
+            return reasons
+        rehearsal.play(until := watched_until(node, now, lags=2))
+        if (time := rehearsal.first_late(node.name, key, now, until)) is None:
+            return reasons
+        if now <= deadline:
+            reasons.append(Reason(Why.WILL_BE_LATE, node.name, time=time))
+        if remedy := self._remedies.find(node, key, time):
+            reasons.append(Reason(Why.LIMIT_TOO_LOW, node.name, detail=remedy))
+        return reasons
+
+    def waiting(self, run: Run) -> Reason | None:
+        """What a live run waits for. With a worker free, it is the timetable that holds it."""
+        reason, state = self._parts.runs.waiting(run), self._state
+        held = reason and reason.kind is Why.WORKERS_BUSY and len(state.attempts) < state.capacity
+        if held and (planner := self._deciding_now) and run.id in planner.state.runs:
+            return planner.parts.runs.waiting(planner.state.runs[run.id]) or reason
+        return reason
+
+    @cached_property
+    def _deciding_now(self) -> Planner | None:
+        if not self._can_rehearse:
             return None
-        cone = self._cone(ref)
-        path = max(cone.effort(NEVER).path_seconds, cone.top.seconds)
-        sources = [m.seconds for m in cone.members if m.ref[0].reads_outside]
-        # A source must also be looked at again while the last look is still on its way down.
-        needed = path + (max(m.seconds for m in cone.members) if sources else 0.0)
+        planner = Planner.continuing(self.stage())
+        planner.load(self._parts.topology)
+        planner.parts.react()
+        return planner
+
+    @cached_property
+    def _remedies(self) -> Remedies:
+        return Remedies(self._parts.topology, self.stage(), self._effort)
+
+    def _impossible(self, node: JobNode) -> Reason | None:
+        lag = node.job.max_lag_seconds
+        if node.mode is not Mode.TARGET or lag is None:
+            return None
+        upstream = sorted(reach([node], upstream=True), key=lambda each: each.level)
+        needed = least_lags(upstream, lambda each: timing(self._state, each).mean)[node]
         if needed <= lag:
             return None
         detail = f"it needs a max_lag of {format_duration(needed)}, and has {format_duration(lag)}"
         return Reason(Why.IMPOSSIBLE, detail=detail)
+
+    def _told(self, run: Run, ref: Ref, declared: Reason | None) -> list[Reason]:
+        cause, start, slot = run.cause, run.started or 0.0, self._state.slot(*ref)
+        if cause.kind is Why.TARGET:
+            rests = slot.failures and slot.outcome is not RunState.SUCCEEDED
+            kind = Why.BACKOFF if rests and not self._state.live(*ref) else Why.NEXT_TARGET
+            return [Reason(kind, cause.name, cause.partition, start)]
+        puller = self._parts.topology.jobs.get(cause.name) if cause.kind is Why.PULLED else None
+        if puller is not None and puller.crons:
+            return [Reason(Why.NEXT_PULL, cause.name, time=start)]
+        if declared is None or start < _time(declared) - JUST_AFTER:
+            return [Reason(Why.NEXT_START, time=start)]
+        later = start > _time(declared) + JUST_AFTER
+        return [declared, Reason(Why.NEXT_START, time=start)] if later else [declared]
+
+    def _estimated_pull(self, ref: Ref) -> Reason | None:
+        """When a target itself would start if nothing were in its way."""
+        if ref[0].mode is not Mode.TARGET:
+            return None
+        top = self._parts.cones.of(ref)
+        if (pull := self._parts.targets.timetable.planning.alone(top)) is None:
+            return None
+        start = max(pull.start, top.retry_at, self._state.now) + top.path_seconds - top.seconds
+        return Reason(Why.NEXT_TARGET, ref[0].name, ref[1], start)
+
+    def _may_be_pulled(self, ref: Ref) -> bool:
+        if ref[0].boundary:
+            return False
+        lacking = is_missing_or_failed(self._state.slot(*ref))
+        behind = lacking or self._parts.freshness.horizon(ref) < NEVER
+        return behind and self._pulled_by(ref) > -NEVER
+
+    def _pulled_by(self, ref: Ref) -> float:
+        """A time by which each target and cron below a slot will have had cause to pull it."""
+        now, latest = self._state.now, -NEVER
+        seen, frontier = {ref[0]}, [ref[0]]
+        while frontier:
+            node = frontier.pop()
+            if node.mode is Mode.TARGET:
+                latest = max(latest, watched_until(node, now))
+            elif node.job.cron:
+                latest = max(latest, node.job.cron.after(now) + _LONGEST_WAIT_SECONDS)
+            if not node.boundary:
+                frontier += (new := set(node.children()) - seen)
+                seen |= new
+        return latest
 
     def _untimed(self, ref: Ref) -> Reason | None:
         """What would make a slot run. One that is wanted or under way has said so already."""
@@ -116,34 +227,6 @@ class Forecasts:
             if isinstance(cron, Cron)
             and any(conditions.holds(relations, (node, k), condition, given=cron) for k in keys)
         ]
-
-    def _pull(self, target: Ref, ref: Ref) -> Reason | None:
-        """When a target next pulls, if that pull will run the given slot."""
-        if any(want.is_wake and want.unblocked for want in self._parts.demand.on(target)):
-            return None  # it is being built at once
-        state, cone = self._state, self._cone(target)
-        due = sharing.due(state, cone, cone.top.will)
-        if due == NEVER:
-            return None
-        lead = sharing.lead_seconds(cone.effort(NEVER))
-        retry = sharing.retry_time(state, cone)
-        start = max(due - lead, retry, state.now)
-        members = cone.below(sharing.threshold(state, cone, start, lead))
-        if all(member.ref != ref for member in members):
-            return None
-        kind = Why.BACKOFF if start == retry else Why.NEXT_TARGET
-        return Reason(kind, target[0].name, target[1], start)
-
-    def _pullers(self, node: JobNode) -> list[JobNode]:
-        seen = [node]
-        for each in seen:
-            if len(seen) < _CONSUMERS and (each is node or not each.boundary):
-                seen += [child for child in dict.fromkeys(each.children()) if child not in seen]
-        return [each for each in seen[1:_CONSUMERS] if each.mode is Mode.TARGET or each.job.cron]
-
-    def _cone(self, ref: Ref) -> Cone:
-        parts = self._parts
-        return Cone(parts.relations, parts.freshness, parts.demand, ref)
 
 
 def _time(reason: Reason | None) -> float:

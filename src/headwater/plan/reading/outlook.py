@@ -5,29 +5,52 @@ ledger's, and ticks that a stopped scheduler has missed, are applied to the copy
 """
 
 from collections import Counter
+from functools import partial
 
 from headwater.model.commands import Backfill
 from headwater.model.reasons import Reason
 from headwater.model.status import CarryPreview, Explanation, Preview, SlotState, Status
 from headwater.model.storage import Archive, Snapshot
+from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.plan.changes.carry import carry
 from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import State
 from headwater.plan.parts import Parts
+from headwater.plan.reading.estimates import backfill_seconds
 from headwater.plan.reading.explain import Explainer
+from headwater.plan.reading.forecasts import Forecasts
+from headwater.plan.reading.rehearsal import with_workers
+from headwater.plan.reading.remedies import limit_warnings
 from headwater.plan.reading.statuses import Statuses
+from headwater.plan.reading.warnings import warnings
 
 _UPCOMING_TARGETS = 200  # those with the nearest deadlines are asked when they start
+EFFORT = 8000  # of a look ahead, in runs: a second or two
+_REHEARSAL_KEEPS_SECONDS = 5.0
 
 
 class Outlook:
-    def __init__(self, topology: Topology, snapshot: Snapshot, archive: Archive, now: float):
+    """`workers` is for a ledger that knows of none. `effort` bounds each look ahead."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        snapshot: Snapshot,
+        archive: Archive,
+        now: float,
+        *,
+        workers: int = 1,
+        effort: int = EFFORT,
+    ) -> None:
         self._topology = topology
         self._state = State(snapshot, archive, now, asked_only=False)
         self._parts = Parts(topology, self._state, deciding=False)
         self._statuses = Statuses(self._parts)
         self._explainer = Explainer(self._parts, self._statuses)
+        self._new_forecasts = partial(Forecasts, self._parts, workers, effort)
+        self._forecasts: Forecasts | None = None
+        self._effort = effort
         self._restored = False
         self.advance(now)
 
@@ -38,6 +61,8 @@ class Outlook:
 
     def advance(self, now: float) -> None:
         """Move on to a later moment at which the ledger is still the same."""
+        if self._forecasts and now > self._forecasts.made + _REHEARSAL_KEEPS_SECONDS:
+            self._forecasts = None
         self._state.now = now
         self._parts.calendar.fire()
 
@@ -54,9 +79,17 @@ class Outlook:
     def status(self, name: str, partition: str | None = None) -> Status:
         return self._statuses.status(*self._statuses.find(name, partition))
 
-    def why(self, name: str, partition: str | None = None) -> Explanation:
-        self._find_obstacles()
-        return self._explainer.explain(*self._statuses.find(name, partition))
+    def why(self, name: str, partition: str | None = None, *, ahead: bool = True) -> Explanation:
+        """Without `ahead` it leaves out when the next run is and whether it will be late."""
+        found = self._statuses.find(name, partition)
+        forecasts = self._look_ahead()
+        return self._explainer.explain(*found, forecasts if ahead else None)
+
+    def warnings(self) -> list[tuple[str, str]]:
+        """What valid definitions cannot do, given the durations measured so far, with locations."""
+        found = warnings(self._topology, lambda node: timing(self._state, node).mean)
+        state = self._look_ahead().stage()
+        return found + limit_warnings(self._topology, state, self._effort)
 
     def grid(
         self,
@@ -71,7 +104,7 @@ class Outlook:
 
     def upcoming(self, limit: int) -> list[tuple[str, Reason]]:
         """The jobs whose next run has a known time, soonest first."""
-        self._find_obstacles()
+        forecasts = self._look_ahead()
         relations, freshness = self._parts.relations, self._parts.freshness
         timed, targets = [], []
         for node in self._topology.order:
@@ -83,30 +116,31 @@ class Outlook:
             elif node.boundary or node.partitions.periods:
                 timed.append((node, ""))
         targets.sort(key=freshness.deadline)
+        timed.sort(key=lambda ref: getattr(forecasts.declared(ref), "time", None) or NEVER)
         found = [
-            (ref[0].name, reason)
-            for ref in (*timed, *targets[: min(2 * limit, _UPCOMING_TARGETS)])
-            if (reason := self._explainer.forecasts.own(ref))
+            (ref[0].name, told[0])
+            for ref in (*timed[:limit], *targets[: min(2 * limit, _UPCOMING_TARGETS)])
+            if (told := forecasts.next_run(ref, whole=True, untimed=False))
         ]
         return sorted(found, key=lambda item: item[1].time or 0.0)[:limit]
 
     def waiting(self, run: int) -> Reason | None:
         """What a live run waits for."""
-        self._find_obstacles()
-        live = self._state.runs.get(run)
-        return self._parts.runs.waiting(live) if live else None
+        forecasts, live = self._look_ahead(), self._state.runs.get(run)
+        return forecasts.waiting(live) if live else None
 
-    def preview(self, command: Backfill, workers: int) -> Preview:
+    def preview(self, command: Backfill, workers: int, *, serving: bool = True) -> Preview:
+        """Without a scheduler `serving`, the command runs the backfill and nothing else."""
         request = self._parts.steering.draft_backfill(command)
         scope = self._parts.requests.scope
         named = scope.named(request)
         runs = Counter(node for node, _ in scope.of_request(request, named).refs)
-        seconds = {node: timing(self._state, node).mean for node in runs}
-        work = sum(seconds[node] * count for node, count in runs.items())
-        elapsed = work / max(min(workers, command.concurrency or workers), 1)
-        for node, count in runs.items():
-            at_once = 1 if node.job.depends_on_past else node.job.max_active_runs or count
-            elapsed = max(elapsed, seconds[node] * -(-count // at_once))
+        work = sum(timing(self._state, node).mean * count for node, count in runs.items())
+        state = self._state.copy()
+        state.asked_only = not serving
+        if workers != state.capacity:
+            state.workforce = with_workers(self._topology, state, workers)
+        elapsed = backfill_seconds(self._topology, state, command, runs)
         return Preview(
             len(named), {node.name: count for node, count in runs.items()}, work, elapsed
         )
@@ -114,9 +148,12 @@ class Outlook:
     def preview_carry(self, job: str) -> CarryPreview:
         return carry(self._state, self._topology.job(job))
 
-    def _find_obstacles(self) -> None:
+    def _look_ahead(self) -> Forecasts:
+        """Find each want's obstacle, which all that is said of the future starts from."""
         if not self._restored:
             self._restored = True
             self._parts.restore()
         self._parts.timers.fire(self._state.now)
         self._parts.react()
+        self._forecasts = self._forecasts or self._new_forecasts()
+        return self._forecasts

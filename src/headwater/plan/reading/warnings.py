@@ -1,27 +1,37 @@
 """Declarations that load, and will not do what their author expects."""
 
+from collections.abc import Callable, Iterable
+
 from headwater.model.errors import suggest
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import JobNode, Mode, Topology
-from headwater.plan.memory.durations import declared_seconds
 
 _SUGGESTIONS = 50  # each one searches every name
 
 
-def warnings(topology: Topology, durations: dict[str, float]) -> list[tuple[str, str]]:
-    """Return each warning with its location. `durations` are measured seconds, by job."""
-    found = _unfed(topology)
+def least_lags(
+    order: Iterable[JobNode], seconds_of: Callable[[JobNode], float]
+) -> dict[JobNode, float]:
+    """The tightest `max_lag` that each job could keep with no limits. Parents come first."""
     paths: dict[JobNode, float] = {}
-    slowest: dict[JobNode, float] = {}  # on the way from a source, which must be read again
-    loosest: dict[JobNode, JobNode] = {}  # the target upstream with the longest lag
-    for node in topology.order:
-        job = node.job
-        seconds = durations.get(node.name, declared_seconds(job))
-        owners = (arrow.asset.owner for arrow in node.inputs)
-        pulled = [owner for owner in owners if owner is not None and not owner.boundary]
+    # A source must be read again while the last reading is still on its way down, and the slowest
+    # step between the two sets the pace.
+    slowest: dict[JobNode, float] = {}
+    for node in order:
+        seconds, pulled = seconds_of(node), _pulled(node)
         paths[node] = seconds + max((paths[parent] for parent in pulled), default=0.0)
         if node.reads_outside or any(parent in slowest for parent in pulled):
             slowest[node] = max([seconds, *(slowest.get(parent, 0.0) for parent in pulled)])
+    return {node: path + slowest.get(node, 0.0) for node, path in paths.items()}
+
+
+def warnings(topology: Topology, seconds_of: Callable[[JobNode], float]) -> list[tuple[str, str]]:
+    """Return each warning with its location."""
+    found = _unfed(topology)
+    least = least_lags(topology.order, seconds_of)
+    loosest: dict[JobNode, JobNode] = {}  # the target upstream with the longest lag
+    for node in topology.order:
+        job, pulled = node.job, _pulled(node)
         above = [
             each for p in pulled for each in (p, loosest.get(p)) if each and _lag(each) < NEVER
         ]
@@ -32,7 +42,7 @@ def warnings(topology: Topology, durations: dict[str, float]) -> list[tuple[str,
             found.append((job.location, f"{message} Give it a max_lag or a consumer."))
         if node.mode is not Mode.TARGET or job.max_lag_seconds is None or job.due_by:
             continue
-        lag, needed = format_duration(job.max_lag_seconds), paths[node] + slowest.get(node, 0.0)
+        lag, needed = format_duration(job.max_lag_seconds), least[node]
         if needed > job.max_lag_seconds:
             found.append((
                 job.location,
@@ -47,6 +57,11 @@ def warnings(topology: Topology, durations: dict[str, float]) -> list[tuple[str,
                 f"older data, read it with hw.Latest({loose.name!r}).",
             ))  # fmt: skip
     return found
+
+
+def _pulled(node: JobNode) -> list[JobNode]:
+    owners = (arrow.asset.owner for arrow in node.inputs)
+    return [owner for owner in owners if owner is not None and not owner.boundary]
 
 
 def _lag(node: JobNode) -> float:

@@ -5,11 +5,13 @@ is the age of that. A slot stores only the changes that reached it directly. The
 so an update costs nothing beyond its own readers.
 """
 
+from headwater.model.cron import Cron
 from headwater.model.records import Slot
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
+from headwater.plan.memory.answers import Answers
+from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import JUST_AFTER, Ref
-from headwater.plan.memory.walks import derive
 from headwater.plan.rules.relations import Relations
 
 
@@ -17,28 +19,17 @@ def earliest(one: float | None, other: float | None) -> float:
     return min(NEVER if one is None else one, NEVER if other is None else other)
 
 
-def deadline(node: JobNode, slot: Slot, horizon: float) -> float:
-    """Return the last moment at which a slot with this horizon is not late."""
-    job = node.job
-    if horizon == NEVER or not node.targeted:
-        return NEVER
-    allowed = horizon + (NEVER if job.max_lag_seconds is None else job.max_lag_seconds)
-    if job.due_by is None:
-        return allowed
-    if job.partitions.periods and not slot.complete and slot.owed is not None:
-        return min(job.due_by.after(slot.owed), allowed)
-    if job.max_lag_seconds is None:
-        return job.due_by.after(job.due_by.after(horizon - JUST_AFTER / 2))
-    return job.due_by.after(allowed - JUST_AFTER / 2)
+def due_by_alone(node: JobNode) -> Cron | None:
+    """A job's deadlines, if it has no `max_lag` to say how old its data may be at each."""
+    return node.job.due_by if node.job.max_lag_seconds is None else None
 
 
 class Freshness:
     def __init__(self, relations: Relations) -> None:
         self._relations = relations
         self._state = relations.state
-        self._horizons: dict[Ref, float] = {}
-        self._stale: dict[Ref, bool] = {}
-        self._edition = -1
+        self.horizons = Answers(self._state, self.pulled_from, self._horizon)
+        self.staleness = Answers(self._state, relations.upstream, self._spreads_staleness)
 
     def direct(self, node: JobNode, slot: Slot) -> float:
         """The oldest change that a run of this slot alone would absorb."""
@@ -71,8 +62,7 @@ class Freshness:
         return [parent for parent in self._relations.upstream(ref) if not parent[0].boundary]
 
     def horizon(self, ref: Ref) -> float:
-        self._expire()
-        return derive(ref, self._horizons, self.pulled_from, self._horizon)
+        return self.horizons.of(ref)
 
     def _horizon(self, ref: Ref, inherited: list[float]) -> float:
         slot = self._state.slot(*ref)
@@ -81,17 +71,29 @@ class Freshness:
         return min(self.direct(ref[0], slot), self.outside(ref), *inherited)
 
     def deadline(self, ref: Ref) -> float:
-        if not ref[0].targeted:
+        return self.deadline_at(ref, self.horizon(ref)) if ref[0].targeted else NEVER
+
+    def deadline_at(self, ref: Ref, horizon: float) -> float:
+        """Return the last moment at which a slot with this horizon is not late."""
+        job = ref[0].job
+        if horizon == NEVER:
             return NEVER
-        return deadline(ref[0], self._state.slot(*ref), self.horizon(ref))
+        allowed = horizon + (NEVER if job.max_lag_seconds is None else job.max_lag_seconds)
+        if job.due_by is None:
+            return allowed
+        slot = self._state.slot(*ref)
+        if job.partitions.periods and not slot.complete and slot.owed is not None:
+            return min(job.due_by.after(slot.owed), allowed)
+        if job.max_lag_seconds is None:
+            return self._next_deadline(ref, slot, job.due_by, horizon)
+        return job.due_by.after(allowed - JUST_AFTER / 2)
 
     def is_late(self, ref: Ref) -> bool:
         return self._state.now > self.deadline(ref)
 
     def spreads_staleness(self, ref: Ref) -> bool:
         """Whether it is stale in a way that its readers inherit. Old code in history is not."""
-        self._expire()
-        return derive(ref, self._stale, self._relations.upstream, self._spreads_staleness)
+        return self.staleness.of(ref)
 
     def _spreads_staleness(self, ref: Ref, inherited: list[bool]) -> bool:
         slot = self._state.slot(*ref)
@@ -113,9 +115,19 @@ class Freshness:
             and relations.is_newest(*ref)
         )
 
-    def _expire(self) -> None:
-        if self._edition != self._state.edition:
-            self._horizons, self._stale, self._edition = {}, {}, self._state.edition
+    def _next_deadline(self, ref: Ref, slot: Slot, cron: Cron, horizon: float) -> float:
+        """A change is owed to the first deadline whose run had yet to start when it came."""
+        node, tick = ref[0], cron.after(horizon - JUST_AFTER / 2)
+        # A cutoff that is at no tick was made under an earlier cron.
+        if slot.cutoff is not None and cron.before(slot.cutoff[1]) == slot.cutoff[1]:
+            start, deadline = slot.cutoff
+            if horizon < start:
+                return deadline
+            tick = max(tick, cron.after(deadline))
+        # A boundary's tick pulls all that it can, so what its run lacks came during that pull.
+        pulled = node.boundary and slot.complete and horizon <= slot.started + JUST_AFTER
+        too_late = horizon + timing(self._state, node).mean > tick
+        return cron.after(tick) if too_late or (pulled and slot.ended <= tick) else tick
 
 
 def has_old_code(node: JobNode, slot: Slot) -> bool:

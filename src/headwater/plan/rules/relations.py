@@ -181,8 +181,7 @@ class Relations:
         run = state.run(head.run) if head and head.run and head.time >= slot.owed else None
         if run is None or run.job != writer.name or run.started is None or run.started < slot.owed:
             return slot.owed
-        crons = filter(None, [writer.job.cron, *(each.cron for each in writer.schedules)])
-        tick = min((cron.after(run.started) for cron in crons), default=NEVER)
+        tick = min((cron.after(run.started) for cron in writer.crons), default=NEVER)
         return tick if tick <= state.now and not writer.partitions.periods else run.owed
 
     def has_any(self, asset: AssetNode) -> bool:

@@ -1,85 +1,225 @@
 """The steps that are ready, in the order in which they get workers."""
 
 import heapq
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
 
 from headwater.model.graph import Step
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Run
-from headwater.plan.memory.state import State
+from headwater.model.times import NEVER
+from headwater.model.topology import Topology
+from headwater.plan.memory.durations import step_timing, timing
+from headwater.plan.memory.state import Ref, State
+from headwater.plan.memory.timers import Timers
+from headwater.plan.timetable.cone import planned_seconds
+from headwater.plan.timetable.limits import WORKERS, Limit, Limits, Needs, needs_of
+from headwater.plan.timetable.placement import Booking, Running
+from headwater.plan.timetable.skyline import TOUCHING_SECONDS
+from headwater.plan.timetable.table import Table, kept_from
 
 # Work with no deadline gives way, for this long, to work that has one.
 _PATIENCE_SECONDS = 300.0
+# Behind a step that is held back, this many others of its kind are tried for the gap.
+_TRIED_FOR_A_GAP = 8
 
-_Needs = tuple[str | None, tuple[tuple[str, float], ...]]  # a pool, and what a worker must provide
-_Entry = tuple[int, bool, float, int, str]
+
+class _Entry(NamedTuple):
+    urgency: int  # the priority, negated
+    filling: bool
+    start_by: float
+    run: int
+    step: str
+
+
+_Kind = tuple[str | None, tuple[tuple[str, float], ...], int, bool]
 
 
 class Queue:
-    def __init__(self, state: State, pools: dict[str, int]) -> None:
+    def __init__(self, topology: Topology, state: State, timers: Timers) -> None:
+        self.limits = Limits(topology, state)
+        #: Told of a target whose next pull is all that keeps other work from starting.
+        self.on_held: Callable[[Ref], None] = lambda ref: None
+        self._topology = topology
         self._state = state
-        self._pools = pools
-        # One heap for each kind of need, so that a full pool holds up nothing else.
-        self._heaps: dict[_Needs, list[_Entry]] = {}
-        self._queued: dict[tuple[int, str], _Entry] = {}
-        self._held: dict[int, _Needs] = {}  # by attempt
-        self._pool_use: Counter[str | None] = Counter()
-        self._tag_use: dict[str, float] = {}
+        self._timers = timers
+        self._table = Table()
+        # One heap for each kind of step, so that a full pool holds up nothing else.
+        self._heaps: dict[_Kind, list[_Entry]] = {}
+        self.queued: dict[tuple[int, str], _Entry] = {}
+        self.held: dict[int, Needs] = {}  # by attempt, beyond its worker
+        self.use: defaultdict[Limit, float] = defaultdict(float)
+
+    def follow(self, table: Table) -> None:
+        """Take up a new timetable, and put the queued steps in its order."""
+        before, self._table = self._table, table
+        for booking in (*before.bookings, *table.bookings) if self.queued else ():
+            run = self._state.live(*booking.ref)
+            if run is not None and (run.id, booking.step) in self.queued:
+                step = booking.ref[0].step(booking.step)
+                assert step is not None
+                self.add(run, step)
 
     def add(self, run: Run, step: Step) -> None:
         """Queue a step, or move it to the place that its run now deserves."""
-        start_by = run.start_by
-        if start_by is None:
-            start_by = run.created + (0.0 if run.asked else _PATIENCE_SECONDS)
-        entry = -run.priority, run.filling, start_by, run.id, step.name
-        if self._queued.get((run.id, step.name)) != entry:
-            self._queued[run.id, step.name] = entry
-            heapq.heappush(self._heaps.setdefault((step.pool, step.requires), []), entry)
+        start_by, filling = run.start_by, run.filling
+        if start_by is None or run.asked:
+            start_by = min(start_by or NEVER, run.created + (0 if run.asked else _PATIENCE_SECONDS))
+        if booking := self._booking(run, step):
+            pulled = run.start_by is not None and not run.asked
+            start_by, filling = booking.start if pulled else min(start_by, booking.start), False
+        entry = _Entry(-run.priority, filling, start_by, run.id, step.name)
+        if self.queued.get((run.id, step.name)) != entry:
+            self.queued[run.id, step.name] = entry
+            kind = step.pool, step.requires, run.priority, booking is not None or run.asked
+            heapq.heappush(self._heaps.setdefault(kind, []), entry)
 
     def discard(self, run: Run, step: Step) -> None:
-        self._queued.pop((run.id, step.name), None)
+        self.queued.pop((run.id, step.name), None)
 
     def pop(self) -> tuple[int, str] | None:
         """Take the most urgent step that can start now: its run's id and its name."""
-        if not self._queued or len(self._state.attempts) >= self._state.capacity:
+        if not self.queued or len(self._state.attempts) >= self._state.capacity:
             return None
-        best: list[_Entry] | None = None
-        for needs, heap in self._heaps.items():
-            while heap and self._queued.get(heap[0][3:]) != heap[0]:
-                heapq.heappop(heap)
-            if heap and (best is None or heap[0] < best[0]) and not self._lack(needs):
-                best = heap
+        best: _Entry | None = None
+        for (pool, requires, *_), heap in self._heaps.items():
+            if self._front(heap) and (best is None or heap[0] < best):
+                found = None if self._lack(pool, requires) else self._first_allowed(heap)
+                best = min(filter(None, (best, found)), default=None)
         if best is None:
             return None
-        taken = heapq.heappop(best)[3:]
-        del self._queued[taken]
-        return taken
+        del self.queued[best.run, best.step]
+        if self._table.bookings and (booking := self._booking(*self._step_of(best))):
+            self._table.begin(booking)
+        return best.run, best.step
 
     def hold(self, attempt: int, step: Step) -> None:
         if step.pool or step.requires:
-            self._held[attempt] = step.pool, step.requires
-            self._count(self._held[attempt], 1)
+            needs = [(Limit("tag", tag), amount) for tag, amount in step.requires]
+            needs += [(Limit("pool", step.pool), 1.0)] if step.pool else []
+            self.held[attempt] = tuple(needs)
+            for limit, amount in needs:
+                self.use[limit] += amount
 
     def release(self, attempt: int) -> None:
-        if needs := self._held.pop(attempt, None):
-            self._count(needs, -1)
+        for limit, amount in self.held.pop(attempt, ()):
+            self.use[limit] -= amount
 
-    def waiting(self, step: Step) -> Reason:
+    def running(self) -> dict[tuple[int, str], Running]:
+        """The attempts under way, by run and step, with when they should end."""
+        state, found = self._state, {}
+        for attempt in state.attempts.values():
+            run = state.runs[attempt.run]
+            node = self._topology.jobs.get(run.job)
+            step = node.step(attempt.step) if node and node.scheme == run.scheme else None
+            end = state.now
+            needs: Needs = ((WORKERS, 1.0),)
+            if node is not None and step is not None:
+                end = attempt.started + planned_seconds(step_timing(state, node, step))
+                needs = needs_of(node, step)
+            if end < state.now - TOUCHING_SECONDS:
+                end += 2 * (state.now - end)  # it may well overrun by as much again
+            found[run.id, attempt.step] = Running(attempt.started, end, needs)
+        return found
+
+    def waiting(self, run: Run, step: Step) -> Reason:
         """Why a queued step has no worker."""
-        workers = self._state.workforce.workers
-        if not self._state.capacity:
-            problem = next((worker.problem for worker in workers if worker.problem), None)
+        state = self._state
+        if not state.capacity:
+            problem = next((each.problem for each in state.workforce.workers if each.problem), None)
             return Reason(Why.NO_WORKER, detail=problem or "none is running.")
-        return self._lack((step.pool, step.requires)) or Reason(Why.WORKERS_BUSY)
+        if lack := self._lack(step.pool, step.requires):
+            return lack
+        if len(state.attempts) < state.capacity and (booking := self._in_the_way(run, step)):
+            target = booking.goal.ref
+            return Reason(Why.KEPT_FREE, target[0].name, target[1], kept_from(booking))
+        return Reason(Why.WORKERS_BUSY)
 
-    def _count(self, needs: _Needs, sign: int) -> None:
-        self._pool_use[needs[0]] += sign
-        for tag, amount in needs[1]:
-            self._tag_use[tag] = self._tag_use.get(tag, 0.0) + sign * amount
+    def _front(self, heap: list[_Entry]) -> bool:
+        while heap and self.queued.get((heap[0].run, heap[0].step)) != heap[0]:
+            heapq.heappop(heap)
+        return bool(heap)
 
-    def _lack(self, needs: _Needs) -> Reason | None:
-        pool, requires = needs
-        if pool is not None and self._pool_use[pool] >= self._pools.get(pool, 1):
+    def _first_allowed(self, heap: list[_Entry]) -> _Entry | None:
+        if not self._table.bookings:
+            return heap[0]
+        held: list[_Entry] = []
+        found = None
+        while found is None and len(held) < _TRIED_FOR_A_GAP and self._front(heap):
+            run, step = self._step_of(heap[0])
+            if (booking := self._in_the_way(run, step)) is None:
+                found = heap[0]
+                continue
+            held.append(heapq.heappop(heap))
+            if run.start_by is None and not run.filling and not booking.wanted:
+                self.on_held(booking.goal.ref)
+            own = self._booking(run, step)
+            again = max(kept_from(booking) + booking.seconds, self._state.now + TOUCHING_SECONDS)
+            if own is not None and self._state.now + TOUCHING_SECONDS < own.start < again:
+                again = own.start
+            if again < self._timers.time("dispatch"):
+                self._timers.set("dispatch", again, lambda: None)
+        for entry in held:
+            heapq.heappush(heap, entry)
+        return found
+
+    def _in_the_way(self, run: Run, step: Step) -> Booking | None:
+        """The booking that a step would make late by starting now, if it must give way to it."""
+        if run.asked and not run.filling:
+            return None
+        state, node, own = self._state, self._topology.jobs[run.job], self._booking(run, step)
+        seconds = planned_seconds(step_timing(state, node, step))
+        on_course = own is not None and not own.goal.hopeless
+        its_turn = own is not None and on_course and own.start <= state.now + TOUCHING_SECONDS
+
+        def counts(booking: Booking) -> bool:
+            goal = booking.goal
+            priority = -goal.rank[0]
+            if its_turn or (priority < run.priority and not on_course):
+                return priority > run.priority
+            if booking.ref[0] is node and node.job.max_active_runs:
+                return False  # it waits for this run's room in any case
+            if run.start_by is not None and on_course:
+                return True
+            # Work must not starve: it gives way only to a pull that leaves a gap large enough
+            # for it, and for no longer than such a gap takes to come round.
+            fits = seconds + 2 * (goal.ends_by - booking.start) <= goal.lag
+            patience = max(_PATIENCE_SECONDS, min(goal.lag, 86400.0))
+            return fits and state.now < (run.started or run.created) + seconds + patience
+
+        if own is None and run.started is None and not run.ad_hoc:
+            # An eager job that a pull is about to run again would keep its slot from that run.
+            coming = self._table.of_step((node, run.key), node.job.steps[0].name)
+            end = state.now + planned_seconds(timing(state, node)) - TOUCHING_SECONDS
+            if coming and state.now < kept_from(coming) < end and counts(coming):
+                return coming
+        return self._table.in_the_way(
+            own,
+            needs_of(node, step),
+            (state.now, state.now + seconds),
+            lambda: self.running().values(),
+            self.limits.size,
+            counts,
+        )
+
+    def _booking(self, run: Run, step: Step) -> Booking | None:
+        """A queued step's booking, unless that is for a run after parents that have yet to run."""
+        if not self._table.bookings or run.ad_hoc:
+            return None
+        booking = self._table.of_step((self._topology.jobs[run.job], run.key), step.name)
+        if booking is None or run.start_by is not None or run.started is not None:
+            return booking
+        return booking if booking.wanted and all(b.started for b in booking.after) else None
+
+    def _step_of(self, entry: _Entry) -> tuple[Run, Step]:
+        run = self._state.runs[entry.run]
+        step = self._topology.jobs[run.job].step(entry.step)
+        assert step is not None
+        return run, step
+
+    def _lack(self, pool: str | None, requires: tuple[tuple[str, float], ...]) -> Reason | None:
+        if pool is not None and self._is_full(Limit("pool", pool), 1.0):
             return Reason(Why.POOL_FULL, detail=pool)
         if not requires:
             return None
@@ -87,8 +227,9 @@ class Queue:
         if not any(all(w.provides.get(tag, 0) >= n for tag, n in requires) for w in workers):
             wanted = ", ".join(f"{tag}={amount:g}" for tag, amount in requires)
             return Reason(Why.NO_WORKER, detail=f"none provides {wanted}, which it requires.")
-        for tag, amount in requires:
-            provided = sum(worker.provides.get(tag, 0) for worker in workers)
-            if self._tag_use.get(tag, 0.0) + amount > provided + 1e-9:
-                return Reason(Why.WORKERS_BUSY)
+        if any(self._is_full(Limit("tag", tag), amount) for tag, amount in requires):
+            return Reason(Why.WORKERS_BUSY)
         return None
+
+    def _is_full(self, limit: Limit, amount: float) -> bool:
+        return self.use[limit] + amount > self.limits.size(limit) + 1e-9

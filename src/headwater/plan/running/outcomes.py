@@ -162,7 +162,7 @@ class Outcomes:
         steps = run.steps.values()
         skipped = bool(steps) and all(step.outcome is Outcome.SKIPPED for step in steps)
         if not skipped and run.started is not None and all(s.attempts == 1 for s in steps):
-            durations.measure(progress, node.job, max(state.now - run.started, 0.0))
+            durations.measure(progress, node.job, run)
         slot = per_update.keeper_of_success(state, node, slot)
         change = self._change(node, run, slot.owed, own=True)
         complete(state, node, slot, run.code_version, skipped and (slot.empty or not slot.complete))

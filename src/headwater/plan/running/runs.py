@@ -33,6 +33,7 @@ class Runs:
         agenda: Agenda,
         lines: Lines,
         outcomes: Outcomes,
+        queue: Queue,
     ) -> None:
         self._topology = topology
         self._state = state
@@ -41,7 +42,7 @@ class Runs:
         self._agenda = agenda
         self._lines = lines
         self._outcomes = outcomes
-        self._queue = Queue(state, topology.graph.pools)
+        self._queue = queue
         self.steps: dict[int, Steps] = {}  # of each live run
         self._damaged: dict[int, tuple[str, str]] = {}  # the input that a run could not read
         self.stops: list[int] = []
@@ -183,6 +184,8 @@ class Runs:
             self._outcomes.observed(run, attempt.step, result.observation)
         if outcome is Outcome.SUCCEEDED or outcome is Outcome.SKIPPED:
             progress.outcome, progress.value = outcome, result.value
+            if outcome is Outcome.SUCCEEDED:
+                progress.seconds = max(state.now - attempt.started, 0.0)
             if node is not None and not run.ad_hoc:
                 self._outcomes.wrote(node, run, result.outputs)
         elif outcome is Outcome.FAILED:
@@ -239,7 +242,7 @@ class Runs:
         for step in steps.open.values():
             if (retry_at := steps.retry_at(step)) is not None and retry_at > self._state.now:
                 return Reason(Why.RETRY_DELAY, time=retry_at, detail=step.name)
-            return self._queue.waiting(step)
+            return self._queue.waiting(run, step)
         return None
 
     def node_of(self, run: Run) -> JobNode | None:

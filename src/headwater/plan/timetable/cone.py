@@ -1,142 +1,234 @@
-"""A slot and all that it may pull, as it will stand once the work in flight is done.
+"""A slot's *cone*: the slot and all that it may pull, as they stand and as they soon will.
 
 A *threshold* is a time: pulling up to it rebuilds just the slots that have yet to absorb a change
 older than it, and takes the rest as they are. That is how targets share work.
 """
 
 import math
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Set
+from functools import cached_property
 
+from headwater.model.facts import Timing
+from headwater.model.records import RunState
 from headwater.model.times import NEVER
-from headwater.model.topology import Mode
-from headwater.plan.memory.durations import timing
+from headwater.model.topology import JobNode, Mode, Topology
+from headwater.plan.memory.answers import Answers
+from headwater.plan.memory.durations import longest_path, step_timing, timing
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness, earliest
 from headwater.plan.rules.inputs import Inputs, Place
 from headwater.plan.rules.relations import Relations
+from headwater.plan.running.steps import retry_delay
 from headwater.plan.wants.demand import Demand
+
+MIN_MARGIN_SECONDS = 1.0
+# Durations vary. Each step is given some jitters more than its mean, and each path some more of
+# the jitter of the whole, which grows only with the root of the number of steps.
+_JITTERS_OF_STEP = 1.0
+_JITTERS_OF_PATH = 2.0
+_FIRST_BACKOFF_SECONDS = 30.0
+_LONGEST_BACKOFF_SECONDS = 3600.0  # below a target with only `due_by`
+_NONE: frozenset["Member"] = frozenset()
+
+
+def planned_seconds(known: Timing) -> float:
+    return known.mean + _JITTERS_OF_STEP * known.jitter
 
 
 class Member:
-    """One slot of a cone."""
+    """One slot of a cone. Its horizons count only the changes that a pull can bring."""
 
-    __slots__ = ("has", "jitter", "left", "needs", "parents", "ref", "seconds", "stuck", "will")
+    __slots__ = (
+        "after_run", "boundaries", "ends", "expected", "horizon", "needs", "parents",
+        "path_seconds", "path_with_retries_seconds", "promised", "ref", "retry_at", "seconds",
+        "slowest_seconds", "stuck", "variance", "wanted",
+    )  # fmt: skip
 
     def __init__(self, ref: Ref) -> None:
         self.ref = ref
         self.parents: list[Member] = []
-        self.needs: list[Member] = []  # parents that are missing or failed and must be built first
+        # The parents that are missing or failed, and must be built first.
+        self.needs: Set[Member] = _NONE
+        self.boundaries: list[Member] = []  # parents that it cannot pull, working off a tick
         self.stuck = False  # no pull can make it run
-        self.has = NEVER  # its horizon now, over the changes that a pull can bring
-        self.will = NEVER  # the same, once the work in flight is done
+        self.wanted = False  # a run that has not started is asked for, or will follow by itself
+        self.horizon = NEVER
+        self.after_run = NEVER  # its horizon once its running run, if any, has ended
+        self.promised = NEVER  # and once all the work that is asked for is done
+        self.expected = NEVER  # the oldest change that is on its way down from a boundary
+        self.ends = -NEVER  # when its running run should end
+        self.retry_at = -NEVER  # the end of the longest back-off in what a pull would run
         self.seconds = 0.0
-        self.jitter = 0.0
-        self.left = 0.0  # of its live run
+        # Of a pull that rebuilds all that lags, with nothing to wait for:
+        self.path_seconds = 0.0
+        self.path_with_retries_seconds = 0.0
+        self.slowest_seconds = 0.0
+        self.variance = 0.0  # of the longest path
+
+    @property
+    def margin_seconds(self) -> float:
+        return MIN_MARGIN_SECONDS + _JITTERS_OF_PATH * math.sqrt(self.variance)
+
+    def feeders(self, threshold: float) -> list["Member"]:
+        """The parents that must run, or finish running, for it to reach a threshold."""
+        return [p for p in self.parents if p.horizon < threshold or p in self.needs]
 
 
-class Effort(NamedTuple):
-    """What reaching a threshold takes."""
-
-    path_seconds: float  # with a worker for every slot
-    jitter_seconds: float  # of that path
-    work_seconds: float  # of the runs that are not under way already
+def below(tops: Iterable[Member], threshold: float) -> list[tuple[Member, list[Member]]]:
+    """The members of a pull, parents first, each with its parents among them."""
+    return list(parents_first(tops, lambda member: member.feeders(threshold)))
 
 
-class Cone:
-    def __init__(self, relations: Relations, freshness: Freshness, demand: Demand, top: Ref):
+def end_of_pull(top: Member, threshold: float, now: float) -> float:
+    """When a pull that is made now would end, if only its own runs were in its way."""
+    ends: dict[Member, float] = {}
+    for member, feeders in below([top], threshold):
+        end = max(now, member.ends, *(ends[feeder] for feeder in feeders))
+        runs = member.after_run < threshold or member.ends == -NEVER
+        ends[member] = end + member.seconds if runs else max(now, member.ends)
+    return ends[top]
+
+
+class Cones:
+    def __init__(
+        self, topology: Topology, relations: Relations, freshness: Freshness, demand: Demand
+    ) -> None:
+        self._topology = topology
         self._relations = relations
         self._state = relations.state
         self._freshness = freshness
         self._demand = demand
-        self._lacking: dict[Ref, list[Ref]] = {}
-        #: What the stuck members wait for.
-        self.awaited: list[Place] = []
-        by_ref: dict[Ref, Member] = {}
-        self._stuck: set[Ref] = set()
-        for ref, parents in parents_first([top], self._parents):
-            member = by_ref[ref] = Member(ref)
-            member.parents = [by_ref[parent] for parent in parents]
-            member.needs = [by_ref[parent] for parent in self._lacking.get(ref, ())]
-            member.stuck = ref in self._stuck or any(need.stuck for need in member.needs)
-            if not member.stuck:
-                self._project(member, is_top=ref == top)
-        #: Parents first, so the top is last.
-        self.members = list(by_ref.values())
-        self.top = self.members[-1]
+        self._inputs = Inputs(relations)
+        self.members = Answers(self._state, self._parents, self._member)
+        self._lacking: dict[Ref, list[Ref] | None] = {}  # between the two; None if it is stuck
+        #: The members that are stuck or backing off, by the places where that may end.
+        self.waiting: defaultdict[Place, dict[Ref, None]] = defaultdict(dict)
 
-    def below(self, threshold: float, *, with_top: bool = False) -> list[Member]:
-        """The members that must run, or finish running, for the top to reach a threshold."""
-        if self.top.stuck or not (with_top or self.top.has < threshold):
-            return []
-        chosen = {self.top}
-        for member in reversed(self.members):
-            if member in chosen:
-                chosen.update(member.needs)
-                chosen.update(parent for parent in member.parents if parent.has < threshold)
-        return [member for member in self.members if member in chosen]
+    def of(self, ref: Ref) -> Member:
+        return self.members.of(ref)
 
-    def effort(self, threshold: float) -> Effort:
-        ends: dict[Member, tuple[float, float]] = {}
-        work = end = variance = 0.0
-        for member in self.below(threshold):
-            end, variance = max((ends[p] for p in member.parents if p in ends), default=(0.0, 0.0))
-            if member.will < threshold or member.has >= threshold:
-                end = max(end, member.left) + member.seconds
-                work += member.seconds
-            else:
-                end = member.left if member.left and not end else end + member.seconds
-            variance += member.jitter**2
-            ends[member] = end, variance
-        return Effort(end, math.sqrt(variance), work)
+    @cached_property
+    def tightest_lags(self) -> dict[JobNode, float]:
+        """For each job that feeds a target, the least `max_lag` at or below it."""
+        lags: dict[JobNode, float] = {}
+        for node in reversed(self._topology.order):
+            if node.feeds_target:
+                pullers = (lags[c] for c in node.children() if c in lags and not c.boundary)
+                lags[node] = min(node.job.max_lag_seconds or NEVER, *pullers, NEVER)
+        return lags
 
     def _parents(self, ref: Ref) -> list[Ref]:
         node, key = ref
-        relations, state = self._relations, self._state
-        if state.holds_back(node.name) or not relations.is_due(node, key):
-            self._stuck.add(ref)
-            self.awaited.append((node.name, key))
-            return []
+        if self._state.holds_back(node.name) or not self._relations.is_due(node, key):
+            return self._stick(ref, [])
         lacking = []
-        for lack in Inputs(relations).lacking(ref):
+        for lack in self._inputs.lacking(ref):
             maker, parent = lack.maker, lack.key
             # With no partition named there is none to pull, and a tick takes its periods in turn.
             if parent is None or (maker is node and node.boundary):
                 continue
             if maker is None or maker.boundary or (maker is node and not lack.failed):
-                self._stuck.add(ref)
-                self.awaited += [(name, parent) for name, _ in lack.places]
-                return []
+                return self._stick(ref, [(name, parent) for name, _ in lack.places])
             lacking.append((maker, parent))
-        parents = self._freshness.pulled_from(ref)
-        if lacking:
-            self._lacking[ref] = lacking
-            return list(dict.fromkeys(parents + lacking))
-        return parents
+        parents = [
+            parent
+            for parent in self._relations.upstream(ref)
+            if not parent[0].boundary or parent[1] in self._demand.work.get(parent[0], ())
+        ]
+        if not lacking:
+            self._lacking.pop(ref, None)
+            return parents
+        self._lacking[ref] = lacking
+        return list(dict.fromkeys(parents + lacking))
 
-    def _project(self, member: Member, *, is_top: bool) -> None:
+    def _stick(self, ref: Ref, places: list[Place]) -> list[Ref]:
+        self._lacking[ref] = None
+        for place in (*places, (ref[0].name, ref[1])):
+            self.waiting[place][ref] = None
+        return []
+
+    def _member(self, ref: Ref, parents: list[Member]) -> Member:
+        member, lacking = Member(ref), self._lacking.pop(ref, ())
+        for parent in parents:
+            (member.boundaries if parent.ref[0].boundary else member.parents).append(parent)
+        if lacking:
+            refs = set(lacking)
+            member.needs = {parent for parent in member.parents if parent.ref in refs}
+        member.stuck = lacking is None or any(need.stuck for need in member.needs)
+        if not member.stuck:
+            self._find_horizons(member)
+            self._find_path(member)
+        return member
+
+    def _find_horizons(self, member: Member) -> None:
         state, ref = self._state, member.ref
         node, slot, run = ref[0], state.slot(*ref), state.live(*ref)
-        known = timing(state, node)
-        member.seconds, member.jitter = known.mean, known.jitter
         inherited = promised = NEVER
         for parent in member.parents:
-            inherited, promised = min(inherited, parent.has), min(promised, parent.will)
+            inherited, promised = min(inherited, parent.horizon), min(promised, parent.promised)
+            member.expected = min(member.expected, parent.expected)
+        for boundary in member.boundaries:
+            member.expected = earliest(member.expected, state.slot(*boundary.ref).owed)
+        member.seconds = planned_seconds(timing(state, node))
         own = self._freshness.direct(node, slot)
-        member.has = min(own, inherited)
+        member.horizon = min(own, inherited)
         if run is not None and run.started is not None:
             own = earliest(run.behind, run.owed)
             own = min(own, run.started + JUST_AFTER) if node.reads_outside else own
-            member.left = max(run.started + known.mean - state.now, known.jitter, JUST_AFTER)
-        wants = [want for want in self._demand.on(ref) if want.unblocked]
-        waking = any(want.is_wake for want in wants)
-        if waking or (run is not None and run.started is None):
-            own = state.now + JUST_AFTER if node.reads_outside else NEVER
+            member.ends = run.started + member.seconds
+        member.after_run = min(own, inherited)
+        threshold, since = -NEVER, None if run is None or run.started else run.created
+        for want in self._demand.on(ref):
+            if not want.unblocked:
+                continue
+            if want.threshold is not None:
+                threshold = max(threshold, want.threshold)
+            if want.run is None and (want.is_wake or want.force or want.threshold is None):
+                since = want.order.request.created if want.order else slot.woken_at
+        if since is not None:
+            own = max(own, since + JUST_AFTER) if node.reads_outside else NEVER
         if node.mode is Mode.EAGER and not member.needs and not node.job.debounce:
-            inherited = promised
-        member.will = min(own, inherited)
-        for want in wants:
-            # Another target's pull keeps to that one's deadline and priority, not to this one's.
-            trusted = not is_top or (want.cause.name, want.cause.partition) == (node.name, ref[1])
-            if want.threshold is not None and trusted:
-                member.will = max(member.will, want.threshold)
+            inherited = promised  # it follows its parents without being asked
+        member.promised = max(min(own, inherited), threshold)
+        member.wanted = since is not None or member.promised > member.after_run
+        if slot.failures and slot.outcome is not RunState.SUCCEEDED:
+            self.waiting[node.name, ref[1]][ref] = None
+            if run is None:
+                member.retry_at = slot.ended + self._backoff_seconds(node, slot.failures)
+            elif threshold == -NEVER:
+                member.wanted = run.started is None
+
+    def _find_path(self, member: Member) -> None:
+        path = with_retries = variance = slowest = 0.0
+        for parent in member.parents:
+            if parent.promised < NEVER or parent.horizon < NEVER or parent in member.needs:
+                if parent.path_seconds > path:
+                    path, variance = parent.path_seconds, parent.variance
+                with_retries = max(with_retries, parent.path_with_retries_seconds)
+                slowest = max(slowest, parent.slowest_seconds)
+                member.retry_at = max(member.retry_at, parent.retry_at)
+        node = member.ref[0]
+        member.path_seconds = path + member.seconds
+        member.path_with_retries_seconds = with_retries + self._seconds_with_retries(member)
+        member.slowest_seconds = max(slowest, member.seconds)
+        member.variance = variance + timing(self._state, node).jitter ** 2
+
+    def _seconds_with_retries(self, member: Member) -> float:
+        node = member.ref[0]
+        if not node.has_retries:
+            return member.seconds
+        return longest_path(
+            node.job,
+            lambda step: (
+                (step.retries + 1) * planned_seconds(step_timing(self._state, node, step))
+                + sum(retry_delay(step, n + 1) or 0.0 for n in range(min(step.retries, 100)))
+            ),
+        )
+
+    def _backoff_seconds(self, node: JobNode, failures: int) -> float:
+        """How long a slot rests after a failure. The tightest target below it sets the pace."""
+        lag = self.tightest_lags.get(node, NEVER)
+        lag = _LONGEST_BACKOFF_SECONDS if lag == NEVER else lag
+        return float(min(min(_FIRST_BACKOFF_SECONDS, lag / 4) * 2 ** min(failures - 1, 40), lag))

@@ -1,62 +1,76 @@
-"""When a target must start, and how fresh a pull it should then make."""
+"""How much a pull rebuilds: the least work for the time that it gains, of what fits."""
 
-from headwater.model.records import RunState
+import heapq
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import NamedTuple
+
 from headwater.model.times import NEVER
-from headwater.plan.memory.state import JUST_AFTER, State
-from headwater.plan.rules.freshness import deadline
-from headwater.plan.timetable.cone import Cone, Effort
-
-MIN_MARGIN_SECONDS = 1.0
-_JITTERS_OF_MARGIN = 3.0
-_SHARE_OF_SLACK = 0.1
-_FIRST_BACKOFF_SECONDS = 30.0
-_LONGEST_BACKOFF_SECONDS = 3600.0  # for a target with only `due_by`
+from headwater.plan.memory.state import JUST_AFTER
+from headwater.plan.timetable.cone import Member, end_of_pull
+from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 
 
-def lead_seconds(effort: Effort) -> float:
-    """How long before its deadline a pull must start when it need not wait for a worker."""
-    return effort.path_seconds + MIN_MARGIN_SECONDS + _JITTERS_OF_MARGIN * effort.jitter_seconds
+class Room(NamedTuple):
+    """What the timetable leaves to a pull."""
+
+    ends_by: float
+    work_seconds: float
+    next_by: float  # the earliest deadline that the pull after this one could meet
 
 
-def affordable(seconds: float, slack_seconds: float) -> float:
-    """Limit an allowance to a share of the time that a target has between its pulls."""
-    return max(min(seconds, _SHARE_OF_SLACK * slack_seconds), 0.0)
-
-
-def due(state: State, cone: Cone, horizon: float) -> float:
-    node, key = cone.top.ref
-    return deadline(node, state.slot(node, key), horizon)
-
-
-def backoff_seconds(cone: Cone, failures: int) -> float:
-    lag = cone.top.ref[0].job.max_lag_seconds or _LONGEST_BACKOFF_SECONDS
-    return float(min(min(_FIRST_BACKOFF_SECONDS, lag / 4) * 2 ** min(failures - 1, 40), lag))
-
-
-def retry_time(state: State, cone: Cone) -> float:
-    """The earliest moment at which the failed or cancelled slots of a cone may be tried again."""
-    time = -NEVER
-    for member in cone.below(NEVER):
-        slot = state.slot(*member.ref)
-        if slot.failures and slot.outcome is not RunState.SUCCEEDED:
-            time = max(time, slot.ended + backoff_seconds(cone, slot.failures))
-    return time
-
-
-def threshold(state: State, cone: Cone, start: float, lead: float) -> float:
-    """Choose, among the data times upstream and `start`, the least work per second gained."""
-    newest = start + JUST_AFTER
-    before = due(state, cone, cone.top.will)
-    best, least = newest, NEVER
-    members = sorted(cone.below(newest), key=lambda member: member.will)
-    work = 0.0
-    for index, member in enumerate(members):
-        work += member.seconds if member.will < newest else 0.0
-        candidate = min(members[index + 1].will, newest) if index + 1 < len(members) else newest
-        if candidate <= max(member.will, cone.top.will):
+def choose_threshold(
+    top: Member,
+    now: float,
+    room: Room,
+    deadline_at: Callable[[float], float],
+    promised: Callable[[Member], float],
+    *,
+    newest: bool,
+) -> float:
+    """Choose among the data times upstream and the present. `newest` takes all that fits."""
+    before, present = deadline_at(promised(top)), now + JUST_AFTER
+    most_gain = deadline_at(present) - before
+    options: list[tuple[float, float, float]] = []  # the cost of a second, the threshold, the work
+    least = NEVER
+    for threshold, work in _pulls(top, present, promised):
+        if threshold is None:
+            if work > least * most_gain:
+                break  # no larger pull can be as good as one that was found
             continue
-        after = due(state, cone, candidate)
-        # A pull that leaves no time for the next one would only have to be made again.
-        if after > before and after - lead > start and work / (after - before) <= least:
-            best, least = candidate, work / (after - before)
-    return best
+        after = deadline_at(threshold)
+        useful = after > before and after >= room.next_by and not newest
+        options.append((work / (after - before) if useful else NEVER, threshold, work))
+        least = min(least, options[-1][0])
+    ranked = sorted(options, key=lambda option: (option[0], -option[1]))
+    for _, threshold, work in ranked:
+        fits = work <= room.work_seconds + TOUCHING_SECONDS or threshold == options[0][1]
+        if fits and end_of_pull(top, threshold, now) <= room.ends_by + TOUCHING_SECONDS:
+            return threshold
+    return ranked[0][1] if ranked else present  # it is late whatever it does
+
+
+def _pulls(
+    top: Member, present: float, promised: Callable[[Member], float]
+) -> Iterator[tuple[float | None, float]]:
+    """Raise the threshold past one data time after another, and yield the work so far after each.
+
+    With it comes the threshold, or None while it gains nothing or others as old are still to come.
+    A member is waited for once the threshold passes its horizon, and costs a run of its own once
+    it passes what is promised.
+    """
+    least, seen, work, serial = promised(top), {top}, 0.0, count()
+    ahead = [(top.horizon, next(serial), top, False)]
+    while ahead and ahead[0][0] < present:
+        time, _, member, runs = heapq.heappop(ahead)
+        if runs:
+            work += member.seconds
+        else:
+            heapq.heappush(ahead, (max(promised(member), time), next(serial), member, True))
+            for parent in member.parents:
+                if parent not in seen:
+                    seen.add(parent)
+                    joins = time if parent in member.needs else max(parent.horizon, time)
+                    heapq.heappush(ahead, (joins, next(serial), parent, False))
+        following = min(ahead[0][0], present) if ahead else present
+        yield following if following > max(time, least) else None, work

@@ -1,113 +1,141 @@
-"""Keeps targets on time: a timer at each one's last safe start, and another at its deadline.
-
-Timers may be early and never late. A change only brings timers forward, which is cheap; the cone
-is worked out when one fires.
-"""
+"""Keeps targets on time: tells the timetable what has changed, and makes the pulls that are due."""
 
 from collections import defaultdict
 from functools import partial
 
-from headwater.model.reasons import Reason, Why, label
-from headwater.model.records import Request
-from headwater.model.times import NEVER, format_duration, format_time
-from headwater.model.topology import JobNode, Mode, Topology
-from headwater.plan.memory import incidents
-from headwater.plan.memory.durations import timing
+from headwater.model.reasons import Reason, Why
+from headwater.model.times import NEVER
+from headwater.model.topology import Mode, Topology
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.timers import Timers
-from headwater.plan.rules.freshness import Freshness, deadline
-from headwater.plan.rules.inputs import Place
+from headwater.plan.rules.freshness import Freshness, due_by_alone
 from headwater.plan.rules.relations import Relations
-from headwater.plan.timetable import sharing
-from headwater.plan.timetable.cone import Cone, Effort, Member
-from headwater.plan.timetable.crowding import Bookings, makespan
+from headwater.plan.running.dispatch import Queue
+from headwater.plan.timetable.cone import MIN_MARGIN_SECONDS, Cones, Member, end_of_pull
+from headwater.plan.timetable.lateness import Lateness
+from headwater.plan.timetable.load import Load
+from headwater.plan.timetable.planning import Pull
+from headwater.plan.timetable.sharing import Room, choose_threshold
+from headwater.plan.timetable.timetable import Timetable
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.requests import Requests
 
-_PULLS_AT_ONCE = 8  # for one target whose lag is less than twice its path
-_OVERRUN_GROWTH = 1.5
-_OVERRUN_DECAY = 0.97  # for each pull
+_ON_TIME_SECONDS = MIN_MARGIN_SECONDS / 2  # a real timer fires a little late
 
 
 class Targets:
     def __init__(
         self,
+        topology: Topology,
         relations: Relations,
         freshness: Freshness,
         demand: Demand,
+        cones: Cones,
         requests: Requests,
+        queue: Queue,
         timers: Timers,
     ) -> None:
+        self._topology = topology
         self._relations = relations
-        self._state = relations.state
+        self._state = state = relations.state
         self._freshness = freshness
-        self._demand = demand
+        self._cones = cones
         self._requests = requests
+        self._queue = queue
         self._timers = timers
-        self._leads: dict[JobNode, float] = {}  # as last worked out
-        self._pulls: defaultdict[Ref, dict[int, float]] = defaultdict(dict)  # with expected ends
-        self._last: dict[Ref, tuple[float, float, int]] = {}  # time, horizon, fruitless pulls
-        self._bookings = Bookings(self._state, demand)
-        self._waiting: defaultdict[Place, dict[Ref, None]] = defaultdict(dict)
-        self._overruns: dict[JobNode, float] = {}  # by how much its pulls lately missed their plan
-        self.to_review: dict[Ref, None] = {}
+        self._load = Load(topology, relations, cones, queue.limits)
+        self._lateness = Lateness(state, freshness, timers)
+        self.timetable = Timetable(
+            topology, state, freshness, demand, cones, queue.limits, self._load, queue.running
+        )
+        self.active = False  # it has been started, and there are targets
+        self._changed: dict[Ref, None] = {}
+        self._hurried: dict[Ref, None] = {}
+        self._made: dict[Ref, tuple[float, float, int]] = {}  # time, horizon, pulls in vain
 
-    def start(self, topology: Topology) -> None:
-        state = self._state
-        for request in state.requests.values():
-            if request.kind == "target" and request.keys:
-                ref = topology.jobs[request.jobs[0]], request.keys[0]
-                self._pulls[ref][request.id] = request.deadline or state.now
-        for node in topology.order:
-            if not node.feeds_target:
-                continue
-            above = (self._leads[p] for p in node.parents() if not p.boundary)
-            self._leads[node] = timing(state, node).mean + max(above, default=0.0)
-            if node.targeted:
-                late = state.incidents.get(("late", node.name), {})
-                self.to_review.update(dict.fromkeys((node, key) for key in late))
-                for key in self._relations.unsettled(node):
-                    self._bring_forward((node, key), self._freshness.horizon((node, key)))
+    def start(self) -> None:
+        targets = [node for node in self._topology.order if node.targeted]
+        self.active = bool(targets)
+        for node in targets:
+            late = self._state.incidents.get(("late", node.name), {})
+            for key in dict.fromkeys((*self._relations.unsettled(node), *late)):
+                if self._relations.is_due(node, key):
+                    self._changed[node, key] = self._lateness.to_check[node, key] = None
+        self._queue.on_held = self._hurry
+        self.restaffed()
+
+    def restaffed(self) -> None:
+        if self.active:
+            self._load.work_out()
+            self.timetable.changed()
 
     def lagging(self, changes: dict[Ref, float]) -> None:
         """Some slots have changes to absorb, from these times."""
         seen: set[Ref] = set()
-        for ref, time in sorted(changes.items(), key=lambda item: item[1]):
+        for ref, time in sorted(changes.items(), key=lambda item: item[1]) if self.active else ():
             for target in self._targets_below(ref, seen):
-                self._bring_forward(target, time)
+                if not self._relations.is_due(*target):
+                    continue
+                deadline = self._freshness.deadline_at(target, time)
+                self._lateness.expect(target, deadline)
+                if deadline < self.timetable.needed_by(target) or self.timetable.is_small:
+                    self._changed[target] = None
+                self.timetable.changed(target[0])
+        for node, _ in seen:
+            if node.scheme:
+                self._load.lags(node)
 
     def eased(self, refs: dict[Ref, None]) -> None:
         """Some slots have absorbed changes, perhaps with no update for those below to react to."""
-        any_late = any(kind == "late" and keys for (kind, _), keys in self._state.incidents.items())
         seen: set[Ref] = set()
-        for ref in refs:
+        for ref in refs if self.active else ():
             if ref[0].targeted:
-                self.to_review[ref] = None
-            for target in self._targets_below(ref, seen) if any_late else ():
-                if incidents.is_open(self._state, "late", target[0].name, target[1]):
-                    self._check_late(target)
+                self._changed[ref] = self._lateness.to_check[ref] = None
+            if self._lateness.late or ref[0].boundary:
+                for target in self._targets_below(ref, seen):
+                    self._lateness.eased(target)
+                    if ref[0].boundary:
+                        self._changed[target] = None
 
     def touched(self, place: tuple[str, str]) -> None:
-        if self._waiting:
-            self.to_review.update(self._waiting.pop(place, {}))
+        if not self.active:
+            return
+        if (node := self._topology.jobs.get(place[0])) is not None:
+            if node.targeted and self._relations.is_due(node, place[1]):
+                self._changed[node, place[1]] = None
+            if self._load.ran(node):
+                self.timetable.changed(node)
+            self.timetable.progressed(node)
+        for ref in self._cones.waiting.pop(place, ()):
+            self._state.note_change(ref[0].name)
+            self._changed.update(dict.fromkeys(self._targets_below(ref, set())))
 
-    def pull_ended(self, request: Request, ref: Ref) -> None:
-        expected = self._pulls[ref].pop(request.id, NEVER)
-        if not self._pulls[ref]:
-            del self._pulls[ref]
-        if not request.failed and request.stalled is None:
-            missed = _OVERRUN_GROWTH * (self._state.now - expected + sharing.MIN_MARGIN_SECONDS / 2)
-            self._overruns[ref[0]] = max(self._overruns.get(ref[0], 0.0) * _OVERRUN_DECAY, missed)
-        self.to_review[ref] = None
+    def review(self) -> bool:
+        """Bring the timetable up to date and make what is due. Returns whether there was any."""
+        timetable, now = self.timetable, self._state.now
+        if not self.active:
+            return False
+        changed, self._changed = self._changed, {}
+        for ref in changed:
+            top = self._cones.of(ref)
+            self._pass_over_last_minute_change(top)
+            timetable.update(top)
+        self._lateness.check()
+        table, hurried, self._hurried = timetable.table, self._hurried, {}
+        due = {**dict.fromkeys(timetable.due()), **hurried}
+        if timetable.table is not table:
+            self._queue.follow(timetable.table)
+        made = self._make([ref for ref in due if ref in timetable.pulls]) if due else False
+        self._timers.set("timetable", max(timetable.next_time, now), _nothing)
+        return made or timetable.next_time <= now
 
-    def review(self) -> None:
-        refs, self.to_review = self.to_review, {}
-        for ref in sorted(
-            refs, key=lambda ref: (-ref[0].job.priority, self._bookings.deadline(ref))
-        ):
-            self._check_late(ref)
-            if ref[0].mode is Mode.TARGET:
-                self._plan(ref)
+    def _hurry(self, ref: Ref) -> None:
+        """Other work waits for this target's pull to be out of the way, so make it now."""
+        if ref in self.timetable.pulls:
+            top = self._cones.of(ref)
+            if top.promised <= top.horizon and self._not_before(top) <= self._state.now:
+                self._hurried[ref] = None
+                self._timers.set("hurry", self._state.now, _nothing)
 
     def _targets_below(self, ref: Ref, seen: set[Ref]) -> list[Ref]:
         found, frontier = [], [ref]
@@ -122,116 +150,107 @@ class Targets:
                 continue
             for asset in node.outputs:
                 for arrow in asset.readers if asset.owner or not asset.scheme else ():
-                    if arrow.reader.feeds_target and not arrow.reader.job.per_update:
+                    if arrow.reader.feeds_target and arrow.reader.has_slots:
                         keys = self._relations.readers(arrow, key if asset.owner else "")
                         frontier += [(arrow.reader, child) for child in keys]
         return found
 
-    def _bring_forward(self, ref: Ref, time: float) -> None:
-        node, timers = ref[0], self._timers
-        if not self._relations.is_due(*ref):
+    def _pass_over_last_minute_change(self, top: Member) -> None:
+        """With `due_by` alone, a change that comes too late for a deadline is for the next one."""
+        ref, horizon = top.ref, top.promised
+        if ref[0].mode is not Mode.TARGET or not due_by_alone(ref[0]) or horizon == NEVER:
             return
-        due = deadline(node, self._state.slot(*ref), time)
-        if due + JUST_AFTER < timers.time(("late", ref)):
-            timers.set(("late", ref), due + JUST_AFTER, partial(self._check_late, ref))
-        if node.mode is Mode.TARGET and due < NEVER:
-            # Early enough to allow for a path that has grown, and for the queue ahead.
-            now = self._state.now
-            look = min(due - 2 * (self._leads[node] + sharing.MIN_MARGIN_SECONDS), (now + due) / 2)
-            if look < timers.time(("plan", ref)):
-                self._review_at(ref, look)
+        deadline = self._freshness.deadline_at(ref, horizon)
+        if horizon + top.path_seconds + top.margin_seconds > deadline >= self._state.now:
+            seconds = end_of_pull(top, horizon + JUST_AFTER, self._state.now) - self._state.now
+            if horizon + seconds > deadline and top.horizon == horizon:
+                self._cut_off(ref, horizon, deadline)
 
-    def _review_at(self, ref: Ref, time: float) -> None:
-        self._timers.set(("plan", ref), time, partial(self._ask_review, ref))
+    def _cut_off(self, ref: Ref, time: float, deadline: float) -> None:
+        slot = self._state.slot(*ref)
+        if slot.cutoff is None or slot.cutoff[1] != deadline:
+            slot.cutoff = time, deadline
+            self._state.save_slot(slot)
 
-    def _ask_review(self, ref: Ref) -> None:
-        self.to_review[ref] = None
+    def _make(self, due: list[Ref]) -> bool:
+        """Make these pulls. Those that choose the same threshold become one request."""
+        now, pulls = self._state.now, self.timetable.pulls
+        reached: dict[Member, float] = {}  # by the pulls that are chosen so far
+        chosen: defaultdict[float, list[Ref]] = defaultdict(list)
 
-    def _check_late(self, ref: Ref) -> None:
-        state, (node, key) = self._state, ref
-        due = self._freshness.deadline(ref)
-        if state.now <= due:
-            incidents.end(state, "late", node.name, key)
-            self._timers.set(("late", ref), due + JUST_AFTER, partial(self._check_late, ref))
-        elif not incidents.is_open(state, "late", node.name, key):
-            since = format_time(self._freshness.horizon(ref))
-            message = f"{label(node.name, key)} is late: it has not absorbed a change from {since}"
-            if node.job.max_lag_seconds is not None:
-                message += f", and its max_lag is {format_duration(node.job.max_lag_seconds)}"
-            incidents.begin(state, "late", node.name, key, f"{message}.")
+        def promised(member: Member) -> float:
+            return max(member.promised, reached.get(member, -NEVER))
 
-    def _plan(self, ref: Ref) -> None:
-        state, now = self._state, self._state.now
-        cone = Cone(self._relations, self._freshness, self._demand, ref)
-        for name, key in cone.awaited:
-            self._waiting[name, key or ""][ref] = None
-        self._bookings.cancel(ref)
-        due = sharing.due(state, cone, cone.top.will)
-        if due == NEVER:
-            self._review_at(ref, NEVER)
-            if not cone.top.stuck and ref not in self._pulls:
-                self._last.pop(ref, None)
-            return
-        everything = max(due, now + JUST_AFTER)
-        members, effort = cone.below(everything), cone.effort(everything)
-        waiting = self._waiting_seconds(members, effort, due)
-        slack = (ref[0].job.max_lag_seconds or NEVER) - effort.path_seconds
-        planned = sharing.lead_seconds(effort) + waiting
-        lead = planned + sharing.affordable(self._overruns.get(ref[0], 0.0), slack)
-        self._leads[ref[0]] = lead
-        start = max(due - lead, sharing.retry_time(state, cone), self._not_before(ref, cone))
-        if start > now:
-            self._bookings.book(ref, due, members)
-            # One more look shortly before, since durations and the queue move in the meantime.
-            self._review_at(ref, start - lead if start - now > 2 * lead else start)
-            return
-        threshold = sharing.threshold(state, cone, now, lead)
-        _, horizon, fruitless = self._last.get(ref, (0.0, -NEVER, 0))
-        fruitless = fruitless + 1 if cone.top.will <= horizon else 0
-        self._last[ref] = now, cone.top.will, fruitless
+        due.sort(key=lambda ref: (-ref[0].job.priority, pulls[ref].start, -ref[0].level))
+        for ref in due:
+            top, pull = self._cones.of(ref), pulls[ref]
+            alone = self.timetable.planning.alone(top)
+            if alone is None or alone.deadline != pull.deadline:
+                self.timetable.update(top)  # a run upstream has found nothing new
+            elif top in reached:
+                continue
+            elif (time := self._not_before(top)) > now:
+                self.timetable.postpone(ref, time)
+            else:
+                threshold = choose_threshold(
+                    top, now, self._room(top, pull), partial(self._freshness.deadline_at, ref),
+                    promised, newest=due_by_alone(ref[0]) is not None,
+                )  # fmt: skip
+                chosen[threshold].append(ref)
+                self._note_made(top)
+                frontier = [top]
+                while frontier:
+                    reached[member := frontier.pop()] = threshold
+                    frontier += [p for p in member.parents if promised(p) < threshold]
+        for threshold, refs in chosen.items():
+            self._request(refs, threshold)
+        return bool(chosen)
+
+    def _request(self, refs: list[Ref], threshold: float) -> None:
+        (node, key), deadline = refs[0], min(self.timetable.pulls[ref].deadline for ref in refs)
         request = self._requests.open(
             "target",
-            Reason(Why.TARGET, ref[0].name, ref[1], due),
-            (ref[0].name,),
-            keys=(ref[1],),
+            Reason(Why.TARGET, node.name, key, deadline),
+            tuple(ref[0].name for ref in refs),
+            keys=tuple(ref[1] for ref in refs),
             threshold=threshold,
-            deadline=due,
+            deadline=deadline,
         )
-        self._pulls[ref][request.id] = now + planned
-        self._requests.expand(request, cone)
-        following = sharing.due(state, cone, threshold) - lead
-        self._review_at(ref, max(following, self._not_before(ref, cone), now + JUST_AFTER))
+        self._requests.expand(request)
+        for ref in refs:
+            if due_by_alone(ref[0]):
+                self._cut_off(ref, threshold, self.timetable.pulls[ref].deadline)
 
-    def _not_before(self, ref: Ref, cone: Cone) -> float:
-        """Space a target's pulls, so that one that cannot be met does not spin."""
-        last, horizon, fruitless = self._last.get(ref, (-NEVER, -NEVER, 0))
-        lag = ref[0].job.max_lag_seconds or NEVER
-        slowest = max(member.seconds for member in cone.members)
-        pause = min(lag / 4, max(slowest, sharing.MIN_MARGIN_SECONDS))
-        if pulls := self._pulls.get(ref):
-            overdue = min(pulls.values()) + slowest < self._state.now
-            path = cone.effort(NEVER).path_seconds
-            if overdue or len(pulls) >= _PULLS_AT_ONCE or not path + slowest <= lag < NEVER:
-                return NEVER  # the end of a pull brings a review
-            return last + max(pause, slowest)
-        if fruitless and cone.top.will <= horizon:
-            pause = sharing.backoff_seconds(cone, fruitless)
-        return last + pause
+    def _room(self, top: Member, pull: Pull) -> Room:
+        now, lag = self._state.now, top.ref[0].job.max_lag_seconds or NEVER
+        next_by = now + 2 * top.path_seconds + top.margin_seconds
+        if self.timetable.table.crowded:
+            next_by = max(next_by, now + min(2 * self._load.rebuild_seconds, lag / 2))
+        return Room(
+            pull.deadline - _ON_TIME_SECONDS / 2, pull.work_seconds + _ON_TIME_SECONDS, next_by
+        )
 
-    def _waiting_seconds(self, members: list[Member], effort: Effort, due: float) -> float:
-        """How much longer than its path a pull should expect to take."""
-        workers, alone = self._state.capacity, effort.path_seconds
-        if not workers:
-            return 0.0
-        if len(members) > workers:
-            alone = max(alone, makespan(members, workers))
-        ahead = self._bookings.ahead(members, due, alone)
-        if len(members) + len(ahead) <= workers:
-            return 0.0
-        others = sum(ahead.values()) / workers
-        slack = (members[-1].ref[0].job.max_lag_seconds or NEVER) - alone
-        # The work must be done, whatever that costs. Beyond that, starting early means more runs
-        # and so a longer queue, which would call for starting earlier still.
-        last = max(member.seconds for member in members) * (1 - 1 / workers)
-        needed = effort.work_seconds / workers + others + last
-        return max(needed, alone + sharing.affordable(others, slack)) - effort.path_seconds
+    def _note_made(self, top: Member) -> None:
+        _, horizon, in_vain = self._made.get(top.ref, (0.0, -NEVER, 0))
+        in_vain = in_vain + 1 if top.promised <= horizon and top.retry_at == -NEVER else 0
+        self._made[top.ref] = self._state.now, top.promised, in_vain
+
+    def _not_before(self, top: Member) -> float:
+        """Pace the pulls of a target that is behind, so that it does not spin."""
+        lag, slowest = top.ref[0].job.max_lag_seconds or NEVER, top.slowest_seconds
+        time, horizon, in_vain = self._made.get(top.ref, (-NEVER, -NEVER, 0))
+        earliest = top.retry_at
+        if top.promised <= horizon and top.retry_at == -NEVER:
+            earliest = time + min(2.0 ** min(in_vain, 12), lag)
+        possible = top.path_seconds + slowest <= lag
+        if top.promised > top.horizon:
+            # Pulls overlap only as planned. One that is overdue would lengthen the queue.
+            on_time = self.timetable.pulls[top.ref].start >= self._state.now - _ON_TIME_SECONDS
+            return max(earliest, top.promised + slowest) if possible and on_time else NEVER
+        if not possible:
+            earliest = max(earliest, top.promised + min(lag / 4, max(slowest, MIN_MARGIN_SECONDS)))
+        return earliest
+
+
+def _nothing() -> None:
+    """A timer that only makes the planner look."""

@@ -7,6 +7,7 @@ from functools import partial
 from headwater.model.records import Run, Slot
 from headwater.model.topology import JobNode
 from headwater.plan.agenda import Agenda
+from headwater.plan.changes.waking import runs_when_woken
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
@@ -152,6 +153,9 @@ class Admission:
         changed = slot.behind is not None or slot.owed is not None
         if want.order is None:
             if want.is_wake:
+                # A target that was woken during its first build waits for its deadline.
+                if not runs_when_woken(node, slot):
+                    return False
                 return changed or not slot.complete or node.boundary
             return not (slot.complete or slot.outcome)
         request = want.order.request

@@ -221,6 +221,7 @@ class Demand:
 
     def refresh(self, ref: Ref) -> None:
         """Bring `work` up to date for a slot, and tell those who wait for it of any change."""
+        self._state.note_change(ref[0].name)
         node, key = ref
         slots = self.work.get(node, {})
         before, after = slots.get(key), self.work_in(ref)

@@ -12,6 +12,7 @@ from itertools import count
 
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RequestState, Run
+from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
 from headwater.plan.agenda import Agenda
 from headwater.plan.memory import per_update
@@ -65,7 +66,7 @@ class Lines:
         if when is None:
             due = node.partitions.falls_due(key)
             when = due if want.order is not None and want.order.oldest_first else -due
-        self._join(gate, want.ref, (want.filling, when, -node.level))
+        self._join(gate, want.ref, (want.filling, want.start_by or NEVER, when, -node.level))
         return limit_reason(gate)
 
     def lets_in(self, node: JobNode, run: Run) -> bool:
@@ -96,7 +97,7 @@ class Lines:
     def let_through(self, changed: Iterable[Hashable]) -> Iterator[Waiter]:
         """Yield the front of each line for as long as its gate has room."""
         gates = {gate for gate in changed if isinstance(gate, JobNode | Order)}
-        if self.backfills and self._demand.bulk_runs < self._room_for_backfills():
+        if self.backfills and self._demand.bulk_runs < room_for_backfills(self._state):
             gates.update(self.backfills)  # they share the workers, so one's room is everyone's
         lines = sorted([(self.lines[gate].formed, gate) for gate in gates if gate in self.lines])
         for _, gate in lines:
@@ -121,11 +122,7 @@ class Lines:
             return False
         if request.concurrency is not None and gate.live_runs >= request.concurrency:
             return False
-        return not gate.live_runs or self._demand.bulk_runs < self._room_for_backfills()
-
-    def _room_for_backfills(self) -> int:
-        """All backfills together leave one worker for live work, where there can be any."""
-        return max(self._state.capacity - (not self._state.asked_only), 1)
+        return not gate.live_runs or self._demand.bulk_runs < room_for_backfills(self._state)
 
     def _join(self, gate: Gate, waiter: Waiter, rank: tuple[float, ...]) -> None:
         if (line := self.lines.get(gate)) is None:
@@ -136,6 +133,11 @@ class Lines:
             line.members.add(waiter)
             heapq.heappush(line.heap, (rank, next(self._serial), waiter))
             self._agenda.gates[gate] = None
+
+
+def room_for_backfills(state: State) -> int:
+    """All backfills together leave one worker for live work, where there can be any."""
+    return max(state.capacity - (not state.asked_only), 1)
 
 
 def limit_reason(gate: Gate) -> Reason:

@@ -15,9 +15,10 @@ from headwater.model.topology import Mode, Topology
 from headwater.plan.agenda import Agenda
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.timers import Timers
+from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
-from headwater.plan.timetable.cone import Cone, Member
+from headwater.plan.timetable.cone import Cones, Member, below
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.kinds import Upstream
 from headwater.plan.wants.scope import Scope
@@ -32,6 +33,7 @@ class Requests:
         demand: Demand,
         timers: Timers,
         agenda: Agenda,
+        cones: Cones,
     ) -> None:
         self.scope = Scope(topology, relations, freshness)
         self._topology = topology
@@ -41,6 +43,7 @@ class Requests:
         self._demand = demand
         self._timers = timers
         self._agenda = agenda
+        self._cones = cones
 
     def draft(
         self, kind: RequestKind, cause: Reason, jobs: tuple[str, ...], **details: Any
@@ -81,14 +84,14 @@ class Requests:
             return False
         return True
 
-    def expand(self, request: Request, cone: Cone | None = None) -> None:
+    def expand(self, request: Request) -> None:
         """Add a want for each slot that a request needs and does not have one for."""
         order = self._demand.order(request)
         request, named = order.request, self.scope.named(request)
         if order.kind.from_cron:
             self._expand_ticked(order, named)
         elif order.kind.upstream is Upstream.PULLED:
-            self._pull(order, cone or self._cone(named[0]))
+            self._pull_for_targets(order, named)
         else:
             self._expand_asked(order, named)
         request.total = request.done + request.failed + len(order.wants)
@@ -162,7 +165,7 @@ class Requests:
         request = order.request
         untried = [ref for ref in named if self._is_untried(ref, request)]
         for ref in untried if order.kind.upstream is Upstream.PULLED else ():
-            self._pull(order, self._cone(ref))
+            self._pull_for_tick(order, ref)
         for ref in untried:
             want = order.wants.get(ref) or self._add(order, ref, request.cause)
             want.force, want.cause = True, request.cause
@@ -185,28 +188,37 @@ class Requests:
             )
             self._demand.add(want)
 
-    def _pull(self, order: Order, cone: Cone) -> None:
-        request, top = order.request, cone.top
-        threshold = request.threshold or self._state.now + JUST_AFTER
-        members = cone.below(threshold, with_top=request.kind == "tick")
-        if request.kind == "tick":
-            stuck = (member.ref for member in cone.members if member.stuck)
-            self._expand_when_due(request, [r for r in stuck if not self._relations.is_due(*r)])
-            cause = Reason(Why.PULLED, top.ref[0].name, top.ref[1])
-            members = [m for m in members if self._is_untried(m.ref, request)]
-        else:
-            cause = request.cause
-        # Each member's start is due its own duration, and those after it, before the deadline.
-        after: dict[Member, float] = {}
-        for member in reversed(members):
-            rest = after.get(member, 0.0) + member.seconds
-            for parent in member.parents:
-                after[parent] = max(after.get(parent, 0.0), rest)
-            if member.ref in order.wants:
-                continue
-            want = self._add(order, member.ref, cause, threshold)
-            want.priority = max(want.priority, top.ref[0].job.priority)
-            want.start_by = None if request.deadline is None else request.deadline - rest
+    def _pull_for_targets(self, order: Order, named: list[Ref]) -> None:
+        threshold = order.request.threshold or self._state.now + JUST_AFTER
+        tops = [top for top in map(self._cones.of, named) if top.horizon < threshold]
+        # Each member serves the target that leaves it the least time, at the highest priority.
+        claims: dict[Member, tuple[float, Reason]] = {}
+        priorities = {top: top.ref[0].job.priority for top in tops}
+        for top in tops:
+            deadline = self._freshness.deadline_at(top.ref, top.promised)
+            deadline = min(deadline, self._freshness.deadline_at(top.ref, threshold - JUST_AFTER))
+            claims[top] = deadline, Reason(Why.TARGET, top.ref[0].name, top.ref[1], deadline)
+        for member, feeders in reversed(below(tops, threshold)):
+            ends_by, cause = claims[member]
+            priority = max(priorities[member], member.ref[0].job.priority)
+            for feeder in feeders:
+                priorities[feeder] = max(priorities.get(feeder, priority), priority)
+                if feeder not in claims or ends_by - member.seconds < claims[feeder][0]:
+                    claims[feeder] = ends_by - member.seconds, cause
+            if member.ref not in order.wants:
+                want = self._add(order, member.ref, cause, threshold)
+                want.priority, want.start_by = priority, ends_by - member.seconds
+
+    def _pull_for_tick(self, order: Order, ref: Ref) -> None:
+        top, threshold = self._cones.of(ref), self._state.now + JUST_AFTER
+        cone = (member for member, _ in parents_first([top], lambda member: member.parents))
+        stuck = (member.ref for member in cone if member.stuck)
+        self._expand_when_due(order.request, [r for r in stuck if not self._relations.is_due(*r)])
+        cause = Reason(Why.PULLED, ref[0].name, ref[1])
+        for member, _ in reversed([] if top.stuck else below([top], threshold)):
+            if member.ref not in order.wants and self._is_untried(member.ref, order.request):
+                want = self._add(order, member.ref, cause, threshold)
+                want.priority = max(want.priority, ref[0].job.priority)
 
     def _expand_when_due(self, request: Request, undue: list[Ref]) -> None:
         """Expand a request again when a parent that it needs falls due.
@@ -233,9 +245,6 @@ class Requests:
         )
         self._demand.add(want)
         return want
-
-    def _cone(self, ref: Ref) -> Cone:
-        return Cone(self._relations, self._freshness, self._demand, ref)
 
     def _is_untried(self, ref: Ref, request: Request) -> bool:
         return self._state.slot(*ref).tried < request.position

@@ -1,0 +1,156 @@
+"""Which limit makes a target late, and how far to raise it: found by rehearsing with others."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from headwater.model.facts import Worker, Workforce
+from headwater.model.reasons import Reason, Why
+from headwater.model.times import NEVER, format_time
+from headwater.model.topology import JobNode, Topology, reach
+from headwater.plan.memory.state import State
+from headwater.plan.reading.rehearsal import PLENTY, Rehearsal, with_workers
+from headwater.plan.timetable.limits import WORKERS, Limit, Limits, needs_of
+
+_MOST_LIMITS = 6  # that are tried one by one, of those that a target's steps use
+_EFFORTS = 3
+_NEWS_SECONDS = 3600.0
+
+Sizes = dict[Limit, float]
+
+
+def watched_until(node: JobNode, now: float, lags: int = 3) -> float:
+    """How far to rehearse to see whether a target keeps up: a few of its cycles."""
+    until = now + lags * (node.job.max_lag_seconds or 0.0)
+    if cron := node.job.due_by:
+        until = max(until, cron.after(cron.after(now)) + 1)
+    return until
+
+
+class _TooDearError(Exception):
+    """The search has used up its effort."""
+
+
+class Remedies:
+    """All of its rehearsals together may cost a few times `effort`. Past that it finds none."""
+
+    def __init__(
+        self, topology: Topology, state: State, effort: float, news_seconds: float = NEVER
+    ) -> None:
+        self._topology = topology
+        self._state = state
+        self._effort = effort
+        self._effort_left = _EFFORTS * effort
+        self._news_seconds = news_seconds
+        self._limits = Limits(topology, state)
+        self._rehearsals: dict[frozenset[tuple[Limit, float]], Rehearsal] = {}
+
+    def find(self, node: JobNode, key: str | None, late_at: float) -> str | None:
+        """Say what would keep a target on time that is going to be late, if a limit would."""
+        now, lag = self._state.now, node.job.max_lag_seconds or 0.0
+        until = max(watched_until(node, now), watched_until(node, late_at - lag))
+        needs = (needs_of(n, step) for n in reach([node], upstream=True) for step in n.job.steps)
+        limits = sorted({limit for each in needs for limit, _ in each if self._limits.size(limit)})
+        raised: Sizes = dict.fromkeys(limits, PLENTY)
+        # The deadline at hand may be past saving, and then it is a matter of those after it.
+        for after in (now, now + lag if lag else late_at + 1):
+            holds = partial(self._holds, node, key, after, until)
+            try:
+                if holds(raised) and not holds({}):
+                    return self._describe(self._least(raised, holds))
+            except _TooDearError:
+                break
+        return None
+
+    def _holds(
+        self, node: JobNode, key: str | None, after: float, until: float, sizes: Sizes
+    ) -> bool:
+        """Whether a target is on time throughout a span, with some limits raised."""
+
+        if self._effort_left <= 0:
+            raise _TooDearError
+        rehearsal = self._with(sizes)
+        before = rehearsal.effort
+
+        def missed() -> bool:
+            time = rehearsal.first_late(node.name, key, after, until)
+            return time is not None and time <= rehearsal.state.now
+
+        rehearsal.play(until, missed)
+        self._effort_left -= rehearsal.effort - before
+        # In a busy graph it may see only the nearer part of the span, which then has to do.
+        if rehearsal.exhausted and rehearsal.state.now < after:
+            raise _TooDearError
+        return rehearsal.first_late(node.name, key, after, until) is None
+
+    def _least(self, raised: Sizes, holds: Callable[[Sizes], bool]) -> Sizes:
+        for limit in list(raised)[::-1][:_MOST_LIMITS]:
+            if holds(without := {each: n for each, n in raised.items() if each != limit}):
+                raised = without
+        for limit in list(raised)[:_MOST_LIMITS]:
+            low = math.floor(self._limits.size(limit))
+            high = low + 1
+            while high < PLENTY and not holds(raised | {limit: high}):
+                low, high = high, 2 * high
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (low, middle) if holds(raised | {limit: middle}) else (middle, high)
+            raised[limit] = high
+        return {limit: size for limit, size in raised.items() if size < PLENTY}
+
+    def _with(self, sizes: Sizes) -> Rehearsal:
+        name = frozenset(sizes.items())
+        if name not in self._rehearsals:
+            graph, state = self._topology.graph, self._state.copy()
+            pools = {k.name: int(n) for k, n in sizes.items() if k.kind == "pool"}
+            jobs = tuple(
+                replace(job, max_active_runs=int(sizes[limit]))
+                if (limit := Limit("job", job.name)) in sizes
+                else job
+                for job in graph.jobs
+            )
+            workers = int(sizes.get(WORKERS, state.capacity))
+            provides = with_workers(self._topology, state, workers).workers[0].provides
+            provides |= {k.name: n for k, n in sizes.items() if k.kind == "tag"}
+            state.workforce = Workforce((Worker("rehearsed", workers, provides),))
+            topology = Topology(replace(graph, jobs=jobs, pools=graph.pools | pools))
+            self._rehearsals[name] = Rehearsal(topology, state, self._effort, self._news_seconds)
+            self._effort_left -= self._rehearsals[name].effort
+        return self._rehearsals[name]
+
+    def _describe(self, sizes: Sizes) -> str | None:
+        parts = []
+        for limit, size in sizes.items():
+            has = f"{self._limits.size(limit):g}"
+            told = {
+                "workers": f"workers: {has}",
+                "pool": f"pool {limit.name}: {has} slot{'' if has == '1' else 's'}",
+                "tag": f"tag {limit.name}: {has} provided",
+                "job": f"max_active_runs of {limit.name}: {has}",
+            }
+            parts.append(f"{told[limit.kind]}; {size:g} would do")
+        return ", with ".join(parts) or None
+
+
+def limit_warnings(topology: Topology, state: State, effort: int) -> list[tuple[str, str]]:
+    """The targets that limits make late once they are under way, if every input keeps changing."""
+    targets = [node for node in topology.order if node.targeted]
+    if not targets or len(topology.jobs) > effort:
+        return []
+    state.paused = set()
+    news_seconds = min(node.job.max_lag_seconds or _NEWS_SECONDS for node in targets) / 2
+    remedies = Remedies(topology, state, effort, news_seconds)
+    rehearsal = Rehearsal(topology, state.copy(), effort, news_seconds)
+    rehearsal.play(max(watched_until(node, state.now) for node in targets))
+    found: list[tuple[str, str]] = []
+    for node in (node for node in targets if node.name in rehearsal.late):
+        # Lateness that is over within one lag is only the first build, or catching up.
+        settled = state.now + (node.job.max_lag_seconds or 0.0)
+        time = rehearsal.first_late(node.name, None, settled, rehearsal.state.now)
+        if time is not None and (remedy := remedies.find(node, None, time)):
+            limit = Reason(Why.LIMIT_TOO_LOW, detail=remedy)
+            message = f"{node.name} will be late at {format_time(time)}. {limit}"
+            found.append((node.job.location, message))
+    return found

@@ -1,0 +1,48 @@
+"""What steps compete for: workers, pools, tags that workers provide, and `max_active_runs`."""
+
+from typing import Literal, NamedTuple
+
+from headwater.model.graph import Step
+from headwater.model.times import NEVER
+from headwater.model.topology import JobNode, Topology
+from headwater.plan.memory.state import State
+
+
+class Limit(NamedTuple):
+    kind: Literal["workers", "pool", "tag", "job"]
+    name: str = ""
+
+
+WORKERS = Limit("workers")
+
+Needs = tuple[tuple[Limit, float], ...]  # how much of each limit a step holds while it runs
+
+_ONLY_A_WORKER: Needs = ((WORKERS, 1.0),)
+
+
+def needs_of(node: JobNode, step: Step) -> Needs:
+    if not (step.pool or step.requires or (node.job.max_active_runs and node.scheme)):
+        return _ONLY_A_WORKER
+    needs = [*_ONLY_A_WORKER, *((Limit("tag", tag), amount) for tag, amount in step.requires)]
+    if step.pool:
+        needs.append((Limit("pool", step.pool), 1.0))
+    if node.job.max_active_runs and node.scheme:
+        needs.append((Limit("job", node.name), 1.0))
+    return tuple(needs)
+
+
+class Limits:
+    def __init__(self, topology: Topology, state: State) -> None:
+        self._topology = topology
+        self._state = state
+
+    def size(self, limit: Limit) -> float:
+        """How much there is of a limit. Zero means that no worker provides it."""
+        if limit.kind == "pool":
+            return self._topology.graph.pools.get(limit.name, 1)
+        if limit.kind == "job":
+            return self._topology.jobs[limit.name].job.max_active_runs or NEVER
+        if limit.kind == "workers":
+            return self._state.capacity
+        workers = self._state.workforce.workers
+        return sum(worker.provides.get(limit.name, 0) for worker in workers if not worker.problem)
