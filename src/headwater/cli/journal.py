@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from headwater.cli.output import safe
+from headwater.model.facts import CALENDAR_TOPIC, Notice
 from headwater.model.reasons import label
 from headwater.model.records import RunState
 from headwater.model.storage import Changes
@@ -71,13 +72,16 @@ def printing() -> Iterator[None]:
 
 
 def log_commit(changes: Changes, *, each_run: bool) -> None:
-    """Log failed runs and alerts, and with `each_run` the other runs that ended too."""
+    """Log failed runs, alerts and ending calendars; with `each_run`, other ended runs too."""
     for run in changes.runs:
         if run.state is RunState.FAILED:
             log.error("Run %d of %s failed: %s", run.id, label(run.job, run.key), run.error)
         elif each_run and run.ended is not None and run.started is not None:
             took = format_duration(max(run.ended - run.started, 0.0))
             log.info("Run %d of %s %s after %s.", run.id, label(run.job, run.key), run.state, took)
+    for fact in changes.facts:
+        if isinstance(fact, Notice) and fact.topic.startswith(CALENDAR_TOPIC):
+            log.warning("%s", fact.message)
     for alert in changes.alerts:
         if alert.kind != "failed":
             level = logging.INFO if alert.kind == "recovered" else logging.WARNING

@@ -16,11 +16,15 @@ WARNING_DAYS = 60
 _NAMES_SHOWN = 3
 
 
-class Expiry(Struct, frozen=True, order=True):
+class Expiry(Struct, frozen=True):
     """The last day whose holidays a calendar knows, in the zone where it is used."""
 
     last_day: int
     tz: str
+
+    @property
+    def last_date(self) -> date:
+        return date.fromordinal(self.last_day)
 
     @property
     def warns(self) -> float:
@@ -35,7 +39,7 @@ class Expiry(Struct, frozen=True, order=True):
     def message(self, names: list[str], now: float) -> str:
         more = len(names) - _NAMES_SHOWN
         users = ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
-        last = date.fromordinal(self.last_day)
+        last = self.last_date
         trouble = (
             f"runs out on {last}. After that, any holiday would count as a working day"
             if now < self.ends

@@ -4,12 +4,14 @@ from functools import cache
 
 from msgspec import Struct, field
 
+from headwater.model.calendars import Calendar
 from headwater.model.cron import Cron
 from headwater.model.lineage import Observation
 from headwater.model.partitions import UNPARTITIONED, Partitions
 from headwater.model.records import AlertKind
 
 HELPER_TOPIC = "helper:"  # begins the topic of a notice that a helper process is down
+CALENDAR_TOPIC = "calendar:"  # and of one that a calendar runs out
 
 
 class _Fact(Struct, omit_defaults=True):
@@ -58,6 +60,7 @@ class Progress(_Fact, tag="progress"):
     code_version: str = ""
     reads: tuple[str, ...] = ()
     partitions: Partitions = UNPARTITIONED
+    calendars: dict[str, Calendar] = {}  # of the inputs that have no `Progress` to keep theirs
     shape: str = ""  # the other declarations that decide which slots are owed
     loaded: int = 0  # the position at which it last entered the loaded graph
     unloaded: float | None = field(default=None, name="retired")  # when it left the loaded graph

@@ -15,6 +15,7 @@ class Why(StrEnum):
     UPDATED = "updated"
     NEW_CODE = "new_code"
     NEW_INPUT = "new_input"
+    NEW_DAYS = "new_days"
     TICK = "tick"
     DUE = "due"
     LOOKBACK = "lookback"
@@ -52,6 +53,7 @@ class Why(StrEnum):
     WATCHER_FAILING = "watcher_failing"
     WATCHER_NOTE = "watcher_note"
     LINEAGE = "lineage"
+    CALENDAR_ENDS = "calendar_ends"
     # What a slot or a run waits for.
     UPSTREAM_BUSY = "upstream_busy"
     PARENT_MISSING = "parent_missing"
@@ -91,6 +93,7 @@ _SENTENCES = {
     Why.UPDATED: "{name} has a new version from {time}.",
     Why.NEW_CODE: "The code_version of {name} changed to {detail}.",
     Why.NEW_INPUT: "It now reads {name}, which it has not consumed.",
+    Why.NEW_DAYS: "An edit of a calendar changed what it reads of {name}.",
     Why.TICK: "The schedule {detail} ticked at {time}.",
     Why.DUE: "The partition fell due at {time}.",
     Why.LOOKBACK: "{name} fell due, and its lookback covers this partition.",
@@ -127,6 +130,7 @@ _SENTENCES = {
     Why.WATCHER_FAILING: "The watcher of {name} has had no good look since {time}: {detail}",
     Why.WATCHER_NOTE: "The watcher of {name} reports: {detail}",
     Why.LINEAGE: "Lineage: {detail}",
+    Why.CALENDAR_ENDS: "{detail}",
     Why.UPSTREAM_BUSY: "It waits for {name}, which has work under way.",
     Why.PARENT_MISSING: "It waits for {name}, which is missing.",
     Why.PARENT_NOT_DUE: "It waits for {name}, which does not fall due until {time}.",

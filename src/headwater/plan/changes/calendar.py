@@ -17,6 +17,7 @@ from headwater.model.records import Request, RequestKind, RequestState
 from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode, Mode, Topology
 from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.changes.working_days import Expiries
 from headwater.plan.memory import incidents
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
@@ -57,12 +58,16 @@ class Calendar:
     def start(self, topology: Topology) -> None:
         state = self._state
         unused = dict(state.ticks)
+        self.expiries = Expiries(state, topology.graph, self._dues)
 
         def follow(role: str, name: str, cron: Cron, on_tick: _OnTick, grace: float = 0) -> None:
             new = Tick(role, name, cron, state.now)
             unused.pop(new.identity, None)
             if (tick := state.ticks.get(new.identity)) is None:
                 state.save(tick := new)
+            elif tick.cron != cron:  # its holidays were edited
+                tick.cron = cron
+                state.save(tick)
             self._arm(tick, on_tick, grace)
 
         for request in state.requests.values():

@@ -17,6 +17,7 @@ from headwater.model.watch import watcher_ids
 from headwater.plan.changes import missed
 from headwater.plan.changes.succession import Succession
 from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.changes.working_days import HolidayEdits
 from headwater.plan.memory import incidents, per_update
 from headwater.plan.memory.state import State
 from headwater.plan.rules.freshness import has_old_code
@@ -38,11 +39,13 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
         if stored is None:
             state.save(Progress(node.name, node.scheme, state.now))
             state.book(node).all_fetched = True
+    holiday_edits = HolidayEdits(topology, relations)
     loader = _Loader(relations, waking)
     for node, stored in known.items():
         if earlier := replaced.get(node.name):
             _report_scheme(state, node, earlier)
         loader.load(node, stored is None, earlier)
+    holiday_edits.apply(waking)
     _forget(state, topology, replaced)
 
 

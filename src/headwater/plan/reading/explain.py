@@ -45,13 +45,14 @@ class Explainer:
     ) -> Explanation:
         """Without `forecasts` it says nothing of the future, which is the dear part."""
         status = self._statuses.status(name, subject, key)
-        reasons = _summary(status, subject)
+        reasons = _summary(status, subject) + self._parts.calendar.expiries.reasons(subject.name)
         if isinstance(subject, AssetNode):
             reasons += self._of_asset(subject, key)
             if (writer := self._writer(subject)) is None:
                 return self._of_writers(status, subject, reasons, forecasts)
             if writer.name != name:
                 reasons.append(Reason(Why.FOCUS, writer.name))
+                reasons += self._parts.calendar.expiries.reasons(writer.name)
             subject, key = writer, None if writer.scheme else ""
         focus = self._focus(subject) if key is None else key
         ref = subject, focus or ""
