@@ -36,6 +36,9 @@ class Why(StrEnum):
     CANCELLED = "cancelled"
     QUEUED = "queued"
     RUNNING = "running"
+    LEAVES_OUT = "leaves_out"
+    LEAVES_OUT_MORE = "leaves_out_more"
+    UPSTREAM_FAILED = "upstream_failed"
     UPSTREAM_STALE = "upstream_stale"
     UPSTREAM_BEHIND = "upstream_behind"
     OUTSIDE_MOVES = "outside_moves"
@@ -113,6 +116,9 @@ _SENTENCES = {
     Why.CANCELLED: "Run {id} of {name} was cancelled; it waits for new input or a person.",
     Why.QUEUED: "Run {id} is queued.",
     Why.RUNNING: "Run {id} has been running since {time}.",
+    Why.LEAVES_OUT: "It leaves out {name}, {detail}.",
+    Why.LEAVES_OUT_MORE: "It leaves out {detail} more.",
+    Why.UPSTREAM_FAILED: "{name}, which is upstream, failed.",
     Why.UPSTREAM_STALE: "{name}, which is upstream, is stale.",
     Why.UPSTREAM_BEHIND: "{name}, which is upstream, has not absorbed a change from {time}.",
     Why.OUTSIDE_MOVES: "{name} last looked at the outside world at {time}.",

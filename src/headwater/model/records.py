@@ -94,6 +94,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
     tried: int = 0  # the position that it read up to
     ended: float = 0.0
     failures: int = 0  # in a row
+    failing_since: float | None = None  # when the first of those ended
     error: str = ""
     # What it has not absorbed, each as the time of the oldest such change.
     behind: float | None = None  # changes that reached it through its inputs

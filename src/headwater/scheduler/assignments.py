@@ -78,7 +78,7 @@ class _Binding:
 
     def previous(self) -> dict[str, Value]:
         node, run = self._node, self._run
-        key = node.partitions.previous(run.key) if node.partitions and not run.ad_hoc else run.key
+        key = self._previous_key() if node.partitions and not run.ad_hoc else run.key
         if run.ad_hoc or node.job.per_update or (key is None and node.partitions.periods):
             return {}
         key = run.key if key is None else key
@@ -118,6 +118,14 @@ class _Binding:
             if newest := self._state.arrivals(asset).newest:
                 found += self._archive.updates_between(name, asset.scheme, None, newest - 1, newest)
         return tuple(found)
+
+    def _previous_key(self) -> str | None:
+        """The period before. A chain of `depends_on_past` goes on over those that are empty."""
+        node = self._node
+        key = node.partitions.previous(self._run.key)
+        while key is not None and node.job.depends_on_past and self._state.slot(node, key).empty:
+            key = node.partitions.previous(key)
+        return key
 
     def _position_before(self) -> int:
         earlier = self._node.partitions.previous(self._run.key)

@@ -112,10 +112,14 @@ class Intake:
         current = slot.complete and not slot.pending and slot.code_version == node.job.code_version
         if state.live(node, key) or (current and slot.outcome is RunState.SUCCEEDED):
             return False
+        failed = slot.outcome is RunState.FAILED
         for asset in node.outputs:
-            if asset.scheme == node.scheme:
-                self._store(asset, key, NewUpdate(asset.name, history=True))
+            found = NewUpdate(asset.name, history=True)
+            if asset.scheme == node.scheme and self._store(asset, key, found) and failed:
+                self._waking.gap_adopted(asset, key)
         complete_unrun(state, node, slot, empty=False)
+        if failed:
+            self._waking.gap_changed((node, key))
         self._agenda.touched[node.name, key] = None
         self._agenda.eased[node, key] = None
         self._agenda.woken.setdefault((node, key), 0)  # so that its wake is withdrawn

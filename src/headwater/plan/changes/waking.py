@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import Slot, Update
+from headwater.model.records import RunState, Slot, Update
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.agenda import Agenda
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules import conditions
 from headwater.plan.rules.freshness import earliest
+from headwater.plan.rules.gaps import may_go_without
 from headwater.plan.rules.relations import Relations
 
 
@@ -81,6 +82,26 @@ class Waking:
                 untried = not (slot.complete or slot.outcome or change.quiet)
                 if untried and self._is_called_for(ref, change._replace(pulls=False)):
                     self.wake(ref, change)
+
+    def gap_changed(self, ref: Ref) -> None:
+        """A slot has begun or ceased to be failed, and with it the lag of those that lack it."""
+        gaps, failed = self._relations.gaps, self._state.slot(*ref).outcome is RunState.FAILED
+        for reader in gaps.readers_below(ref):
+            if failed:
+                self._agenda.lagging[reader] = earliest(
+                    self._agenda.lagging.get(reader), gaps.since(ref)
+                )
+            else:
+                self._agenda.eased[reader] = None
+
+    def gap_adopted(self, asset: AssetNode, key: str) -> None:
+        """A failed partition was marked. That is news to the slots that were built without it."""
+        reason = Reason(Why.UPDATED, asset.name, key, self._state.now)
+        for arrow in filter(may_go_without, asset.readers):
+            for each in self._relations.readers(arrow, key) if arrow.reader.has_slots else ():
+                ref = arrow.reader, each
+                if self._state.slot(*ref).complete or self._state.live(*ref):
+                    self.fall_behind(ref, reason, Change(self._state.now, self._state.last_root))
 
     def fall_behind(self, ref: Ref, reason: Reason, change: Change) -> None:
         """An input of a slot has changed."""

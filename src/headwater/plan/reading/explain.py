@@ -176,6 +176,10 @@ class Explainer:
             reasons.append(slot.reason)
         if reasons and not slot.pending and not self._relations.is_newest(node, key):
             reasons.append(Reason(Why.HISTORY))
+        gaps = self._relations.gaps.left_out(ref) if slot.complete else []
+        reasons += [gap.reason for gap in gaps[:_NOTES_SHOWN]]
+        if len(gaps) > _NOTES_SHOWN:
+            reasons.append(Reason(Why.LEAVES_OUT_MORE, detail=f"{len(gaps) - _NOTES_SHOWN:,}"))
         if not reasons and not self._freshness.is_stale(ref):
             kind = (
                 Why.EMPTY if slot.empty else Why.OUTSIDE_MOVES if node.reads_outside else Why.FRESH
@@ -281,6 +285,10 @@ class Explainer:
             time = freshness.horizon(parent) if not parent[0].boundary else owed or NEVER
             if time < oldest:
                 oldest, cause = time, Reason(Why.UPSTREAM_BEHIND, parent[0].name, parent[1], time)
+        if not live and slot.complete and (gaps := self._relations.gaps.left_out(ref)):
+            gap = min(gaps, key=lambda each: each.since)
+            if not late or gap.since <= oldest:
+                return Reason(Why.UPSTREAM_FAILED, gap.failed[0].name, gap.failed[1])
         if cause is not None or live:
             return cause
         if obstacle is not None:

@@ -41,9 +41,10 @@ class Freshness:
         return min(oldest, self._state.progress[node.name, node.scheme].since)
 
     def outside(self, ref: Ref) -> float:
-        """The oldest change that is held up at a boundary or by a failing watcher."""
+        """The oldest change that is held up at a boundary, by a failing watcher or in a gap."""
         node, key = ref
-        relations, oldest = self._relations, NEVER
+        relations = self._relations
+        oldest = min((gap.since for gap in relations.gaps.left_out(ref)), default=NEVER)
         for arrow in node.inputs:
             asset = arrow.asset
             if asset.owner is not None:
@@ -102,6 +103,7 @@ class Freshness:
             or (slot.complete and slot.behind is not None)
             or (slot.owed is not None and has_old_code(ref[0], slot))
             or self._is_blind(ref)
+            or (slot.complete and bool(self._relations.gaps.left_out(ref)))
         )
 
     def is_stale(self, ref: Ref) -> bool:

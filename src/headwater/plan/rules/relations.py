@@ -9,6 +9,7 @@ from headwater.model.topology import Arrow, AssetNode, JobNode
 from headwater.plan.memory.bookmarks import Bookmarks
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.walks import parents_first
+from headwater.plan.rules.gaps import Gaps, may_go_without
 
 _WHOLE = [""]
 _FEW_PARENTS = 4  # of one slot. More are fetched together, and their keys are remembered
@@ -33,6 +34,7 @@ class Relations:
         self._parents: dict[Ref, dict[Arrow, list[str]]] = {}
         self._remembered = 0  # keys in `_parents`
         self._trims = state.trims
+        self.gaps = Gaps(self)
 
     def names(self, node: JobNode) -> Iterable[str]:
         """The keys of a job with growing `Keys()`: its own, and those of what it reads."""
@@ -271,7 +273,8 @@ class Relations:
             if each.reads_outside or any(self._changes_without_periods(a) for a in each.inputs):
                 keys.update(dict.fromkeys(self.newest(each)))
             for arrow in each.inputs if each.partitions else ():
-                for parent in known.get(arrow.asset.owner or each, ()):
+                gaps = self.gaps.of_asset(arrow.asset) if may_go_without(arrow) else {}
+                for parent in (*known.get(arrow.asset.owner or each, ()), *gaps):
                     for key in self.readers(arrow, parent):
                         if key not in keys and self.state.slot(each, key).complete:
                             keys[key] = None

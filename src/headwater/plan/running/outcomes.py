@@ -87,6 +87,7 @@ class Outcomes:
         ref, slot = (node, run.key), state.slot(node, run.key)
         slot.run, slot.ended = run.id, state.now
         slot.tried = run.position or state.counters.position
+        had_failed = slot.outcome is RunState.FAILED
         if run.state is RunState.SUCCEEDED:
             self._succeeded(node, slot, run)
         else:
@@ -94,6 +95,8 @@ class Outcomes:
             if run.state is RunState.FAILED or slot.outcome is not RunState.FAILED:
                 slot.outcome, slot.error = run.state, run.error
             slot.failures += 1
+            if run.state is RunState.FAILED and not had_failed:
+                slot.failing_since = state.now
             if run.started is None:
                 slot.woken = 0
             state.save_slot(slot)
@@ -104,6 +107,8 @@ class Outcomes:
         self._agenda.touched[node.name, run.key] = None
         if node.feeds_target:
             self._agenda.eased[ref] = None
+            if had_failed != (slot.outcome is RunState.FAILED):
+                self._waking.gap_changed(ref)
 
     def empty_unrun(self, ref: Ref, want: Want) -> None:
         node, slot = ref[0], self._state.slot(*ref)
