@@ -175,6 +175,9 @@ def test_build_mark_pause_and_gc(api):
     assert (built["state"], built["done"]) == ("succeeded", 1)
     assert api.post("/mark", name="adopted", **between(5, 4))["count"] == 2
     assert api.states("adopted", **between(5, 3)) == ["fresh", "fresh", "missing"]
+    assert api.post("/freeze", name="adopted", **between(5, 3))["count"] == 3
+    assert api.get("/why/{name}", name="adopted", partition=day(5))["frozen"]
+    assert api.post("/thaw", name="adopted")["count"] == 3
     assert api.post("/pause", selection="adopted")["paused_jobs"] == ["adopted"]
     assert api.post("/resume", selection="adopted")["paused_jobs"] == []
     assert api.post("/gc", dry_run=True)["runs"] == 0

@@ -130,6 +130,7 @@ def show(id: BackfillId, /, *, json: Json = False, source: Source = NO_SOURCE) -
             ("Concurrency", str(found.concurrency or "")),
             ("Consumers", None if found.wake else "not woken"),
             ("Progress", progress_words(found)),
+            ("Left out", f"{found.frozen:,} frozen" if found.frozen else None),
             ("Stalled", found.stalled.text if found.stalled else None),
             ("Last failure", f"run {failed[0].id}: {failed[0].error}" if failed else None),
             ("Made", words.when(found.created)),
@@ -198,3 +199,5 @@ def _print_preview(preview: "PreviewView") -> None:
     if preview.runs:
         table(("job", "runs"), ((job, f"{n:,}") for job, n in preview.runs_by_job.items()))
     say(_estimate(preview))
+    if preview.frozen:
+        say(words.left_out(preview.frozen))

@@ -98,6 +98,10 @@ def _title(request: "RequestView") -> str:
 
 
 def _print_end(request: "RequestView", *, attended: bool) -> None:
+    if request.frozen:
+        say(words.left_out(request.frozen))
+        if not request.total:
+            return
     if request.state == "succeeded" and not request.total:
         say("Nothing to run: it is all up to date.")
         return
@@ -126,6 +130,8 @@ def _print_left(request: "RequestView", run_ids: str, *, attended: bool) -> None
     else:
         what = words.some(request.jobs) or "everything"
         say(f"Asked for {what}: ", f"run {run_ids}." if run_ids else f"request {request.id}.")
+    if request.frozen:
+        say(words.left_out(request.frozen))
     if not attended:
         resume = f", or with `headwater backfills resume {request.id}`" * (
             request.kind == "backfill"

@@ -1,6 +1,8 @@
 """`partitions`: the completeness grid, adopting data, and carrying it across a change of scheme."""
 
-from typing import Annotated
+from collections.abc import Callable
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -9,6 +11,9 @@ from headwater.cli.options import NO_SOURCE, First, Json, Last, Name, Source, Ye
 from headwater.cli.output import Styled, confirm, emit_json, note, say, table
 from headwater.cli.project import acting, looking
 from headwater.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from headwater.service.views import Cell
 
 _MAX_GAPS = 20
 
@@ -25,12 +30,16 @@ def partitions(
     carry: Annotated[
         bool, Parameter(help="Mark what the complete partitions of the earlier scheme cover.")
     ] = False,
+    freeze: Annotated[bool, Parameter(help="Keep the range from running, whoever asks.")] = False,
+    thaw: Annotated[bool, Parameter(help="Let the range run again.")] = False,
     dry_run: Annotated[bool, Parameter(help="With --carry: only show the preview.")] = False,
     yes: Yes = False,
     json: Json = False,
     source: Source = NO_SOURCE,
 ) -> int:
     """Show which partitions are complete, as a calendar with counts and gaps."""
+    if (freeze or thaw) and freeze + thaw + mark + carry > 1:
+        raise UsageError("Give only one of --freeze, --thaw, --mark and --carry.")
     if carry and (mark or first or last):
         raise UsageError("--carry finds its own range. Leave out --mark, --from and --to.")
     if dry_run and not carry:
@@ -39,6 +48,8 @@ def partitions(
         return _carry(name, source, dry_run=dry_run, yes=yes, json=json)
     if mark:
         _mark(name, first, last, source, json=json)
+    elif freeze or thaw:
+        _set_frozen(name, freeze, first, last, source, json=json)
     else:
         _show(name, first, last, source, json=json)
     return 0
@@ -60,6 +71,8 @@ def _show(name: str, first: str | None, last: str | None, source: Source, *, jso
     calendar.draw(grid)
     complete = grid.counts.get("fresh", 0) + grid.counts.get("empty", 0)
     say(f"{complete:,} of {len(grid.cells):,} complete: {words.tally(grid.counts)}.")
+    _print_spans("Frozen", grid.cells, lambda cell: cell.frozen)
+    _print_spans("Frozen with a changed input", grid.cells, lambda cell: cell.outdated)
     if grid.gaps and grid.period:
         say()
         gaps = grid.gaps[-_MAX_GAPS:]
@@ -69,6 +82,25 @@ def _show(name: str, first: str | None, last: str | None, source: Source, *, jso
         )
         if earlier := len(grid.gaps) - len(gaps):
             say(f"and {words.count(earlier, 'earlier gap')}")
+
+
+def _print_spans(title: str, cells: "list[Cell]", holds: "Callable[[Cell], bool]") -> None:
+    groups = [list(group) for chosen, group in groupby(cells, holds) if chosen]
+    if groups:
+        spans = [words.span(group[0].partition, group[-1].partition) for group in groups]
+        say(f"{title}: {words.some(spans, _MAX_GAPS)}.")
+
+
+def _set_frozen(
+    name: str, frozen: bool, first: str | None, last: str | None, source: Source, *, json: bool
+) -> None:
+    with acting(source, "partitions") as session:
+        switched = session.service.partitions.set_frozen(name, frozen, first, last)
+    if json:
+        emit_json(switched)
+    else:
+        verb = "Froze" if frozen else "Thawed"
+        say(f"{verb} {words.count(switched.count, 'partition')} of {name}.")
 
 
 def _mark(name: str, first: str | None, last: str | None, source: Source, *, json: bool) -> None:

@@ -19,6 +19,7 @@ STYLES = {
     "stalled": "yellow",
     "retrying": "yellow",
     "lineage": "yellow",
+    "frozen": "yellow",
     "running": "cyan",
     "open": "cyan",
     "queued": "blue",
@@ -44,8 +45,14 @@ def condition(status: "StatusView") -> Styled:
         "watcher failing": status.watcher_failing,
     }
     flags = [word for word, holds in {**troubles, "paused": status.paused}.items() if holds]
+    if status.frozen or status.outdated:
+        flags.append("frozen with a changed input" if status.outdated else "frozen")
     style = STYLES["late"] if any(troubles.values()) else STYLES.get(status.state, "")
     return Styled(", ".join((status.state, *flags)), style)
+
+
+def left_out(frozen: int) -> str:
+    return f"Left out {count(frozen, 'frozen partition')}. `headwater partitions NAME` lists them."
 
 
 def duration(seconds: float | None) -> str:

@@ -44,6 +44,7 @@ class JobOptions(TypedDict, total=False):
     catchup: bool
     lookback: int
     depends_on_past: bool
+    freeze_after: Duration | None
     max_active_runs: int | None
     code_version: str | int | None
     priority: int
@@ -120,6 +121,7 @@ _JOB: _Table = {
     "catchup": ("catchup", arguments.flag),
     "lookback": ("lookback", lambda value: arguments.whole(value, 0, MAX_LOOKBACK)),
     "depends_on_past": ("depends_on_past", arguments.flag),
+    "freeze_after": ("freeze_after_seconds", parse_duration),
     "max_active_runs": ("max_active_runs", lambda value: arguments.whole(value, 1)),
     "code_version": ("code_version", _code_version),
     "priority": ("priority", lambda value: arguments.whole(value, -arguments.MAX_COUNT)),
@@ -222,6 +224,8 @@ def _conflict(job: Fields) -> str | None:
     for key in ("lookback", "depends_on_past", "catchup"):
         if job.get(key) and not (scheme.periods or (key == "catchup" and scheme)):
             return f'{key} needs time partitions. Add partitions=hw.Daily("...") or remove it.'
+    if "freeze_after_seconds" in job and not scheme.periods:
+        return 'freeze_after needs time partitions. Add partitions=hw.Daily("...") or remove it.'
     if job.get("per_update"):
         if scheme:
             return (

@@ -89,6 +89,15 @@ class Mark(Struct, frozen=True, tag="mark"):
     last: str | None = None
 
 
+class SetFrozen(Struct, frozen=True, tag="freeze"):
+    """Freeze or thaw an inclusive range of a job's partitions."""
+
+    job: str
+    frozen: bool
+    first: str | None = None
+    last: str | None = None
+
+
 class Carry(Struct, frozen=True, tag="carry"):
     """Mark the partitions that the complete ones of a job's earlier scheme wholly cover."""
 
@@ -107,6 +116,7 @@ Command = (
     | SetPaused
     | Mark
     | Carry
+    | SetFrozen
 )
 
 
@@ -116,4 +126,4 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     not_found: bool = False
     request: int | None = None
     updates: tuple[int, ...] = ()  # the ids of those stored: repeats and same versions have none
-    count: int = 0  # of slots marked
+    count: int = 0  # of slots marked, frozen or thawed

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from headwater.model.calendars import Calendar
 from headwater.model.cron import Cron
+from headwater.model.freezes import Freezes
 from headwater.model.lineage import Observation
 from headwater.model.partitions import UNPARTITIONED, Partitions
 from headwater.model.records import AlertKind
@@ -70,6 +71,7 @@ class Progress(_Fact, tag="progress"):
     updated: float | None = None  # its last success
     duration: Timing | None = None
     steps: dict[str, Timing] = {}  # of a job with several
+    freezes: Freezes | None = None
 
     @property
     def subject(self) -> tuple[str, ...]:

@@ -55,6 +55,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     catchup: bool = False
     lookback: int = 0
     depends_on_past: bool = False
+    freeze_after_seconds: float | None = None
     max_active_runs: int | None = None
     code_version: str = ""
     priority: int = 0  # higher goes first

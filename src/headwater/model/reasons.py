@@ -31,6 +31,10 @@ class Why(StrEnum):
     FRESH = "fresh"
     EMPTY = "empty"
     HISTORY = "history"
+    FROZEN = "frozen"
+    FROZEN_CHANGED = "frozen_changed"
+    FROZEN_LEFT_OUT = "frozen_left_out"
+    FROZEN_OUTDATED = "frozen_outdated"
     NOT_DUE = "not_due"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -111,6 +115,10 @@ _SENTENCES = {
     Why.FRESH: "It has the newest version of all that it reads; it last ran at {time}.",
     Why.EMPTY: "It is complete with no data: its runs skipped, or all its inputs were empty.",
     Why.HISTORY: "It is history, which only a backfill, an upstream update or a pull rebuilds.",
+    Why.FROZEN: "{name} is frozen {detail}",
+    Why.FROZEN_CHANGED: "An input has changed since it was built: {detail}",
+    Why.FROZEN_LEFT_OUT: "It was left out of this: {detail}",
+    Why.FROZEN_OUTDATED: "Frozen partitions whose inputs have changed: {detail}.",
     Why.NOT_DUE: "{name} does not fall due until {time}.",
     Why.FAILED: "Run {id} of {name} failed: {detail}",
     Why.CANCELLED: "Run {id} of {name} was cancelled; it waits for new input or a person.",

@@ -40,7 +40,9 @@ class RequestState(StrEnum):
     CANCELLED = "cancelled"
 
 
-AlertKind = Literal["failed", "late", "overdue", "watcher", "lineage", "dropped", "recovered"]
+AlertKind = Literal[
+    "failed", "late", "overdue", "watcher", "lineage", "dropped", "frozen", "recovered"
+]
 RequestKind = Literal["trigger", "build", "backfill", "tick", "schedule", "target"]
 
 
@@ -107,6 +109,9 @@ class Slot(Struct, omit_defaults=True, gc=False):
     woken_at: float = 0.0
     changed_at: float = 0.0
     pulls: bool = False  # whether it may pull missing history
+    # While it is frozen: the last thing that would have run it, and whether an input has changed.
+    withheld: Reason | None = None
+    outdated: bool = False
 
     @property
     def pending(self) -> bool:
@@ -211,6 +216,7 @@ class Request(Struct, omit_defaults=True):
     done: int = 0
     failed: int = 0
     stalled: Reason | None = None
+    frozen: int = 0  # left out, and not in `total`
 
     @property
     def live(self) -> bool:

@@ -28,6 +28,8 @@ class Status(Struct, frozen=True):
     watcher_failing: bool = False
     updated: float | None = None  # the last success or update
     counts: dict[SlotState, int] | None = None  # of the due partitions, for a whole that has some
+    frozen: bool = False
+    outdated: bool = False  # it, or a partition of it, is frozen and an input has changed
 
 
 class Explanation(Struct, frozen=True):
@@ -49,6 +51,7 @@ class Preview(Struct, frozen=True):
     runs: dict[str, int]  # by job, with what is pulled upstream; at most this many
     work_seconds: float
     elapsed_seconds: float  # given the workers and the concurrency limit
+    frozen: int = 0  # slots in the range that are left out
 
 
 class CarryPreview(Struct, frozen=True):

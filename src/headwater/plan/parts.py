@@ -7,6 +7,7 @@ the same path: the parts are built afresh.
 from headwater.model.topology import Topology
 from headwater.plan.agenda import Agenda, Reactions
 from headwater.plan.changes.calendar import Calendar
+from headwater.plan.changes.freezing import Freezing
 from headwater.plan.changes.intake import Intake
 from headwater.plan.changes.reconcile import reconcile
 from headwater.plan.changes.waking import Waking, runs_when_woken
@@ -55,6 +56,7 @@ class Parts:
         self.intake = Intake(topology, relations, waking, agenda)
         self.steering = Steering(topology, relations, demand, requests, admission, runs)
         self.calendar = Calendar(relations, waking, demand, requests)
+        self.freezing = Freezing(topology, relations, waking, demand, agenda, self.calendar, runs)
         self.targets = targets = Targets(
             topology, relations, freshness, demand, cones, requests, queue, timers
         )
@@ -70,6 +72,7 @@ class Parts:
             review_targets=targets.review,
         )
         reconcile(topology, relations, waking)
+        self.freezing.start()
         self.calendar.start(topology)
 
     def restore(self) -> None:
@@ -86,6 +89,8 @@ class Parts:
             elif not KINDS[request.kind].bulk:
                 self.requests.recall(request)
         self.runs.restore(deciding=self._deciding)
+        if self._deciding:
+            self.freezing.restore()
         if self._deciding and not state.asked_only:
             self.agenda.lagging = {}  # a start looks at every lag anyway
             self.targets.start()

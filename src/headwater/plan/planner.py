@@ -15,6 +15,7 @@ from headwater.model.commands import (
     Reply,
     ReportWatcher,
     RetryRun,
+    SetFrozen,
     SetPaused,
     SteerRequest,
     Trigger,
@@ -144,6 +145,8 @@ class Planner:
                 return intake.mark(command)
             case Carry():
                 return intake.carry(command.job)
+            case SetFrozen():
+                return self.parts.freezing.apply(command)
             case Trigger():
                 return steering.trigger(command)
             case Build():

@@ -107,6 +107,8 @@ def status_view(topology: Topology, status: Status) -> StatusView:
         counts=None if counts is None else {s.value: n for s, n in counts.items() if n},
         uri=subject.asset.asset.uri if subject.asset else None,
         tags=list(job.tags) if job else [],
+        frozen=status.frozen,
+        outdated=status.outdated,
     )
 
 

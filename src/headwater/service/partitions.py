@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import groupby
 
-from headwater.model.commands import Carry, Mark
+from headwater.model.commands import Carry, Mark, SetFrozen
 from headwater.model.errors import UsageError
 from headwater.model.partitions import Partitions
 from headwater.model.status import SlotState
@@ -11,7 +11,7 @@ from headwater.service.declared import Subject
 from headwater.service.paging import DEFAULT_LIMIT, by_offset
 from headwater.service.present import Present
 from headwater.service.sending import Send
-from headwater.service.views import CarryView, Cell, Gap, GridView, Marked, Page
+from headwater.service.views import CarryView, Cell, Gap, GridView, Marked, Page, Switched
 
 _GAP_STATES = (SlotState.MISSING, SlotState.STALE, SlotState.FAILED)
 
@@ -32,12 +32,12 @@ class PartitionGrid:
         """Return an inclusive range, or its `newest` partitions, with counts and gaps."""
         subject, cells = self._cells(name, first, last, newest)
         periods = subject.partitions.periods
-        counts = Counter(state for _, state in cells)
+        counts = Counter(cell.state for cell in cells)
         return GridView(
             name=subject.name,
             period=periods.kind if periods else None,
             keyed=subject.partitions.keyed,
-            cells=[Cell(*cell) for cell in cells],
+            cells=cells,
             counts={state.value: counts[state] for state in SlotState if counts[state]},
             gaps=_gaps(subject.partitions, cells),
         )
@@ -52,12 +52,19 @@ class PartitionGrid:
         limit: int | None = DEFAULT_LIMIT,
     ) -> Page[Cell]:
         _, cells = self._cells(name, first, last, None)
-        return by_offset(cells, lambda cell: Cell(*cell), cursor, limit)
+        return by_offset(cells, lambda cell: cell, cursor, limit)
 
     def mark(self, name: str, first: str | None = None, last: str | None = None) -> Marked:
         """Adopt data that exists."""
         subject = Subject.find(self._present.topology, name)
         return Marked(self._send(Mark(subject.name, first, last)).count)
+
+    def set_frozen(
+        self, name: str, frozen: bool, first: str | None = None, last: str | None = None
+    ) -> Switched:
+        """Freeze or thaw an inclusive range."""
+        job = self._present.topology.job(name).name
+        return Switched(self._send(SetFrozen(job, frozen, first, last)).count)
 
     def preview_carry(self, name: str) -> CarryView:
         with self._present.read() as reading:
@@ -80,7 +87,7 @@ class PartitionGrid:
 
     def _cells(
         self, name: str, first: str | None, last: str | None, newest: int | None
-    ) -> tuple[Subject, list[tuple[str, SlotState]]]:
+    ) -> tuple[Subject, list[Cell]]:
         if newest is not None and newest < 1:
             raise UsageError("Ask for at least one partition.", "newest")
         with self._present.read() as reading:
@@ -91,20 +98,22 @@ class PartitionGrid:
                     "shows its state.",
                     "name",
                 )
-            return subject, reading.outlook.grid(subject.name, first, last, newest=newest)
+            states = reading.outlook.grid(subject.name, first, last, newest=newest)
+            frozen = reading.outlook.frozen(subject.name, [key for key, _ in states])
+        return subject, [Cell(key, s, key in frozen, frozen.get(key, False)) for key, s in states]
 
 
-def _gaps(partitions: Partitions, cells: list[tuple[str, SlotState]]) -> list[Gap]:
+def _gaps(partitions: Partitions, cells: list[Cell]) -> list[Gap]:
     # Crossed partitions have a series through time for each key.
-    series: dict[str, list[tuple[str, SlotState]]] = {"": cells}
+    series: dict[str, list[Cell]] = {"": cells}
     if partitions.periods and partitions.keyed:
         series = defaultdict(list)
         for cell in cells:
-            series[partitions.split(cell[0])[1]].append(cell)
+            series[partitions.split(cell.partition)[1]].append(cell)
     gaps = []
     for row in series.values():
-        for state, group in groupby(row, key=lambda cell: cell[1]):
+        for state, group in groupby(row, key=lambda cell: cell.state):
             if state in _GAP_STATES:
-                keys = [key for key, _ in group]
+                keys = [cell.partition for cell in group]
                 gaps.append(Gap(keys[0], keys[-1], state, len(keys)))
     return gaps

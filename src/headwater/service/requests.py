@@ -76,6 +76,7 @@ class Requests:
             work_seconds=round(preview.work_seconds, 3),
             elapsed_seconds=round(preview.elapsed_seconds, 3),
             workers=workers,
+            frozen=preview.frozen,
         )
 
     def start(self, command: Command) -> RequestView:
@@ -126,6 +127,7 @@ class Requests:
             ended=moment(request.ended),
             left_seconds=self._left_seconds(request),
             stalled=ReasonView.of(request.stalled) if request.stalled else None,
+            frozen=request.frozen,
         )
 
     def _left_seconds(self, request: Request) -> float | None:

@@ -78,6 +78,8 @@ class StatusView(Struct, frozen=True):
     counts: dict[str, int] | None  # of the due partitions, by state
     uri: str | None
     tags: list[str]
+    frozen: bool
+    outdated: bool  # it, or a partition of it, is frozen and an input has changed
 
 
 class Place(Struct, frozen=True):
@@ -199,6 +201,8 @@ class Cell(Struct, frozen=True, gc=False):
 
     partition: str
     state: SlotState
+    frozen: bool = False
+    outdated: bool = False  # it is frozen and an input has changed
 
 
 class Gap(Struct, frozen=True):
@@ -309,6 +313,7 @@ class RequestView(Struct, frozen=True):
     ended: datetime | None
     left_seconds: float | None
     stalled: ReasonView | None
+    frozen: int  # left out, and not in `total`
 
     @property
     def live(self) -> bool:
@@ -324,6 +329,7 @@ class PreviewView(Struct, frozen=True):
     work_seconds: float
     elapsed_seconds: float
     workers: int
+    frozen: int  # partitions in the range that are left out
 
 
 class CarryView(Struct, frozen=True):
@@ -457,6 +463,12 @@ class Recorded(Struct, frozen=True):
     """The ids of the updates stored. A repeat, or an unchanged version, has none."""
 
     updates: list[int]
+
+
+class Switched(Struct, frozen=True):
+    """How many partitions became frozen, or were thawed."""
+
+    count: int
 
 
 class Marked(Struct, frozen=True):

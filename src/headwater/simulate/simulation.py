@@ -150,6 +150,14 @@ class Simulation:
         """Adopt data that already exists, and return how many partitions that completed."""
         return self._ask(commands.Mark(_name(name), _key(first), _key(last))).count
 
+    def freeze(self, name: object, first: Key | None = None, last: Key | None = None) -> int:
+        """Keep a range of partitions from running, and return how many that froze."""
+        return self._ask(commands.SetFrozen(_name(name), True, _key(first), _key(last))).count
+
+    def thaw(self, name: object, first: Key | None = None, last: Key | None = None) -> int:
+        """Let a range of partitions run again, and return how many that thawed."""
+        return self._ask(commands.SetFrozen(_name(name), False, _key(first), _key(last))).count
+
     def carry(self, job: object) -> int:
         """Carry completeness over from a job's earlier partition scheme."""
         return self._ask(commands.Carry(_name(job))).count

@@ -54,6 +54,8 @@ class Status:
     why: str
     reasons: tuple[Reason, ...]  # `why` as data
     next_run: datetime | None
+    frozen: bool = False
+    outdated: bool = False  # it, or a partition of it, is frozen and an input has changed
 
     @classmethod
     def of(cls, explanation: Explanation) -> "Status":
@@ -67,6 +69,8 @@ class Status:
             _sentences(explanation),
             (*explanation.reasons, *explanation.trail),
             _moment(explanation.next_run),
+            frozen=status.frozen,
+            outdated=status.outdated,
         )
 
 

@@ -149,6 +149,18 @@ def mark_partitions(service: Service, given: shapes.MarkBody) -> views.Marked:
     return service.partitions.mark(given.name, given.first, given.last)
 
 
+@_on("POST", "/freeze")
+def freeze_partitions(service: Service, given: shapes.MarkBody) -> views.Switched:
+    """Keep a range of partitions from running, whoever asks."""
+    return service.partitions.set_frozen(given.name, True, given.first, given.last)
+
+
+@_on("POST", "/thaw")
+def thaw_partitions(service: Service, given: shapes.MarkBody) -> views.Switched:
+    """Let a range of partitions run again, and absorb what was kept from it."""
+    return service.partitions.set_frozen(given.name, False, given.first, given.last)
+
+
 @_on("GET", "/carry/{name:path}")
 def preview_carry(service: Service, given: shapes.ByName) -> views.CarryView:
     """Say what the complete partitions of a job's earlier scheme cover."""

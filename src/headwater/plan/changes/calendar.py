@@ -4,7 +4,7 @@ Each is followed from a stored point, so whatever passed while the scheduler was
 when it starts, and nothing is counted twice.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import compress
 
@@ -54,6 +54,10 @@ class Calendar:
         # Periods first: a tick at midnight runs the day that ends then.
         self._dues.fire(self._state.now)
         self._ticks.fire(self._state.now)
+
+    def at(self, name: Hashable, time: float, action: Callable[[], None]) -> None:
+        """Have something else follow the periods, ahead of any tick."""
+        self._dues.set(name, time, action)
 
     def start(self, topology: Topology) -> None:
         state = self._state

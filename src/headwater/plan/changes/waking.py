@@ -6,10 +6,12 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Slot, Update
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.agenda import Agenda
+from headwater.plan.changes.withholding import withhold_input, withhold_own
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules import conditions
 from headwater.plan.rules.freshness import earliest
+from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.gaps import may_go_without
 from headwater.plan.rules.relations import Relations
 
@@ -105,6 +107,9 @@ class Waking:
 
     def fall_behind(self, ref: Ref, reason: Reason, change: Change) -> None:
         """An input of a slot has changed."""
+        if is_frozen(self._state, *ref):
+            withhold_input(self._state, ref, reason)
+            return
         slot, run = self._state.slot(*ref), self._state.live(*ref)
         if change.time < earliest(slot.behind, None):
             if not change.known or self._relations.is_history(ref[0], slot):
@@ -136,6 +141,9 @@ class Waking:
 
     def owe(self, ref: Ref, reason: Reason, change: Change) -> None:
         """A slot has a change of its own: new code, a tick, or falling due."""
+        if is_frozen(self._state, *ref):
+            withhold_own(self._state, ref, reason)
+            return
         slot, run = self._state.slot(*ref), self._state.live(*ref)
         slot.owed = earliest(slot.owed, change.time)
         if run is not None and run.position:
@@ -150,6 +158,8 @@ class Waking:
 
     def wake(self, ref: Ref, change: Change) -> None:
         """Note a change that no run has tried. A job with a condition wakes only if that holds."""
+        if is_frozen(self._state, *ref):
+            return
         node, slot = ref[0], self._state.slot(*ref)
         condition = node.condition
         if not slot.woken:

@@ -14,6 +14,7 @@ _OVER = {
     "overdue": "has arrived",
     "watcher": "is being watched again",
     "lineage": "has no lineage findings any more",
+    "frozen": "is thawed",
     "dropped": "is in the definitions again",
 }
 

@@ -15,7 +15,7 @@ from headwater.plan.memory.state import Ref
 from headwater.plan.parts import Parts
 from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.statuses import Statuses, Subject
-from headwater.plan.rules import conditions
+from headwater.plan.rules import conditions, frozen
 from headwater.plan.rules.freshness import has_old_code
 from headwater.plan.rules.inputs import Inputs, is_missing_or_failed
 from headwater.plan.wants.kinds import KINDS
@@ -60,6 +60,11 @@ class Explainer:
         if key is None and focus and subject.has_slots:
             reasons.append(Reason(Why.FOCUS, subject.name, focus))
         reasons += own
+        outdated = self._state.incidents.get(("frozen", subject.name)) if key is None else None
+        if outdated:
+            more = ", ..." if len(outdated) > _NOTES_SHOWN else ""
+            detail = ", ".join(sorted(outdated)[:_NOTES_SHOWN]) + more
+            reasons.append(Reason(Why.FROZEN_OUTDATED, detail=detail))
         if self._state.is_paused(subject.name):
             reasons.append(paused_reason(self._state.paused, subject.name))
         for seen in self._state.observed.get(subject.name, {}).values():
@@ -71,7 +76,7 @@ class Explainer:
             if subject.partitions.growing and not self._relations.names(subject):
                 reasons.append(Reason(Why.NO_KEYS))
             coming += filter(None, [forecasts.next_due(subject) if forecasts else None])
-        elif forecasts is not None:
+        elif forecasts is not None and not (key and frozen.is_frozen(self._state, *ref)):
             reasons += forecasts.lateness(ref, whole=key is None)
             if not self._state.is_paused(subject.name):
                 coming = forecasts.next_run(ref, whole=key is None)
@@ -122,6 +127,8 @@ class Explainer:
             settled = state in (SlotState.FRESH, SlotState.EMPTY)
             horizon = self._freshness.horizon((node, key))
             late, idle = self._freshness.is_late((node, key)), not self._state.live(node, key)
+            if frozen.is_frozen(self._state, node, key):
+                state, settled = SlotState.FRESH, True
             return state != "failed", not late, settled, horizon, idle
 
         return min(keys, key=concern, default=None)
@@ -148,6 +155,9 @@ class Explainer:
             reasons.append(Reason(Why.CANCELLED, node.name, shown, id=slot.run))
         if run is None and slot.outcome is not RunState.FAILED:
             reasons += self._of_record(ref)
+        if frozen.is_frozen(state, node, key):
+            told = [each for each in reasons if each.kind not in (Why.FRESH, Why.HISTORY)]
+            return told + frozen.reasons(state, node, key)
         unsettled = is_missing_or_failed(slot) or self._freshness.is_stale(ref)
         if run is None and unsettled and (backfills := self._backfills_of(ref)):
             reasons = [reason for reason in reasons if reason.kind is not Why.HISTORY] + backfills
@@ -263,6 +273,8 @@ class Explainer:
 
     def _step_up(self, ref: Ref, late: bool) -> Reason | None:
         freshness, slot = self._freshness, self._state.slot(*ref)
+        if frozen.is_frozen(self._state, *ref):
+            return None
         if slot.outcome is RunState.FAILED and not slot.woken:
             return None
         live = self._state.live(*ref) is not None

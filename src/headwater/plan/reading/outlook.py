@@ -102,6 +102,10 @@ class Outlook:
         """The due partitions of a range, oldest first. `newest` keeps only the last so many."""
         return self._statuses.grid(name, first, last, newest)
 
+    def frozen(self, name: str, keys: list[str]) -> dict[str, bool]:
+        """Those of some partitions that are frozen, each with whether an input has changed."""
+        return self._statuses.frozen(name, keys)
+
     def upcoming(self, limit: int) -> list[tuple[str, Reason]]:
         """The jobs whose next run has a known time, soonest first."""
         forecasts = self._look_ahead()
@@ -142,7 +146,11 @@ class Outlook:
             state.workforce = with_workers(self._topology, state, workers)
         elapsed = backfill_seconds(self._topology, state, command, runs)
         return Preview(
-            len(named), {node.name: count for node, count in runs.items()}, work, elapsed
+            len(named),
+            {node.name: count for node, count in runs.items()},
+            work,
+            elapsed,
+            frozen=scope.count_frozen(request, named),
         )
 
     def preview_carry(self, job: str) -> CarryPreview:

@@ -12,6 +12,7 @@ from headwater.model.topology import AssetNode, JobNode
 from headwater.plan.memory.state import Ref
 from headwater.plan.parts import Parts
 from headwater.plan.rules.freshness import has_old_code
+from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Standing
 
 Subject = JobNode | AssetNode  # an asset that no single job owns is known by its updates alone
@@ -66,6 +67,8 @@ class Statuses:
             lag_seconds=self._lag(self._freshness.horizon(ref)),
             paused=self._state.is_paused(subject.name),
             updated=_updated(slot),
+            frozen=is_frozen(self._state, *ref),
+            outdated=slot.outdated,
         )
 
     def grid(
@@ -87,6 +90,13 @@ class Statuses:
             for key in keys
         )
         return [(k, self._as_asset(name, k, each)) for k, each in zip(keys, found, strict=True)]
+
+    def frozen(self, name: str, keys: list[str]) -> dict[str, bool]:
+        """Those of some partitions that are frozen, each with whether an input has changed."""
+        state, node = self._state, self.find(name, None)[1]
+        if isinstance(node, AssetNode) or not state.progress[node.name, node.scheme].freezes:
+            return {}
+        return {key: state.slot(node, key).outdated for key in keys if is_frozen(state, node, key)}
 
     def _as_asset(self, name: str, key: str, shown: SlotState) -> SlotState:
         """A task may succeed and never yield one of its outputs, which is then empty."""
@@ -140,7 +150,8 @@ class Statuses:
                 counts[_at_rest(node, state.slot(node, key))] -= 1
             elif shown is SlotState.MISSING:
                 shown = SlotState.STALE  # an update that waits means that the job is behind
-            seen.add(shown)
+            if state.live(*ref) or not is_frozen(state, *ref):
+                seen.add(shown)
             horizon, late = min(horizon, freshness.horizon(ref)), late or freshness.is_late(ref)
         if not progress.built:
             seen.add(SlotState.MISSING)
@@ -155,6 +166,8 @@ class Statuses:
             paused=state.is_paused(node.name),
             updated=progress.updated,
             counts=dict(+counts),
+            frozen=bool(newest) and all(is_frozen(state, node, key) for key in newest),
+            outdated=bool(state.incidents.get(("frozen", node.name))),
         )
 
     def _counts_at_rest(self, node: JobNode) -> Counter[SlotState]:

@@ -12,6 +12,8 @@ from headwater.model.topology import JobNode
 from headwater.plan.memory.answers import Answers
 from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import JUST_AFTER, Ref
+from headwater.plan.rules.frozen import is_frozen
+from headwater.plan.rules.gaps import Gap
 from headwater.plan.rules.relations import Relations
 
 
@@ -44,7 +46,7 @@ class Freshness:
         """The oldest change that is held up at a boundary, by a failing watcher or in a gap."""
         node, key = ref
         relations = self._relations
-        oldest = min((gap.since for gap in relations.gaps.left_out(ref)), default=NEVER)
+        oldest = min((gap.since for gap in self._gaps(ref)), default=NEVER)
         for arrow in node.inputs:
             asset = arrow.asset
             if asset.owner is not None:
@@ -67,7 +69,7 @@ class Freshness:
 
     def _horizon(self, ref: Ref, inherited: list[float]) -> float:
         slot = self._state.slot(*ref)
-        if self._relations.is_history(ref[0], slot):
+        if self._relations.is_history(ref[0], slot) or is_frozen(self._state, *ref):
             return NEVER
         return min(self.direct(ref[0], slot), self.outside(ref), *inherited)
 
@@ -97,17 +99,27 @@ class Freshness:
         return self.staleness.of(ref)
 
     def _spreads_staleness(self, ref: Ref, inherited: list[bool]) -> bool:
+        if is_frozen(self._state, *ref):
+            return False
         slot = self._state.slot(*ref)
         return (
             any(inherited)
             or (slot.complete and slot.behind is not None)
             or (slot.owed is not None and has_old_code(ref[0], slot))
             or self._is_blind(ref)
-            or (slot.complete and bool(self._relations.gaps.left_out(ref)))
+            or (slot.complete and bool(self._gaps(ref)))
         )
 
     def is_stale(self, ref: Ref) -> bool:
-        return has_old_code(ref[0], self._state.slot(*ref)) or self.spreads_staleness(ref)
+        slot = self._state.slot(*ref)
+        # One that was stale when it froze stays so, though it spreads that no further.
+        behind = slot.complete and slot.behind is not None
+        return behind or has_old_code(ref[0], slot) or self.spreads_staleness(ref)
+
+    def _gaps(self, ref: Ref) -> list[Gap]:
+        """Whoever freezes a failed partition has settled that it stays without a value."""
+        gaps = self._relations.gaps.left_out(ref)
+        return gaps and [gap for gap in gaps if not is_frozen(self._state, *gap.failed)]
 
     def _is_blind(self, ref: Ref) -> bool:
         relations = self._relations

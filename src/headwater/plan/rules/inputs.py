@@ -12,6 +12,7 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Slot
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.memory.state import Ref
+from headwater.plan.rules.frozen import keeps_value
 from headwater.plan.rules.relations import Relations, Standing
 
 Place = tuple[str, str | None]  # the name of a job or an asset, and a key or None for any
@@ -91,7 +92,8 @@ class Inputs:
         if (earlier := awaited_past(ref)) is None:
             return None
         node = ref[0]
-        if not is_missing_or_failed(slot := self._state.slot(node, earlier)):
+        slot = self._state.slot(node, earlier)
+        if not is_missing_or_failed(slot) or keeps_value(self._state, node, slot):
             return None
         reason = Reason(Why.AWAITS_PAST, node.name, earlier)
         return Lack(reason, None, earlier, node, slot.outcome is RunState.FAILED)

@@ -9,6 +9,7 @@ from headwater.model.topology import Arrow, AssetNode, JobNode
 from headwater.plan.memory.bookmarks import Bookmarks
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.walks import parents_first
+from headwater.plan.rules.frozen import is_frozen, keeps_value
 from headwater.plan.rules.gaps import Gaps, may_go_without
 
 _WHOLE = [""]
@@ -160,7 +161,8 @@ class Relations:
         if asset.owner is not None:
             slot = self.state.slot(asset.owner, key)
             # A DAG that fails at a later step has still written what its earlier steps wrote.
-            if slot.outcome is RunState.FAILED and not (head and head.id > slot.tried):
+            failed = slot.outcome is RunState.FAILED and not (head and head.id > slot.tried)
+            if failed and not keeps_value(self.state, asset.owner, slot):
                 return Standing.FAILED
             if head is None:
                 return Standing.EMPTY if slot.complete else Standing.MISSING
@@ -177,6 +179,8 @@ class Relations:
         A DAG may have written the asset and still be running, or have failed at a later step.
         """
         state, slot = self.state, self.state.slot(writer, key)
+        if slot.owed is not None and is_frozen(state, writer, key):
+            return None
         if slot.owed is None or len(writer.job.steps) == 1 or writer.scheme != asset.scheme:
             return slot.owed
         head = state.head(asset, key)
@@ -247,7 +251,9 @@ class Relations:
     def upstream(self, ref: Ref) -> list[Ref]:
         """The slots from which this one inherits staleness and lag."""
         node, key = ref
-        if node.scheme and self.is_history(node, self.state.slot(*ref)):
+        if node.scheme and (
+            self.is_history(node, self.state.slot(*ref)) or is_frozen(self.state, node, key)
+        ):
             return []
         found: list[Ref] = []
         for arrow in node.needs:

@@ -11,10 +11,12 @@ from headwater.model.topology import JobNode, Mode, Topology
 from headwater.model.work import Produced
 from headwater.plan.agenda import Agenda
 from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.changes.withholding import withhold_input, withhold_own, withhold_unabsorbed
 from headwater.plan.memory import durations, incidents, per_update
 from headwater.plan.memory.completion import complete, complete_unrun, end_failure
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.freshness import Freshness
+from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
 from headwater.plan.wants.demand import Want
 from headwater.plan.wants.requests import Requests
@@ -60,6 +62,10 @@ class Outcomes:
             asset = self._topology.assets.get(output.asset)
             if asset is None or bool(output.key) != bool(asset.partitions):
                 continue  # a reload changed it while the attempt ran
+            if asset.owner is node and output.key != run.key and is_frozen(state, node, output.key):
+                written = Reason(Why.UPDATED, node.name, run.key, state.now)
+                withhold_input(state, (node, output.key), written)
+                continue
             head, version = state.head(asset, output.key), output.data_version
             same = head is not None and version is not None and head.data_version == version
             if same and run.cause.kind is not Why.DAMAGED:
@@ -104,6 +110,8 @@ class Outcomes:
                 # The run consumed nothing, so its updates and those that came during it may
                 # together make the condition hold again.
                 self._waking.wake(ref, Change(run.behind, run.root))
+        if is_frozen(state, *ref):
+            withhold_unabsorbed(state, ref)
         self._agenda.touched[node.name, run.key] = None
         if node.feeds_target:
             self._agenda.eased[ref] = None
@@ -152,6 +160,9 @@ class Outcomes:
         if maker is not None and maker.cause.kind is Why.DAMAGED:
             return False
         cause, job = Reason(Why.DAMAGED, name, key, detail=problem), asset.owner.name
+        if is_frozen(self._state, asset.owner, key):
+            withhold_own(self._state, (asset.owner, key), cause)
+            return False
         if not any(
             (request.cause.kind, request.jobs, request.keys) == (Why.DAMAGED, (job,), (key,))
             for request in self._state.requests.values()

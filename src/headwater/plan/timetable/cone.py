@@ -18,6 +18,7 @@ from headwater.plan.memory.durations import longest_path, step_timing, timing
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness, earliest
+from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import Inputs, Place
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.steps import retry_delay
@@ -122,6 +123,8 @@ class Cones:
     def _parents(self, ref: Ref) -> list[Ref]:
         node, key = ref
         if self._state.holds_back(node.name) or not self._relations.is_due(node, key):
+            return self._stick(ref, [])
+        if is_frozen(self._state, node, key):
             return self._stick(ref, [])
         lacking = []
         for lack in self._inputs.lacking(ref):

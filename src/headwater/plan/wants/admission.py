@@ -12,6 +12,7 @@ from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness, has_old_code
+from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import Place, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
@@ -78,10 +79,13 @@ class Admission:
         demand, state = self._demand, self._state
         slot, run = state.slot(*ref), state.live(*ref)
         ready = []
+        frozen = is_frozen(state, *ref)
         for want in list(demand.wants.get(ref, ())):
             if want.run is not None:
                 continue
-            if want.is_wake and not slot.woken:
+            if frozen:
+                self._leave_out(want, run)
+            elif want.is_wake and not slot.woken:
                 demand.remove(want, None)
             elif run is not None and (run.position or not _can_share(want, run.params)):
                 self._wait_for(run, want)
@@ -108,6 +112,16 @@ class Admission:
                 self._runs.serve(run, want)
             else:
                 self._wait_for(run, want)
+
+    def _leave_out(self, want: Want, run: Run | None) -> None:
+        """The slot is frozen. A request still follows a run that it started before that."""
+        request = want.order.request if want.order else None
+        if run is not None and request is not None and run.request == request.id:
+            self._wait_for(run, want)
+            return
+        if request is not None:
+            request.frozen += 1
+        self._demand.remove(want, None)
 
     def _wait_for(self, run: Run, want: Want) -> None:
         """A run is live. It serves the want if the same request started it; else the want waits."""

@@ -174,6 +174,7 @@ class Requests:
         request, roots = order.request, set(named)
         refs, refreshed, undue = self.scope.of_request(request, named)
         self._expand_when_due(request, undue)
+        request.frozen = self.scope.count_frozen(request, named)
         order.oldest_first = any(node.job.depends_on_past for node in {ref[0] for ref in refs})
         for ref in refs:
             if ref in order.seen or ref in order.wants:

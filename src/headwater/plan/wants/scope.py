@@ -11,6 +11,7 @@ from headwater.model.topology import JobNode, Mode, Topology, reach
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness, has_old_code
+from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import STRICT, Inputs, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.wants.kinds import KINDS, Upstream
@@ -81,6 +82,15 @@ class Scope:
         refs = [ref for ref in refs if (own and ref in roots) or is_untried(ref)]
         return Found(refs, refreshed, undue)
 
+    def count_frozen(self, request: Request, named: list[Ref]) -> int:
+        """How many of the slots that a request is about it leaves out as frozen."""
+        state, refs = self._state, set(named)
+        if request.keys is None and not KINDS[request.kind].bulk:
+            # It names whatever needs building, as those would whose inputs have changed.
+            for node in {ref[0] for ref in named}:
+                refs.update((node, key) for key in state.incidents.get(("frozen", node.name), ()))
+        return sum(is_frozen(state, *r) and state.slot(*r).tried < request.position for r in refs)
+
     def of_wake(self, ref: Ref) -> Found:
         """The missing slots that a woken one pulls."""
 
@@ -117,16 +127,20 @@ class Scope:
         required: dict[Ref, list[Ref]] = {}
         undue: list[Ref] = []
 
+        def enters(ref: Ref) -> bool:
+            return follows(ref) and not is_frozen(self._state, *ref)
+
         def parents_of(ref: Ref) -> list[Ref]:
             needed, optional = self._feeding(ref, past)
             if needed:
                 due: list[Ref] = []
                 for parent in needed:
                     (due if self._relations.is_due(*parent) else undue).append(parent)
-                required[ref] = needed = list(filter(follows, due))
-            return needed + list(filter(follows, optional)) if optional else needed
+                required[ref] = needed = list(filter(enters, due))
+            return needed + list(filter(enters, optional)) if optional else needed
 
         order, chosen = [], set()
+        roots = [ref for ref in roots if not is_frozen(self._state, *ref)]
         for ref, parents in parents_first(roots, parents_of):
             order.append(ref)
             if is_wanted(ref) or any(p in chosen and self._passes_on(p, ref) for p in parents):

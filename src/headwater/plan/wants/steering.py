@@ -159,6 +159,8 @@ class Steering:
                 "trigger", cause, (node.name,), keys=(key,), force=True, **details
             )
             self._requests.expand(request)
+            if request.frozen:
+                self._requests.close(self._demand.order(request), RequestState.FAILED)
         return Reply(request=request.id)
 
     def _with_partition(
