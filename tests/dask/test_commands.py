@@ -2,6 +2,7 @@
 
 import signal
 
+from tests.support.backfilling import assert_a_backfill_owns_its_consumers
 from tests.support.executors import PRELUDE, alive, told
 
 # A second attempt that overlapped the first would fail to take the lock.
@@ -81,3 +82,7 @@ def test_a_standby_takes_the_cluster_over_from_a_frozen_leader(project, cluster,
     project.run("trigger", "long")
     first.until(lambda: len(project.ledger.runs(job="long", states=["succeeded"])) == 2)
     first.stop()
+
+
+def test_a_backfill_owns_its_consumers(project, cluster):
+    assert_a_backfill_owns_its_consumers(project, "--executor", cluster.url)

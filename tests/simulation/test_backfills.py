@@ -207,4 +207,4 @@ def test_a_backfill_fails_only_for_what_is_still_failed_at_its_end(repaired):
         sim.advance("1h")
         request = sim._ledger.archive.request(id)  # a simulation does not show its requests
         assert request.state == ("succeeded" if repaired == 2 else "failed")
-        assert sim.status("total").state == "fresh"
+        assert sim.status("total").state == ("fresh" if repaired == 2 else "stale")

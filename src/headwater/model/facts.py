@@ -65,6 +65,7 @@ class Progress(_Fact, tag="progress"):
     shape: str = ""  # the other declarations that decide which slots are owed
     loaded: int = 0  # the position at which it last entered the loaded graph
     unloaded: float | None = field(default=None, name="retired")  # when it left the loaded graph
+    left: int = 0  # the position at which it did, up to which every update has reached it
     due: int | None = None  # the last period that was seen to fall due
     built: dict[str, int] = {}  # complete slots, by the code version that built them
     empty: int = 0

@@ -25,6 +25,7 @@ class Why(StrEnum):
     TRIGGERED = "triggered"
     BUILD = "build"
     BACKFILL = "backfill"
+    FOLLOWS_BACKFILL = "follows_backfill"
     RETRIED = "retried"
     DAMAGED = "damaged"
     # States.
@@ -72,6 +73,8 @@ class Why(StrEnum):
     CONDITION_HOLDS = "condition_holds"
     CONDITION_OPEN = "condition_open"
     PAUSED = "paused"
+    ABSENT = "absent"
+    TOO_LARGE = "too_large"
     DEBOUNCED = "debounced"
     BACKOFF = "backoff"
     RETRY_DELAY = "retry_delay"
@@ -110,6 +113,7 @@ _SENTENCES = {
     Why.TRIGGERED: "A person triggered it.",
     Why.BUILD: "A person asked for a build.",
     Why.BACKFILL: "Backfill {id} asks for it.",
+    Why.FOLLOWS_BACKFILL: "Backfill {id} changed what it reads.",
     Why.RETRIED: "A person retried run {id}.",
     Why.DAMAGED: "Its stored value is damaged: {detail}",
     Why.FRESH: "It has the newest version of all that it reads; it last ran at {time}.",
@@ -155,6 +159,8 @@ _SENTENCES = {
     Why.CONDITION_HOLDS: "Holds: {detail}.",
     Why.CONDITION_OPEN: "Does not hold yet: {detail}.",
     Why.PAUSED: "{detail} is paused.",
+    Why.ABSENT: "{name} is not in the definitions. The backfill goes on when it is back.",
+    Why.TOO_LARGE: "{detail}",
     Why.DEBOUNCED: "Its debounce holds it until {time}.",
     Why.BACKOFF: "A target needs it, so it is tried again at {time}.",
     Why.RETRY_DELAY: "Step {detail} is retried at {time}.",

@@ -112,6 +112,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
     # While it is frozen: the last thing that would have run it, and whether an input has changed.
     withheld: Reason | None = None
     outdated: bool = False
+    backfills: tuple[int, ...] = ()  # those that have woken it, and run it in place of a wake
 
     @property
     def pending(self) -> bool:
@@ -120,6 +121,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
             self.behind is not None
             or self.owed is not None
             or self.woken > 0
+            or bool(self.backfills)
             or self.outcome is RunState.FAILED
         )
 
@@ -153,6 +155,7 @@ class Run(Struct, omit_defaults=True):
     woken: bool = False  # it serves a wake, so it outlives the request that made it
     filling: bool = False  # builds history, so what it wakes pulls nothing
     quiet: bool = False  # its updates wake no consumer
+    backfills: tuple[int, ...] = ()  # if only they want it. They then own what it wakes
     code_version: str = ""
     position: int = 0  # its inputs are bound here; 0 until it starts
     consumed: int = 0  # its events are the updates after here, up to `position`
@@ -215,6 +218,7 @@ class Request(Struct, omit_defaults=True):
     total: int = 0
     done: int = 0
     failed: int = 0
+    vanished: int = 0  # counted as done because a restart or a reload found them unneeded
     stalled: Reason | None = None
     frozen: int = 0  # left out, and not in `total`
 

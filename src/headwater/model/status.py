@@ -48,7 +48,7 @@ class Preview(Struct, frozen=True):
     """What a backfill would do."""
 
     selected: int  # slots in the range
-    runs: dict[str, int]  # by job, with what is pulled upstream; at most this many
+    runs: dict[str, int]  # by job, with what is pulled and what is woken; at most this many
     work_seconds: float
     elapsed_seconds: float  # given the workers and the concurrency limit
     frozen: int = 0  # slots in the range that are left out

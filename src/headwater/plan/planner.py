@@ -154,13 +154,20 @@ class Planner:
             case Backfill():
                 return steering.backfill(command)
             case SteerRequest():
-                return steering.steer(command)
+                return self._steer(command)
             case CancelRun():
                 return steering.cancel(command.run)
             case RetryRun():
                 return steering.retry(command.run)
             case SetPaused():
                 return self._set_paused(command)
+
+    def _steer(self, command: SteerRequest) -> Reply:
+        reply = self.parts.steering.steer(command)
+        runs = self.state.runs.values()
+        if any(command.request in run.backfills and run.started is None for run in runs):
+            self.load(self.topology)  # which holds or frees them, as for a job's pause
+        return reply
 
     def _set_paused(self, command: SetPaused) -> Reply:
         state, topology = self.state, self.topology

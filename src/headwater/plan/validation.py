@@ -112,7 +112,8 @@ def _wants(parts: Parts) -> Iterator[_Check]:
         yield f"wants of {name}", order.wants, {want.ref: want for want in wants}
         yield f"unblocked wants of {name}", order.unblocked_wants, sum(w.unblocked for w in wants)
         yield f"live runs of {name}", order.live_runs, started[request.id]
-        yield f"total of {name}", request.total, request.done + request.failed + len(wants)
+        if not order.absent:
+            yield f"total of {name}", request.total, request.done + request.failed + len(wants)
     bulk = sum(started[id] for id, order in demand.orders.items() if order.kind.bulk)
     yield "live runs of backfills", demand.bulk_runs, bulk
 

@@ -137,12 +137,11 @@ class Requests:
         runs = self._ledger.runs(
             request=request.id, states=[RunState.SUCCEEDED, RunState.FAILED], limit=_PACE_RUNS
         )
-        own = sum(not request.jobs or run.job in request.jobs for run in runs)
-        if not own:
+        if not runs:
             return None
         busy_seconds = reached = 0.0
         for began, ended in sorted((run.created, run.ended or run.created) for run in runs):
             busy_seconds += max(ended - max(began, reached), 0.0)
             reached = max(reached, ended)
         left = max(request.total - request.done - request.failed, 0)
-        return round(left * busy_seconds / own, 1)
+        return round(left * busy_seconds / len(runs), 1)

@@ -30,7 +30,7 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
     for progress in list(state.progress.values()):
         node = topology.jobs.get(progress.job)
         if progress.unloaded is None and (node is None or node.scheme != progress.scheme):
-            progress.unloaded = state.now
+            progress.unloaded, progress.left = state.now, state.counters.position
             state.save(progress)
             replaced[progress.job] = progress
     # Every job gets its `Progress` before any is loaded, since loading one reads its parents'.
@@ -163,9 +163,15 @@ class _Loader:
 
     def _catch_up(self, node: JobNode) -> None:
         """A job is back after an absence, during which no update reached it."""
+        left = self._state.progress[node.name, node.scheme].left
         for slot in list(self._state.slots(node.name, node.scheme).values()):
             if slot.complete and node.partitions.has(slot.key):
-                self._waking.catch_up((node, slot.key), node.needs, slot.position, self._change)
+                # What it was behind on when it left is still up to whoever was to run it.
+                seen = slot.position if slot.behind is None else max(slot.position, left)
+                self._waking.catch_up((node, slot.key), node.needs, seen, self._change)
+        for arrow in node.inputs if left and not node.has_slots else ():
+            for update in self._state.updates_after(arrow.asset, left):
+                self._waking.deliver(arrow, update, self._change._replace(time=update.time))
 
 
 def describe_scheme(scheme: str) -> str:

@@ -24,6 +24,7 @@ class Change(NamedTuple):
     pulls: bool = True  # a slot that it wakes may ask for parents that were never built
     quiet: bool = False  # it makes readers stale and wakes none
     known: bool = False  # the targets below already inherit it as lag, and need not be told
+    backfills: tuple[int, ...] = ()  # those that alone caused it, and so own what it wakes
 
 
 class Waking:
@@ -36,6 +37,7 @@ class Waking:
         """Store an update and pass it to its readers."""
         if asset.partitions.growing:
             self._state.learn(asset.name, asset.partitions.split(update.key)[1])
+        fills_gap = change.backfills and self._state.head(asset, update.key) is None
         self._state.save_update(asset, update)
         self._agenda.touched[asset.name, update.key] = None
         if update.history:
@@ -44,6 +46,8 @@ class Waking:
             asset.asset.complete_by_time and asset.partitions.falls_due(update.key) > update.time
         )
         for arrow in asset.readers:
+            if fills_gap and not change.quiet:
+                self._take_over_wakes(arrow, update.key)
             if not early or arrow.reader.mode is Mode.CONDITION:
                 self.deliver(arrow, update, change)
 
@@ -165,12 +169,40 @@ class Waking:
         if not slot.woken:
             if condition is not None and not conditions.holds(self._relations, ref, condition):
                 return
+            if change.backfills and runs_when_woken(node, slot):
+                self._leave_to_backfills(ref, change)
+                return
             slot.woken, slot.woken_at, slot.pulls = self._state.last_root, self._state.now, False
         slot.pulls |= change.pulls
         slot.changed_at = self._state.now
         self._state.save_slot(slot)
         if runs_when_woken(node, slot):
             self._agenda.woken.setdefault(ref, change.root)
+
+    def _take_over_wakes(self, arrow: Arrow, key: str) -> None:
+        """A first run that had no input until a backfill built one is that backfill's doing."""
+        state, node = self._state, arrow.reader
+        if not node.needs or state.is_paused(node.name):
+            return
+        if arrow.mapping.open and state.arrivals(arrow.asset).count > 1:
+            return
+        for each in self._relations.readers(arrow, key):
+            slot = state.slot(node, each)
+            if slot.woken and not (slot.complete or state.live(node, each)):
+                slot.woken = 0
+                state.save_slot(slot)
+                self._agenda.woken.setdefault((node, each), 0)
+
+    def _leave_to_backfills(self, ref: Ref, change: Change) -> None:
+        """If all of them have been cancelled meanwhile, the slot just stays stale."""
+        state, slot = self._state, self._state.slot(*ref)
+        requests = filter(None, map(state.requests.get, (*slot.backfills, *change.backfills)))
+        if not slot.backfills:
+            slot.woken_at = state.now
+        slot.backfills = tuple({each.id: None for each in requests if not each.quiet})
+        slot.changed_at = state.now
+        state.save_slot(slot)
+        self._agenda.woken.setdefault(ref, change.root)
 
     def _is_called_for(self, ref: Ref, change: Change) -> bool:
         """Whether a change concerns a slot now. One that is not due yet will read it then."""

@@ -29,7 +29,7 @@ def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> N
     slot.position = slot.tried = state.counters.position
     slot.started = slot.ended = state.now
     slot.behind = slot.owed = slot.reason = None
-    slot.woken = 0
+    slot.woken, slot.backfills = 0, ()
     state.save_slot(slot)
 
 

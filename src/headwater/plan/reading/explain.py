@@ -18,8 +18,8 @@ from headwater.plan.reading.statuses import Statuses, Subject
 from headwater.plan.rules import conditions, frozen
 from headwater.plan.rules.freshness import has_old_code
 from headwater.plan.rules.inputs import Inputs, is_missing_or_failed
+from headwater.plan.wants.demand import paused_reason
 from headwater.plan.wants.kinds import KINDS
-from headwater.plan.wants.obstacles import paused_reason
 
 _LONGEST_TRAIL = 50
 _NOTES_SHOWN = 5

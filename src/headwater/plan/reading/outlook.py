@@ -138,7 +138,10 @@ class Outlook:
         request = self._parts.steering.draft_backfill(command)
         scope = self._parts.requests.scope
         named = scope.named(request)
-        runs = Counter(node for node, _ in scope.of_request(request, named).refs)
+        refs = scope.of_request(request, named).refs
+        runs = Counter(node for node, _ in refs)
+        if not request.quiet:
+            runs += self._parts.requests.ownership.followers.of(refs).runs
         work = sum(timing(self._state, node).mean * count for node, count in runs.items())
         state = self._state.copy()
         state.asked_only = not serving

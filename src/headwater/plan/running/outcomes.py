@@ -121,7 +121,8 @@ class Outcomes:
     def empty_unrun(self, ref: Ref, want: Want) -> None:
         node, slot = ref[0], self._state.slot(*ref)
         complete_unrun(self._state, node, slot, empty=True)
-        self._announce_empty(node, slot.key, Change(self._state.now, want.root, not want.filling))
+        change = Change(self._state.now, want.root, not want.filling, backfills=want.backfills)
+        self._announce_empty(node, slot.key, change)
         self._agenda.touched[node.name, slot.key] = None
         self._agenda.eased[ref] = None
 
@@ -212,4 +213,4 @@ class Outcomes:
             origin = owed
         known = origin is not None and not node.boundary
         time = self._state.now if origin is None else origin
-        return Change(time, run.root, not run.filling, run.quiet, known)
+        return Change(time, run.root, not run.filling, run.quiet, known, run.backfills)

@@ -17,7 +17,6 @@ from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.steps import Steps, carry_over, retry_delay
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.lines import Lines, limit_reason
-from headwater.plan.wants.obstacles import paused_reason
 
 # Losing a worker costs no retry, but a step that takes its machine down each time must stop.
 MAX_LOST_ATTEMPTS = 10
@@ -78,7 +77,7 @@ class Runs:
         request = want.order.request if want.order else None
         slot = state.slot(node, key)
         run = self._new(node, key, want.cause, want.order)
-        run.root, run.filling = want.root, want.filling
+        run.root, run.filling, run.backfills = want.root, want.filling, want.backfills
         run.quiet = request is not None and request.quiet
         if want.cause.kind is Why.TICK and want.cause.time is not None:
             run.run_after = want.cause.time
@@ -110,6 +109,7 @@ class Runs:
         """Let a run's result be the answer to a want."""
         want.run, want.obstacle = run, None
         before = run.root, run.filling
+        self._share(run, want)
         run.root = min(run.root, want.root)
         run.woken |= want.is_wake and not want.filling
         run.filling &= want.filling
@@ -123,6 +123,8 @@ class Runs:
 
     def hasten(self, run: Run, want: Want) -> None:
         """Give a run the urgency of something that waits for it."""
+        if run.backfills and self._demand.is_held(run):
+            self._share(run, want)
         before = run.asked, run.priority, run.start_by
         run.asked |= want.asked
         run.priority = max(run.priority, want.priority)
@@ -234,8 +236,8 @@ class Runs:
         """What a live run waits for, if it has a step that could otherwise start."""
         if (node := self.node_of(run)) is None:
             return None
-        if self._demand.is_held(run):
-            return paused_reason(self._state.paused, run.job)
+        if held := self._demand.held_by(run):
+            return held
         if run.id not in self._lines.admitted:
             return limit_reason(node)
         steps = self.steps[run.id]
@@ -259,6 +261,32 @@ class Runs:
             self._demand.count_runs(order, 1)
         return run
 
+    def _share(self, run: Run, want: Want) -> None:
+        """A run that anything else wants is not for a backfill alone to pause or to answer for."""
+        owners = tuple(dict.fromkeys(run.backfills + want.backfills)) if want.backfills else ()
+        if run.backfills and run.backfills != owners:
+            run.backfills = owners
+            self._state.save_run(run)
+            self._demand.refresh(want.ref)
+            self.advance(run)
+
+    def _unmark(self, ref: Ref) -> None:
+        """A run has taken up what backfills had woken its slot for."""
+        if (slot := self._state.slot(*ref)).backfills:
+            slot.backfills = ()
+            self._state.save_slot(slot)
+
+    def _wake_again(self, run: Run) -> None:
+        """The run's job has left the definitions, so its work is still to do if it returns."""
+        slot = self._state.slots(run.job, run.scheme).get(run.key)
+        if slot is None or run.cancelling or run.started is None:
+            return
+        if run.backfills:
+            slot.backfills = tuple(id for id in run.backfills if id in self._state.requests)
+        elif run.request is None or run.woken:
+            slot.woken = slot.woken or self._state.last_root
+        self._state.save_slot(slot)
+
     def _resume(self, run: Run, node: JobNode, earlier_id: int) -> None:
         earlier = self._state.run(earlier_id)
         if earlier is not None and earlier.code_version == node.job.code_version:
@@ -270,6 +298,8 @@ class Runs:
             run.position = run.position or self._state.counters.position
             return
         self._outcomes.began(node, run)
+        if run.behind is None:  # else it is resumed, on inputs from before the change
+            self._unmark((node, run.key))
         for want in list(self._demand.on((node, run.key))):
             if want.is_wake and not self._state.slot(node, run.key).woken:
                 self._demand.remove(want, None)
@@ -332,11 +362,17 @@ class Runs:
         damaged = self._damaged.pop(run.id, None)
         repairing = damaged is not None and self._outcomes.repair(*damaged, run.error)
         if node is None:
+            if not run.ad_hoc and run.job not in self._topology.jobs:
+                self._wake_again(run)
             return
         self._outcomes.ended(node, run)
         if run.ad_hoc:
             return
         ref = node, run.key
+        if run.started is None:
+            self._unmark(ref)
+        elif self._state.slot(*ref).backfills:
+            self._agenda.woken.setdefault(ref, run.root)
         for want in list(self._demand.on(ref)):
             if want.run is not run:
                 continue

@@ -17,8 +17,10 @@ from headwater.plan.rules.inputs import Place, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
 from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.kinds import FOLLOWER
 from headwater.plan.wants.lines import Lines
-from headwater.plan.wants.obstacles import Obstacles, paused_reason
+from headwater.plan.wants.obstacles import Obstacles
+from headwater.plan.wants.ownership import disown, has_woken
 from headwater.plan.wants.requests import Requests
 
 
@@ -87,6 +89,8 @@ class Admission:
                 self._leave_out(want, run)
             elif want.is_wake and not slot.woken:
                 demand.remove(want, None)
+            elif self._was_not_woken(want, run):
+                demand.remove(want, True if ref[0].has_slots or ref[1] else None)
             elif run is not None and (run.position or not _can_share(want, run.params)):
                 self._wait_for(run, want)
             elif not self._is_blocked(want, slot):
@@ -121,7 +125,16 @@ class Admission:
             return
         if request is not None:
             request.frozen += 1
+        disown(self._state, want)
         self._demand.remove(want, None)
+
+    def _was_not_woken(self, want: Want, run: Run | None) -> bool:
+        """Whether it is a follower that its backfill's runs have all passed by."""
+        if want.kind is not FOLLOWER or want.order is None or self._obstacles.feeder(want):
+            return False
+        if run is not None and run.request == want.order.request.id:
+            return False
+        return not has_woken(self._state, want)
 
     def _wait_for(self, run: Run, want: Want) -> None:
         """A run is live. It serves the want if the same request started it; else the want waits."""
@@ -132,9 +145,8 @@ class Admission:
                 self._runs.serve(run, want)
                 return
             self._runs.hasten(run, want)
-        held = self._demand.is_held(run)
-        want.obstacle = paused_reason(self._state.paused, run.job) if held else None
-        self._demand.set_unblocked(want, not held)
+        want.obstacle = self._demand.held_by(run)
+        self._demand.set_unblocked(want, want.obstacle is None)
 
     def _is_blocked(self, want: Want, slot: Slot) -> bool:
         node = want.ref[0]
@@ -165,8 +177,8 @@ class Admission:
         """
         node = want.ref[0]
         changed = slot.behind is not None or slot.owed is not None
-        if want.order is None:
-            if want.is_wake:
+        if want.order is None or want.kind is FOLLOWER:
+            if want.is_wake or want.kind is FOLLOWER:
                 # A target that was woken during its first build waits for its deadline.
                 if not runs_when_woken(node, slot):
                     return False
@@ -188,6 +200,7 @@ class Admission:
         if want.is_wake and self._runs is not None:
             slot.woken = 0
             self._state.save_slot(slot)
+        disown(self._state, want)
         self._demand.remove(want, True)
 
     def _is_empty_unrun(self, ready: list[Want], slot: Slot) -> bool:

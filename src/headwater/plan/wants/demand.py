@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from headwater.model.reasons import Reason
-from headwater.model.records import Request, Run, RunState
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import Request, RequestState, Run, RunState
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
 from headwater.plan.agenda import Agenda
@@ -27,7 +27,10 @@ _CROWD = 8  # wants on one slot
 class Order:
     """An open request, with its wants."""
 
-    __slots__ = ("kind", "live_runs", "oldest_first", "request", "seen", "unblocked_wants", "wants")
+    __slots__ = (
+        "absent", "kind", "live_runs", "oldest_first", "request", "seen", "unblocked_wants",
+        "wants",
+    )  # fmt: skip
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -36,6 +39,7 @@ class Order:
         self.unblocked_wants = 0
         self.live_runs = 0  # of those that it started
         self.oldest_first = False
+        self.absent: str | None = None  # a job that it names, and waits for, has left the graph
         # If it looks again for work when it is done: the slots that it has wanted already. It
         # takes none of them a second time, or one that keeps failing would keep it open for ever.
         self.seen: set[Ref] = set()
@@ -45,9 +49,9 @@ class Want:
     """One claim on one slot: of a request, of a wake, or of a woken slot below that lacks it."""
 
     __slots__ = (
-        "ask_parents_at", "asked", "asked_parents", "cause", "filling", "force", "is_wake", "kind",
-        "obstacle", "order", "priority", "ref", "root", "run", "search", "start_by", "threshold",
-        "unblocked", "waits_up_to",
+        "ask_parents_at", "asked", "asked_parents", "cause", "feeders", "filling", "force",
+        "is_wake", "kind", "obstacle", "order", "priority", "ref", "root", "run", "search",
+        "start_by", "threshold", "unblocked", "waits_up_to",
     )  # fmt: skip
 
     def __init__(self, ref: Ref, cause: Reason, root: int, order: Order | None = None) -> None:
@@ -60,6 +64,7 @@ class Want:
         self.is_wake = False  # it is the woken slot's own, and ends when the wake does
         self.force = False  # it wants a run even of a fresh slot
         self.filling = False  # it builds history, which live work does not wait for
+        self.feeders: list[Ref] = []  # slots of its backfill that write what it reads
         self.threshold: float | None = None  # absorb every change older than this
         self.priority = ref[0].job.priority
         self.start_by: float | None = None
@@ -70,6 +75,11 @@ class Want:
         self.obstacle: Reason | None = None
         self.search: Iterator[Obstacle] | None = None  # for obstacles, stopped at the last found
         self.run: Run | None = None  # the live run that serves it
+
+    @property
+    def backfills(self) -> tuple[int, ...]:
+        """The id of its request, if that is a backfill."""
+        return (self.order.request.id,) if self.order and self.kind.bulk else ()
 
     @property
     def params(self) -> dict[str, Any] | None:
@@ -194,10 +204,19 @@ class Demand:
 
     def is_held(self, run: Run) -> bool:
         """Whether a live run may start no attempt, because of a pause."""
-        state = self._state
-        return not run.asked and (
-            state.asked_only or (run.state is RunState.QUEUED and state.is_paused(run.job))
-        )
+        return self.held_by(run) is not None
+
+    def held_by(self, run: Run) -> Reason | None:
+        state, queued = self._state, run.state is RunState.QUEUED
+        if run.backfills and run.started is None:
+            owners = [state.requests[id] for id in run.backfills if id in state.requests]
+            if owners and all(each.state is RequestState.PAUSED for each in owners):
+                return Reason(Why.PAUSED, detail=f"Backfill {owners[0].id}")
+        if run.asked:
+            return None
+        if (state.asked_only and not run.backfills) or (queued and state.is_paused(run.job)):
+            return paused_reason(state.paused, run.job)
+        return None
 
     def lowest_busy_level(self) -> float:
         """No work is under way further upstream than this."""
@@ -239,6 +258,10 @@ class Demand:
                 heapq.heappush(self._levels, node.level)
             self.busy_levels[node.level] += before is None
         self._agenda.touched[node.name, key] = None
+
+
+def paused_reason(paused: set[str], job: str) -> Reason:
+    return Reason(Why.PAUSED, detail=job if job in paused else "Scheduling")
 
 
 def _identity(params: object) -> bytes:

@@ -45,6 +45,8 @@ class Kind:
 
 #: Wants that belong to no request: a woken slot's own, and those of the parents that it pulls.
 WAKE = Kind(Upstream.MISSING, Awaits.ARRIVING, STRICT, outlasts_repair=False)
+#: A backfill's want of a slot that its runs wake. It asks of its inputs what a wake does.
+FOLLOWER = Kind(Upstream.NOTHING, Awaits.PARENTS, STRICT, bulk=True, outlasts_repair=False)
 
 KINDS: dict[RequestKind, Kind] = {
     "trigger": Kind(

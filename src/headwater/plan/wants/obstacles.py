@@ -10,8 +10,8 @@ from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.inputs import Inputs, Lack, awaited_past
 from headwater.plan.rules.relations import Relations
-from headwater.plan.wants.demand import Demand, Obstacle, Want, Work
-from headwater.plan.wants.kinds import Awaits
+from headwater.plan.wants.demand import Demand, Obstacle, Want, Work, paused_reason
+from headwater.plan.wants.kinds import FOLLOWER, Awaits
 
 _REMEMBERED_SLOTS = 200_000
 _LONG_SEARCH = 16  # checks. A shorter search is cheaper to repeat than to keep
@@ -36,7 +36,10 @@ class Obstacles:
         state = self._state
         if want.order is not None and want.order.request.state is RequestState.PAUSED:
             return Obstacle(Reason(Why.PAUSED, detail=f"Backfill {want.order.request.id}"), False)
-        if not want.asked and state.holds_back(node.name):
+        if obstacle := self.feeder(want):
+            return obstacle
+        held = state.is_paused if want.kind is FOLLOWER else state.holds_back
+        if not want.asked and held(node.name):
             return Obstacle(paused_reason(state.paused, node.name), False)
         if not self._relations.is_due(node, key):
             due = node.partitions.falls_due(key)
@@ -50,6 +53,19 @@ class Obstacles:
         obstacle = next(search, None)
         want.search = search if obstacle and self._checks - before > _LONG_SEARCH else None
         return obstacle
+
+    def feeder(self, want: Want) -> Obstacle | None:
+        """A backfill runs a slot once, after all of its own slots that write to it."""
+        while want.feeders and want.order is not None:
+            if (peer := want.order.wants.get(want.feeders[-1])) is None:
+                want.feeders.pop()
+            elif peer.unblocked:
+                return _busy(peer.ref)
+            else:
+                name, key = peer.ref[0].name, peer.ref[1]
+                reason = Reason(Why.PARENT_BLOCKED, name, per_update.shown_key(*peer.ref))
+                return Obstacle(reason, False, ((name, key),))
+        return None
 
     def _search(self, want: Want) -> Iterator[Obstacle]:
         """Yield each obstacle in turn, and each again for as long as it stands."""
@@ -70,7 +86,8 @@ class Obstacles:
                     yield obstacle
         while node.job.depends_on_past and (obstacle := self._past(want)):
             yield obstacle
-        while want.is_wake and node.job.debounce and (obstacle := self._debounce(want.ref)):
+        woken = want.is_wake or want.kind is FOLLOWER
+        while woken and node.job.debounce and (obstacle := self._debounce(want.ref)):
             yield obstacle
         if node.needs and want.kind.awaits in (Awaits.ARRIVING, Awaits.ANCESTORS):
             yield from self._earlier_work(want)
@@ -179,10 +196,6 @@ class Obstacles:
             if self._is_awaited(want, (node, each), slots[each], asset):
                 return node, each
         return None
-
-
-def paused_reason(paused: set[str], job: str) -> Reason:
-    return Reason(Why.PAUSED, detail=job if job in paused else "Scheduling")
 
 
 def _busy(ref: Ref, asset: AssetNode | None = None) -> Obstacle:

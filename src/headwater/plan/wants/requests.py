@@ -21,6 +21,7 @@ from headwater.plan.rules.relations import Relations
 from headwater.plan.timetable.cone import Cones, Member, below
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.kinds import Upstream
+from headwater.plan.wants.ownership import Ownership, disown
 from headwater.plan.wants.scope import Scope
 
 
@@ -36,6 +37,7 @@ class Requests:
         cones: Cones,
     ) -> None:
         self.scope = Scope(topology, relations, freshness)
+        self.ownership = Ownership(topology, relations, demand, agenda)
         self._topology = topology
         self._relations = relations
         self._state = relations.state
@@ -68,8 +70,20 @@ class Requests:
 
     def restore(self, request: Request) -> None:
         """Work out again what a stored request still wants, or end it if that is gone."""
-        if request.live and not self.recall(request):
-            self.close(self._demand.order(request), RequestState.CANCELLED)
+        if not request.live:
+            return
+        order, total = self._demand.order(request), request.total
+        if order.kind.bulk:
+            order.absent = next((n for n in request.jobs if n not in self._topology.jobs), None)
+        if order.absent:
+            return
+        if not self.recall(request):
+            self.close(order, RequestState.CANCELLED)
+        elif order.kind.bulk:
+            # Slots that it no longer needs count as done, so that its total stays the same.
+            gone = max(total - request.total, -request.vanished)
+            request.vanished, request.done = request.vanished + gone, request.done + gone
+            request.total += gone
 
     def recall(self, request: Request) -> bool:
         """Make the wants of a stored request, and say whether it still fits the definitions."""
@@ -94,10 +108,14 @@ class Requests:
             self._pull_for_targets(order, named)
         else:
             self._expand_asked(order, named)
+        if order.kind.bulk:
+            self.ownership.expand(order)
         request.total = request.done + request.failed + len(order.wants)
 
     def wake(self, ref: Ref, root: int) -> None:
         slot = self._state.slot(*ref)
+        if slot.backfills:
+            self.ownership.woken(ref)
         want = next(filter(attrgetter("is_wake"), self._demand.on(ref)), None)
         if not slot.woken:
             if want is not None:
@@ -141,13 +159,19 @@ class Requests:
         request = order.request
         if not request.live:
             return False
+        if order.absent:
+            request.stalled = Reason(Why.ABSENT, order.absent)
+            self._state.save_request(request)
+            return False
         if order.kind.looks_again and not order.wants and not order.live_runs:
             self.expand(request)
         request.total = request.done + request.failed + len(order.wants)
         stuck = order.wants and not order.unblocked_wants and request.state is RequestState.OPEN
+        if stuck and order.kind.bulk and self.ownership.hand_over(order):
+            return False  # it is looked at again in this pass
         request.stalled = self._first_obstacle(order) if stuck else None
         if not order.wants and not order.live_runs:
-            if request.failed and order.kind.bulk:
+            if request.failed and order.kind.bulk and not self.ownership.has_failure_below(order):
                 self._count_repairs(request)
             self.close(order, RequestState.FAILED if request.failed else RequestState.SUCCEEDED)
         elif stuck and order.kind.fails_when_blocked:
@@ -157,6 +181,8 @@ class Requests:
         return not request.live
 
     def close(self, order: Order, outcome: RequestState) -> None:
+        for want in order.wants.values() if order.kind.bulk else ():
+            disown(self._state, want)
         self._demand.close(order)
         order.request.state, order.request.ended = outcome, self._state.now
         self._state.save_request(order.request)
@@ -258,7 +284,8 @@ class Requests:
 
     @staticmethod
     def _first_obstacle(order: Order) -> Reason | None:
-        reasons = (want.obstacle for want in order.wants.values() if want.obstacle)
+        wants = sorted(order.wants.values(), key=lambda want: bool(want.feeders))
+        reasons = (want.obstacle for want in wants if want.obstacle)
         return next(reasons, None)
 
 

@@ -15,6 +15,7 @@ from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
 from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
+from headwater.plan.wants.kinds import FOLLOWER
 from headwater.plan.wants.requests import Requests
 
 
@@ -125,7 +126,7 @@ class Steering:
             served = {want.run.id: want for want in order.wants.values() if want.run}
             self._requests.close(order, RequestState.CANCELLED)
             for run in list(self._state.runs.values()):
-                if run.id in served or run.request == request.id:
+                if run.id in served or request.id in (run.request, *run.backfills):
                     self._cancel_unless_wanted(run)
         else:
             request.state = RequestState.PAUSED if command.action == "pause" else RequestState.OPEN
@@ -147,6 +148,7 @@ class Steering:
     def _cancel_unless_wanted(self, run: Run) -> None:
         node = self._topology.jobs.get(run.job)
         wants = self._demand.on((node, run.key)) if node and not run.ad_hoc else ()
+        wants = [want for want in wants if want.run is run or want.kind is not FOLLOWER]
         if not any(want.order is not None or want.run is run for want in wants) and not run.woken:
             self._runs.cancel(run)
 
