@@ -95,6 +95,8 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
         (
             ("Cause", run.cause.text),
             ("Waiting", run.waiting.text if run.waiting else None),
+            ("Retried as", ", ".join(f"run {each}" for each in run.retries) or None),
+            ("If retried", run.starts_over),
             ("Run after", words.instant(run.run_after)),
             ("Started", words.when(run.started)),
             ("Took", words.duration(run.duration_seconds)),
@@ -186,6 +188,8 @@ def retry(
 ) -> int:
     """Run a failed or cancelled run again, from the step at which it stopped."""
     with acting(source, "runs retry", works=wait is not False, workers=workers) as session:
+        if starts_over := session.service.runs.show(id).starts_over:
+            note(starts_over)
         return conclude(session, session.service.requests.retry(id), wait=wait, json=json)
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from headwater.model.calendars import Calendar
 from headwater.model.cron import Cron
 from headwater.model.freezes import Freezes
+from headwater.model.graph import Read
 from headwater.model.lineage import Observation
 from headwater.model.partitions import UNPARTITIONED, Partitions
 from headwater.model.records import AlertKind
@@ -52,6 +53,16 @@ class Timing(Struct, array_like=True, gc=False):
     samples: int = 1
 
 
+class Wire(Struct, frozen=True, array_like=True, gc=False):
+    """One read of a job, with the partitions that its asset had."""
+
+    read: Read
+    partitions: Partitions | None  # None if they were the job's own
+
+    def of(self, own: Partitions) -> Partitions:
+        return own if self.partitions is None else self.partitions
+
+
 class Progress(_Fact, tag="progress"):
     """One job under one partition scheme: how it was last declared, and running totals."""
 
@@ -60,6 +71,9 @@ class Progress(_Fact, tag="progress"):
     since: float  # when it was first loaded
     code_version: str = ""
     reads: tuple[str, ...] = ()
+    wires: tuple[Wire, ...] | None = None  # None if they were never recorded
+    rewired: int = 0  # the position at which they last changed
+    owns: tuple[str, ...] = ()  # the assets that it alone writes
     partitions: Partitions = UNPARTITIONED
     calendars: dict[str, Calendar] = {}  # of the inputs that have no `Progress` to keep theirs
     shape: str = ""  # the other declarations that decide which slots are owed
@@ -170,14 +184,25 @@ class Workforce(_Fact, tag="workers"):
         return ()
 
 
+class Sighting(Struct, frozen=True, array_like=True, order=True):
+    """A partition whose last run made a finding."""
+
+    kind: str
+    asset: str
+    scheme: str
+    key: str
+    code_version: str
+
+
 class Observed(_Fact, tag="observed"):
-    """What the latest observed attempt of a step showed."""
+    """What the latest observed attempt of a step showed, and the findings of other partitions."""
 
     job: str
     step: str
     observation: Observation
     run: int
     wasted_runs: int = 0
+    sightings: tuple[Sighting, ...] = ()
 
     @property
     def subject(self) -> tuple[str, ...]:

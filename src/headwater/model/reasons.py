@@ -16,6 +16,7 @@ class Why(StrEnum):
     NEW_CODE = "new_code"
     NEW_INPUT = "new_input"
     NEW_DAYS = "new_days"
+    REWIRED = "rewired"
     TICK = "tick"
     DUE = "due"
     LOOKBACK = "lookback"
@@ -104,6 +105,7 @@ _SENTENCES = {
     Why.NEW_CODE: "The code_version of {name} changed to {detail}.",
     Why.NEW_INPUT: "It now reads {name}, which it has not consumed.",
     Why.NEW_DAYS: "An edit of a calendar changed what it reads of {name}.",
+    Why.REWIRED: "The definitions changed what {name} is built from.",
     Why.TICK: "The schedule {detail} ticked at {time}.",
     Why.DUE: "The partition fell due at {time}.",
     Why.LOOKBACK: "{name} fell due, and its lookback covers this partition.",
@@ -114,7 +116,7 @@ _SENTENCES = {
     Why.BUILD: "A person asked for a build.",
     Why.BACKFILL: "Backfill {id} asks for it.",
     Why.FOLLOWS_BACKFILL: "Backfill {id} changed what it reads.",
-    Why.RETRIED: "A person retried run {id}.",
+    Why.RETRIED: "A person retried run {id}.{detail}",
     Why.DAMAGED: "Its stored value is damaged: {detail}",
     Why.FRESH: "It has the newest version of all that it reads; it last ran at {time}.",
     Why.EMPTY: "It is complete with no data: its runs skipped, or all its inputs were empty.",

@@ -166,6 +166,7 @@ class Run(Struct, omit_defaults=True):
     owed: float | None = None
     # The ledger relies on this: none is removed, and one that has an outcome never changes.
     steps: dict[str, StepProgress] = {}
+    outline: dict[str, tuple[str, ...]] | None = None  # once it has ended: its steps, as they were
     cancelling: bool = False
     error: str = ""
 

@@ -61,7 +61,7 @@ class Requests:
                 "ones. Leave one of the two out.",
                 "only",
             )
-        jobs = Selection(self._present.topology, selection).jobs
+        jobs = Selection(self._present.topology, selection).backfilled
         return Backfill(jobs, first, last, only, force, concurrency, quiet=not wake)
 
     def preview(self, backfill: Backfill, workers: int | None = None) -> PreviewView:

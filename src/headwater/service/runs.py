@@ -30,6 +30,8 @@ from headwater.service.views import (
 if TYPE_CHECKING:
     from headwater.execute.store import Store
 
+_RETRIABLE = (RunState.FAILED, RunState.CANCELLED)
+
 
 class Runs:
     def __init__(self, present: Present, send: Send, store: "Callable[[], Store]") -> None:
@@ -86,21 +88,20 @@ class Runs:
         if run.live:
             with self._present.read() as reading:
                 waiting = reading.outlook.waiting(id)
-        node = self._present.topology.jobs.get(run.job)
-        after = {step.name: list(step.after) for step in node.job.steps} if node else {}
-        attempts: dict[str, list[AttemptView]] = {}
-        # A run that is over keeps the steps that it had, whatever the definitions say now.
-        if run.live or run.steps.keys() <= after.keys():
-            attempts = {name: [] for name in after}
+        after = self._outline(run)
+        attempts: dict[str, list[AttemptView]] = {name: [] for name in after}
         for attempt in self._ledger.attempts(id):
             attempts.setdefault(attempt.step, []).append(_attempt_view(attempt, now))
         steps = [
-            _step_view(run, name, after.get(name, []), tries) for name, tries in attempts.items()
+            _step_view(run, name, list(after.get(name, ())), tries)
+            for name, tries in attempts.items()
         ]
         return RunDetail(
             **asdict(_run_view(run, now)),
             steps=steps,
             waiting=ReasonView.of(waiting) if waiting else None,
+            retries=self._retries(run),
+            starts_over=self._starts_over(run),
         )
 
     def log(self, id: int, attempt: int | None = None, offset: int = 0) -> LogView:
@@ -129,6 +130,41 @@ class Runs:
     def cancel(self, id: int) -> RunDetail:
         self._send(CancelRun(self._run(id).id))
         return self.show(id)
+
+    def _outline(self, run: Run) -> dict[str, tuple[str, ...]]:
+        """A run that is over keeps the steps that it had, whatever the definitions say."""
+        if run.outline is not None:
+            return run.outline
+        node = self._present.topology.jobs.get(run.job)
+        declared = {step.name: step.after for step in node.job.steps} if node else {}
+        if run.live:
+            return declared
+        # With no outline, only the steps that it reached are known.
+        return {
+            name: tuple(each for each in declared.get(name, ()) if each in run.steps)
+            for name in run.steps
+        }
+
+    def _retries(self, run: Run) -> list[int]:
+        """They are found from the requests, so that the record of a finished run never changes."""
+        found: list[int] = []
+        before = None
+        while run.state in _RETRIABLE and (
+            page := self._ledger.requests(kind="trigger", before=before)
+        ):
+            for request in (each for each in page if each.resumes == run.id):
+                made = self._ledger.runs(job=run.job, key=run.key or None, request=request.id)
+                found += [each.id for each in made]
+            if page[-1].created < run.created:
+                break
+            before = page[-1].id
+        return sorted(found)
+
+    def _starts_over(self, run: Run) -> str | None:
+        if run.state not in _RETRIABLE or len(run.outline or run.steps) < 2:
+            return None
+        with self._present.read() as reading:
+            return reading.outlook.starts_over(run)
 
     def _run(self, id: int) -> Run:
         if not is_id(id) or (run := self._ledger.run(id)) is None:

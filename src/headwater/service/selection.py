@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from headwater.model.errors import NotFoundError, UsageError, suggest
 from headwater.model.names import canonical
-from headwater.model.topology import AssetNode, JobNode, Topology
+from headwater.model.topology import AssetNode, JobNode, Mode, Topology
 
 MAX_TERMS = 10_000
 MAX_TERM_LENGTH = 4096
@@ -20,6 +20,7 @@ class Selection:
     def __init__(self, topology: Topology, terms: Sequence[str]) -> None:
         self._topology = topology
         self._nodes: set[Node] = set()
+        self._matched: set[Node] = set()  # by a term itself, and not by its `+`
         words = [word for term in terms for word in self._words(term)]
         if not words:
             raise UsageError(
@@ -50,6 +51,21 @@ class Selection:
             self._topology.job(min(self.names))
         return tuple(job.name for job in sorted(found, key=lambda job: (job.level, job.name)))
 
+    @property
+    def backfilled(self) -> tuple[str, ...]:
+        """The same, less each manual job that is not named and whose assets another can make."""
+        nodes = [self._topology.jobs[name] for name in self.jobs]
+        able = {node for node in nodes if node.mode is not Mode.MANUAL or node in self._matched}
+
+        def is_covered(asset: AssetNode) -> bool:
+            return any(each in able and each.scheme == asset.scheme for each in asset.writers)
+
+        return tuple(
+            node.name
+            for node in nodes
+            if node in able or not (node.outputs and all(map(is_covered, node.outputs)))
+        )
+
     def _words(self, term: str) -> list[str]:
         if len(term) > MAX_TERM_LENGTH:
             raise UsageError(
@@ -62,9 +78,11 @@ class Selection:
 
     def _resolve(self, word: str) -> set[Node]:
         if named := self._named(word):
+            self._matched |= named
             return named
         core = word.removeprefix("+").removesuffix("+")
         found = self._named(core) or self._matching(core)
+        self._matched |= found
         return (
             found
             | (_reach(found, upstream=True) if word.startswith("+") else set())

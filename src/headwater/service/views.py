@@ -279,6 +279,8 @@ class RunDetail(RunView, frozen=True):
 
     steps: list[StepView]
     waiting: ReasonView | None
+    retries: list[int] = []  # the runs that retried it, oldest first
+    starts_over: str | None = None  # why a retry would do its finished steps again
 
 
 class LogView(Struct, frozen=True):

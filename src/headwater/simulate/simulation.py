@@ -262,7 +262,7 @@ class Simulation:
 
     def _select(self, selection: object) -> tuple[str, ...]:
         parts = selection if isinstance(selection, list | tuple) else [selection]
-        return Selection(self._definitions.topology, [_name(part) for part in parts]).jobs
+        return Selection(self._definitions.topology, [_name(part) for part in parts]).backfilled
 
     def _outlook(self) -> Outlook:
         """Questions at one moment share a look ahead, which is the dear part of an answer."""

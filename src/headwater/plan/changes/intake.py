@@ -98,6 +98,9 @@ class Intake:
         if isinstance(subject, JobNode):
             return Reply(count=sum(self._adopt(subject, key) for key in keys))
         found = NewUpdate(subject.name, history=True)
+        for key in keys if state.incidents else ():
+            if state.head(subject, key) is None:
+                incidents.end(state, "overdue", subject.name, key, incidents.MARKED)
         return Reply(count=sum(self._store(subject, key, found) is not None for key in keys))
 
     def carry(self, job: str) -> Reply:

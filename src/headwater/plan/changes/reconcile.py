@@ -1,20 +1,18 @@
 """Compares newly loaded definitions with those that the ledger remembers.
 
-Each slot that is new, or has new code or a new input, is marked as having a change to absorb.
+Each slot that is new, or has new code or other inputs, is marked as having a change to absorb.
 """
 
 from collections import Counter
+from collections.abc import Callable
 
-from headwater.model.errors import UsageError
 from headwater.model.facts import Notice, Progress
-from headwater.model.keys import parse_key
-from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import RunState
+from headwater.model.records import RunState, Slot
 from headwater.model.topology import JobNode, Mode, Topology
-from headwater.model.watch import watcher_ids
-from headwater.plan.changes import missed
+from headwater.plan.changes.forgetting import forget
+from headwater.plan.changes.rewiring import Rewiring, wires_of
 from headwater.plan.changes.succession import Succession
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.working_days import HolidayEdits
@@ -40,17 +38,21 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
             state.save(Progress(node.name, node.scheme, state.now))
             state.book(node).all_fetched = True
     holiday_edits = HolidayEdits(topology, relations)
-    loader = _Loader(relations, waking)
+    loader = _Loader(topology, relations, waking)
     for node, stored in known.items():
         if earlier := replaced.get(node.name):
             _report_scheme(state, node, earlier)
         loader.load(node, stored is None, earlier)
     holiday_edits.apply(waking)
-    _forget(state, topology, replaced)
+    forget(state, topology, replaced)
+    loader.reopen_failures()
 
 
 class _Loader:
-    def __init__(self, relations: Relations, waking: Waking) -> None:
+    def __init__(self, topology: Topology, relations: Relations, waking: Waking) -> None:
+        self._topology = topology
+        self._rewiring = Rewiring(topology, relations, waking)
+        self._returned: list[tuple[JobNode, Slot]] = []  # failed, and set aside until this load
         self._relations = relations
         self._state = relations.state
         self._waking = waking
@@ -73,7 +75,12 @@ class _Loader:
         new_code = not new and progress.code_version != job.code_version
         if job.partitions:
             self._set_aside(node, recount=reshaped and not new)
-        if not (reshaped or new_code or progress.reads != reads):
+        wires = wires_of(self._topology, node)
+        owned = tuple(asset.name for asset in node.outputs if asset.owner is node)
+        rewired = (progress.wires, progress.partitions) != (wires, job.partitions)
+        if not (
+            reshaped or new_code or rewired or (progress.reads, progress.owns) != (reads, owned)
+        ):
             return
         periods, before = job.partitions.periods, progress.partitions.periods
         if periods and (entering or before is None or self._reopened(before, periods, progress)):
@@ -85,10 +92,18 @@ class _Loader:
             keys = self._relations.expected(node, periods.between(periods.first, progress.due))
         if earlier is not None:
             self._succession.of_scheme(node, earlier, self._change)
-        elif entering and periods:
-            new_code |= self._succession.of_writer(node, self._change)
+        elif entering and periods and (heir_of := self._succession.of_writer(node, self._change)):
+            new_code = True
+            if new:
+                self._rewiring.follow(node, heir_of, keys, self._change)
         if entering and (earlier is not None or not new):
-            self._catch_up(node)
+            self._catch_up(node, lambda key: True)
+        elif not new and progress.partitions != job.partitions:
+            self._catch_up(node, lambda key: not progress.partitions.has(key))
+        if rewired and not new:
+            self._rewiring.follow(node, progress, keys, self._change)
+        if not new and progress.wires is not None and (entering or progress.owns != owned):
+            self._rewiring.overwritten(node, self._change)
         if reshaped:
             self._reshape(node, keys, rewake=not new and progress.shape != shape)
         if new_code:
@@ -97,7 +112,14 @@ class _Loader:
             self._new_inputs(node, set(reads) - set(progress.reads))
         progress.code_version, progress.reads, progress.unloaded = job.code_version, reads, None
         progress.shape, progress.partitions = shape, job.partitions
+        progress.wires, progress.owns = wires, owned
         state.save(progress)
+
+    def reopen_failures(self) -> None:
+        """Alert again for what comes back as failed as it left, unless it is about to be tried."""
+        for node, slot in self._returned:
+            if not slot.woken:
+                incidents.failed(self._state, node, slot.key, slot.error, slot.run)
 
     def _reopened(self, before: Periods, periods: Periods, progress: Progress) -> bool:
         """Whether a moved start or end adds past periods. Those must not run as if newly due."""
@@ -161,11 +183,16 @@ class _Loader:
                     reason = Reason(Why.NEW_INPUT, arrow.asset.name)
                     self._waking.fall_behind((node, key), reason, self._change)
 
-    def _catch_up(self, node: JobNode) -> None:
-        """A job is back after an absence, during which no update reached it."""
-        left = self._state.progress[node.name, node.scheme].left
+    def _catch_up(self, node: JobNode, was_away: Callable[[str], bool]) -> None:
+        """Slots are back after an absence, during which no update reached them."""
+        progress = self._state.progress[node.name, node.scheme]
+        left = 0 if progress.unloaded is None else progress.left
         for slot in list(self._state.slots(node.name, node.scheme).values()):
-            if slot.complete and node.partitions.has(slot.key):
+            if not (node.partitions.has(slot.key) and was_away(slot.key)):
+                continue
+            if slot.outcome is RunState.FAILED:
+                self._returned.append((node, slot))
+            if slot.complete:
                 # What it was behind on when it left is still up to whoever was to run it.
                 seen = slot.position if slot.behind is None else max(slot.position, left)
                 self._waking.catch_up((node, slot.key), node.needs, seen, self._change)
@@ -190,48 +217,3 @@ def _report_scheme(state: State, node: JobNode, earlier: Progress) -> None:
     if earlier.partitions.periods and node.partitions.periods:
         message += f" To carry completeness over: headwater partitions {node.name} --carry"
     state.save(Notice(f"scheme:{node.name}", message, state.now))
-
-
-def _has(partitions: Partitions, key: str) -> bool:
-    """Whether a key, which may be of another scheme and so not well formed, is of this one."""
-    try:
-        return parse_key(partitions, key) == key if key else not partitions
-    except UsageError:
-        return False
-
-
-def _forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> None:
-    """Drop the incidents, findings and watcher reports of what is no longer declared."""
-    for name, watchers in state.watchers.items():
-        ids = watcher_ids(topology.assets[name].asset) if name in topology.assets else []
-        for health in [health for id, health in watchers.items() if id not in ids]:
-            missed.forget(state, health)
-            state.drop(health)
-    for job, steps in state.observed.items():
-        node = topology.jobs.get(job)
-        for step in steps.keys() - {step.name for step in (node.job.steps if node else ())}:
-            state.drop(steps[step])
-    for (kind, name), open_incidents in state.incidents.items():
-        node, declared = topology.jobs.get(name), topology.assets.get(name)
-        if kind == "dropped":  # it lasts for as long as its subject is not declared
-            if node or (declared and declared.asset.watches):
-                incidents.end(state, "dropped", name, "")
-            continue
-        if kind == "watcher":
-            applies = any(health.error for health in state.watchers.get(name, {}).values())
-        elif kind == "overdue":
-            applies = declared is not None and declared.asset.due_by is not None
-        else:
-            applies = (
-                node is not None and name not in replaced and (kind != "late" or node.targeted)
-            )
-        # Nothing would ever end the incident of a partition that is outside the scheme.
-        subject = declared if kind == "overdue" else node if kind in ("failed", "late") else None
-        for key, incident in list(open_incidents.items()):
-            if kind == "watcher" and key:
-                continue  # a missed change, which `missed` closes
-            if not applies or (subject and not _has(subject.partitions, key)):
-                state.drop(incident)
-    for topic, notice in list(state.notices.items()):
-        if topic.startswith("scheme:") and topic.removeprefix("scheme:") not in topology.jobs:
-            state.drop(notice)

@@ -16,13 +16,13 @@ class Succession:
         self._state = relations.state
         self._waking = waking
 
-    def of_writer(self, node: JobNode, change: Change) -> bool:
-        """Take over the past periods of the job that last wrote its assets, if there is one."""
+    def of_writer(self, node: JobNode, change: Change) -> Progress | None:
+        """Take over the past periods of the job that last wrote its assets, and return that."""
         state, relations = self._state, self._relations
         # A task's `context.previous` is kept with its own runs, so such a chain is built again.
         chained = node.job.depends_on_past and node.job.kind != "asset"
         if chained or (before := self._last_writer(node)) is None:
-            return False
+            return None
         state.slots(node.name, node.scheme)  # one read in place of many
         live = {run.key for run in state.runs.values() if run.job == before.job}
         arrows = [arrow for arrow in node.inputs if arrow.asset.name in before.reads]
@@ -45,7 +45,7 @@ class Succession:
                 continue  # the earlier job left the graph some time before this one came
             elif old.owed is not None and wanted:
                 self._waking.owe(ref, reason, change._replace(time=old.owed))
-        return True
+        return before
 
     def of_scheme(self, node: JobNode, earlier: Progress, change: Change) -> None:
         """Lose no update when a job starts or stops being `per_update`."""

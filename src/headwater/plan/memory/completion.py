@@ -23,6 +23,8 @@ def complete(state: State, node: JobNode, slot: Slot, code_version: str, empty: 
 
 
 def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> None:
+    words = "is complete with no data, as its inputs are empty" if empty else incidents.MARKED
+    end_failure(state, node, slot.key, words)
     if node.partitions.growing:
         state.learn(node.name, node.partitions.split(slot.key)[1])
     complete(state, node, slot, node.job.code_version, empty)
@@ -33,8 +35,8 @@ def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> N
     state.save_slot(slot)
 
 
-def end_failure(state: State, node: JobNode, key: str) -> None:
+def end_failure(state: State, node: JobNode, key: str, words: str = "") -> None:
     # The updates of a `per_update` job share one incident, which lasts while any has failed.
     is_open = state.incidents and incidents.is_open(state, "failed", node.name, key)
     if is_open and not per_update.has_failed_update(state, node):
-        incidents.end(state, "failed", node.name, key)
+        incidents.end(state, "failed", node.name, key, words)

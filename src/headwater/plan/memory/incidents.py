@@ -3,11 +3,14 @@
 from headwater.model.facts import Incident
 from headwater.model.reasons import label
 from headwater.model.records import Alert, AlertKind
+from headwater.model.topology import JobNode
+from headwater.plan.memory import per_update
 from headwater.plan.memory.state import State
 
 # A broken job with a year of partitions is one problem, not 365 pages.
 MAX_OPEN_INCIDENTS = 100
 
+MARKED = "has been marked as complete"
 _OVER = {
     "failed": "has succeeded after a failure",
     "late": "is no longer late",
@@ -32,10 +35,16 @@ def begin(
         alert(state, kind, name, key, message, run)
 
 
-def end(state: State, kind: AlertKind, name: str, key: str) -> None:
+def failed(state: State, node: JobNode, key: str, error: str, run: int) -> None:
+    key = per_update.shown_key(node, key)
+    begin(state, "failed", node.name, key, f"{label(node.name, key)} failed: {error}", run)
+
+
+def end(state: State, kind: AlertKind, name: str, key: str, words: str = "") -> None:
+    """`words` say what ended it, if that is not the usual way for its kind."""
     if state.incidents and (incident := state.incidents.get((kind, name), {}).get(key)):
         state.drop(incident)
-        alert(state, "recovered", name, key, f"{label(name, key)} {_OVER[kind]}.")
+        alert(state, "recovered", name, key, f"{label(name, key)} {words or _OVER[kind]}.")
 
 
 def alert(

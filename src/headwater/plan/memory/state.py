@@ -203,6 +203,10 @@ class State:
         return heads.get(key)
 
     def heads(self, asset: AssetNode) -> list[Update]:
+        return [head for head in self.all_heads(asset) if asset.partitions.has(head.key)]
+
+    def all_heads(self, asset: AssetNode) -> list[Update]:
+        """Also those that a moved start or end, or a removed key, has put outside."""
         place = asset.name, asset.scheme
         heads = self._heads[place]
         if asset.scheme and place not in self._all_heads_fetched:
@@ -210,7 +214,7 @@ class State:
                 heads.setdefault(head.key, head)
             self._all_heads_fetched.add(place)
             self._fetched += len(heads)
-        return [head for head in heads.values() if head and asset.partitions.has(head.key)]
+        return [head for head in heads.values() if head]
 
     def updates_after(self, asset: AssetNode, position: int) -> list[Update]:
         """The updates that readers are given, stored or not, after a position."""

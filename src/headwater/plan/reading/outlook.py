@@ -9,6 +9,7 @@ from functools import partial
 
 from headwater.model.commands import Backfill
 from headwater.model.reasons import Reason
+from headwater.model.records import Run
 from headwater.model.status import CarryPreview, Explanation, Preview, SlotState, Status
 from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
@@ -24,6 +25,7 @@ from headwater.plan.reading.rehearsal import with_workers
 from headwater.plan.reading.remedies import limit_warnings
 from headwater.plan.reading.statuses import Statuses
 from headwater.plan.reading.warnings import warnings
+from headwater.plan.running.resuming import resumption
 
 _UPCOMING_TARGETS = 200  # those with the nearest deadlines are asked when they start
 EFFORT = 8000  # of a look ahead, in runs: a second or two
@@ -84,6 +86,13 @@ class Outlook:
         found = self._statuses.find(name, partition)
         forecasts = self._look_ahead()
         return self._explainer.explain(*found, forecasts if ahead else None)
+
+    def starts_over(self, run: Run) -> str | None:
+        """Say why a retry of a run would do its finished steps again, if it would."""
+        node = self._topology.jobs.get(run.job)
+        if node is None or node.scheme != run.scheme:
+            return None
+        return resumption(self._state, node, run).starts_over
 
     def warnings(self) -> list[tuple[str, str]]:
         """What valid definitions cannot do, given the durations measured so far, with locations."""

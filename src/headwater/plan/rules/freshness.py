@@ -16,6 +16,10 @@ from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.gaps import Gap
 from headwater.plan.rules.relations import Relations
 
+#: In a slot's `code_version`, it says that the job has been given other inputs since, which is a
+#: change of code in all but name. A digest of the inputs that it had follows, to know them again.
+OTHER_INPUTS = "\x1f"
+
 
 def earliest(one: float | None, other: float | None) -> float:
     return min(NEVER if one is None else one, NEVER if other is None else other)

@@ -12,6 +12,7 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Slot
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.memory.state import Ref
+from headwater.plan.rules.freshness import OTHER_INPUTS
 from headwater.plan.rules.frozen import keeps_value
 from headwater.plan.rules.relations import Relations, Standing
 
@@ -83,7 +84,9 @@ class Inputs:
     def of_any(self, arrow: Arrow, ref: Ref) -> Lack | None:
         """The verdict on an input of which a slot takes whichever partitions exist."""
         asset = arrow.asset
-        if arrow.in_condition or self._relations.has_any(asset) or self._state.slot(*ref).complete:
+        if arrow.in_condition or self._relations.has_any(asset):
+            return None
+        if (slot := self._state.slot(*ref)).complete and OTHER_INPUTS not in slot.code_version:
             return None
         return Lack(self._missing(asset, ""), asset, None, asset.owner)
 
@@ -95,6 +98,8 @@ class Inputs:
         slot = self._state.slot(node, earlier)
         if not is_missing_or_failed(slot) or keeps_value(self._state, node, slot):
             return None
+        if node.job.kind == "asset" and self._relations.is_made(node, earlier):
+            return None  # its `context.previous` is the asset's value, whoever wrote that
         reason = Reason(Why.AWAITS_PAST, node.name, earlier)
         return Lack(reason, None, earlier, node, slot.outcome is RunState.FAILED)
 

@@ -89,6 +89,19 @@ class Relations:
         """Whether it is a period that was never built and that nothing has called for."""
         return node.partitions.periods is not None and not (slot.complete or slot.pending)
 
+    def is_made(self, node: JobNode, key: str) -> bool:
+        """Whether a slot is complete, or has never run and other jobs have made all it writes."""
+        state, slot = self.state, self.state.slot(node, key)
+        shared = bool(node.outputs) and all(len(asset.writers) > 1 for asset in node.outputs)
+        if slot.complete or slot.outcome is not None or not shared:
+            return slot.complete
+        return all(
+            state.head(asset, key)
+            if asset.scheme == node.scheme
+            else not key and self.has_any(asset)
+            for asset in node.outputs
+        )
+
     def required(self, arrow: Arrow, key: str) -> list[str] | None:
         """The partitions that a slot cannot do without; None if it takes whichever exist."""
         if not arrow.asset.scheme:

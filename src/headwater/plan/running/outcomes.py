@@ -1,18 +1,16 @@
 """What the start, the writes and the end of a run do to its slot and to those that read it."""
 
-from itertools import islice
 
-from headwater.model.facts import Observed
 from headwater.model.lineage import Observation
-from headwater.model.reasons import Reason, Why, label
+from headwater.model.reasons import Reason, Why
 from headwater.model.records import Outcome, Run, RunState, Slot, Update
 from headwater.model.times import NEVER
-from headwater.model.topology import JobNode, Mode, Topology
+from headwater.model.topology import AssetNode, JobNode, Mode, Topology
 from headwater.model.work import Produced
 from headwater.plan.agenda import Agenda
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.withholding import withhold_input, withhold_own, withhold_unabsorbed
-from headwater.plan.memory import durations, incidents, per_update
+from headwater.plan.memory import durations, findings, incidents, per_update
 from headwater.plan.memory.completion import complete, complete_unrun, end_failure
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.freshness import Freshness
@@ -39,6 +37,7 @@ class Outcomes:
         self._waking = waking
         self._requests = requests
         self._agenda = agenda
+        self._last_run_before_load = self._state.counters.run
 
     def began(self, node: JobNode, run: Run) -> None:
         """Bind a run's inputs. From here on, changes are kept for the run after it."""
@@ -66,6 +65,7 @@ class Outcomes:
                 written = Reason(Why.UPDATED, node.name, run.key, state.now)
                 withhold_input(state, (node, output.key), written)
                 continue
+            incidents.end(state, "overdue", asset.name, output.key)
             head, version = state.head(asset, output.key), output.data_version
             same = head is not None and version is not None and head.data_version == version
             if same and run.cause.kind is not Why.DAMAGED:
@@ -77,18 +77,17 @@ class Outcomes:
             own = asset.owner is node and output.key == run.key
             owed = self._relations.owed(asset, node, run.key) if own and node.boundary else None
             self._waking.publish(asset, update, self._change(node, run, owed, own))
+            if not own:
+                self._made_aside(node, asset, output.key)
         self._agenda.touched[node.name, run.key] = None
 
     def ended(self, node: JobNode, run: Run) -> None:
         state = self._state
         if run.state is RunState.FAILED:
-            key = per_update.shown_key(node, run.key)
-            message = f"{label(node.name, key)} failed: {run.error}"
-            if run.ad_hoc:
-                incidents.alert(state, "failed", node.name, key, message, run.id)
-            else:
-                incidents.begin(state, "failed", node.name, key, message, run.id)
+            incidents.failed(state, node, run.key, run.error, run.id)
         if run.ad_hoc:
+            if run.state is RunState.SUCCEEDED:
+                incidents.end(state, "failed", node.name, "")
             return
         ref, slot = (node, run.key), state.slot(node, run.key)
         slot.run, slot.ended = run.id, state.now
@@ -129,37 +128,27 @@ class Outcomes:
     def gave_up(self, ref: Ref) -> None:
         """A person has decided that an update of a `per_update` job is not to be handled."""
         self._state.drop_slot(self._state.slot(*ref))
-        end_failure(self._state, ref[0], "")
+        end_failure(self._state, ref[0], "", "has had its failed update given up")
         self._agenda.touched[ref[0].name, ref[1]] = None
         self._agenda.eased[ref] = None
 
     def observed(self, run: Run, step: str, observation: Observation) -> None:
-        state = self._state
-        before = state.observed.get(run.job, {}).get(step)
-        if before is not None and before.observation == observation and not observation.wasted:
-            return
-        coarse = any(finding.kind == "too_coarse" for finding in observation.findings)
-        wasted = (before.wasted_runs if before else 0) + observation.wasted if coarse else 0
-        state.save(Observed(run.job, step, observation, run.id, wasted))
-        if not (observation.findings or incidents.is_open(state, "lineage", run.job, "")):
-            return
-        steps = state.observed[run.job].values()
-        findings = list(islice((f for seen in steps for f in seen.observation.findings), 5))
-        if findings:
-            message = " ".join(f"{finding.message} {finding.fix}" for finding in findings)
-            incidents.begin(state, "lineage", run.job, "", message, run.id)
-        else:
-            incidents.end(state, "lineage", run.job, "")
+        node = self._topology.jobs[run.job]
+        findings.observe(self._state, self._topology, node, run, step, observation)
 
     def repair(self, name: str, key: str, problem: str) -> bool:
-        """Ask for a damaged value to be rebuilt, unless it is itself such a rebuild."""
+        """Ask for a damaged value to be rebuilt, unless that has been tried and did not help."""
         asset = self._topology.assets.get(name)
         if asset is None or asset.owner is None or asset.owner.mode is Mode.MANUAL:
             return False
         head = self._state.head(asset, key)
-        maker = self._state.run(head.run) if head and head.run else None
-        if maker is not None and maker.cause.kind is Why.DAMAGED:
-            return False
+        for id in (head and head.run, self._state.slot(asset.owner, key).run):
+            run = self._state.run(id) if id else None
+            if run is None or run.cause.kind is not Why.DAMAGED or run.live:
+                continue
+            # Newer definitions may have made a good rebuild unreadable, as by renaming a class.
+            if run.state is RunState.FAILED or run.id > self._last_run_before_load:
+                return False
         cause, job = Reason(Why.DAMAGED, name, key, detail=problem), asset.owner.name
         if is_frozen(self._state, asset.owner, key):
             withhold_own(self._state, (asset.owner, key), cause)
@@ -172,6 +161,20 @@ class Outcomes:
                 self._requests.open("trigger", cause, (job,), keys=(key,), force=True)
             )
         return True
+
+    def _made_aside(self, node: JobNode, asset: AssetNode, key: str) -> None:
+        """A run has written a partition that is another slot's to make."""
+        state = self._state
+        for writer in asset.writers:
+            if writer.job.depends_on_past:
+                self._agenda.touched[writer.name, key] = None
+        if asset.owner is not node or not self._relations.is_due(node, key):
+            return
+        slot = state.slot(node, key)
+        untouched = not (slot.complete or slot.outcome or slot.pending or state.live(node, key))
+        if untouched and all(state.head(each, key) for each in node.outputs if each.owner is node):
+            complete_unrun(state, node, slot, empty=False)
+            self._agenda.touched[node.name, key] = None
 
     def _succeeded(self, node: JobNode, slot: Slot, run: Run) -> None:
         state, first = self._state, node.has_slots and not slot.complete

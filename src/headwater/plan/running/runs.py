@@ -14,6 +14,7 @@ from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.running.dispatch import Queue
 from headwater.plan.running.outcomes import Outcomes
+from headwater.plan.running.resuming import resumption
 from headwater.plan.running.steps import Steps, carry_over, retry_delay
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.lines import Lines, limit_reason
@@ -85,7 +86,7 @@ class Runs:
             run.run_after = node.partitions.falls_due(key)
         if request is not None and want.force:
             run.params = request.params
-            if request.resumes is not None and slot.run == request.resumes:
+            if request.resumes is not None:
                 self._resume(run, node, request.resumes)
         if node.partitions.growing:
             state.learn(node.name, node.partitions.split(key)[1])
@@ -288,9 +289,13 @@ class Runs:
         self._state.save_slot(slot)
 
     def _resume(self, run: Run, node: JobNode, earlier_id: int) -> None:
-        earlier = self._state.run(earlier_id)
-        if earlier is not None and earlier.code_version == node.job.code_version:
-            carry_over(earlier, run)
+        if (earlier := self._state.run(earlier_id)) is None:
+            return
+        source, starts_over = resumption(self._state, node, earlier)
+        if source is not None:
+            carry_over(source, run)
+        elif starts_over is not None:
+            run.cause = Reason(Why.RETRIED, id=earlier_id, detail=f" {starts_over}")
 
     def _bind(self, run: Run, node: JobNode) -> None:
         run.started, run.code_version = self._state.now, node.job.code_version
@@ -350,6 +355,7 @@ class Runs:
             return
         node, order = steps.node, self._demand.orders.get(run.request or 0)
         run.state, run.ended = self.steps.pop(run.id).result(), self._state.now
+        run.outline = steps.outline()
         self._state.save_run(run)
         self._lines.leave(run, self._topology.jobs.get(run.job), order)
         succeeded = run.state is RunState.SUCCEEDED

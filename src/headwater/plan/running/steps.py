@@ -73,6 +73,14 @@ class Steps:
             return RunState.FAILED
         return RunState.CANCELLED
 
+    def outline(self) -> dict[str, tuple[str, ...]] | None:
+        """Each step with those that it follows. None if the run's own record says as much."""
+        steps = self.node.job.steps if self.node else ()
+        if len(steps) == 1 and self._run.steps.keys() == {steps[0].name}:
+            return None
+        outline = {step.name: step.after for step in steps}
+        return outline | {name: () for name in self._run.steps if name not in outline}
+
     def _pass_on(self, name: str) -> list[Step]:
         opened, passed = [], [name]
         while passed:
@@ -114,4 +122,4 @@ def carry_over(earlier: Run, run: Run) -> None:
     for name, done in earlier.steps.items():
         if done.outcome is Outcome.SUCCEEDED:
             run.steps[name] = StepProgress(outcome=done.outcome, value=done.value)
-            run.position = earlier.position
+            run.position, run.code_version = earlier.position, earlier.code_version

@@ -68,6 +68,8 @@ class Scope:
 
         def is_wanted(ref: Ref) -> bool:
             node, slot = ref[0], state.slot(*ref)
+            if self._is_made_by_others(ref, request, ref in roots):
+                return False
             if ref in roots:
                 if request.force or is_missing_or_failed(slot) or has_old_code(node, slot):
                     return True
@@ -149,6 +151,13 @@ class Scope:
             if ref in chosen:
                 chosen.update(required.get(ref, ()))
         return [ref for ref in order if ref in chosen], undue
+
+    def _is_made_by_others(self, ref: Ref, request: Request, named: bool) -> bool:
+        """Whether a slot that never ran need not, as another writer has made its partition."""
+        slot = self._state.slot(*ref)
+        if slot.complete or (named and (request.force or not KINDS[request.kind].bulk)):
+            return False
+        return (ref[0].mode is Mode.MANUAL or not slot.pending) and self._relations.is_made(*ref)
 
     def _passes_on(self, parent: Ref, ref: Ref) -> bool:
         """Whether rebuilding a parent would make a slot stale."""
@@ -236,7 +245,7 @@ class Scope:
         if slot.outcome is RunState.FAILED:
             return only == "failed"
         if not slot.complete:
-            return only == "missing"
+            return only == "missing" and not self._relations.is_made(*ref)
         return only == "stale" and self._freshness.is_stale(ref)
 
 
