@@ -199,7 +199,8 @@ def test_a_run_shows_each_step_and_what_it_waits_for(bench):
     assert [attempt.error for attempt in run.steps[1].attempts] == ["ValueError: no rows"] * 2
     bench.reload([source])
     assert len(bench.service.runs.page(job="publish").items) == 1
-    assert [step.name for step in bench.service.runs.show(1).steps] == ["build", "upload"]
+    steps = bench.service.runs.show(1).steps
+    assert [step.name for step in steps] == ["build", "upload", "announce"]
 
 
 def test_time_left_follows_the_pace_and_ignores_a_pause(bench):

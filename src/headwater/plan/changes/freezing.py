@@ -19,7 +19,7 @@ from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.withholding import withhold_unabsorbed
 from headwater.plan.memory import incidents
 from headwater.plan.memory.state import Ref
-from headwater.plan.rules.freshness import has_old_code
+from headwater.plan.rules.freshness import old_code_reasons
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
@@ -163,9 +163,8 @@ class Freezing:
             elif slot.pending and slot.outcome is not RunState.FAILED:
                 waking.wake(ref, change)
             if node.job.catchup or self._relations.is_newest(node, key):
-                if has_old_code(node, slot):
-                    version = repr(node.job.code_version)
-                    waking.owe(ref, Reason(Why.NEW_CODE, node.name, detail=version), change)
+                if reasons := old_code_reasons(node, slot):
+                    waking.owe(ref, reasons[-1], change)
                 elif not (slot.complete or slot.outcome or node.mode is Mode.MANUAL):
                     waking.owe(ref, Reason(Why.MISSING), change)
             self._tell(ref)

@@ -16,7 +16,7 @@ from headwater.plan.parts import Parts
 from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.statuses import Statuses, Subject
 from headwater.plan.rules import conditions, frozen
-from headwater.plan.rules.freshness import OTHER_INPUTS
+from headwater.plan.rules.freshness import old_code_reasons
 from headwater.plan.rules.inputs import Inputs, is_missing_or_failed
 from headwater.plan.wants.demand import paused_reason
 from headwater.plan.wants.kinds import KINDS
@@ -180,11 +180,7 @@ class Explainer:
         if not self._relations.is_due(node, key):
             return [Reason(Why.NOT_DUE, node.name, key, node.partitions.falls_due(key))]
         reasons = [] if slot.complete or per_update.update_id(node, key) else [Reason(Why.MISSING)]
-        version, rewired, _ = slot.code_version.partition(OTHER_INPUTS)
-        if slot.complete and version != node.job.code_version:
-            reasons.append(Reason(Why.NEW_CODE, node.name, detail=repr(node.job.code_version)))
-        if rewired:
-            reasons.append(Reason(Why.REWIRED, node.name))
+        reasons += old_code_reasons(node, slot)
         if slot.reason is not None and (slot.behind is not None or slot.owed is not None):
             reasons.append(slot.reason)
         if reasons and not slot.pending and not self._relations.is_newest(node, key):

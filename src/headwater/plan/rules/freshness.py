@@ -6,6 +6,7 @@ so an update costs nothing beyond its own readers.
 """
 
 from headwater.model.cron import Cron
+from headwater.model.reasons import Reason, Why
 from headwater.model.records import Slot
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
@@ -146,6 +147,15 @@ class Freshness:
         pulled = node.boundary and slot.complete and horizon <= slot.started + JUST_AFTER
         too_late = horizon + timing(self._state, node).mean > tick
         return cron.after(tick) if too_late or (pulled and slot.ended <= tick) else tick
+
+
+def old_code_reasons(node: JobNode, slot: Slot) -> list[Reason]:
+    """What has changed in a job since a slot was built."""
+    version, rewired, _ = slot.code_version.partition(OTHER_INPUTS)
+    reasons = [Reason(Why.REWIRED, node.name)] if rewired else []
+    if slot.complete and version != node.job.code_version:
+        reasons.append(Reason(Why.NEW_CODE, node.name, detail=repr(node.job.code_version)))
+    return reasons
 
 
 def has_old_code(node: JobNode, slot: Slot) -> bool:

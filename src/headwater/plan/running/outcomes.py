@@ -166,7 +166,7 @@ class Outcomes:
         """A run has written a partition that is another slot's to make."""
         state = self._state
         for writer in asset.writers:
-            if writer.job.depends_on_past:
+            if writer.job.depends_on_past and writer.scheme == asset.scheme:
                 self._agenda.touched[writer.name, key] = None
         if asset.owner is not node or not self._relations.is_due(node, key):
             return
