@@ -1,6 +1,5 @@
 """What the start, the writes and the end of a run do to its slot and to those that read it."""
 
-
 from headwater.model.lineage import Observation
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Outcome, Run, RunState, Slot, Update
