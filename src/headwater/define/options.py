@@ -45,6 +45,7 @@ class JobOptions(TypedDict, total=False):
     lookback: int
     depends_on_past: bool
     freeze_after: Duration | None
+    consistent: bool
     max_active_runs: int | None
     code_version: str | int | None
     priority: int
@@ -122,6 +123,7 @@ _JOB: _Table = {
     "lookback": ("lookback", lambda value: arguments.whole(value, 0, MAX_LOOKBACK)),
     "depends_on_past": ("depends_on_past", arguments.flag),
     "freeze_after": ("freeze_after_seconds", parse_duration),
+    "consistent": ("consistent", arguments.flag),
     "max_active_runs": ("max_active_runs", lambda value: arguments.whole(value, 1)),
     "code_version": ("code_version", _code_version),
     "priority": ("priority", lambda value: arguments.whole(value, -arguments.MAX_COUNT)),
@@ -227,6 +229,11 @@ def _conflict(job: Fields) -> str | None:
     if "freeze_after_seconds" in job and not scheme.periods:
         return 'freeze_after needs time partitions. Add partitions=hw.Daily("...") or remove it.'
     if job.get("per_update"):
+        if job.get("consistent"):
+            return (
+                "per_update runs for each update as it comes, so it cannot wait for its inputs "
+                "to be consistent. Remove one of the two."
+            )
         if scheme:
             return (
                 "per_update cannot be combined with partitions: each update is already a slot. "

@@ -62,6 +62,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     tags: tuple[str, ...] = ()
     description: str = ""
     location: str = ""
+    consistent: bool = False
 
 
 class Watch(Struct, frozen=True):

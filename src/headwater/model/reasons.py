@@ -29,6 +29,7 @@ class Why(StrEnum):
     FOLLOWS_BACKFILL = "follows_backfill"
     RETRIED = "retried"
     DAMAGED = "damaged"
+    ALIGNED = "aligned"
     # States.
     FRESH = "fresh"
     EMPTY = "empty"
@@ -83,6 +84,11 @@ class Why(StrEnum):
     POOL_FULL = "pool_full"
     WORKERS_BUSY = "workers_busy"
     NO_WORKER = "no_worker"
+    ALIGNING = "aligning"
+    OWN_PACE = "own_pace"
+    FROZEN_SIDE = "frozen_side"
+    HELD_STILL = "held_still"
+    OVERTAKEN = "overtaken"
     KEPT_FREE = "kept_free"
     # When it runs next.
     NEXT_TICK = "next_tick"
@@ -169,6 +175,13 @@ _SENTENCES = {
     Why.LIMIT: "It waits for room under {detail}.",
     Why.POOL_FULL: "It waits for room in the pool {detail}.",
     Why.WORKERS_BUSY: "It waits for a free worker.",
+    Why.ALIGNED: "A consistent join needs it to be in step with {name}.",
+    Why.ALIGNING: "It waits for {name}, so that its inputs derive from one version of {detail}.",
+    Why.OWN_PACE: "Its inputs derive from different versions of {detail}. It waits for the next "
+    "run of {name}, which has a schedule of its own.",
+    Why.FROZEN_SIDE: "Its inputs derive from different versions of {detail}, and {name} is frozen.",
+    Why.HELD_STILL: "It waits for the consistent join {name}, whose inputs must not change.",
+    Why.OVERTAKEN: "{name} changed during the run, which starts again on inputs that agree.",
     Why.NO_WORKER: "No worker can take it: {detail}",
     Why.NEXT_TICK: "It runs next at {time}, on the schedule {detail}.",
     Why.NEXT_DUE: "Its next partition, {detail}, falls due at {time}.",

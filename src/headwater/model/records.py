@@ -79,6 +79,15 @@ class Update(Struct, frozen=True, omit_defaults=True, gc=False):
     receipt: str | None = None  # the sender's id, by which a repeat is dropped
 
 
+class Seen(Struct, frozen=True, array_like=True):
+    """What a run read of the ancestors that the inputs of a consistent join have in common."""
+
+    run: int
+    position: int
+    versions: dict[str, int]  # by asset and key
+    torn: tuple[str, ...]  # the assets that were being rewritten while it ran
+
+
 class Slot(Struct, omit_defaults=True, gc=False):
     job: str
     scheme: str
@@ -98,6 +107,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
     failures: int = 0  # in a row
     failing_since: float | None = None  # when the first of those ended
     error: str = ""
+    saw: Seen | None = None  # of the last run that started, and only above a consistent join
     # What it has not absorbed, each as the time of the oldest such change.
     behind: float | None = None  # changes that reached it through its inputs
     owed: float | None = None  # its own: new code, a tick, or falling due

@@ -18,6 +18,7 @@ class Reactions(NamedTuple):
     touched: Callable[[tuple[str, str]], None]
     admit: Callable[[dict[Ref, None]], None]
     open_lines: Callable[[dict[Hashable, None]], None]
+    review_joins: Callable[[], bool]
     conclude: Callable[[int], None]
     lag_changed: Callable[[dict[Ref, float], dict[Ref, None]], None]
     fire_timers: Callable[[], bool]
@@ -82,6 +83,9 @@ class Agenda:
             elif self.gates:
                 gates, self.gates = self.gates, {}
                 react.open_lines(gates)
+            # Which runs must wait for a consistent join depends on all that have been made.
+            elif react.review_joins():
+                continue
             # 5. Only now can a request be called finished or blocked: none of its wants is about
             # to move.
             elif self.requests:

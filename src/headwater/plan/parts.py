@@ -11,6 +11,8 @@ from headwater.plan.changes.freezing import Freezing
 from headwater.plan.changes.intake import Intake
 from headwater.plan.changes.reconcile import reconcile
 from headwater.plan.changes.waking import Waking, runs_when_woken
+from headwater.plan.joins.keeping import Keeper
+from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness
@@ -49,9 +51,13 @@ class Parts:
         self.queue = queue = Queue(topology, state, timers)
         outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda)
         self.runs = runs = Runs(topology, state, demand, timers, agenda, lines, outcomes, queue)
+        rounds = Rounds(topology, relations, demand)
+        self._joins = Keeper(topology, state, demand, lines, runs, rounds)
+        if rounds.regions.scopes:
+            self._joins.attach(queue, cones)
         self._admission = admission = Admission(
             relations, freshness, demand, requests, timers, agenda, lines,
-            runs if deciding else None,
+            runs if deciding else None, rounds,
         )  # fmt: skip
         self.intake = Intake(topology, relations, waking, agenda)
         self.steering = Steering(topology, relations, demand, requests, admission, runs)
@@ -66,6 +72,7 @@ class Parts:
             touched=self._touched,
             admit=admission.admit,
             open_lines=admission.open_lines,
+            review_joins=self._joins.review,
             conclude=self._conclude,
             lag_changed=self._lag_changed,
             fire_timers=self._fire_timers,
@@ -98,6 +105,8 @@ class Parts:
     def react(self) -> None:
         """React to all that has happened, until nothing more follows."""
         self.agenda.work_off(self._reactions, deciding=self._deciding)
+        if not self._deciding:
+            self._joins.look()
 
     def _fire_timers(self) -> bool:
         if due := self.timers.next_time <= self.state.now:

@@ -26,7 +26,7 @@ _NOTES_SHOWN = 5
 _WALKED_SLOTS = 5000  # of a larger backfill, the parents that it pulls are not looked for
 _POINT_UPSTREAM = (
     Why.UPSTREAM_BUSY, Why.PARENT_MISSING, Why.PARENT_FAILED, Why.PARENT_BLOCKED,
-    Why.PARENT_NOT_DUE, Why.AWAITS_UPDATE, Why.AWAITS_PAST,
+    Why.PARENT_NOT_DUE, Why.AWAITS_UPDATE, Why.AWAITS_PAST, Why.OWN_PACE, Why.FROZEN_SIDE,
 )  # fmt: skip
 _FOR_ANOTHER = (Why.NEXT_TARGET, Why.NEXT_PULL, Why.BACKOFF)
 

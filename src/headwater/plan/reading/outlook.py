@@ -15,6 +15,7 @@ from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.plan.changes.carry import carry
+from headwater.plan.joins.mixing import mixing_joins
 from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import State
 from headwater.plan.parts import Parts
@@ -97,6 +98,9 @@ class Outlook:
     def warnings(self) -> list[tuple[str, str]]:
         """What valid definitions cannot do, given the durations measured so far, with locations."""
         found = warnings(self._topology, lambda node: timing(self._state, node).mean)
+        found += mixing_joins(
+            self._topology, lambda n: timing(self._state, n).mean, self._state.now
+        )
         state = self._look_ahead().stage()
         return found + limit_warnings(self._topology, state, self._effort)
 

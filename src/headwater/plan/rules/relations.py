@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from enum import Enum, auto
 
-from headwater.model.records import RunState, Slot
+from headwater.model.records import RunState, Slot, Update
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode
 from headwater.plan.memory.bookmarks import Bookmarks
@@ -202,6 +202,10 @@ class Relations:
             return slot.owed
         tick = min((cron.after(run.started) for cron in writer.crons), default=NEVER)
         return tick if tick <= state.now and not writer.partitions.periods else run.owed
+
+    def heads(self, asset: AssetNode) -> list[Update]:
+        """The partitions of an asset that a slot gets if it takes whichever exist."""
+        return self.state.heads(asset)
 
     def has_any(self, asset: AssetNode) -> bool:
         """Whether some partition of an asset is complete."""

@@ -41,6 +41,8 @@ class Queue:
         self.limits = Limits(topology, state)
         #: Told of a target whose next pull is all that keeps other work from starting.
         self.on_held: Callable[[Ref], None] = lambda ref: None
+        #: Whether a consistent join holds other work back until a run is over.
+        self.is_awaited: Callable[[Run], bool] = lambda run: False
         self._topology = topology
         self._state = state
         self._timers = timers
@@ -166,7 +168,7 @@ class Queue:
 
     def _in_the_way(self, run: Run, step: Step) -> Booking | None:
         """The booking that a step would make late by starting now, if it must give way to it."""
-        if run.asked and not run.filling:
+        if (run.asked and not run.filling) or self.is_awaited(run):
             return None
         state, node, own = self._state, self._topology.jobs[run.job], self._booking(run, step)
         seconds = planned_seconds(step_timing(state, node, step))

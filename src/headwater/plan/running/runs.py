@@ -1,5 +1,6 @@
 """The life of a run: made for a want, given attempts, and ended."""
 
+from collections.abc import Callable
 from functools import partial
 
 from headwater.model.graph import Step
@@ -46,6 +47,9 @@ class Runs:
         self.steps: dict[int, Steps] = {}  # of each live run
         self._damaged: dict[int, tuple[str, str]] = {}  # the input that a run could not read
         self.stops: list[int] = []
+        #: Says why a run is held back for a consistent join, and is told of what attempts read.
+        self.kept: Callable[[Run], Reason | None] = lambda run: None
+        self.on_attempt: Callable[[JobNode, Run, Step, bool], None] | None = None
 
     def restore(self, *, deciding: bool) -> None:
         """Take up the live runs that the ledger holds. Unless `deciding`, none of them changes."""
@@ -148,7 +152,7 @@ class Runs:
         while taken := self._queue.pop():
             run, name = state.runs[taken[0]], taken[1]
             node = self._topology.jobs[run.job]
-            if run.started is None:
+            if first := run.started is None:
                 self._bind(run, node)
             progress = run.steps.setdefault(name, StepProgress())
             progress.attempts, progress.retry_at = progress.attempts + 1, None
@@ -160,6 +164,8 @@ class Runs:
             self.steps[run.id].began(name, attempt.id)
             if step := node.step(name):
                 self._queue.hold(attempt.id, step)
+            if step and self.on_attempt:
+                self.on_attempt(node, run, step, first)
             started.append((run, attempt))
         return started
 
@@ -216,6 +222,27 @@ class Runs:
             self._state.save_run(run)
             self.advance(run)
 
+    def withdraw(self, run: Run, reason: Reason) -> None:
+        """End a run that has no attempt under way. Its slot and its wants are as before it."""
+        state, node = self._state, self._topology.jobs[run.job]
+        ref, order = (node, run.key), self._demand.orders.get(run.request or 0)
+        steps = self.steps.pop(run.id)
+        run.outline = steps.outline()
+        for step in steps.open.values():
+            self._queue.discard(run, step)
+        run.state, run.ended, run.error = RunState.CANCELLED, state.now, str(reason)
+        state.save_run(run)
+        self._lines.leave(run, node, order)
+        if order is not None:
+            self._demand.count_runs(order, -1)
+            self._agenda.requests[order.request.id] = None
+        for want in self._demand.on(ref):
+            want.run = None
+        self._wake_again(run)
+        self._agenda.woken.setdefault(ref, run.root)
+        self._demand.refresh(ref)
+        self._agenda.look_at(ref)
+
     def give_up(self, ref: Ref) -> None:
         self._outcomes.gave_up(ref)
         self._agenda.look_at(ref)
@@ -237,7 +264,7 @@ class Runs:
         """What a live run waits for, if it has a step that could otherwise start."""
         if (node := self.node_of(run)) is None:
             return None
-        if held := self._demand.held_by(run):
+        if held := self._demand.held_by(run) or self.kept(run):
             return held
         if run.id not in self._lines.admitted:
             return limit_reason(node)
@@ -278,7 +305,7 @@ class Runs:
             self._state.save_slot(slot)
 
     def _wake_again(self, run: Run) -> None:
-        """The run's job has left the definitions, so its work is still to do if it returns."""
+        """The run was withdrawn, or its job has left the definitions: its work is still to do."""
         slot = self._state.slots(run.job, run.scheme).get(run.key)
         if slot is None or run.cancelling or run.started is None:
             return
@@ -289,7 +316,8 @@ class Runs:
         self._state.save_slot(slot)
 
     def _resume(self, run: Run, node: JobNode, earlier_id: int) -> None:
-        if (earlier := self._state.run(earlier_id)) is None:
+        # The inputs that the finished steps of a consistent join read may be gone.
+        if node.job.consistent or (earlier := self._state.run(earlier_id)) is None:
             return
         source, starts_over = resumption(self._state, node, earlier)
         if source is not None:
@@ -331,7 +359,7 @@ class Runs:
 
     def _may_start(self, run: Run) -> bool:
         """Whether a run's steps may have workers. If it lacks only room, it gets in line."""
-        if run.cancelling or self._demand.is_held(run):
+        if run.cancelling or self._demand.is_held(run) or self.kept(run):
             return False
         if run.id in self._lines.admitted:
             return True

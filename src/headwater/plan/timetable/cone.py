@@ -6,7 +6,7 @@ older than it, and takes the rest as they are. That is how targets share work.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 from functools import cached_property
 
 from headwater.model.facts import Timing
@@ -42,9 +42,24 @@ class Member:
     """One slot of a cone. Its horizons count only the changes that a pull can bring."""
 
     __slots__ = (
-        "after_run", "boundaries", "ends", "expected", "horizon", "needs", "parents",
-        "path_seconds", "path_with_retries_seconds", "promised", "ref", "retry_at", "seconds",
-        "slowest_seconds", "stuck", "variance", "wanted",
+        "after_run",
+        "boundaries",
+        "ends",
+        "expected",
+        "held_seconds",
+        "horizon",
+        "needs",
+        "parents",
+        "path_seconds",
+        "path_with_retries_seconds",
+        "promised",
+        "ref",
+        "retry_at",
+        "seconds",
+        "slowest_seconds",
+        "stuck",
+        "variance",
+        "wanted",
     )  # fmt: skip
 
     def __init__(self, ref: Ref) -> None:
@@ -67,10 +82,11 @@ class Member:
         self.path_with_retries_seconds = 0.0
         self.slowest_seconds = 0.0
         self.variance = 0.0  # of the longest path
+        self.held_seconds = 0.0  # for which consistent joins may hold that pull up
 
     @property
     def margin_seconds(self) -> float:
-        return MIN_MARGIN_SECONDS + _JITTERS_OF_PATH * math.sqrt(self.variance)
+        return MIN_MARGIN_SECONDS + _JITTERS_OF_PATH * math.sqrt(self.variance) + self.held_seconds
 
     def feeders(self, threshold: float) -> list["Member"]:
         """The parents that must run, or finish running, for it to reach a threshold."""
@@ -102,6 +118,8 @@ class Cones:
         self._freshness = freshness
         self._demand = demand
         self._inputs = Inputs(relations)
+        self.held_seconds: Callable[[JobNode], float] | None = None
+        self.broken_sides: Callable[[Ref], list[Ref]] = lambda ref: []  # of a consistent join
         self.members = Answers(self._state, self._parents, self._member)
         self._lacking: dict[Ref, list[Ref] | None] = {}  # between the two; None if it is stuck
         #: The members that are stuck or backing off, by the places where that may end.
@@ -126,7 +144,7 @@ class Cones:
             return self._stick(ref, [])
         if is_frozen(self._state, node, key):
             return self._stick(ref, [])
-        lacking = []
+        lacking = self.broken_sides(ref) if node.job.consistent else []
         for lack in self._inputs.lacking(ref):
             maker, parent = lack.maker, lack.key
             # With no partition named there is none to pull, and a tick takes its periods in turn.
@@ -213,6 +231,9 @@ class Cones:
                 slowest = max(slowest, parent.slowest_seconds)
                 member.retry_at = max(member.retry_at, parent.retry_at)
         node = member.ref[0]
+        if self.held_seconds is not None:
+            above = (parent.held_seconds for parent in member.parents)
+            member.held_seconds = max([self.held_seconds(node), *above])
         member.path_seconds = path + member.seconds
         member.path_with_retries_seconds = with_retries + self._seconds_with_retries(member)
         member.slowest_seconds = max(slowest, member.seconds)

@@ -242,6 +242,8 @@ class Targets:
         earliest = top.retry_at
         if top.promised <= horizon and top.retry_at == -NEVER:
             earliest = time + min(2.0 ** min(in_vain, 12), lag)
+        elif top.promised <= horizon and top.held_seconds:
+            earliest = max(earliest, time + min(lag / 8, 60.0))  # a join may have refused to run
         possible = top.path_seconds + slowest <= lag
         if top.promised > top.horizon:
             # Pulls overlap only as planned. One that is overdue would lengthen the queue.

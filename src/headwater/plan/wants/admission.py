@@ -8,6 +8,7 @@ from headwater.model.records import Run, Slot
 from headwater.model.topology import JobNode
 from headwater.plan.agenda import Agenda
 from headwater.plan.changes.waking import runs_when_woken
+from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
@@ -17,7 +18,7 @@ from headwater.plan.rules.inputs import Place, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
 from headwater.plan.wants.demand import Demand, Order, Want
-from headwater.plan.wants.kinds import FOLLOWER
+from headwater.plan.wants.kinds import ALIGNING, FOLLOWER
 from headwater.plan.wants.lines import Lines
 from headwater.plan.wants.obstacles import Obstacles
 from headwater.plan.wants.ownership import disown, has_woken
@@ -37,6 +38,7 @@ class Admission:
         agenda: Agenda,
         lines: Lines,
         runs: Runs | None,
+        rounds: Rounds,
     ) -> None:
         self._relations = relations
         self._state = relations.state
@@ -47,6 +49,7 @@ class Admission:
         self._agenda = agenda
         self._lines = lines
         self._runs = runs
+        self._rounds = rounds
         self._obstacles = Obstacles(relations, demand)
         self._waiting: defaultdict[Place, dict[Ref, None]] = defaultdict(dict)
 
@@ -157,6 +160,8 @@ class Admission:
             if want.ask_parents_at <= self._state.now:
                 self._requests.pull_missing(want)
         obstacle = self._obstacles.find(want)
+        if obstacle is None and node.job.consistent and self._can_gain(want, slot):
+            obstacle = self._rounds.obstacle(want)
         want.obstacle = obstacle and obstacle.reason
         self._demand.set_unblocked(want, obstacle is None or obstacle.temporary)
         if obstacle is None:
@@ -177,6 +182,8 @@ class Admission:
         """
         node = want.ref[0]
         changed = slot.behind is not None or slot.owed is not None
+        if want.kind is ALIGNING:
+            return True
         if want.order is None or want.kind is FOLLOWER:
             if want.is_wake or want.kind is FOLLOWER:
                 # A target that was woken during its first build waits for its deadline.

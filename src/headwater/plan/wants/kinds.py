@@ -48,6 +48,9 @@ WAKE = Kind(Upstream.MISSING, Awaits.ARRIVING, STRICT, outlasts_repair=False)
 #: A backfill's want of a slot that its runs wake. It asks of its inputs what a wake does.
 FOLLOWER = Kind(Upstream.NOTHING, Awaits.PARENTS, STRICT, bulk=True, outlasts_repair=False)
 
+#: Wants of the slots that a consistent join has rebuilt. Its round decides their order.
+ALIGNING = Kind(Upstream.NOTHING, Awaits.NOTHING, ON_SCHEDULE, outlasts_repair=False)
+
 KINDS: dict[RequestKind, Kind] = {
     "trigger": Kind(
         Upstream.MISSING,

@@ -18,6 +18,7 @@ from headwater.plan.agenda import Agenda
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.kinds import ALIGNING
 
 # Without `max_active_runs`, this many runs of a job may be live, or twice the workers if that is
 # more.
@@ -54,6 +55,8 @@ class Lines:
         It lines up even where there is room, so that slots start in a useful order.
         """
         node, key = want.ref
+        if want.kind is ALIGNING and not node.job.max_active_runs:
+            return None  # the runs that fill the job's room may be held until this one is over
         order = want.order if want.kind.bulk else None
         gate: Gate
         if order is not None and not (at_front and self.has_room(order)):

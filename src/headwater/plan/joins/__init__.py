@@ -1,0 +1,1 @@
+"""Consistent joins: runs whose inputs all derive from one version of each common ancestor."""

@@ -1,0 +1,105 @@
+"""Which version of each input a run has read, where a consistent join may need to know.
+
+A table that is written in place has no old versions, and changes before its update is recorded.
+A run that overlaps a run of its parent has therefore read no version in particular: it is *torn*.
+"""
+
+from msgspec.structs import replace
+
+from headwater.model.graph import Step
+from headwater.model.records import Run, RunState, Seen
+from headwater.model.topology import JobNode
+from headwater.plan.joins.regions import Edge, Regions, Vertex
+from headwater.plan.memory.state import Ref, State
+
+
+class Readings:
+    def __init__(self, state: State, regions: Regions) -> None:
+        self._state = state
+        self._regions = regions
+
+    def attempt_began(self, node: JobNode, run: Run, step: Step, *, first: bool) -> None:
+        """Note what a run reads, and that it tears the runs that are reading what it writes."""
+        if not run.ad_hoc and self._regions.arrows[node]:
+            self._read(node, run, step, first)
+        for asset in node.outputs:
+            for arrow in asset.readers:
+                if arrow not in self._regions.arrows.get(arrow.reader, ()):
+                    continue
+                for key, reader in self._state.book(arrow.reader).live.items():
+                    keys = arrow.mapping.parents(key) if asset.owner and not run.ad_hoc else None
+                    if reader.started is not None and (
+                        keys is None or arrow.mapping.open or run.key in keys
+                    ):
+                        self._tear((arrow.reader, key), asset.name)
+
+    def runs_writing(self, vertex: Vertex) -> list[Run]:
+        """The live runs that may change a partition."""
+        each, key = vertex
+        if isinstance(each, JobNode):
+            return [run] if (run := self._state.live(each, key)) else []
+        return [run for writer in each.writers for run in self._state.book(writer).live.values()]
+
+    def was_broken_off(self, vertex: Vertex) -> bool:
+        """Whether its last run began and did not succeed, and so may have written a part."""
+        node, key = vertex
+        if not isinstance(node, JobNode):
+            return False
+        slot = self._state.slot(node, key)
+        if slot.outcome is RunState.CANCELLED:
+            return (run := self._state.run(slot.run)) is not None and run.started is not None
+        return slot.outcome is RunState.FAILED
+
+    def newest(self, vertex: Vertex) -> int:
+        """The present version. All the assets that one run writes count as one."""
+        each, key = vertex
+        assets = [a for a in each.outputs if a.owner is each] if isinstance(each, JobNode) else []
+        heads = (
+            self._state.head(a, key) for a in (assets if isinstance(each, JobNode) else [each])
+        )
+        return max((head.id for head in heads if head), default=0)
+
+    def version_read(self, ref: Ref, edge: Edge) -> int | None:
+        """The version that a slot's value derives from, or its running run's will, if known."""
+        slot, run = self._state.slot(*ref), self._state.live(*ref)
+        saw, position = slot.saw, slot.position
+        if run is not None and run.started is not None:
+            saw, position = saw if saw and saw.run == run.id else None, run.position
+        elif saw and (slot.empty or (saw.run, saw.position) != (slot.run, position)):
+            saw = None  # it has since become complete with no run
+        if saw and edge.arrow.asset.name in saw.torn:
+            return None
+        head = self._state.head(edge.arrow.asset, edge.key)
+        if head is None or head.id <= position:
+            return self.newest(edge.parent)
+        return saw.versions.get(_name(edge)) if saw else None
+
+    def _read(self, node: JobNode, run: Run, step: Step, first: bool) -> None:
+        state, slot = self._state, self._state.slot(node, run.key)
+        edges = [e for a in self._regions.arrows[node] for e in self._regions.edges(a, run.key)]
+        names = {read.asset for read in step.reads}
+        torn = set(
+            slot.saw.torn if slot.saw and (not first or run.steps.keys() - {step.name}) else ()
+        )
+        for edge in edges:
+            asset = edge.arrow.asset
+            head = state.head(asset, edge.key)
+            moved = head is not None and head.id > run.position and (first or asset.name in names)
+            written = any(each.started is not None for each in self.runs_writing(edge.parent))
+            if moved or written or self.was_broken_off(edge.parent):
+                torn.add(asset.name)
+        versions = {_name(edge): self.newest(edge.parent) for edge in edges} if first else {}
+        if not first and slot.saw and slot.saw.run == run.id:
+            versions = slot.saw.versions
+        slot.saw = Seen(run.id, run.position, versions, tuple(sorted(torn)))
+        state.save_slot(slot)
+
+    def _tear(self, ref: Ref, asset: str) -> None:
+        slot = self._state.slot(*ref)
+        if slot.saw is not None and asset not in slot.saw.torn:
+            slot.saw = replace(slot.saw, torn=(*slot.saw.torn, asset))
+            self._state.save_slot(slot)
+
+
+def _name(edge: Edge) -> str:
+    return f"{edge.arrow.asset.name}|{edge.key}"

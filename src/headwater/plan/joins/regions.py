@@ -1,0 +1,132 @@
+"""What lies between a join and the ancestors that its inputs have in common.
+
+A *fork* is a partition from which several ways lead down to different inputs of a join. The join's
+*region* is its forks and all that lies between them and it. A *top* is a fork with no other above.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+from headwater.model.topology import Arrow, AssetNode, JobNode, Topology
+from headwater.plan.memory.state import Ref
+from headwater.plan.memory.walks import parents_first
+from headwater.plan.rules.relations import Relations
+
+Maker = JobNode | AssetNode  # an asset that no single job owns is known by its updates alone
+Vertex = tuple[Maker, str]
+
+
+class Edge(NamedTuple):
+    """One slot's reading of one partition."""
+
+    arrow: Arrow
+    key: str
+
+    @property
+    def parent(self) -> Vertex:
+        return maker(self.arrow), self.key
+
+
+#: Parents first and the join last, each with its readings of the others. A top has none.
+Region = dict[Vertex, list[Edge]]
+
+
+def maker(arrow: Arrow) -> Maker:
+    return arrow.asset.owner or arrow.asset
+
+
+def makers_above(each: Maker) -> list[Maker]:
+    return [maker(arrow) for arrow in each.needs] if isinstance(each, JobNode) else []
+
+
+def writers(each: Maker) -> list[JobNode]:
+    return [each] if isinstance(each, JobNode) else each.writers
+
+
+class Regions:
+    def __init__(self, topology: Topology, relations: Relations) -> None:
+        self._relations = relations
+        self._state = relations.state
+        #: For each consistent job with a common ancestor, all that may be in a region of its own,
+        #: parents first.
+        self.scopes: dict[JobNode, dict[Maker, None]] = {}
+        self._of_inner_joins: dict[JobNode, set[Maker]] = {}
+        #: The joins that each job is, or is in the scope of.
+        self.joins_of: dict[JobNode, list[JobNode]] = {}
+        #: The inputs of each of those jobs whose versions count.
+        self.arrows: dict[JobNode, dict[Arrow, None]] = {}
+        for node in topology.order:
+            if node.job.consistent:
+                self._add(node)
+
+    def of(self, ref: Ref) -> Region:
+        scope, inner = self.scopes[ref[0]], self._of_inner_joins[ref[0]]
+        edges: Region = {}
+
+        def parents_of(vertex: Vertex) -> list[Vertex]:
+            node, key = vertex
+            arrows = node.needs if isinstance(node, JobNode) else ()
+            edges[vertex] = [e for a in arrows if maker(a) in scope for e in self.edges(a, key)]
+            return list(dict.fromkeys(edge.parent for edge in edges[vertex]))
+
+        join: Vertex = ref
+        walked = list(parents_first([join], parents_of))
+        children = Counter(parent for _, parents in walked[:-1] for parent in parents)
+        children.update(edge.parent for edge in edges[ref])
+        inputs: dict[Vertex, set[Arrow]] = {vertex: set() for vertex, _ in walked}
+        for edge in edges[ref]:
+            inputs[edge.parent].add(edge.arrow)
+        for vertex, parents in reversed(walked):
+            for parent in parents:
+                inputs[parent] |= inputs[vertex]
+        region: Region = {}
+        for vertex, _ in walked:
+            within = [edge for edge in edges[vertex] if edge.parent in region]
+            is_fork = children[vertex] > 1 and (len(inputs[vertex]) > 1 or vertex[0] in inner)
+            if within or is_fork or vertex == ref:
+                region[vertex] = within
+        return region
+
+    def edges(self, arrow: Arrow, key: str) -> list[Edge]:
+        """What a slot reads of one input, leaving out what has never been made."""
+        state, asset = self._state, arrow.asset
+        keys = self._relations.required(arrow, key)
+        if keys is None:
+            heads = self._relations.heads(asset)
+            keys = [head.key for head in heads if arrow.mapping.covers(key, head.key)]
+        owner = asset.owner
+        return [
+            Edge(arrow, each)
+            for each in keys
+            if owner is None or state.slot(owner, each).complete or state.head(asset, each)
+        ]
+
+    def _add(self, join: JobNode) -> None:
+        walked = list(parents_first(list[Maker]([join]), makers_above))
+        inputs: dict[Maker, set[Arrow]] = {each: set() for each, _ in walked}
+        ways = Counter(parent for _, parents in walked for parent in parents)
+        for arrow in join.needs:
+            inputs[maker(arrow)].add(arrow)
+        for each, parents in reversed(walked):
+            for parent in parents:
+                inputs[parent] |= inputs[each]
+            for arrow in each.needs if isinstance(each, JobNode) else ():
+                # Several slots of one reader may read the same partition.
+                ways[maker(arrow)] += bool(arrow.reader.scheme) and not arrow.mapping.identical
+        found: set[Maker] = set()
+        inner: set[Maker] = set()
+        # The second time round takes in the forks of the consistent joins that the first found.
+        for _ in range(2):
+            for each, parents in walked[:-1]:
+                is_fork = (ways[each] > 1 and len(inputs[each]) > 1) or each in inner
+                if is_fork or not found.isdisjoint(parents):
+                    found.add(each)
+                    inner.update(self.scopes.get(each, ()) if isinstance(each, JobNode) else ())
+        if not found:
+            return
+        self.scopes[join] = scope = {each: None for each, _ in walked if each in found}
+        self._of_inner_joins[join] = inner
+        for node in dict.fromkeys(w for each in (*scope, join) for w in writers(each)):
+            self.joins_of.setdefault(node, []).append(join)
+            counted = (arrow for arrow in node.needs if maker(arrow) in scope)
+            self.arrows.setdefault(node, {}).update(dict.fromkeys(counted))

@@ -1,0 +1,234 @@
+"""Brings the inputs of consistent joins into agreement, and keeps them so while each runs.
+
+A join's run is made as any other is, whoever wants it. It then stays queued for a *round*: the
+sides that are behind are rebuilt, parents first, and later runs in its region are kept from
+starting. Older runs go first, rounds included, so neither a join nor its ancestors can starve.
+Nothing is stored: the rounds follow from the live runs.
+"""
+
+import heapq
+from collections.abc import Iterator
+
+from headwater.model.graph import Step
+from headwater.model.reasons import Reason, Why
+from headwater.model.records import Run, RunState
+from headwater.model.times import NEVER
+from headwater.model.topology import JobNode, Topology
+from headwater.plan.joins.alignment import Alignment, align, top_above
+from headwater.plan.joins.readings import Readings
+from headwater.plan.joins.regions import Region, Regions, Vertex, maker, writers
+from headwater.plan.memory.state import Ref
+from headwater.plan.rules.frozen import is_frozen
+from headwater.plan.rules.relations import Relations
+from headwater.plan.wants.demand import Demand, Obstacle, Want
+from headwater.plan.wants.kinds import ALIGNING
+from headwater.plan.wants.obstacles import Obstacles
+
+_LARGE_ROUND = 100  # slots that are ready at once. Judging again after each would be quadratic
+
+
+class Turns:
+    """What all the rounds come to at one moment."""
+
+    def __init__(self) -> None:
+        self.kept: dict[int, Reason] = {}  # the runs that may not start
+        self.cleared: dict[int, Run] = {}  # those that a round waits for
+        self.wanted: dict[Ref, Run] = {}  # the slots to rebuild now, with the run that needs each
+        self.withdrawn: list[tuple[Run, Reason]] = []  # runs of joins that cannot go on
+
+
+class Rounds:
+    def __init__(self, topology: Topology, relations: Relations, demand: Demand) -> None:
+        self._topology = topology
+        self._relations = relations
+        self._state = relations.state
+        self._demand = demand
+        self._obstacles = Obstacles(relations, demand)
+        self.regions = Regions(topology, relations)
+        self._readings = Readings(self._state, self.regions)
+        self._large: dict[int, tuple[Region, Alignment]] = {}  # by run
+
+    def attempt_began(self, node: JobNode, run: Run, step: Step, first: bool) -> None:
+        if node in self.regions.joins_of:
+            self._readings.attempt_began(node, run, step, first=first)
+
+    def obstacle(self, want: Want) -> Obstacle | None:
+        """What no round could overcome, so that no run of a join is made for it."""
+        if want.ref[0] not in self.regions.scopes:
+            return None
+        region = self.regions.of(want.ref)
+        alignment = align(region, self._readings, lambda run: not self._demand.is_held(run))
+        return self._hindrance(region, alignment, want.asked)
+
+    def broken_sides(self, ref: Ref) -> list[Ref]:
+        """The slots in a join's region that a pull must try again before the join can run."""
+        region = self.regions.of(ref) if ref[0] in self.regions.scopes else {}
+        slots = [(n, key) for n, key in region if isinstance(n, JobNode) and not n.boundary]
+        return [each for each in slots if each != ref and self._readings.was_broken_off(each)]
+
+    def turns(self) -> Turns:
+        """Play each round in order of age. A run that a round needs counts as old as the round."""
+        state, turns, done = self._state, Turns(), set()
+        waiting: list[tuple[float, int]] = []
+        for node in self.regions.scopes:
+            for run in state.book(node).live.values():
+                if run.started is not None:
+                    self._protect(node, run, turns)
+                elif not (run.cancelling or self._demand.is_held(run)):
+                    waiting.append((run.id, run.id))
+        self._large = {id: self._large[id] for _, id in waiting if id in self._large}
+        heapq.heapify(waiting)
+        while waiting:
+            age, id = heapq.heappop(waiting)
+            if id not in done and id not in turns.kept:
+                done.add(id)
+                for needed in self._play(state.runs[id], age, turns):
+                    if self._topology.jobs[needed.job] in self.regions.scopes:
+                        heapq.heappush(waiting, (age, needed.id))
+        self._follow_boundaries(turns)
+        return turns
+
+    def _play(self, run: Run, age: float, turns: Turns) -> Iterator[Run]:
+        """Decide one round, and yield the runs that it lets start."""
+        state, ref = self._state, (self._topology.jobs[run.job], run.key)
+
+        def goes_first(other: Run) -> bool:
+            return (other.id < age or other.id in turns.cleared) and not self._demand.is_held(other)
+
+        region, alignment = self._judged_lately(run) or (self.regions.of(ref), None)
+        fresh = alignment is None
+        alignment = alignment or align(region, self._readings, goes_first)
+        if len(alignment.ready) > _LARGE_ROUND and fresh:
+            self._large[run.id] = region, alignment
+        hindrance = self._hindrance(region, alignment, run.asked) if fresh else None
+        if hindrance is not None:
+            turns.kept[run.id] = hindrance.reason
+            if not hindrance.temporary:
+                turns.withdrawn.append((run, hindrance.reason))
+                return
+        turns.cleared[run.id] = run
+        let_start = [other for other in alignment.first if other.live]
+        for side in alignment.ready:
+            live = state.live(*side)
+            let_start += [live] if live else []
+            if fresh or live or any(want.kind is ALIGNING for want in self._demand.on(side)):
+                turns.wanted.setdefault(side, run)
+        for other in let_start:
+            if other.started is None and other.id not in turns.kept:
+                turns.cleared[other.id] = other
+                yield other
+        # What a side waits for may itself be a run in the region, so then nothing is held.
+        for vertex in alignment.still if hindrance is None else ():
+            self._keep(vertex, run, turns)
+        if alignment.waits_for is not None:
+            turns.kept.setdefault(run.id, alignment.waits_for)
+        elif any(other.id in turns.cleared for other in self._arriving(region, ref)):
+            turns.kept[run.id] = Reason(Why.WORKERS_BUSY)
+
+    def _judged_lately(self, run: Run) -> tuple[Region, Alignment] | None:
+        """A large round is judged again only when most of what was ready has run."""
+        if (known := self._large.get(run.id)) is not None:
+            ready, work = known[1].ready, self._demand.work
+            if 2 * sum(key in work.get(node, ()) for node, key in ready) > len(ready):
+                return known
+            del self._large[run.id]
+        return None
+
+    def _arriving(self, region: Region, ref: Ref) -> Iterator[Run]:
+        """The runs that are building new partitions of an input of which a join takes all."""
+        for arrow in self.regions.arrows[ref[0]]:
+            owner = arrow.asset.owner
+            for key, run in self._state.book(owner).live.items() if owner else ():
+                new = arrow.mapping.open and (maker(arrow), key) not in region
+                if new and arrow.mapping.covers(ref[1], key):
+                    yield run
+
+    def _protect(self, node: JobNode, run: Run, turns: Turns) -> None:
+        """Keep the inputs of a join that has started as they are, or notice that they are not."""
+        under_way = [a for a in self._state.attempts.values() if a.run == run.id]
+        if self._demand.is_held(run) and not under_way:
+            return
+        ref = node, run.key
+        region = self.regions.of(ref)
+        left = (s for s in node.job.steps if s.name not in {a.step for a in under_way})
+        unfinished = (s for s in left if s.name not in run.steps or not run.steps[s.name].outcome)
+        to_read = {read.asset for step in unfinished for read in step.reads}
+        for edge in region[ref]:
+            self._keep(edge.parent, run, turns)
+            moved = self._readings.version_read(ref, edge) != self._readings.newest(edge.parent)
+            if moved and edge.arrow.asset.name in to_read and not run.cancelling:
+                turns.kept[run.id] = Reason(Why.OVERTAKEN, edge.arrow.asset.name, edge.key)
+        if run.id in turns.kept and not under_way:
+            turns.withdrawn.append((run, turns.kept[run.id]))
+
+    def _keep(self, vertex: Vertex, join: Run, turns: Turns) -> None:
+        for other in self._readings.runs_writing(vertex):
+            if other.started is None and other.id not in turns.cleared:
+                turns.kept.setdefault(other.id, Reason(Why.HELD_STILL, join.job, join.key))
+
+    def _hindrance(self, region: Region, alignment: Alignment, asked: bool) -> Obstacle | None:
+        """What keeps an outdated side from being rebuilt. Lasting obstacles come first."""
+        state, found = self._state, None
+        *_, join = region
+        read = [(e.parent[0], e.key) for ref in (*alignment.outdated, join) for e in region[ref]]
+        tops = [(n, k) for n, k in read if isinstance(n, JobNode) and not region[n, k]]
+        for ref in dict.fromkeys((*tops, *alignment.outdated)):
+            node, key = ref
+            run, slot, reason = state.live(*ref), state.slot(*ref), None
+            if run is not None and not self._demand.is_held(run):
+                continue
+            if self._readings.was_broken_off(ref):
+                failed = slot.outcome is RunState.FAILED
+                if failed or ref not in alignment.outdated or not (asked or slot.woken):
+                    kind = Why.PARENT_FAILED if failed else Why.CANCELLED
+                    reason = Reason(kind, node.name, key, id=0 if failed else slot.run)
+            if reason is None and ref in alignment.outdated:
+                if is_frozen(state, node, key):
+                    reason = Reason(Why.FROZEN_SIDE, node.name, key, detail=top_above(region, ref))
+                elif node.boundary:
+                    reason = Reason(Why.OWN_PACE, node.name, key, detail=top_above(region, ref))
+                elif obstacle := self._obstacles.find(aligning(ref, join[0].name, 0, asked)):
+                    if obstacle.temporary:
+                        found = found or (obstacle if ref in alignment.ready else None)
+                    else:
+                        return self._lasting(join, obstacle.reason, obstacle)
+            if reason is not None:
+                return self._lasting(join, reason, Obstacle(reason, False))
+        for run in alignment.first:
+            if self._demand.is_held(run) and run.state is RunState.QUEUED:
+                reason = Reason(Why.PAUSED, detail=run.job)
+                return self._lasting(join, reason, Obstacle(reason, False))
+        return found
+
+    def _lasting(self, join: Vertex, reason: Reason, cause: Obstacle) -> Obstacle:
+        """A change anywhere in the region may end it, if only by making the inputs agree."""
+        assert isinstance(join[0], JobNode)
+        scope = self.regions.scopes[join[0]]
+        names = dict.fromkeys(n.name for each in scope for n in (each, *writers(each)))
+        return Obstacle(reason, False, (*cause.places, *((n, None) for n in names)), cause.until)
+
+    def _follow_boundaries(self, turns: Turns) -> None:
+        """A side with a schedule cannot be rebuilt at will, so a join runs when that side does.
+
+        Otherwise the other sides would have moved on by the time that the join is wanted.
+        """
+        state, regions = self._state, self.regions
+        for side, joins in regions.joins_of.items():
+            if not (side.boundary and regions.arrows[side]):
+                continue
+            for run in state.book(side).live.values():
+                if run.started is not None or self._demand.is_held(run):
+                    continue
+                for join in joins:
+                    for key in () if join.boundary else self._relations.newest(join):
+                        slot = state.slot(join, key)
+                        able = slot.complete and not slot.failures
+                        if able and regions.of((join, key)).get((side, run.key)):
+                            turns.wanted.setdefault((join, key), run)
+
+
+def aligning(ref: Ref, needed_by: str, root: int, asked: bool, start_by: float = NEVER) -> Want:
+    want = Want(ref, Reason(Why.ALIGNED, needed_by), root)
+    want.kind, want.asked = ALIGNING, asked
+    want.start_by = None if start_by == NEVER else start_by
+    return want

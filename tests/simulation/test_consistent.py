@@ -1,0 +1,220 @@
+"""A consistent join never mixes versions of an ancestor, and nothing starves or is late for it."""
+
+from datetime import timedelta
+
+import pytest
+
+import headwater as hw
+from headwater.define.loading import collect
+from headwater.plan.joins.mixing import mixing_joins
+from headwater.plan.memory.durations import expected_seconds
+from tests.simulation.diamonds import START, Diamond
+from tests.support.simulated import counts, fail, job, simulate
+
+
+def played(seed, minutes=45, **options):
+    diamond = Diamond(seed, **options)
+    with hw.Simulation(diamond.jobs, START, diamond.workers) as sim:
+        diamond.play(sim, minutes)
+        queued = [(run.job, run.id) for run in sim.runs() if run.state == "queued"]
+        late = [alert.asset for alert in sim.alerts() if alert.kind == "late"]
+        sim.advance("10m")
+        stuck = [(run.job, run.id) for run in sim.runs() if run.state == "queued"]
+    return diamond, late, set(queued) & set(stuck)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_diamonds_never_mix_starve_or_miss_a_target(seed):
+    diamond, late, stuck = played(seed)
+    assert (diamond.mixed(), late, stuck) == ([], [], set())
+    assert all(len(diamond.began[name]) > 1 for name in diamond.joins if name in diamond.lags)
+
+
+@pytest.mark.parametrize("seed", [*range(12), 61])
+def test_random_diamonds_never_mix_through_failures_restarts_and_people(seed):
+    diamond, _, stuck = played(seed, troubled=True)
+    assert (diamond.mixed(), stuck) == ([], set())
+    assert diamond.reads
+
+
+def test_the_judge_finds_mixed_joins_without_the_option():
+    assert sum(bool(played(seed, consistent=False)[0].mixed()) for seed in range(6)) >= 3
+
+
+class Tables:
+    """A diamond written in place, in which each table holds the version of the top."""
+
+    def __init__(self, top=None, left=None, right=None, join=None):
+        self.held = {"top": 0}
+        self.joined = []
+        self.jobs = [
+            hw.Asset("top") if top is None else job("top", body=self.change, **top),
+            job("left", "top", body=self.copy, **{"seconds": 3, **(left or {})}),
+            job("right", "top", **{"seconds": 20, "body": self.copy, **(right or {})}),
+            job("join", "left", "right", body=self.join, consistent=True, **(join or {})),
+        ]
+
+    def change(self, context=None):
+        self.held["top"] += 1
+
+    def copy(self, context):
+        self.held[context.job] = self.held["top"]
+
+    def join(self, context):
+        self.joined.append((self.held["left"], self.held["right"]))
+
+    def agreed(self):
+        assert all(left == right for left, right in self.joined)
+        return len(set(self.joined))
+
+
+def test_an_ancestor_that_never_rests_and_its_join_both_go_on():
+    tables = Tables(top={"schedule": "* * * * *", "seconds": 70})
+    with simulate(*tables.jobs) as sim:
+        sim.advance("1h")
+        assert tables.agreed() >= 8
+        assert counts(sim, "top")[0] >= 30
+
+
+def test_an_external_ancestor_that_changes_every_second_does_not_starve_the_join():
+    tables = Tables()
+    with simulate(*tables.jobs) as sim:
+        for _ in range(300):
+            tables.change()
+            sim.update("top")
+            sim.advance("1s")
+        assert tables.agreed() >= 5
+
+
+@pytest.mark.parametrize("join", [{}, {"max_lag": "30m"}])
+def test_a_side_with_a_schedule_keeps_it_and_the_join_runs_with_it(join):
+    top = {"schedule": "* * * * *", "seconds": 5}
+    tables = Tables(top=top, right={"schedule": "*/10 * * * *"}, join=join)
+    with simulate(*tables.jobs) as sim:
+        sim.advance("125m")
+        assert counts(sim, "right") == (12,)
+        assert tables.agreed() == 12
+        assert not sim.alerts()
+        assert join or "waits for the next run of right" in sim.status("join").why
+
+
+def test_why_says_what_the_join_and_those_that_it_holds_wait_for():
+    tables = Tables(top={"seconds": 1}, right={"max_lag": "1d"})
+    with simulate(*tables.jobs) as sim:
+        sim.advance("1m")
+        sim.trigger("top")
+        sim.advance("6s")
+        sim.trigger("top")
+        sim.advance("1s")
+        assert "waits for right, so that its inputs derive from one version of top" in (
+            sim.status("join").why
+        )
+        assert "waits for the consistent join join" in sim.status("top").why
+        sim.advance("5m")
+        assert tables.joined == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_side_that_fails_blocks_the_join_and_frees_the_ancestor():
+    tables = Tables(top={"schedule": "* * * * *"}, right={"max_lag": "1d"})
+    broken = job("right", "top", body=fail, max_lag="1d")
+    with simulate(*tables.jobs) as sim:
+        sim.advance("150s")
+        sim.reload([*tables.jobs[:2], broken, tables.jobs[3]])
+        sim.advance("10m")
+        assert "waits for right, which failed" in sim.status("join").why
+        assert (tables.agreed(), *counts(sim, "top")) == (2, 12)
+        sim.reload(tables.jobs)
+        sim.trigger("right")
+        sim.advance("2m")
+        assert tables.agreed() > 2
+
+
+def test_a_retry_does_not_read_an_external_ancestor_that_has_moved_on():
+    held, joined = {"top": 1}, []
+
+    def join(context):
+        joined.append((held["top"], held["side"]))
+        assert len(joined) > 1
+
+    side = job("side", "top", body=lambda context: held.update(side=held["top"]))
+    retried = job("join", "top", "side", body=join, consistent=True, retries=1, retry_delay="1m")
+    with simulate(hw.Asset("top"), side, retried) as sim:
+        sim.update("top")
+        sim.advance("30s")
+        held["top"] = 2
+        sim.update("top")
+        sim.advance("5m")
+        assert joined == [(1, 1), (2, 2)]
+        assert sim.status("join").state == "fresh"
+
+
+def test_a_backfill_of_days_agrees_on_an_unpartitioned_ancestor():
+    days, versions, joined = hw.Daily("2026-02-01"), iter(range(1000)), []
+    rates = job("rates", body=lambda context: next(versions), schedule="* * * * *", seconds=5)
+    sides = [
+        hw.asset(name, partitions=days, expected_duration=timedelta(seconds=seconds))(
+            lambda rates: rates
+        )
+        for name, seconds in (("left", 7), ("right", 31))
+    ]
+
+    @hw.asset(partitions=days, consistent=True)
+    def both(context, left, right):
+        joined.append((context.partition.key, left == right))
+
+    with simulate(rates, *sides, both, workers=3) as sim:
+        sim.advance("90s")
+        sim.backfill("both")
+        sim.advance("90m")
+        assert len({key for key, _ in joined}) == 34
+        assert all(agreed for _, agreed in joined)
+
+
+def test_a_frozen_side_that_is_behind_holds_the_join_until_it_is_thawed():
+    keys = hw.Keys(["eu"])
+    sides = [job(name, "top", partitions=keys) for name in ("left", "right")]
+    with simulate(job("top"), *sides, job("join", "left", "right", consistent=True)) as sim:
+        sim.advance("1m")
+        sim.freeze("right", "eu", "eu")
+        sim.trigger("top")
+        sim.advance("1m")
+        assert counts(sim, "join") == (1,)
+        assert "right[eu] is frozen" in sim.status("join").why
+        sim.thaw("right", "eu", "eu")
+        sim.advance("1m")
+        assert counts(sim, "join") == (2,)
+
+
+def warned(*definitions):
+    topology = collect(definitions).topology
+    found = mixing_joins(topology, lambda node: expected_seconds(node.job.steps[0]), 0.0)
+    return " ".join(message for _, message in found)
+
+
+HOURLY, LAZY, PULLED = {"schedule": "@hourly"}, {"max_lag": "1h"}, {"max_lag": "downstream"}
+
+
+@pytest.mark.parametrize(
+    ("top", "left", "right", "join", "expected"),
+    [
+        ({}, LAZY, LAZY, {}, "join can mix versions of top"),
+        ({}, {}, HOURLY, {}, "right runs at a pace of its own"),
+        ({"schedule": "* * * * *"}, {}, {"seconds": 90}, {}, "top changes again"),
+        ({}, HOURLY, {"schedule": "@daily"}, {"consistent": True}, "on different schedules"),
+        ({}, LAZY, LAZY, {"consistent": True}, ""),
+        (HOURLY, {}, {}, {}, ""),
+        ({}, PULLED, PULLED, LAZY, ""),
+        (HOURLY, HOURLY, {}, {}, ""),
+    ],
+)
+def test_check_points_out_only_joins_that_can_mix(top, left, right, join, expected):
+    sides = job("left", "top", **left), job("right", "top", **right)
+    message = warned(job("top", **top), *sides, job("join", "left", "right", **join))
+    assert expected in message
+    assert bool(message) == bool(expected)
+
+
+def test_check_passes_over_what_lies_above_the_fork_and_unrelated_inputs():
+    above = job("top"), job("fork", "top", **LAZY), job("other", **LAZY)
+    sides = job("left", "fork"), job("right", "fork")
+    assert not warned(*above, *sides, job("join", "left", "right", "other"))
