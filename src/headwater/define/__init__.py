@@ -1,6 +1,6 @@
 """What users write, compiled to a `Graph`."""
 
-from headwater.define.assets import Asset, Latest, Window
+from headwater.define.assets import Asset, Complete, Latest, Previous, Window
 from headwater.define.building import materialize
 from headwater.define.calendars import Calendar
 from headwater.define.conditions import AssetAll, AssetAny, Cron, Debounce
@@ -12,7 +12,8 @@ from headwater.define.outputs import Output, Skip
 from headwater.define.partitions import Daily, Hourly, Keys, Monthly, Weekly
 
 __all__ = [
-    "DAG", "Alert", "Asset", "AssetAll", "AssetAny", "Calendar", "Context", "Cron", "Daily",
-    "Debounce", "Event", "Hourly", "Keys", "Latest", "Monthly", "Output", "Pool", "Schedule",
-    "Skip", "Weekly", "Window", "asset", "materialize", "on_alert", "resource", "task",
+    "DAG", "Alert", "Asset", "AssetAll", "AssetAny", "Calendar", "Complete", "Context", "Cron",
+    "Daily", "Debounce", "Event", "Hourly", "Keys", "Latest", "Monthly", "Output", "Pool",
+    "Previous", "Schedule", "Skip", "Weekly", "Window", "asset", "materialize", "on_alert",
+    "resource", "task",
 ]  # fmt: skip

@@ -98,6 +98,8 @@ Reference = str | Named
 def reference(value: object) -> Reference:
     if isinstance(value, Named):
         return value
+    if value is Previous or isinstance(value, Previous):
+        raise UsageError('write it as reads={"before": hw.Previous()}, with nothing around it.')
     if not isinstance(value, str):
         raise UsageError(
             f"{arguments.shown(value)} is not an asset. "
@@ -106,10 +108,13 @@ def reference(value: object) -> Reference:
     return arguments.name(value)
 
 
+_LATEST_OR_COMPLETE = "Latest never waits and Complete always does. Keep one of the two."
+
+
 class Reading:
     """One asset that a step reads, and how."""
 
-    __slots__ = ("asset", "latest", "window")
+    __slots__ = ("asset", "complete", "latest", "window")
 
     def __init__(
         self, asset: Reference, window: tuple[int, int] | None = None, latest: bool = False
@@ -117,6 +122,7 @@ class Reading:
         self.asset = asset
         self.window = window
         self.latest = latest
+        self.complete = False
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.asset!r})"
@@ -147,7 +153,36 @@ class Latest(Reading):
     @checked
     def __init__(self, asset: Reference | Window) -> None:
         inner = reading(asset)
+        if inner.complete:
+            raise UsageError(_LATEST_OR_COMPLETE)
         super().__init__(inner.asset, inner.window, latest=True)
+
+
+class Complete(Reading):
+    """Wait for every partition that is due, where a plain read would go on without some."""
+
+    __slots__ = ()
+
+    @checked
+    def __init__(self, asset: Reference | Window) -> None:
+        inner = reading(asset)
+        if inner.latest:
+            raise UsageError(_LATEST_OR_COMPLETE)
+        super().__init__(inner.asset, inner.window)
+        self.complete = True
+
+
+class Previous:
+    """Read the job's own partition before, so that a correction cascades to the later ones."""
+
+    __slots__ = ()
+
+    @checked
+    def __init__(self) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        return "Previous()"
 
 
 def reading(value: object) -> Reading:

@@ -71,6 +71,9 @@ class _Build:
         ]
         for job in reversed(jobs):
             keys = wanted[job] = wanted.get(job) or self._own_keys(job, partition)
+            for key in list(keys) if job.job.cascades else ():
+                while (earlier := job.partitions.previous(key)) and earlier not in keys:
+                    keys.add(key := earlier)
             for arrow in job.inputs:
                 if (owner := arrow.asset.owner) and not arrow.mapping.open:
                     for key in keys:
@@ -88,7 +91,7 @@ class _Build:
 
     def _run(self, job: JobNode, key: str) -> None:
         results = self._steps[job.name, key] = {}
-        before = (job.name, job.partitions.previous(key) or "")
+        before = self._steps.get((job.name, job.partitions.previous(key) or ""), {}) if key else {}
         now = time.time()
         for step in job.job.steps:
             inputs = {r.parameter: self._input(job, key, r) for r in step.reads if r.parameter}
@@ -104,7 +107,7 @@ class _Build:
                 params=self._params,
                 inputs=inputs,
                 results=dict(results),
-                previous=self._steps.get(before, {}) if key else {},
+                previous=before,
             )
             returned = invoke(self._definitions, assignment, self._copy, self._resources)
             for output in returned.outputs:
@@ -117,6 +120,8 @@ class _Build:
                 results[step.name] = self._put(returned.value)
                 name = f"{job.name}.{step.name}" if job.job.kind == "dag" else job.name
                 self._results.setdefault(name, {})[key] = results[step.name]
+        if job.job.depends_on_past and not results:
+            self._steps[job.name, key] = before  # the next period reaches over an empty one
 
     def _input(self, job: JobNode, key: str, read: Read) -> Input:
         if read.asset in self._given:

@@ -17,6 +17,7 @@ from headwater.define.steps import Binder, Work
 from headwater.model import cron, graph
 from headwater.model.conditions import AllOf, AnyOf, Condition, Updated
 from headwater.model.errors import DefinitionError, suggest
+from headwater.model.partitions import UNPARTITIONED
 
 Runnable = Work | DAG
 N = TypeVar("N", bound=Any)
@@ -158,6 +159,16 @@ def _job(
     for step, body in bound:
         bodies[source.name, step.name] = body
     steps = tuple([step for step, _ in bound])
+    if any(step.previous for step in steps) or any(
+        work._options.step.get("previous") for work in _works(source)
+    ):
+        if not fields.get("partitions", UNPARTITIONED).periods:
+            raise DefinitionError(
+                f"{source.name!r} reads hw.Previous(), which needs time partitions. Add "
+                'partitions=hw.Daily("..."), or use context.previous for its own last value.',
+                source.location,
+            )
+        fields.update(cascades=True, depends_on_past=True, catchup=True)
     if "condition" in fields:
         fields["condition"] = _condition(fields["condition"], source, catalog, {})
     elif fields.get("per_update"):

@@ -88,6 +88,7 @@ class Context:
         params: Mapping[str, Any] | None = None,
         events: Iterable[Event] = (),
         previous: Any = None,
+        missing: Mapping[str, Iterable[str]] | None = None,
         run_id: int = 0,
         attempt: int = 1,
         now: str | datetime | None = None,
@@ -104,6 +105,8 @@ class Context:
         self.partition = partition
         self.params = dict(params or {})
         self.events = list(events)
+        #: By asset, the keys of the failed partitions that this run lacks.
+        self.missing = {name: list(keys) for name, keys in (missing or {}).items()}
         self.run_id = run_id
         self.attempt = attempt
         self.now = _now() if now is None else to_datetime(parse_time(now))
@@ -156,6 +159,7 @@ class RunContext(Context):
             describe(scheme, key) if key and scheme else None,
             params=assignment.params and unshared(assignment.params),
             events=map(event_of, assignment.events),
+            missing=assignment.missing,
             run_id=assignment.run,
             attempt=assignment.number,
             now=to_datetime(assignment.now),

@@ -57,6 +57,9 @@ def invoke(
         if each.parameter:
             given = assignment.inputs.get(each.parameter)
             keywords[each.parameter] = given and _input(definitions, given, read)
+    for parameter in step.previous:
+        given = assignment.inputs.get(parameter)
+        keywords[parameter] = _input(definitions, given, read) if given else context.previous
     if step.takes_context:
         keywords["context"] = context
     try:

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from headwater.define import arguments, partitions
 from headwater.define.arguments import Duration, Zone
-from headwater.define.assets import Reading, Reference, parse_uri, reading, reference
+from headwater.define.assets import Previous, Reading, Reference, parse_uri, reading, reference
 from headwater.define.conditions import (
     AssetAll,
     Cron,
@@ -28,7 +28,7 @@ from headwater.model.times import parse_duration
 MAX_LOOKBACK = 10_000
 MAX_RETRIES = 1_000
 
-Readable = Reference | Reading
+Readable = Reference | Reading | Previous
 Reads = Readable | Mapping[str, Readable]
 Fields = dict[str, Any]
 
@@ -75,15 +75,18 @@ class TaskOptions(JobOptions, StepOptions, total=False):
     writes: Reference | Iterable[Reference] | None
 
 
-def _reads(value: object) -> tuple[tuple[str | None, Reading], ...]:
+def _reads(value: object) -> Fields:
     """A dict binds parameters and a list only declares, though it may hold dicts too."""
-    reads: list[tuple[str | None, Reading]] = []
+    given: list[tuple[str | None, object]] = []
     for item in arguments.several(value):
         if isinstance(item, Mapping):
-            reads += [(arguments.name(key), reading(each)) for key, each in item.items()]
+            given += [(arguments.name(key), each) for key, each in item.items()]
         else:
-            reads.append((None, reading(item)))
-    return tuple(reads)
+            given.append((None, item))
+    return {
+        "reads": tuple((key, reading(r)) for key, r in given if not isinstance(r, Previous)),
+        "previous": tuple(key for key, each in given if isinstance(each, Previous)),
+    }
 
 
 def _tags(value: object) -> tuple[str, ...]:
@@ -131,7 +134,6 @@ _JOB: _Table = {
     "description": ("description", str),
 }
 _STEP: _Table = {
-    "reads": ("reads", _reads),
     "writes": ("writes", lambda value: tuple(map(reference, arguments.several(value)))),
     "retries": ("retries", lambda value: arguments.whole(value, 0, MAX_RETRIES)),
     "retry_delay": ("retry_delay_seconds", parse_duration),
@@ -152,7 +154,11 @@ _ELSEWHERE = {
     ("asset", "watch"): "Watch an external asset, hw.Asset(..., watch=...), and read that.",
     ("asset", "deps"): "Use reads=[...].",
     ("task", "uri"): "Put it on what the task writes: writes=[hw.Asset(name, uri=...)].",
-    **{("DAG", key): "Put it on the DAG's tasks." for key in _STEP if key != "fingerprint"},
+    **{
+        ("DAG", key): "Put it on the DAG's tasks."
+        for key in ("reads", *_STEP)
+        if key != "fingerprint"
+    },
 }
 
 
@@ -182,7 +188,9 @@ class Options:
             self.job["catchup"] = True
 
     def _take(self, key: str, value: Any) -> None:
-        if key in _STEP:
+        if key == "reads":
+            self.step.update(_reads(value))
+        elif key in _STEP:
             field, parse = _STEP[key]
             self.step[field] = parse(value)
         elif key in _JOB:

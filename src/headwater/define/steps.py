@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headwater.define.assets import Named, Reading
+from headwater.define.assets import Named, Previous, Reading
 from headwater.define.catalog import Catalog
 from headwater.define.dag import DAG, Call, Item, Node, Task
 from headwater.define.declarations import Pool, Resource
@@ -63,18 +63,27 @@ class Binder:
         written = (work,) if isinstance(work, AssetFunction) else fields.get("writes", ())
         fields["writes"] = tuple(dict.fromkeys(map(catalog.resolve, written)))
         readings: list[tuple[str | None, Reading]] = list(fields.get("reads", ()))
+        previous = list(filter(None, fields.pop("previous", ())))
         if given:
+            previous += [key for key, each in given.items() if isinstance(each, Previous)]
             readings += [(key, each) for key, each in given.items() if isinstance(each, Reading)]
-            given = {key: each for key, each in given.items() if not isinstance(each, Reading)}
+            given = {
+                k: each for k, each in given.items() if not isinstance(each, Reading | Previous)
+            }
         reads = [
-            Read(catalog.mention(each.asset, work.location), parameter, each.window, each.latest)
+            Read(
+                catalog.mention(each.asset, work.location),
+                parameter,
+                each.window,
+                each.latest,
+                each.complete,
+            )
             for parameter, each in readings
         ]
         bound = set(given or ())
-        for read in reads:
-            if read.parameter:
-                _check_bound(work, takes, read.parameter, bound)
-                bound.add(read.parameter)
+        for parameter in filter(None, (*(read.parameter for read in reads), *previous)):
+            _check_bound(work, takes, parameter, bound)
+            bound.add(parameter)
         resources = []
         for parameter in takes.names:
             if parameter in bound or parameter == "context":
@@ -87,7 +96,7 @@ class Binder:
                     _bind_by_name(reads, parameter)
             elif parameter not in takes.optional:
                 raise self._unknown(work, parameter)
-        fields["reads"] = tuple(reads)
+        fields["reads"], fields["previous"] = tuple(reads), tuple(previous)
         if "pool" in fields:
             fields["pool"] = self._pool(work, fields["pool"])
         takes_context = "context" in takes.names and "context" not in bound
@@ -206,6 +215,7 @@ def _by_parameter(call: Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
     task = call.task
     takes = signature(task.__wrapped__)
     supplied = {"context", *(key for key, _ in task._options.step.get("reads", ()))}
+    supplied.update(task._options.step.get("previous", ()))
     free = [name for name in takes.names[: takes.positional] if name not in supplied]
     given = dict(zip(free, call.args, strict=False))
     problem = ""

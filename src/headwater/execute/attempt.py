@@ -101,11 +101,13 @@ class Runner:
 
         steps = self._definitions.topology.jobs[assignment.job].job.steps
         by_content = any(step.fingerprint and step.name == assignment.step for step in steps)
+        # A cascade stops where the value is the same. None says nothing of what was written.
+        handed_on = any(step.previous and step.name == assignment.step for step in steps)
         outputs = []
         for output in returned.outputs:
             value = put(output.value)
             version = output.data_version
-            if version is None and by_content:
+            if version is None and (by_content or (handed_on and output.value is not None)):
                 version = fingerprint(output.value, snapshots)
             outputs.append(Produced(output.asset, output.key, value, version, output.extra))
         return Result(assignment.attempt, Outcome.SUCCEEDED, tuple(outputs), put(returned.value))

@@ -32,6 +32,17 @@ class Freezes(Struct, frozen=True, omit_defaults=True):
     def is_aged(self, number: int) -> bool:
         return self.aged is not None and number <= self.aged
 
+    def next_closed(self, number: int, name: str) -> int | None:
+        """The first period from this one on that is frozen by hand, or aged and not thawed."""
+        spans = self.spans_of(name)
+        for first, last, frozen in spans[bisect_right(spans, number - 1, key=itemgetter(1)) :]:
+            if number < first and self.is_aged(number):
+                break
+            if frozen:
+                return max(number, first)
+            number = last + 1
+        return number if self.is_aged(number) else None
+
     def decided(
         self, first: int, last: int, names: Iterable[str] | None, frozen: bool
     ) -> "Freezes":

@@ -20,6 +20,7 @@ class Read(Struct, frozen=True, omit_defaults=True, gc=False):
     parameter: str | None = None  # None only declares
     window: tuple[int, int] | None = None
     latest: bool = False
+    complete: bool = False
 
 
 class Step(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -27,6 +28,7 @@ class Step(Struct, frozen=True, omit_defaults=True, gc=False):
     reads: tuple[Read, ...] = ()
     writes: tuple[str, ...] = ()
     after: tuple[str, ...] = ()  # steps of the same job that come first
+    previous: tuple[str, ...] = ()  # the parameters that are bound to `Previous()`
     takes_context: bool = False  # only then are events and previous values looked up
     retries: int = 0
     retry_delay_seconds: float = 1.0  # before the first retry; it doubles for each one after
@@ -55,6 +57,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     catchup: bool = False
     lookback: int = 0
     depends_on_past: bool = False
+    cascades: bool = False  # it reads `Previous()`, which implies `depends_on_past`
     freeze_after_seconds: float | None = None
     max_active_runs: int | None = None
     code_version: str = ""

@@ -119,6 +119,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
     woken_at: float = 0.0
     changed_at: float = 0.0
     pulls: bool = False  # whether it may pull missing history
+    carried: bool = False  # the change came from the period before, so it waits for no schedule
     # While it is frozen: the last thing that would have run it, and whether an input has changed.
     withheld: Reason | None = None
     outdated: bool = False
@@ -177,6 +178,7 @@ class Run(Struct, omit_defaults=True):
     # The ledger relies on this: none is removed, and one that has an outcome never changes.
     steps: dict[str, StepProgress] = {}
     outline: dict[str, tuple[str, ...]] | None = None  # once it has ended: its steps, as they were
+    missing: dict[str, list[str]] | None = None  # by asset, the failed partitions that it lacks
     cancelling: bool = False
     error: str = ""
 

@@ -45,20 +45,21 @@ class AssetNode:
 class Arrow:
     """One job's reading of one asset."""
 
-    __slots__ = ("asset", "in_condition", "mapping", "reader")
+    __slots__ = ("asset", "complete", "in_condition", "mapping", "reader")
 
     def __init__(self, asset: AssetNode, reader: "JobNode", mapping: Mapping) -> None:
         self.asset = asset
         self.reader = reader
         self.mapping = mapping
         self.in_condition = False
+        self.complete = False  # it goes without no partition that is due
 
 
 class JobNode:
     __slots__ = (
-        "_arrows", "_steps", "_writing", "boundary", "condition", "feeds_target", "has_retries",
-        "has_slots", "inputs", "job", "latest", "level", "mode", "name", "needs", "outputs",
-        "partitions", "reads_outside", "schedules", "scheme", "targeted",
+        "_arrows", "_steps", "_writing", "boundary", "condition", "feeds_cascade", "feeds_target",
+        "has_retries", "has_slots", "inputs", "job", "latest", "level", "mode", "name", "needs",
+        "outputs", "partitions", "reads_outside", "schedules", "scheme", "targeted",
     )  # fmt: skip
 
     def __init__(self, job: Job) -> None:
@@ -82,6 +83,7 @@ class JobNode:
         self.targeted = job.max_lag_seconds is not None or job.due_by is not None  # can be late
         self.has_retries = any(step.retries for step in job.steps)
         self.feeds_target = False  # it, or something that its lag reaches, can be late
+        self.feeds_cascade = False  # its periods' changes flow into a job that reads `Previous()`
         self._steps: dict[str, Step] | None = None
         self._writing: dict[str, list[Step]] | None = None
         self._arrows: dict[str, list[Arrow]] | None = None
@@ -110,6 +112,11 @@ class JobNode:
     def crons(self) -> list[Cron]:
         """The crons at whose ticks it runs: its own, and those of its schedules."""
         return list(filter(None, [self.job.cron, *(each.cron for each in self.schedules)]))
+
+    @property
+    def follows_changes(self) -> bool:
+        """Whether a change to an input runs it with no tick, pull or person."""
+        return self.mode in (Mode.EAGER, Mode.CONDITION)
 
     def parents(self) -> list["JobNode"]:
         return [writer for arrow in self.inputs for writer in arrow.asset.writers]
@@ -198,6 +205,7 @@ class Topology:
             awaited = {leaf.asset: None for leaf in parts if isinstance(leaf, Updated)}
             declared = {read.asset for read in reads if not read.latest}
             reads += [Read(name) for name in awaited if name not in declared]
+        whole = {(read.asset, read.window) for read in reads if read.complete}
         for read in {(read.asset, read.window, read.latest): read for read in reads}.values():
             asset = self.assets[read.asset]
             arrow = Arrow(asset, node, self.mapping(node, read))
@@ -205,6 +213,7 @@ class Topology:
                 node.latest.append(arrow)
             else:
                 arrow.in_condition = read.asset in awaited
+                arrow.complete = (read.asset, read.window) in whole
                 node.inputs.append(arrow)
                 asset.readers.append(arrow)
 
@@ -256,6 +265,10 @@ def _classify(node: JobNode) -> None:
         node.mode = Mode.EAGER if node.inputs else Mode.SOURCE
     node.boundary = node.mode in (Mode.CRON, Mode.CONDITION, Mode.MANUAL)
     node.reads_outside = not (node.inputs or node.boundary or job.partitions.periods)
+    node.feeds_cascade = job.partitions.periods is not None and (
+        job.cascades
+        or any(c.job.cascades or (c.feeds_cascade and c.follows_changes) for c in consumers)
+    )
     node.feeds_target = node.targeted or any(child.feeds_target for child in consumers)
 
 

@@ -36,6 +36,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     inputs: dict[str, Input] = {}  # by parameter
     results: dict[str, Value | None] = {}  # of the steps of this run that are over
     previous: dict[str, Value] = {}  # by step: of the partition before, or the last success
+    missing: dict[str, list[str]] = {}  # by asset, the failed partitions that the run lacks
     events: tuple[Update, ...] = ()
     latest: tuple[Update, ...] = ()  # the newest update of each asset that it reads as `Latest`
     timeout_seconds: float | None = None

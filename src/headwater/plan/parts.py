@@ -38,7 +38,7 @@ class Parts:
         self.state = state
         state.drop_followers()
         self.timers = timers = Timers()
-        self.relations = relations = Relations(state)
+        self.relations = relations = Relations(state, deciding=deciding)
         self.freshness = freshness = Freshness(relations)
         self.agenda = agenda = Agenda()
         self.demand = demand = Demand(state, agenda, deciding=deciding)

@@ -124,6 +124,10 @@ def _work(parts: Parts) -> Iterator[_Check]:
     live = [(node, key) for node in parts.topology.order for key in parts.state.book(node).live]
     for ref in {*kept, *demand.wants, *live}:
         yield f"work in {ref[0].name}[{ref[1]}]", kept.get(ref), demand.work_in(ref)
+    in_order = [
+        (n, key) for (n, name), of in demand.earlier.busy.items() for _, key in of if name is None
+    ]
+    yield "work by period", Counter(in_order), Counter(r for r in kept if r[0].feeds_cascade)
     lowest = min((ref[0].level for ref in kept), default=NEVER)
     yield "lowest busy level", demand.lowest_busy_level(), lowest
     yield "busy levels", dict(+demand.busy_levels), dict(Counter(ref[0].level for ref in kept))

@@ -25,9 +25,11 @@ def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
         partition=run.key if node.partitions and not run.ad_hoc else None,
         ad_hoc=run.ad_hoc,
         params=run.params,
-        inputs={read.parameter: binding.input(read) for read in step.reads if read.parameter},
+        inputs={read.parameter: binding.input(read) for read in step.reads if read.parameter}
+        | binding.own_inputs(step.previous),
         results=dict(planner.parts.runs.steps[run.id].values),
-        previous=binding.previous() if step.takes_context else {},
+        previous=binding.previous() if step.takes_context or step.previous else {},
+        missing=run.missing or {},
         events=binding.events() if step.takes_context or _may_be_too_coarse(node, run) else (),
         latest=binding.latest(step.reads) if step.takes_context else (),
         timeout_seconds=step.timeout_seconds,
@@ -47,6 +49,7 @@ class _Binding:
     def __init__(self, planner: Planner, node: JobNode, run: Run) -> None:
         self._state = planner.state
         self._topology = planner.topology
+        self._cascades = planner.parts.relations.cascades
         self._archive = planner.state.archive
         self._node = node
         self._run = run
@@ -75,6 +78,15 @@ class _Binding:
             elif head is not None or (not asset.writers and (not key or asset.asset.present)):
                 parts[key] = _address(asset, key, head)
         return Input(asset.name, parts, mapping.single)
+
+    def own_inputs(self, parameters: tuple[str, ...]) -> dict[str, Input]:
+        """What `Previous()` gives an asset. A task's step gets its own result of that period."""
+        if not parameters or self._node.job.kind != "asset":
+            return {}
+        asset, key = self._node.outputs[0], self._previous_key()
+        head = self._state.head(asset, key) if key else None
+        parts = {head.key: head.value or _address(asset, head.key, head)} if head else {}
+        return dict.fromkeys(parameters, Input(asset.name, parts))
 
     def previous(self) -> dict[str, Value]:
         node, run = self._node, self._run
@@ -122,6 +134,8 @@ class _Binding:
     def _previous_key(self) -> str | None:
         """The period before. A chain of `depends_on_past` goes on over those that are empty."""
         node = self._node
+        if node.job.cascades:
+            return self._cascades.source((node, self._run.key))
         key = node.partitions.previous(self._run.key)
         while key is not None and node.job.depends_on_past and self._state.slot(node, key).empty:
             key = node.partitions.previous(key)

@@ -40,6 +40,8 @@ class Waking:
         fills_gap = change.backfills and self._state.head(asset, update.key) is None
         self._state.save_update(asset, update)
         self._agenda.touched[asset.name, update.key] = None
+        if asset.owner is not None and asset.owner.job.cascades:
+            self.carry_on((asset.owner, update.key), None if update.history else change)
         if update.history:
             return
         early = (
@@ -50,6 +52,20 @@ class Waking:
                 self._take_over_wakes(arrow, update.key)
             if not early or arrow.reader.mode is Mode.CONDITION:
                 self.deliver(arrow, update, change)
+
+    def carry_on(self, ref: Ref, change: Change | None) -> None:
+        """Pass a period's new value to those that read it as `Previous()`. None wakes nobody."""
+        state, cascades = self._state, self._relations.cascades
+        cascades.forget_source(ref)
+        if change is None:
+            return
+        reason = Reason(Why.UPDATED, ref[0].name, ref[1], state.now)
+        for later in cascades.readers(ref):
+            slot = state.slot(*later)
+            # One that has yet to have its first run keeps its turn.
+            tried = slot.complete or slot.outcome or state.live(*later)
+            slot.carried |= bool(tried or slot.owed is None) and not change.quiet
+            self.fall_behind(later, reason, change._replace(known=False))
 
     def deliver(self, arrow: Arrow, update: Update, change: Change) -> None:
         node = arrow.reader
@@ -165,7 +181,7 @@ class Waking:
         if is_frozen(self._state, *ref):
             return
         node, slot = ref[0], self._state.slot(*ref)
-        condition = node.condition
+        condition = None if slot.carried else node.condition
         if not slot.woken:
             if condition is not None and not conditions.holds(self._relations, ref, condition):
                 return
@@ -222,6 +238,8 @@ class Waking:
 
 def runs_when_woken(node: JobNode, slot: Slot) -> bool:
     """Whether a woken slot runs at once, and not at a tick, a deadline or a pull."""
+    if slot.carried and node.mode is not Mode.MANUAL:
+        return True
     if node.mode is Mode.TARGET:
         looked_back = slot.reason is not None and slot.reason.kind is Why.LOOKBACK
         return looked_back or not (slot.complete or slot.failures)

@@ -30,6 +30,7 @@ def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> N
     complete(state, node, slot, node.job.code_version, empty)
     slot.position = slot.tried = state.counters.position
     slot.started = slot.ended = state.now
+    slot.carried = False
     slot.behind = slot.owed = slot.reason = None
     slot.woken, slot.backfills = 0, ()
     state.save_slot(slot)

@@ -54,6 +54,13 @@ class Gaps:
                 found += self._taken(arrow, key) if arrow.mapping.open else self._named(arrow, key)
         return found
 
+    def by_asset(self, ref: Ref) -> dict[str, list[str]]:
+        """The keys that a slot leaves out, as its run is told of them."""
+        found: dict[str, dict[str, None]] = {}
+        for gap in self.left_out(ref):
+            found.setdefault(gap.asset.name, {})[gap.key] = None
+        return {name: list(keys) for name, keys in found.items()}
+
     def of_asset(self, asset: AssetNode) -> dict[str, Gap]:
         """All the gaps of a partitioned asset, by key and oldest first."""
         if self._edition != self._state.edition:
@@ -147,7 +154,8 @@ def _awaited(node: JobNode) -> list[Arrow]:
     """The inputs whose failure keeps a partition of a job from being built."""
     if not node.partitions or node.mode is Mode.MANUAL:
         return []
-    return [a for a in node.needs if a.asset.owner and not (a.mapping.open or a.in_condition)]
+    owned = (arrow for arrow in node.needs if arrow.asset.owner)
+    return [a for a in owned if a.complete or not (a.mapping.open or a.in_condition)]
 
 
 def _awaited_owners(node: JobNode) -> list[JobNode]:

@@ -72,8 +72,11 @@ class Inputs:
         """The verdict on one partition that a slot reads."""
         asset = arrow.asset
         # The condition has decided whether to run, and `a | b` runs with only one of the two.
-        if arrow.in_condition or (lack := self.unusable(asset, key)) is None:
+        optional = arrow.in_condition and not arrow.complete
+        if optional or (lack := self.unusable(asset, key)) is None:
             return None
+        if arrow.complete:
+            return lack
         if lack.failed and tolerance.last_good and self._state.head(asset, key):
             return None
         # With no partitions and no owner, an asset may well exist though nobody has said so.
@@ -84,7 +87,7 @@ class Inputs:
     def of_any(self, arrow: Arrow, ref: Ref) -> Lack | None:
         """The verdict on an input of which a slot takes whichever partitions exist."""
         asset = arrow.asset
-        if arrow.in_condition or self._relations.has_any(asset):
+        if (arrow.in_condition and not arrow.complete) or self._relations.has_any(asset):
             return None
         if (slot := self._state.slot(*ref)).complete and OTHER_INPUTS not in slot.code_version:
             return None
@@ -92,9 +95,9 @@ class Inputs:
 
     def of_past(self, ref: Ref) -> Lack | None:
         """The verdict on a slot's previous period."""
-        if (earlier := awaited_past(ref)) is None:
-            return None
         node = ref[0]
+        if not node.job.depends_on_past or not (earlier := self._relations.cascades.before(ref)):
+            return None
         slot = self._state.slot(node, earlier)
         if not is_missing_or_failed(slot) or keeps_value(self._state, node, slot):
             return None

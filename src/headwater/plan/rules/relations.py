@@ -9,8 +9,10 @@ from headwater.model.topology import Arrow, AssetNode, JobNode
 from headwater.plan.memory.bookmarks import Bookmarks
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.walks import parents_first
+from headwater.plan.rules.cascades import Cascades
 from headwater.plan.rules.frozen import is_frozen, keeps_value
 from headwater.plan.rules.gaps import Gaps, may_go_without
+from headwater.plan.rules.wholeness import due_partitions
 
 _WHOLE = [""]
 _FEW_PARENTS = 4  # of one slot. More are fetched together, and their keys are remembered
@@ -27,7 +29,7 @@ class Standing(Enum):
 
 
 class Relations:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, *, deciding: bool = True) -> None:
         self.state = state
         self._unsettled: dict[JobNode, list[str]] = {}
         self._edition = -1
@@ -36,6 +38,7 @@ class Relations:
         self._remembered = 0  # keys in `_parents`
         self._trims = state.trims
         self.gaps = Gaps(self)
+        self.cascades = Cascades(self, brief=deciding)
 
     def names(self, node: JobNode) -> Iterable[str]:
         """The keys of a job with growing `Keys()`: its own, and those of what it reads."""
@@ -107,7 +110,7 @@ class Relations:
         if not arrow.asset.scheme:
             return _WHOLE
         if arrow.mapping.open:
-            return None
+            return (due_partitions(self, arrow, key) or None) if arrow.complete else None
         if arrow.mapping.single and len(arrow.reader.inputs) <= _FEW_PARENTS:
             return arrow.mapping.parents(key)
         known = self._parents.get((arrow.reader, key))
@@ -246,7 +249,7 @@ class Relations:
             for parent in keys or ():
                 if self.standing(asset, parent) is not Standing.EMPTY:
                     return False
-        return bool(node.inputs)
+        return bool(node.inputs) and not node.job.cascades
 
     def reaches(self, arrow: Arrow, key: str) -> bool:
         """Whether a change to the input would reach this slot, and not only a newer period's."""
@@ -272,7 +275,7 @@ class Relations:
             self.is_history(node, self.state.slot(*ref)) or is_frozen(self.state, node, key)
         ):
             return []
-        found: list[Ref] = []
+        found = self.cascades.upstream(ref) if node.job.cascades else []
         for arrow in node.needs:
             asset = arrow.asset
             if asset.owner is None:
@@ -301,6 +304,8 @@ class Relations:
                     for key in self.readers(arrow, parent):
                         if key not in keys and self.state.slot(each, key).complete:
                             keys[key] = None
+            if each.job.cascades:
+                keys.update(dict.fromkeys(self.cascades.unsettle(each, keys)))
             known[each] = list(keys)
         return known[node]
 

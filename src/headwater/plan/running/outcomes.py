@@ -2,7 +2,7 @@
 
 from headwater.model.lineage import Observation
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import Outcome, Run, RunState, Slot, Update
+from headwater.model.records import Outcome, Run, RunState, Slot, Update, Value
 from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode, Mode, Topology
 from headwater.model.work import Produced
@@ -44,14 +44,17 @@ class Outcomes:
         oldest = self._freshness.direct(node, slot)
         run.absorbs = None if oldest == NEVER else oldest
         run.consumed = slot.position
+        if any(step.takes_context for step in node.job.steps):
+            run.missing = self._relations.gaps.by_asset((node, run.key)) or None
         if run.position:  # resumed, on the inputs of an earlier run
-            if any(self._relations.has_news(a, run.key, run.position) for a in node.inputs):
+            news = (self._relations.has_news(a, run.key, run.position) for a in node.inputs)
+            if slot.carried or any(news):
                 run.behind = slot.behind
                 return
         else:
             run.position = self._state.counters.position
-        if slot.woken:
-            slot.woken = 0
+        if slot.woken or slot.carried:
+            slot.woken, slot.carried = 0, False
             self._state.save_slot(slot)
 
     def wrote(self, node: JobNode, run: Run, outputs: tuple[Produced, ...]) -> None:
@@ -190,7 +193,10 @@ class Outcomes:
         if slot.behind is None and slot.owed is None:
             slot.reason = None
         if node.job.kind != "asset" and not skipped:
+            before = slot.results
             slot.results = {name: s.value for name, s in run.steps.items() if s.value} or None
+            if node.job.cascades and not _same_results(node, before, slot.results):
+                self._waking.carry_on((node, run.key), change)
         state.save_slot(slot)
         if first:
             self._announce_empty(node, run.key, change)
@@ -216,3 +222,13 @@ class Outcomes:
         known = origin is not None and not node.boundary
         time = self._state.now if origin is None else origin
         return Change(time, run.root, not run.filling, run.quiet, known, run.backfills)
+
+
+def _same_results(
+    node: JobNode, before: dict[str, Value] | None, after: dict[str, Value] | None
+) -> bool:
+    """Whether a task or DAG is known to have come out as before, its updates apart."""
+    if not (node.outputs or (after and any(step.previous for step in node.job.steps))):
+        return False  # it works elsewhere, and shows nothing that could be compared
+    old, new = ({n: v.checksum for n, v in (each or {}).items()} for each in (before, after))
+    return old == new

@@ -108,6 +108,14 @@ def end_of_pull(top: Member, threshold: float, now: float) -> float:
     return ends[top]
 
 
+def _periods_between(parent: Ref, ref: Ref) -> int:
+    """How many runs a cascade may need on its way from one period of a job to a later one."""
+    partitions = ref[0].partitions
+    if parent[0] is not ref[0] or partitions.periods is None:
+        return 0
+    return partitions.periods.count(partitions.number(parent[1]) + 1, partitions.number(ref[1]) - 1)
+
+
 class Cones:
     def __init__(
         self, topology: Topology, relations: Relations, freshness: Freshness, demand: Demand
@@ -225,9 +233,10 @@ class Cones:
         path = with_retries = variance = slowest = 0.0
         for parent in member.parents:
             if parent.promised < NEVER or parent.horizon < NEVER or parent in member.needs:
-                if parent.path_seconds > path:
-                    path, variance = parent.path_seconds, parent.variance
-                with_retries = max(with_retries, parent.path_with_retries_seconds)
+                between = _periods_between(parent.ref, member.ref) * member.seconds
+                if parent.path_seconds + between > path:
+                    path, variance = parent.path_seconds + between, parent.variance
+                with_retries = max(with_retries, parent.path_with_retries_seconds + between)
                 slowest = max(slowest, parent.slowest_seconds)
                 member.retry_at = max(member.retry_at, parent.retry_at)
         node = member.ref[0]

@@ -148,6 +148,8 @@ class Targets:
                 found.append(each)
             if node.boundary and each != ref:
                 continue
+            if node.job.cascades and not node.boundary:
+                frontier += self._relations.cascades.last_reached(each)
             for asset in node.outputs:
                 for arrow in asset.readers if asset.owner or not asset.scheme else ():
                     if arrow.reader.feeds_target and arrow.reader.has_slots:

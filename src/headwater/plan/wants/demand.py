@@ -19,6 +19,7 @@ from headwater.model.topology import JobNode
 from headwater.plan.agenda import Agenda
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.rules.inputs import Place
+from headwater.plan.wants.earlier import EarlierWork
 from headwater.plan.wants.kinds import KINDS, WAKE
 
 _CROWD = 8  # wants on one slot
@@ -51,7 +52,7 @@ class Want:
     __slots__ = (
         "ask_parents_at", "asked", "asked_parents", "cause", "feeders", "filling", "force",
         "is_wake", "kind", "obstacle", "order", "priority", "ref", "root", "run", "search",
-        "start_by", "threshold", "unblocked", "waits_up_to",
+        "start_by", "threshold", "unblocked", "waits_up_to", "yields_up_to",
     )  # fmt: skip
 
     def __init__(self, ref: Ref, cause: Reason, root: int, order: Order | None = None) -> None:
@@ -69,6 +70,7 @@ class Want:
         self.priority = ref[0].job.priority
         self.start_by: float | None = None
         self.waits_up_to = 0  # it waits for upstream work caused up to this position
+        self.yields_up_to = 0  # and, if it reads `Previous()`, for such work in earlier periods
         self.asked_parents = False  # a wake has asked for its missing parents
         self.ask_parents_at = -NEVER  # asking again before this time would find no more
         self.unblocked = True  # as far as is known, it will run with nobody's help
@@ -112,6 +114,7 @@ class Demand:
         self.backlog: dict[Ref, dict[bytes, list[Want]]] = {}
         self.orders: dict[int, Order] = {}
         self.work: dict[JobNode, dict[str, Work]] = {}
+        self.earlier = EarlierWork()
         self.busy_levels: Counter[int] = Counter()  # how many slots of each level have work
         self._levels: list[int] = []  # a heap of the keys of `busy_levels`
         self.unblockings = 0  # how many times a blocked want has come free
@@ -246,6 +249,8 @@ class Demand:
         before, after = slots.get(key), self.work_in(ref)
         if after == before:
             return
+        if node.feeds_cascade and (before is None or after is None):
+            self.earlier.note(ref, busy=before is None)
         if after is None:
             del slots[key]
             if not slots:

@@ -52,7 +52,25 @@ class Followers:
                     found.refs.append((node, key))
                     found.runs[node] += node.has_slots
                 found.feeders[node, key] = feeders
+            if node.job.cascades and node.mode is not Mode.MANUAL:
+                self._cascade(node, keys.get(node, {}), found)
         return found
+
+    def _cascade(self, node: JobNode, keys: dict[str, None], found: Following) -> None:
+        """Add the built periods that a change to the given ones may come to by `Previous()`."""
+        state = self._state
+        for key in list(keys):
+            earlier = node, key
+            for ref in self._relations.cascades.after(earlier):
+                if ref[1] in keys:
+                    found.feeders.setdefault(ref, []).append(earlier)
+                    break
+                if not state.slot(*ref).complete or is_frozen(state, *ref):
+                    continue
+                found.feeders[ref] = [earlier]
+                keys[ref[1]] = None
+                found.refs.append(earlier := ref)
+                found.runs[node] += 1
 
     def _fed(self, node: JobNode, keys: _Keys) -> dict[str, list[Ref]]:
         """The slots of a job that the given ones write to, each with those that do."""

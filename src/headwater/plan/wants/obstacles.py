@@ -86,6 +86,8 @@ class Obstacles:
                     yield obstacle
         while node.job.depends_on_past and (obstacle := self._past(want)):
             yield obstacle
+        while node.job.cascades and (obstacle := self._earlier_periods(want)):
+            yield obstacle
         woken = want.is_wake or want.kind is FOLLOWER
         while woken and node.job.debounce and (obstacle := self._debounce(want.ref)):
             yield obstacle
@@ -113,6 +115,21 @@ class Obstacles:
             return Obstacle(reason, True, ((node.name, earlier),))
         return _blocked_by(lack) if (lack := self._inputs.of_past(want.ref)) else None
 
+    def _earlier_periods(self, want: Want) -> Obstacle | None:
+        """A cascade that has begun goes on, so that a stream of corrections cannot starve it."""
+        node, key = want.ref
+        if self._state.slot(node, key).carried:
+            return None
+        want.yields_up_to = want.yields_up_to or self._state.last_root
+        for other, earlier in self._demand.earlier.nearest(want.ref):
+            work = self._demand.work[other][earlier]
+            if (work.root if want.filling else work.live_root) > want.yields_up_to:
+                continue
+            cascades = self._relations.cascades
+            if other is not node or cascades.reach((node, earlier)) >= node.partitions.number(key):
+                return _busy((other, earlier))
+        return None
+
     def _debounce(self, ref: Ref) -> Obstacle | None:
         debounce, slot = ref[0].job.debounce, self._state.slot(*ref)
         assert debounce is not None
@@ -132,7 +149,8 @@ class Obstacles:
         """Whether a want waits for the work under way in an upstream slot."""
         if want.order is not None and (peer := want.order.wants.get(ref)) and peer.unblocked:
             return True
-        if want.kind.awaits is Awaits.NOTHING:
+        # A pull cannot know how far a cascade will go, so even a target waits for that.
+        if want.kind.awaits is Awaits.NOTHING and not ref[0].job.cascades:
             return False
         if (work.root if want.filling else work.live_root) > want.waits_up_to:
             return False

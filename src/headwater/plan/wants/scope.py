@@ -45,7 +45,13 @@ class Scope:
         return [
             (node, key)
             for node in nodes
-            for key in dict.fromkeys((*relations.newest(node), *relations.unsettled(node)))
+            for key in dict.fromkeys(
+                (
+                    *relations.newest(node),
+                    *relations.unsettled(node),
+                    *relations.cascades.all_reached(node),
+                )
+            )
         ]
 
     def of_request(self, request: Request, named: list[Ref]) -> Found:
@@ -161,7 +167,8 @@ class Scope:
 
     def _passes_on(self, parent: Ref, ref: Ref) -> bool:
         """Whether rebuilding a parent would make a slot stale."""
-        if parent[0] is ref[0] or self._relations.is_history(ref[0], self._state.slot(*ref)):
+        own_past = parent[0] is ref[0] and not ref[0].job.cascades
+        if own_past or self._relations.is_history(ref[0], self._state.slot(*ref)):
             return False
         return parent[0].partitions.periods is not None or self._relations.is_newest(*ref)
 
@@ -176,7 +183,9 @@ class Scope:
             if owner is None:
                 for writer in arrow.asset.writers:
                     optional += [(writer, each) for each in relations.unsettled(writer)]
-            elif arrow.mapping.open or arrow.in_condition:
+            elif (arrow.in_condition and not arrow.complete) or relations.required(
+                arrow, key
+            ) is None:
                 optional += relations.owner_slots(arrow, key)
                 if arrow.mapping.open and inputs.of_any(arrow, ref):
                     needed += [(owner, each) for each in relations.newest(owner)]
@@ -188,6 +197,9 @@ class Scope:
                     (needed if lacking else optional).append(parent)
         if past and (lack := inputs.of_past(ref)) and lack.key is not None:
             needed.append((node, lack.key))
+        elif past and node.job.cascades and (origins := relations.cascades.upstream(ref)):
+            # By way of each period between, since the change may come through them all.
+            optional += [*origins, (node, relations.cascades.before(ref) or origins[0][1])]
         return needed, optional
 
     def _sources_of_late(self, named: Iterable[Ref]) -> set[Ref]:

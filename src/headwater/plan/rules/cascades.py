@@ -1,0 +1,180 @@
+"""How the periods of a job that reads `Previous()` depend on each other.
+
+A change is handed on one period at a time, so a correction costs only as much as it changes.
+Meanwhile each later period inherits from the nearest unsettled one before it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from headwater.model.topology import JobNode
+from headwater.plan.memory.state import Ref
+from headwater.plan.rules.frozen import is_frozen
+
+if TYPE_CHECKING:
+    from headwater.plan.rules.relations import Relations
+
+_FETCHED_TOGETHER = 500
+
+
+class Cascades:
+    """With `brief`, the last period that a change may reach stands for all that it may."""
+
+    def __init__(self, relations: "Relations", *, brief: bool) -> None:
+        self._relations = relations
+        self._state = relations.state
+        self._brief = brief
+        # By job and name part: the built periods that are unsettled in their own right, in order.
+        self._origins: dict[JobNode, dict[str, list[int]]] = {}
+        # The last slot whose source was found, so that a row of empty periods is crossed once.
+        self._sources: dict[tuple[JobNode, str], tuple[str, str | None]] = {}
+
+    def before(self, ref: Ref) -> str | None:
+        """The period that must be built before a slot. A growing key skips those that lack it."""
+        node, key = ref
+        earlier = node.partitions.previous(key)
+        if earlier is None or not self._lacks_key((node, earlier)):
+            return earlier
+        while True:
+            keys: list[str] = []
+            while earlier is not None and len(keys) < _FETCHED_TOGETHER:
+                keys.append(earlier)
+                earlier = node.partitions.previous(earlier)
+            self._state.fetch_slots((node, each) for each in keys)
+            found = next((each for each in keys if not self._lacks_key((node, each))), None)
+            if found is not None or earlier is None:
+                return found
+
+    def source(self, ref: Ref) -> str | None:
+        """The period whose value a slot reads: the last before it that is not empty."""
+        node, key = ref
+        chain = node, node.partitions.split(key)[1]
+        known, source = self._sources.get(chain, (None, None))
+        earlier = self.before(ref)
+        while earlier is not None and self._state.slot(node, earlier).empty:
+            if earlier == known:
+                earlier = source
+                break
+            earlier = self.before((node, earlier))
+        self._sources[chain] = key, earlier
+        return earlier
+
+    def forget_source(self, ref: Ref) -> None:
+        """A period has a new value, and may have been empty."""
+        self._sources.pop((ref[0], ref[0].partitions.split(ref[1])[1]), None)
+
+    def readers(self, ref: Ref) -> Iterator[Ref]:
+        """The due periods that read a slot's value: the next, and so on over the empty ones."""
+        node = ref[0]
+        for key in self._keys(ref, self._newest(node)):
+            if self._lacks_key((node, key)) and not self._relations.inputs_complete(node, key):
+                continue
+            yield node, key
+            if not self._state.slot(node, key).empty:
+                return
+
+    def reach(self, ref: Ref) -> int:
+        """The last period that a change to a slot may come to. A frozen value stops it."""
+        (node, key), state = ref, self._state
+        partitions, newest = node.partitions, self._newest(node)
+        freezes = state.progress[node.name, node.scheme].freezes
+        number: int | None = partitions.number(key)
+        name, periods = partitions.split(key)[1], partitions.periods
+        while freezes and periods and number is not None:
+            closed = freezes.next_closed(number + 1, name)
+            if closed is None or (number := periods.following(closed - 1)) is None:
+                break
+            later = partitions.join(periods.key(number), name)
+            slot = state.slot(node, later)
+            if number > newest or (not slot.complete and not self._lacks_key((node, later))):
+                return min(number - 1, newest)
+            if not slot.empty and is_frozen(state, node, later):
+                return number - 1
+        return newest
+
+    def after(self, ref: Ref) -> Iterator[Ref]:
+        """The slots that follow one, as far as its `reach`."""
+        return ((ref[0], key) for key in self._keys(ref, self.reach(ref)))
+
+    def last_reached(self, ref: Ref) -> list[Ref]:
+        """The slot at the end of `reach`, unless that is the one given."""
+        node, periods = ref[0], ref[0].partitions.periods
+        number = periods.before(self.reach(ref) + 1) if periods else None
+        if periods is None or number is None or number <= node.partitions.number(ref[1]):
+            return []
+        return [(node, node.partitions.join(periods.key(number), node.partitions.split(ref[1])[1]))]
+
+    def unsettle(self, node: JobNode, keys: Iterable[str]) -> list[str]:
+        """Take note of a job's unsettled slots, and return the later ones that they unsettle."""
+        origins = self._origins[node] = {}
+        for key in keys:
+            if self._is_origin(node, key):
+                name = node.partitions.split(key)[1]
+                origins.setdefault(name, []).append(node.partitions.number(key))
+        for numbers in origins.values():
+            numbers.sort()
+        return self._reached(node, brief=self._brief)
+
+    def all_reached(self, node: JobNode) -> list[str]:
+        """Every built period that a change may yet come to."""
+        if not node.job.cascades:
+            return []
+        self._relations.unsettled(node)
+        return self._reached(node, brief=False)
+
+    def upstream(self, ref: Ref) -> list[Ref]:
+        """The earlier period from which a built slot inherits staleness and lag, if any."""
+        (node, key), state = ref, self._state
+        partitions, earlier = node.partitions, node.partitions.previous(key)
+        if earlier is None or not state.slot(node, key).complete:
+            return []
+        if earlier in state.book(node).pending and self._is_origin(node, earlier):
+            return [(node, earlier)]
+        self._relations.unsettled(node)
+        name, number = partitions.split(key)[1], partitions.number(key)
+        numbers = self._origins[node].get(name, [])
+        if not (place := bisect_left(numbers, number)):
+            return []
+        origin = node, _key(node, numbers[place - 1], name)
+        return [origin] if self.reach(origin) >= number else []
+
+    def _reached(self, node: JobNode, *, brief: bool) -> list[str]:
+        found: list[str] = []
+        for name, numbers in self._origins[node].items():
+            covered = numbers[0] - 1
+            for number in numbers:
+                if number > covered:
+                    ref = node, _key(node, number, name)
+                    covered = self.reach(ref)
+                    last = (key for _, key in self.last_reached(ref))
+                    found += last if brief else self._keys(ref, covered)
+        self._state.fetch_slots((node, key) for key in found)
+        return [key for key in found if self._state.slot(node, key).complete]
+
+    def _is_origin(self, node: JobNode, key: str) -> bool:
+        return self._state.slot(node, key).complete and not is_frozen(self._state, node, key)
+
+    def _lacks_key(self, ref: Ref) -> bool:
+        node = ref[0]
+        grows = node.job.cascades and node.partitions.growing
+        return grows and self._relations.is_history(node, self._state.slot(*ref))
+
+    def _newest(self, node: JobNode) -> int:
+        periods = node.partitions.periods
+        assert periods is not None
+        newest = periods.newest_due(self._relations.clock(node))
+        return periods.first - 1 if newest is None else newest
+
+    @staticmethod
+    def _keys(ref: Ref, last: int) -> Iterator[str]:
+        """The keys after a slot's, up to a period."""
+        partitions, name = ref[0].partitions, ref[0].partitions.split(ref[1])[1]
+        assert partitions.periods is not None
+        numbers = partitions.periods.between(partitions.number(ref[1]) + 1, last)
+        return (_key(ref[0], number, name) for number in numbers)
+
+
+def _key(node: JobNode, number: int, name: str) -> str:
+    assert node.partitions.periods is not None
+    return node.partitions.join(node.partitions.periods.key(number), name)
