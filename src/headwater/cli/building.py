@@ -1,5 +1,6 @@
 """`run` and `trigger`, and how every command that makes a request ends."""
 
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -85,6 +86,7 @@ def conclude(
         emit_json({**asdict(request), "runs": runs})
     elif (followed and not interrupted) or not request.live:
         _print_end(request, attended=session.attended)
+        _print_left_out(request)
     else:
         ids = words.some([str(each.id) for each in runs])
         _print_left(request, "" if backfill else ids, attended=session.attended)
@@ -103,7 +105,7 @@ def _print_end(request: "RequestView", *, attended: bool) -> None:
         if not request.total:
             return
     if request.state == "succeeded" and not request.total:
-        say("Nothing to run: it is all up to date.")
+        say("Nothing was run." if request.left_out else "Nothing to run: it is all up to date.")
         return
     word = "stalled" if request.state == "open" else request.state
     took = (request.ended - request.created).total_seconds() if request.ended else None
@@ -122,6 +124,12 @@ def _print_end(request: "RequestView", *, attended: bool) -> None:
             f"{' once that is put right' if request.stalled else ''}, "
             f"or end it with `headwater backfills cancel {request.id}`."
         )
+
+
+def _print_left_out(request: "RequestView") -> None:
+    if request.left_out:
+        say(f"Still stale: {words.some(request.left_out, 20)}. A manual job runs only if named:")
+        say(f"  headwater run {shlex.join(request.left_out)}")
 
 
 def _print_left(request: "RequestView", run_ids: str, *, attended: bool) -> None:

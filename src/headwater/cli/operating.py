@@ -1,7 +1,6 @@
 """`pause`, `resume`, `alerts` and `health`."""
 
-from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 from msgspec.structs import asdict
@@ -13,6 +12,9 @@ from headwater.cli.project import acting, history
 from headwater.model.facts import HELPER_TOPIC
 from headwater.model.reasons import label
 
+if TYPE_CHECKING:
+    from headwater.service.views import Health
+
 _NOT_SCHEDULING = {
     "starting": "The scheduler is starting, and schedules nothing yet.",
     "draining": "The scheduler is draining: running steps finish, and nothing new starts.",
@@ -22,19 +24,44 @@ _NOT_SCHEDULING = {
 
 def pause(*selection: Terms, json: Json = False, source: Source = NO_SOURCE) -> None:
     """Start no more runs of these jobs, or of any. What a person asks for still runs."""
-    _set_paused(True, selection, source, json)
+    with acting(source, "pause", stored=not selection) as session:
+        state = session.service.operations.set_paused(True, selection)
+    _show_paused(state, json)
 
 
-def resume(*selection: Terms, json: Json = False, source: Source = NO_SOURCE) -> None:
-    """Undo a pause, of these jobs or of everything."""
-    _set_paused(False, selection, source, json)
-
-
-def _set_paused(paused: bool, selection: Sequence[str], source: Source, json: bool) -> None:
-    with acting(source, "pause" if paused else "resume", stored=not selection) as session:
-        state = session.service.operations.set_paused(paused, selection)
+def resume(
+    *selection: Terms,
+    skip_missed: Annotated[
+        bool, Parameter(help="Of the periods that fell due meanwhile, run only the newest.")
+    ] = False,
+    dry_run: Annotated[bool, Parameter(help="Count the waiting runs; resume nothing.")] = False,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """Undo a pause, of these jobs or of everything. A job paused by name outlasts the latter."""
+    if dry_run:
+        with history(source) as service:
+            state = service.operations.resume(selection, skip_missed=skip_missed, dry_run=True)
+    else:
+        with acting(source, "resume", stored=not selection) as session:
+            state = session.service.operations.resume(selection, skip_missed=skip_missed)
+    _show_paused(state, json, waiting_runs=state.waiting_runs, skipped_runs=state.skipped_runs)
     if json:
-        emit_json({"paused": state.paused, "paused_jobs": state.paused_jobs})
+        return
+    would = "would " * dry_run
+    if state.waiting_runs or dry_run:
+        say(f"Waiting, and {would or 'about to '}start: {words.count(state.waiting_runs, 'run')}.")
+    if state.skipped_runs:
+        skipped = words.count(state.skipped_runs, "missed partition")
+        say(f"{skipped} {would or 'will '}stay unbuilt, until a backfill.")
+    elif state.waiting_runs > 1 and not skip_missed:
+        again = "" if dry_run else "pause again and "
+        say(f"To run only the newest of the missed periods, {again}resume with --skip-missed.")
+
+
+def _show_paused(state: "Health", json: bool, **counts: int) -> None:
+    if json:
+        emit_json({"paused": state.paused, "paused_jobs": state.paused_jobs, **counts})
     elif state.paused:
         say("Everything is paused. `headwater resume` undoes that.")
     elif state.paused_jobs:

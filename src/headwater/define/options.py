@@ -42,6 +42,7 @@ class JobOptions(TypedDict, total=False):
     per_update: bool
     partitions: partitions.Scheme | None
     catchup: bool
+    latest_only: bool
     lookback: int
     depends_on_past: bool
     freeze_after: Duration | None
@@ -123,6 +124,7 @@ _JOB: _Table = {
     "per_update": ("per_update", arguments.flag),
     "partitions": ("partitions", partitions.compiled),
     "catchup": ("catchup", arguments.flag),
+    "latest_only": ("latest_only", arguments.flag),
     "lookback": ("lookback", lambda value: arguments.whole(value, 0, MAX_LOOKBACK)),
     "depends_on_past": ("depends_on_past", arguments.flag),
     "freeze_after": ("freeze_after_seconds", parse_duration),
@@ -231,11 +233,13 @@ def _schedule(value: object, tz: str) -> Fields:
 def _conflict(job: Fields) -> str | None:
     scheme = job.get("partitions", UNPARTITIONED)
     timed = "cron" in job or "manual" in job
-    for key in ("lookback", "depends_on_past", "catchup"):
+    for key in ("lookback", "depends_on_past", "catchup", "latest_only"):
         if job.get(key) and not (scheme.periods or (key == "catchup" and scheme)):
             return f'{key} needs time partitions. Add partitions=hw.Daily("...") or remove it.'
     if "freeze_after_seconds" in job and not scheme.periods:
         return 'freeze_after needs time partitions. Add partitions=hw.Daily("...") or remove it.'
+    if job.get("latest_only") and (job.get("catchup") or job.get("depends_on_past")):
+        return "latest_only skips periods that catchup and depends_on_past build. Remove one."
     if job.get("per_update"):
         if job.get("consistent"):
             return (

@@ -79,6 +79,7 @@ class RetryRun(Struct, frozen=True, tag="retry"):
 class SetPaused(Struct, frozen=True, tag="pause"):
     paused: bool
     jobs: tuple[str, ...] = ()  # none: everything
+    skip_missed: bool = False  # on resuming, of the periods that fell due only the newest runs
 
 
 class Mark(Struct, frozen=True, tag="mark"):
@@ -126,4 +127,5 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     not_found: bool = False
     request: int | None = None
     updates: tuple[int, ...] = ()  # the ids of those stored: repeats and same versions have none
-    count: int = 0  # of slots marked, frozen or thawed
+    count: int = 0  # of slots marked, frozen or thawed, or of runs that a resume lets start
+    skipped: int = 0  # periods that a resume leaves unbuilt

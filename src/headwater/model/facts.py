@@ -13,6 +13,7 @@ from headwater.model.partitions import UNPARTITIONED, Partitions
 from headwater.model.records import AlertKind
 
 HELPER_TOPIC = "helper:"  # begins the topic of a notice that a helper process is down
+PASSING_TOPIC = "passing:"  # begins the topic of a notice that is withdrawn after a day
 CALENDAR_TOPIC = "calendar:"  # and of one that a calendar runs out
 
 
@@ -83,9 +84,12 @@ class Progress(_Fact, tag="progress"):
     due: int | None = None  # the last period that was seen to fall due
     built: dict[str, int] = {}  # complete slots, by the code version that built them
     empty: int = 0
+    built_early: tuple[str, ...] = ()  # keys that are not due, built while the clock read ahead
     updated: float | None = None  # its last success
     duration: Timing | None = None
     steps: dict[str, Timing] = {}  # of a job with several
+    # Those two as they were before its last long run, which a jump of the clock may have faked.
+    before_long_run: tuple[Timing | None, dict[str, Timing]] | None = None
     freezes: Freezes | None = None
 
     @property
@@ -125,6 +129,7 @@ class Tick(_Fact, tag="tick"):
 
 class Pause(_Fact, tag="pause"):
     job: str  # "" pauses everything
+    with_all: bool = False  # it is what is left of a pause of everything
 
     @property
     def subject(self) -> tuple[str, ...]:

@@ -55,6 +55,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     per_update: bool = False
     partitions: Partitions = UNPARTITIONED
     catchup: bool = False
+    latest_only: bool = False  # of periods that fall due while it cannot run, only the newest runs
     lookback: int = 0
     depends_on_past: bool = False
     cascades: bool = False  # it reads `Previous()`, which implies `depends_on_past`

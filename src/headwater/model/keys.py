@@ -67,7 +67,10 @@ def parse_range(
     ends = [_text(end) if end is not None else "" for end in (first, last)]
     periods = partitions.periods
     parts = [partitions.split(end) if partitions.keyed else (end, "") for end in ends]
-    names = _name_range(partitions, parts[0][1], parts[1][1], known_names)
+    low_name, high_name = parts[0][1], parts[1][1]
+    if periods is not None:  # a key at only one end of a range of periods means that key alone
+        low_name, high_name = low_name or high_name, high_name or low_name
+    names = _name_range(partitions, low_name, high_name, known_names)
     if periods is None:
         return names
     newest = periods.newest_due(now)
@@ -83,8 +86,9 @@ def parse_range(
             f"Go from {periods.key(high)!r} to {periods.key(low)!r}.",
             "from",
         )
-    _check_due(periods, high, now)
-    if periods.calendar and first and last and next(periods.between(low, high), None) is None:
+    if parts[1][0]:
+        high = _last_due(periods, parts[1][0], high, now)
+    if first and last and next(periods.between(low, high), None) is None:
         raise _not_a_key(periods, parts[0][0], low)
     if (count := periods.count(low, high) * len(names)) > limit:
         raise UsageError(
@@ -128,10 +132,21 @@ def _range_end(periods: Periods, text: str, side: int) -> int:
     first, last = _span(periods, text.strip(), loose=True)
     inside = list(periods.between(first, last))
     if not inside:
-        if periods.calendar and periods.first <= last and first < periods.stop:
+        if periods.first <= last and first < periods.stop:
             return (first, last)[side]  # a day off bounds a range as well as any other
         raise _not_a_key(periods, text, first)
     return inside[-side]
+
+
+def _last_due(periods: Periods, text: str, high: int, now: float) -> int:
+    """An end that stands for many periods, such as the current month, means those that are due."""
+    first, last = _span(periods, text.strip(), loose=True)
+    newest = periods.newest_due(now)
+    if first < last and periods.starts(first) <= now and newest is not None:
+        return min(high, newest)
+    high = periods.before(high + 1) or high  # a day off never falls due
+    _check_due(periods, high, now)
+    return high
 
 
 def _span(periods: Periods, text: str, *, loose: bool = False) -> tuple[int, int]:

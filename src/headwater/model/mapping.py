@@ -75,6 +75,20 @@ class Mapping:
             return []
         return _with_name(asset, numbers, name)
 
+    def count_across_keys(self, key: str) -> int:
+        """How many partitions a slot reads, if it takes all the listed keys of its periods."""
+        mine, theirs = self.reader.periods, self.asset.periods
+        if self.reader.keyed or not (self.asset.names and mine and theirs):
+            return 0
+        return len(self._parent_periods(mine, theirs, key)) * len(self.asset.names)
+
+    def newest_parents(self, key: str) -> list[str]:
+        """Of those, the ones of the last period."""
+        assert self.reader.periods
+        assert self.asset.periods
+        numbers = self._parent_periods(self.reader.periods, self.asset.periods, key)
+        return self.asset.keys(numbers[-1:])
+
     def covers(self, key: str, parent: str) -> bool:
         """Whether the name parts agree: the filter to apply when `parents` gives None."""
         if self.reader.keyed and self.asset.keyed:

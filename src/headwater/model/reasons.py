@@ -168,7 +168,8 @@ _SENTENCES = {
     Why.CONDITION_OPEN: "Does not hold yet: {detail}.",
     Why.PAUSED: "{detail} is paused.",
     Why.ABSENT: "{name} is not in the definitions. The backfill goes on when it is back.",
-    Why.TOO_LARGE: "{detail}",
+    Why.TOO_LARGE: "It reads more partitions of {name} than one run may. Put a job with coarser "
+    "partitions between the two, such as a daily roll-up.",
     Why.DEBOUNCED: "Its debounce holds it until {time}.",
     Why.BACKOFF: "A target needs it, so it is tried again at {time}.",
     Why.RETRY_DELAY: "Step {detail} is retried at {time}.",

@@ -141,6 +141,7 @@ class StepProgress(Struct, omit_defaults=True):
     attempts: int = 0
     failures: int = 0
     lost: int = 0  # attempts whose worker went away
+    outages: int = 0  # attempts during which the scheduler died
     outcome: Outcome | None = None  # set once the step is over
     value: Value | None = None
     retry_at: float | None = None
@@ -180,6 +181,7 @@ class Run(Struct, omit_defaults=True):
     outline: dict[str, tuple[str, ...]] | None = None  # once it has ended: its steps, as they were
     missing: dict[str, list[str]] | None = None  # by asset, the failed partitions that it lacks
     cancelling: bool = False
+    mistimed: bool = False  # the clock jumped while it ran, so its durations teach nothing
     error: str = ""
 
     @property
@@ -203,6 +205,7 @@ class Attempt(Struct, omit_defaults=True):
     failure: Failure | None = None
     worker: str = ""
     lease_seconds: float = 0.0  # how long it may go on once its scheduler is gone
+    excused: bool = False  # its scheduler was told to stop, so losing it is not its fault
 
 
 class Request(Struct, omit_defaults=True):
@@ -233,6 +236,7 @@ class Request(Struct, omit_defaults=True):
     failed: int = 0
     vanished: int = 0  # counted as done because a restart or a reload found them unneeded
     stalled: Reason | None = None
+    left_out: tuple[str, ...] = ()  # of a build: jobs still stale for want of a manual one
     frozen: int = 0  # left out, and not in `total`
 
     @property

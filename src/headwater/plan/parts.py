@@ -7,6 +7,7 @@ the same path: the parts are built afresh.
 from headwater.model.topology import Topology
 from headwater.plan.agenda import Agenda, Reactions
 from headwater.plan.changes.calendar import Calendar
+from headwater.plan.changes.clock import mend_future
 from headwater.plan.changes.freezing import Freezing
 from headwater.plan.changes.intake import Intake
 from headwater.plan.changes.reconcile import reconcile
@@ -37,6 +38,7 @@ class Parts:
         self.topology = topology
         self.state = state
         state.drop_followers()
+        mend_future(topology, state)
         self.timers = timers = Timers()
         self.relations = relations = Relations(state, deciding=deciding)
         self.freshness = freshness = Freshness(relations)

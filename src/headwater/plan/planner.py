@@ -21,15 +21,17 @@ from headwater.model.commands import (
     Trigger,
 )
 from headwater.model.errors import NotFoundError, UsageError
-from headwater.model.facts import Notice, Pause, Workforce
+from headwater.model.facts import Notice, Workforce
 from headwater.model.records import Attempt, Outcome, Run
 from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.model.work import Result
 from headwater.plan.memory import incidents
+from headwater.plan.memory.durations import JUMP_SECONDS
 from headwater.plan.memory.state import State
 from headwater.plan.parts import Parts
+from headwater.plan.wants import pausing
 
 
 class Planner:
@@ -80,9 +82,16 @@ class Planner:
         )
 
     def set_time(self, now: float) -> None:
-        self.state.now = now
-        if self._parts is not None:
-            self._parts.calendar.fire()
+        state = self.state
+        before, state.now = state.now, now
+        if now > before + JUMP_SECONDS:
+            state.jumped_from = before
+        if self._parts is None:
+            return
+        if now < before - JUMP_SECONDS:
+            self._orphans_expire -= before - now
+            self.load(self.topology)  # which mends the stored times, and sets every timer anew
+        self._parts.calendar.fire()
 
     def load(self, topology: Topology) -> None:
         stops = self._parts.runs.stops if self._parts else []
@@ -119,6 +128,10 @@ class Planner:
 
     def drain(self) -> None:
         self._draining = True
+        for attempt in list(self.state.attempts.values()):
+            if not (attempt.excused or attempt.id in self._orphans):
+                attempt.excused = True
+                self.state.save_attempt(attempt)
 
     def decide(self, lease_seconds: float) -> tuple[list[tuple[Run, Attempt]], list[int]]:
         """Return the attempts to start, with their runs, and the ids of those to stop."""
@@ -126,7 +139,7 @@ class Planner:
         if self._orphans_expire <= self.state.now:
             orphans, self._orphans, self._orphans_expire = self._orphans, set(), NEVER
             for attempt in sorted(orphans):
-                parts.runs.finish(Result(attempt, Outcome.LOST))
+                parts.runs.finish(Result(attempt, Outcome.LOST), outage=True)
         parts.react()
         starts = [] if self._draining else parts.runs.start_attempts(lease_seconds)
         if starts:
@@ -170,18 +183,10 @@ class Planner:
         return reply
 
     def _set_paused(self, command: SetPaused) -> Reply:
-        state, topology = self.state, self.topology
-        names = [topology.job(name).name for name in command.jobs]
+        waiting = skipped = 0
         if command.paused:
-            for name in names or [""]:
-                state.save(Pause(name))
+            pausing.pause(self.topology, self.state, command)
         else:
-            if names and "" in state.paused:
-                # Resuming some jobs out of a general pause leaves each of the others paused.
-                state.drop(Pause(""))
-                for name in topology.jobs:
-                    state.save(Pause(name))
-            for name in names or sorted(state.paused):
-                state.drop(Pause(name))
-        self.load(topology)
-        return Reply()
+            waiting, skipped = pausing.resume(self.topology, self.parts.relations, command)
+        self.load(self.topology)
+        return Reply(count=waiting, skipped=skipped)

@@ -10,9 +10,10 @@ from headwater.execute import open_executor
 from headwater.execute.host import Host
 from headwater.ledger import Holder, Ledger
 from headwater.model.errors import UsageError
-from headwater.model.facts import Observed
+from headwater.model.facts import PASSING_TOPIC, Observed
 from headwater.model.graph import Graph, Origin
 from headwater.model.work import Assignment
+from headwater.scheduler.clock import SteadyClock
 from headwater.scheduler.core import Scheduler
 from headwater.scheduler.heartbeat import Heartbeat
 from headwater.scheduler.openlineage import Emitter
@@ -84,7 +85,10 @@ class Term:
         try:
             self._suspects = Suspects(self._writer)
             self.scheduler = Scheduler(
-                self._writer, asked_only=holder.role != "scheduler", suspects=self._suspects
+                self._writer,
+                SteadyClock(self._tell_of_clock),
+                asked_only=holder.role != "scheduler",
+                suspects=self._suspects,
             )
             self._heartbeat = Heartbeat(lambda: self.scheduler.passes, self._writer.beat)
             self._writer.listen(self._on_nudge)
@@ -155,6 +159,9 @@ class Term:
 
         self.wake()
         self.scheduler.run(after_pass)
+
+    def _tell_of_clock(self, message: str) -> None:
+        self.scheduler.post(lambda: self.scheduler.notice(f"{PASSING_TOPIC}clock", message))
 
     def announce_drain(self) -> None:
         self._writer.announce(draining=True)

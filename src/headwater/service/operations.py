@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import get_args
 
+from msgspec.structs import asdict
+
 from headwater.model.commands import NewUpdate, RecordUpdates, SetPaused
 from headwater.model.errors import UsageError
 from headwater.model.expiry import calendar_warnings
@@ -25,6 +27,7 @@ from headwater.service.views import (
     Page,
     ReasonView,
     Recorded,
+    Resumed,
     SchedulerView,
     Upcoming,
     WorkerView,
@@ -122,6 +125,19 @@ class Operations:
         jobs = Selection(self._present.topology, selection).jobs if selection else ()
         self._send(SetPaused(paused, jobs))
         return self.health()
+
+    def resume(
+        self, selection: Sequence[str] = (), *, skip_missed: bool = False, dry_run: bool = False
+    ) -> Resumed:
+        jobs = Selection(self._present.topology, selection).jobs if selection else ()
+        command = SetPaused(False, jobs, skip_missed)
+        if dry_run:
+            with self._present.read() as reading:
+                waiting, skipped = reading.outlook.preview_resume(command)
+        else:
+            reply = self._send(command)
+            waiting, skipped = reply.count, reply.skipped
+        return Resumed(**asdict(self.health()), waiting_runs=waiting, skipped_runs=skipped)
 
     def recording(self, updates: Sequence[NewUpdate]) -> RecordUpdates:
         """Return the checked command that stores these updates together."""

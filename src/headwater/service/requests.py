@@ -127,6 +127,7 @@ class Requests:
             ended=moment(request.ended),
             left_seconds=self._left_seconds(request),
             stalled=ReasonView.of(request.stalled) if request.stalled else None,
+            left_out=list(request.left_out),
             frozen=request.frozen,
         )
 

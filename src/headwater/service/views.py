@@ -315,6 +315,8 @@ class RequestView(Struct, frozen=True):
     ended: datetime | None
     left_seconds: float | None
     stalled: ReasonView | None
+    #: Of a build: jobs that stay stale, since they are or read manual jobs that it did not name.
+    left_out: list[str]
     frozen: int  # left out, and not in `total`
 
     @property
@@ -397,6 +399,13 @@ class Health(Struct, frozen=True):
     workers: list[WorkerView]
     watchers: list[WatcherView]
     notices: list[NoticeView]
+
+
+class Resumed(Health, frozen=True):
+    """The same after a resume, with the runs that had been waiting and the periods skipped."""
+
+    waiting_runs: int
+    skipped_runs: int
 
 
 class Upcoming(Struct, frozen=True):

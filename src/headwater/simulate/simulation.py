@@ -171,8 +171,9 @@ class Simulation:
     def pause(self, *jobs: object) -> None:
         self._ask(commands.SetPaused(True, tuple(map(_name, jobs))))
 
-    def resume(self, *jobs: object) -> None:
-        self._ask(commands.SetPaused(False, tuple(map(_name, jobs))))
+    def resume(self, *jobs: object, skip_missed: bool = False) -> int:
+        """Return how many runs were waiting, and now start."""
+        return self._ask(commands.SetPaused(False, tuple(map(_name, jobs)), skip_missed)).count
 
     def reload(self, definitions: Definitions) -> None:
         """Take up changed definitions. If they are broken, the last good ones stay."""

@@ -277,9 +277,11 @@ def pause(service: Service, given: shapes.PauseBody) -> views.Health:
 
 
 @_on("POST", "/resume")
-def resume(service: Service, given: shapes.PauseBody) -> views.Health:
-    """Undo a pause."""
-    return service.operations.set_paused(False, terms(given.selection))
+def resume(service: Service, given: shapes.ResumeBody) -> views.Resumed:
+    """Undo a pause, and count the runs that were waiting."""
+    return service.operations.resume(
+        terms(given.selection), skip_missed=given.skip_missed, dry_run=given.dry_run
+    )
 
 
 @_on("GET", "/summary")

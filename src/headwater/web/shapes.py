@@ -136,6 +136,13 @@ class PauseBody(Input):
     selection: Terms = []
 
 
+class ResumeBody(PauseBody):
+    """With `skip_missed`, of the periods that fell due meanwhile only the newest runs."""
+
+    skip_missed: bool = False
+    dry_run: bool = False
+
+
 class CollectBody(Input):
     """`keep` is a duration such as "30d"."""
 

@@ -93,6 +93,7 @@ def timing(schedule: Any, start: Any, end: Any, *, catchup: bool, depends_on_pas
             options = {
                 "partitions": partitions,
                 "catchup": catchup,
+                "latest_only": not (catchup or depends_on_past),
                 "depends_on_past": depends_on_past,
             }
         elif catchup or depends_on_past or end:

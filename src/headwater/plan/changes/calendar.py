@@ -10,7 +10,7 @@ from itertools import compress
 
 from headwater.model.conditions import leaves
 from headwater.model.cron import Cron
-from headwater.model.facts import Tick
+from headwater.model.facts import PASSING_TOPIC, Tick
 from headwater.model.periods import Periods
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestKind, RequestState
@@ -19,16 +19,20 @@ from headwater.model.topology import AssetNode, JobNode, Mode, Topology
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.working_days import Expiries
 from headwater.plan.memory import incidents
+from headwater.plan.memory.durations import JUMP_SECONDS
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules import conditions
 from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.sizes import Sizes
 from headwater.plan.wants.demand import Demand, Order
 from headwater.plan.wants.kinds import KINDS
 from headwater.plan.wants.requests import Requests
 
 # After an outage, watchers get this long to find what arrived before it is called overdue.
 _FIRST_LOOK_SECONDS = 30.0
+
+_NOTICE_SECONDS = 86400.0
 
 _OnTick = Callable[[Tick, float, float], None]  # with the first and the last tick that passed
 
@@ -42,6 +46,7 @@ class Calendar:
         self._waking = waking
         self._demand = demand
         self._requests = requests
+        self._sizes = Sizes(relations)
         self._dues = Timers()
         self._ticks = Timers()
         self._orders: dict[tuple[str, str], list[int]] = {}  # the open requests of each cron
@@ -54,6 +59,9 @@ class Calendar:
         # Periods first: a tick at midnight runs the day that ends then.
         self._dues.fire(self._state.now)
         self._ticks.fire(self._state.now)
+        for topic, notice in list(self._state.notices.items()):
+            if topic.startswith(PASSING_TOPIC) and self._state.now > notice.time + _NOTICE_SECONDS:
+                self._state.drop(notice)
 
     def at(self, name: Hashable, time: float, action: Callable[[], None]) -> None:
         """Have something else follow the periods, ahead of any tick."""
@@ -130,19 +138,28 @@ class Calendar:
         self._dues.set(node, following, partial(self._job_due, node, periods))
         if not numbers:
             return
-        progress.due = numbers[-1]
+        progress.due = due = numbers[-1]
+        progress.built_early = tuple(k for k in progress.built_early if partitions.number(k) > due)
         state.save(progress)
         if node.mode is Mode.MANUAL and not node.targeted:
             return
-        root = state.new_root()
+        root, lookback = state.new_root(), node.job.lookback
+        if node.job.latest_only:
+            numbers = numbers[-1:]
+            self._waking.skip_missed(node)
+        if not self._sizes.catch_up(node, numbers[0] - lookback, numbers[-1]):
+            numbers, lookback = numbers[-1:], 0
         for number in numbers:
             change = Change(periods.falls_due(number), root)
             keys = self._relations.expected(node, [number])
             state.fetch_slots([(node, key) for key in keys])
             for key in keys:
                 earlier: str | None = key
-                self._waking.owe((node, key), Reason(Why.DUE, time=change.time), change)
-                for _ in range(node.job.lookback):
+                fell_due = Reason(Why.DUE, time=change.time)
+                if state.slot(node, key).complete:  # it was built while the clock read ahead
+                    self._waking.fall_behind((node, key), fell_due, change._replace(quiet=True))
+                self._waking.owe((node, key), fell_due, change)
+                for _ in range(lookback):
                     if (earlier := partitions.previous(earlier or key)) is None:
                         break
                     if partitions.number(earlier) < numbers[0]:
@@ -225,7 +242,9 @@ class Calendar:
         if periods is None:
             since = tick.cron.before(last - 1)
             heads = {key: state.head(asset, key) for key in partitions.keys((), names)}
-            absent = [key for key, head in heads.items() if head is None or head.time <= since]
+            # An update dated far ahead came under a wrong clock, and vouches for no deadline.
+            ahead = state.now + JUMP_SECONDS
+            absent = [k for k, head in heads.items() if not (head and since < head.time <= ahead)]
         else:
             # A partition's deadline is the first tick after it falls due.
             oldest = periods.newest_due(tick.cron.before(first - 1) - 0.001)

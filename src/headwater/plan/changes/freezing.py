@@ -18,6 +18,7 @@ from headwater.plan.changes.calendar import Calendar
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.withholding import withhold_unabsorbed
 from headwater.plan.memory import incidents
+from headwater.plan.memory.durations import JUMP_SECONDS
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.freshness import old_code_reasons
 from headwater.plan.rules.frozen import is_frozen
@@ -105,8 +106,10 @@ class Freezing:
         if periods and after is not None:
             # The allowance is for rounding, as a timer fires at exactly this sum.
             aged = periods.newest_due(state.now - after + 0.001)
-            if before.after_seconds == after and before.aged is not None:
-                aged = before.aged if aged is None else max(aged, before.aged)
+            # A line that was drawn while the clock read far ahead does not count.
+            drawn = NEVER if before.aged is None else periods.falls_due(before.aged) + after
+            if before.after_seconds == after and drawn <= state.now + JUMP_SECONDS:
+                aged = max((n for n in (aged, before.aged) if n is not None), default=None)
             following = periods.following(periods.first - 1 if aged is None else aged)
             time = NEVER if following is None else periods.falls_due(following) + after
             self._calendar.at(("freeze", node), time, partial(self._age, node))

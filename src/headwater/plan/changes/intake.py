@@ -91,7 +91,7 @@ class Intake:
             names = self._relations.names(node) if node else state.names(subject.name)
             keys = parse_range(
                 subject.partitions, command.first, command.last, state.now, names,
-                limit=MAX_RANGE_SLOTS,
+                limit=MAX_RANGE_SLOTS // max(len(node.outputs) if node else 1, 1),
             )  # fmt: skip
         elif command.first or command.last:
             raise UsageError(f"{subject.name} has no partitions, so give no range.", "from")

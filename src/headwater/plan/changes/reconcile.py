@@ -20,6 +20,7 @@ from headwater.plan.memory import incidents, per_update
 from headwater.plan.memory.state import State
 from headwater.plan.rules.freshness import has_old_code
 from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.sizes import Sizes
 
 
 def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
@@ -57,6 +58,7 @@ class _Loader:
         self._state = relations.state
         self._waking = waking
         self._succession = Succession(relations, waking)
+        self._sizes = Sizes(relations)
         self._root = 0
 
     @property
@@ -89,7 +91,9 @@ class _Loader:
             progress.loaded = self._change.root
         keys = self._relations.newest(node)
         if periods and job.catchup and earlier is None and progress.due is not None:
-            keys = self._relations.expected(node, periods.between(periods.first, progress.due))
+            ends = periods.first, progress.due
+            if self._sizes.catch_up(node, *ends):
+                keys = self._relations.expected(node, periods.between(*ends))
         if earlier is not None:
             self._succession.of_scheme(node, earlier, self._change)
         elif entering and periods and (heir_of := self._succession.of_writer(node, self._change)):

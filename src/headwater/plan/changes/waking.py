@@ -195,6 +195,11 @@ class Waking:
         if runs_when_woken(node, slot):
             self._agenda.woken.setdefault(ref, change.root)
 
+    def skip_missed(self, node: JobNode) -> None:
+        for key in skip_missed(self._relations, node):
+            self._agenda.woken.setdefault((node, key), 0)  # so that its wake is withdrawn
+            self._agenda.eased[node, key] = None
+
     def _take_over_wakes(self, arrow: Arrow, key: str) -> None:
         """A first run that had no input until a backfill built one is that backfill's doing."""
         state, node = self._state, arrow.reader
@@ -249,3 +254,18 @@ def runs_when_woken(node: JobNode, slot: Slot) -> bool:
         history = node.partitions.periods is not None and slot.owed is None and not slot.complete
         return history and node.feeds_target
     return node.mode in (Mode.EAGER, Mode.SOURCE, Mode.CONDITION)
+
+
+def skip_missed(relations: Relations, node: JobNode) -> list[str]:
+    """Turn into history the periods, but the newest, that fell due and were never tried."""
+    state, skipped = relations.state, []
+    if node.partitions.periods is None or node.job.depends_on_past:
+        return []
+    for key, slot in list(state.book(node).pending.items()):
+        tried = slot.complete or slot.outcome or state.live(node, key)
+        if slot.owed is not None and not (tried or relations.is_newest(node, key)):
+            slot.behind = slot.owed = slot.reason = None
+            slot.woken = 0
+            state.save_slot(slot)
+            skipped.append(key)
+    return skipped

@@ -11,6 +11,8 @@ from headwater.model.topology import JobNode
 from headwater.plan.memory.state import State
 
 DEFAULT_STEP_SECONDS = 1.0
+#: A clock that is set back by less than this is simply waited for.
+JUMP_SECONDS = 600.0
 _WEIGHT = 0.15  # of the newest run in the estimate
 _CLOCK_NOISE_SECONDS = 1e-4
 
@@ -47,8 +49,12 @@ def step_timing(state: State, node: JobNode, step: Step) -> Timing:
 def measure(progress: Progress, job: Job, run: Run) -> None:
     """Learn from a run that has succeeded. Time spent waiting for a worker does not count."""
     timed = {name: each.seconds for name, each in run.steps.items() if each.seconds is not None}
-    if not timed:
+    if not timed or run.mistimed:
         return
+    if (run.ended or 0.0) > (progress.updated or 0.0) + JUMP_SECONDS:
+        progress.before_long_run = None
+    if max(timed.values()) > JUMP_SECONDS and progress.before_long_run is None:
+        progress.before_long_run = progress.duration, progress.steps
     if len(job.steps) == 1:
         progress.duration = _updated(progress.duration, job.steps[0], max(timed.values()))
         return
@@ -66,6 +72,15 @@ def measure(progress: Progress, job: Job, run: Run) -> None:
         math.hypot(*(each.jitter for each in known.values())),
         max((each.samples for each in known.values()), default=1),
     )
+
+
+def forget_jump(progress: Progress) -> None:
+    """The job's last success came while the clock read far ahead."""
+    if progress.before_long_run is not None:
+        (progress.duration, progress.steps), progress.before_long_run = (
+            progress.before_long_run,
+            None,
+        )
 
 
 def _updated(known: Timing | None, step: Step, seconds: float) -> Timing:

@@ -61,6 +61,7 @@ class State:
     def __init__(self, snapshot: Snapshot, archive: Archive, now: float, asked_only: bool) -> None:
         snapshot = copied_snapshot(snapshot)
         self.now = now
+        self.jumped_from = 0.0  # what the clock read before it last moved far ahead at once
         self.archive = archive
         self.asked_only = asked_only
         self.edition = 0  # grows with each change, so that derived answers know when to expire
@@ -70,6 +71,7 @@ class State:
         self.bookings = Bookings()
         self.progress: dict[tuple[str, str], Progress] = {}
         self.paused: set[str] = set()
+        self.paused_with_all: set[str] = set()  # those of `paused` that nobody named
         self.ticks: dict[str, Tick] = {}
         self.incidents: dict[tuple[str, str], dict[str, Incident]] = {}
         self.watchers: dict[str, dict[str, WatcherHealth]] = {}
@@ -127,6 +129,7 @@ class State:
         twin._slots, twin._facts = rows.index(self._slots), rows.index(self._facts)
         twin.workforce, twin.bookings = rows.row(self.workforce), rows.row(self.bookings)
         twin.paused, twin._receipts = set(self.paused), set(self._receipts)
+        twin.paused_with_all = set(self.paused_with_all)
         twin._names = {owner: dict(names) for owner, names in self._names.items()}
         twin._heads = defaultdict(dict, {at: dict(heads) for at, heads in self._heads.items()})
         twin._all_heads_fetched = set(self._all_heads_fetched)
@@ -362,6 +365,7 @@ class State:
                 del self.ticks[fact.identity]
             case Pause():
                 self.paused.discard(fact.job)
+                self.paused_with_all.discard(fact.job)
             case Incident():
                 del self.incidents[fact.kind, fact.name][fact.key]
             case WatcherHealth():
@@ -422,6 +426,7 @@ class State:
             self.notices[fact.topic] = fact
         elif isinstance(fact, Pause):
             self.paused.add(fact.job)
+            (self.paused_with_all.add if fact.with_all else self.paused_with_all.discard)(fact.job)
         elif isinstance(fact, Bookings):
             self.bookings = fact
         elif isinstance(fact, Workforce):

@@ -7,7 +7,7 @@ ledger's, and ticks that a stopped scheduler has missed, are applied to the copy
 from collections import Counter
 from functools import partial
 
-from headwater.model.commands import Backfill
+from headwater.model.commands import Backfill, SetPaused
 from headwater.model.reasons import Reason
 from headwater.model.records import Run
 from headwater.model.status import CarryPreview, Explanation, Preview, SlotState, Status
@@ -26,7 +26,9 @@ from headwater.plan.reading.rehearsal import with_workers
 from headwater.plan.reading.remedies import limit_warnings
 from headwater.plan.reading.statuses import Statuses
 from headwater.plan.reading.warnings import warnings
+from headwater.plan.rules.relations import Relations
 from headwater.plan.running.resuming import resumption
+from headwater.plan.wants import pausing
 
 _UPCOMING_TARGETS = 200  # those with the nearest deadlines are asked when they start
 EFFORT = 8000  # of a look ahead, in runs: a second or two
@@ -151,6 +153,7 @@ class Outlook:
         request = self._parts.steering.draft_backfill(command)
         scope = self._parts.requests.scope
         named = scope.named(request)
+        scope.check_size(request, named)
         refs = scope.of_request(request, named).refs
         runs = Counter(node for node, _ in refs)
         if not request.quiet:
@@ -168,6 +171,10 @@ class Outlook:
             elapsed,
             frozen=scope.count_frozen(request, named),
         )
+
+    def preview_resume(self, command: SetPaused) -> tuple[int, int]:
+        """How many runs are waiting and would start, and how many would be skipped."""
+        return pausing.resume(self._topology, Relations(self._state.copy()), command)
 
     def preview_carry(self, job: str) -> CarryPreview:
         return carry(self._state, self._topology.job(job))

@@ -182,9 +182,11 @@ class Statuses:
                 for slot in slots
             )
         counts: Counter[SlotState] = Counter()
-        counts[SlotState.MISSING] = max(self._due_count(node) - built, 0)
+        early = len(progress.built_early)
+        counts[SlotState.MISSING] = max(self._due_count(node) - built + early, 0)
         counts[SlotState.STALE] = built - current
         counts[SlotState.EMPTY], counts[SlotState.FRESH] = empty, current - empty
+        counts.subtract(_at_rest(node, self._state.slot(node, key)) for key in progress.built_early)
         return counts
 
     def _of_asset(self, asset: AssetNode, key: str | None) -> Status:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from enum import Enum, auto
 
+from headwater.model.commands import MAX_RANGE_SLOTS
 from headwater.model.records import RunState, Slot, Update
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode
@@ -123,11 +124,17 @@ class Relations:
         if self._remembered > _REMEMBERED_KEYS or self._trims != self.state.trims:
             self._parents, self._remembered, self._trims = {}, 0, self.state.trims
         arrows = _naming_partitions(node)
-        found = self._parents[node, key] = {a: a.mapping.parents(key) or [] for a in arrows}
+        found = self._parents[node, key] = {a: self._list_parents(a, key) for a in arrows}
         partitions = [(arrow.asset, parent) for arrow, keys in found.items() for parent in keys]
         self._remembered += len(partitions) + _FEW_PARENTS
         self._fetch(partitions)
         return found
+
+    def _list_parents(self, arrow: Arrow, key: str) -> list[str]:
+        # A slot that reads too much is never run, so a few of its parents do to explain it.
+        if is_too_wide(arrow, key) and not self.state.slot(arrow.reader, key).complete:
+            return arrow.mapping.newest_parents(key)
+        return arrow.mapping.parents(key) or []
 
     def fetch_around(self, refs: Collection[Ref]) -> None:
         """Get together the rows of many slots that may run, of their outputs and their parents.
@@ -318,6 +325,11 @@ class Relations:
         if not watchers:
             return None
         return min((h.last_good or 0.0 for h in watchers.values() if h.error), default=None)
+
+
+def is_too_wide(arrow: Arrow, key: str) -> bool:
+    mapping = arrow.mapping
+    return not mapping.single and mapping.count_across_keys(key) > MAX_RANGE_SLOTS
 
 
 def _naming_partitions(node: JobNode) -> list[Arrow]:

@@ -14,14 +14,12 @@ from headwater.plan.memory.rows import copied
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.running.dispatch import Queue
+from headwater.plan.running.losses import count_loss, must_wait_its_turn
 from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.resuming import resumption
 from headwater.plan.running.steps import Steps, carry_over, retry_delay
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.lines import Lines, limit_reason
-
-# Losing a worker costs no retry, but a step that takes its machine down each time must stop.
-MAX_LOST_ATTEMPTS = 10
 
 
 class Runs:
@@ -46,6 +44,7 @@ class Runs:
         self._queue = queue
         self.steps: dict[int, Steps] = {}  # of each live run
         self._damaged: dict[int, tuple[str, str]] = {}  # the input that a run could not read
+        self._put_off: dict[int, Run] = {}  # until another suspect's attempt has ended
         self.stops: list[int] = []
         #: Says why a run is held back for a consistent join, and is told of what attempts read.
         self.kept: Callable[[Run], Reason | None] = lambda run: None
@@ -151,6 +150,9 @@ class Runs:
         state, started = self._state, []
         while taken := self._queue.pop():
             run, name = state.runs[taken[0]], taken[1]
+            if must_wait_its_turn(state, run.steps.get(name)):
+                self._put_off[run.id] = run
+                continue
             node = self._topology.jobs[run.job]
             if first := run.started is None:
                 self._bind(run, node)
@@ -169,7 +171,7 @@ class Runs:
             started.append((run, attempt))
         return started
 
-    def finish(self, result: Result) -> None:
+    def finish(self, result: Result, *, outage: bool = False) -> None:
         """Record how an attempt ended. Only a current attempt counts, and only once."""
         state = self._state
         if (attempt := state.attempts.get(result.attempt)) is None:
@@ -178,15 +180,15 @@ class Runs:
         progress = run.steps[attempt.step]
         if outcome is Outcome.CANCELLED and not run.cancelling:
             outcome = Outcome.LOST  # stopped by a shutdown, and not by a person
-        if outcome is Outcome.LOST and result.worker:
-            progress.lost += 1
-            if progress.lost >= MAX_LOST_ATTEMPTS:
-                outcome = Outcome.FAILED
-                failure = Failure("crash", f"Its worker was lost {progress.lost} times.")
+        elif outcome is Outcome.LOST and (result.worker or outage):
+            failure = count_loss(attempt, progress, outage=outage)
+            outcome = Outcome.FAILED if failure else outcome
         attempt.outcome, attempt.ended = outcome, state.now
         attempt.failure, attempt.worker = failure, result.worker
         state.save_attempt(attempt)
         self._queue.release(attempt.id)
+        while self._put_off:
+            self.advance(self._put_off.popitem()[1])
         node = self.node_of(run)
         step = node.step(attempt.step) if node else None
         if node is not None and result.observation is not None:

@@ -9,7 +9,7 @@ from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.inputs import Inputs, Lack, awaited_past
-from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.relations import Relations, is_too_wide
 from headwater.plan.wants.demand import Demand, Obstacle, Want, Work, paused_reason
 from headwater.plan.wants.kinds import FOLLOWER, Awaits
 
@@ -72,6 +72,8 @@ class Obstacles:
         node, key = want.ref
         for arrow in node.needs:
             asset = arrow.asset
+            while is_too_wide(arrow, key):
+                yield Obstacle(Reason(Why.TOO_LARGE, asset.name), False)
             keys = self._relations.required(arrow, key)
             self._checks += 1
             for writer in asset.writers if asset.owner is None or keys is None else ():

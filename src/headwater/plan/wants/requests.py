@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from headwater.model.errors import UsageError
-from headwater.model.reasons import Reason, Why
+from headwater.model.reasons import Reason, Why, label
 from headwater.model.records import Request, RequestKind, RequestState, RunState
 from headwater.model.times import NEVER
 from headwater.model.topology import Mode, Topology
@@ -18,9 +18,11 @@ from headwater.plan.memory.timers import Timers
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.sizes import tell
 from headwater.plan.timetable.cone import Cones, Member, below
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.kinds import Upstream
+from headwater.plan.wants.left_out import left_out
 from headwater.plan.wants.ownership import Ownership, disown
 from headwater.plan.wants.scope import Scope
 
@@ -60,6 +62,12 @@ class Requests:
     ) -> Request:
         return self.enter(self.draft(kind, cause, jobs, **details))
 
+    def ask(self, request: Request) -> Request:
+        """Open and expand a request that was just drafted for a person, unless it is too large."""
+        self.scope.check_size(request, self.scope.named(request))
+        self.expand(self.enter(request))
+        return request
+
     def enter(self, request: Request) -> Request:
         """Open a request that was just drafted."""
         self._state.next("request")
@@ -93,6 +101,8 @@ class Requests:
             if request.keys is not None:
                 for name, key in zip(request.jobs, request.keys, strict=True):
                     self._check_scheme(name, key, request)
+            if request.asked and not request.done:  # an earlier version may have stored any size
+                self.scope.check_size(request, self.scope.named(request))
             self.expand(request)
         except UsageError:
             return False
@@ -143,6 +153,9 @@ class Requests:
         if all(o is None or not (o.scheme or o.mode is Mode.DOWNSTREAM) for o in owners):
             wake.ask_parents_at = NEVER  # each is built without being pulled, or cannot be pulled
             return
+        if not self._may_pull(wake.ref):
+            wake.ask_parents_at = NEVER
+            return
         refs, _, undue = self.scope.of_wake(wake.ref)
         # The parents are fixed unless it takes whichever exist, so only time can bring more.
         if not any(arrow.mapping.open for arrow in node.inputs):
@@ -173,6 +186,10 @@ class Requests:
         if not order.wants and not order.live_runs:
             if request.failed and order.kind.bulk and not self.ownership.has_failure_below(order):
                 self._count_repairs(request)
+            if order.kind.looks_again:
+                request.left_out = left_out(
+                    self._topology, self._relations, self._freshness, request
+                )
             self.close(order, RequestState.FAILED if request.failed else RequestState.SUCCEEDED)
         elif stuck and order.kind.fails_when_blocked:
             self.close(order, RequestState.FAILED)
@@ -191,10 +208,18 @@ class Requests:
         request = order.request
         untried = [ref for ref in named if self._is_untried(ref, request)]
         for ref in untried if order.kind.upstream is Upstream.PULLED else ():
-            self._pull_for_tick(order, ref)
+            if self._may_pull(ref):
+                self._pull_for_tick(order, ref)
         for ref in untried:
             want = order.wants.get(ref) or self._add(order, ref, request.cause)
             want.force, want.cause = True, request.cause
+
+    def _may_pull(self, ref: Ref) -> bool:
+        if excess := self.scope.excess_of_pull(ref):
+            subject = f"{label(ref[0].name, ref[1])} does not build its parents, since it"
+            fix = "It runs once they are there: backfill them in smaller ranges."
+            tell(self._state, f"pull:{ref[0].name}", excess.told(subject, fix))
+        return not excess
 
     def _expand_asked(self, order: Order, named: list[Ref]) -> None:
         request, roots = order.request, set(named)

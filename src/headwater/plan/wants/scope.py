@@ -14,6 +14,7 @@ from headwater.plan.rules.freshness import Freshness, has_old_code
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import STRICT, Inputs, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.sizes import Excess, Follows, Sizes
 from headwater.plan.wants.kinds import KINDS, Upstream
 
 
@@ -30,6 +31,7 @@ class Scope:
         self._state = relations.state
         self._freshness = freshness
         self._inputs = Inputs(relations)
+        self._sizes = Sizes(relations)
 
     def named(self, request: Request) -> list[Ref]:
         """The slots that a request names. Raises `UsageError` for a bad range."""
@@ -54,6 +56,22 @@ class Scope:
             )
         ]
 
+    def check_size(self, request: Request, named: list[Ref]) -> None:
+        """Raise `UsageError` if a person's request would take in too much."""
+        bulk = KINDS[request.kind].bulk
+        follows = self._follows(request, set())
+        if excess := self._sizes.excess(named, follows, wakes=bulk and not request.quiet):
+            fix = "Backfill what is upstream in smaller ranges, and then trigger the job."
+            if bulk:
+                fix = "Split the range, backfill what is upstream first, or pass --no-wake."
+            raise UsageError(excess.told(f"The {request.kind}", fix), "to" if bulk else "partition")
+
+    def excess_of_pull(self, ref: Ref) -> Excess | None:
+        """Whether what a wake or a tick would pull is too much."""
+        if not self._sizes.fans_out(ref[0]):
+            return None
+        return self._sizes.excess([ref], self._goes_past, wakes=False)
+
     def of_request(self, request: Request, named: list[Ref]) -> Found:
         state, roots = self._state, set(named)
         self._relations.fetch_around(named)
@@ -63,14 +81,6 @@ class Scope:
 
         def is_untried(ref: Ref) -> bool:
             return state.slot(*ref).tried < request.position
-
-        def follows(ref: Ref) -> bool:
-            node, slot = ref[0], state.slot(*ref)
-            if ref in roots or not slot.complete:
-                return True
-            if only_missing or node.mode is Mode.MANUAL:
-                return False
-            return everything or not node.boundary or is_missing_or_failed(slot)
 
         def is_wanted(ref: Ref) -> bool:
             node, slot = ref[0], state.slot(*ref)
@@ -85,7 +95,9 @@ class Scope:
             changed = slot.behind is not None or slot.owed is not None
             return changed or unbuilt or slot.outcome is RunState.FAILED or ref in refreshed
 
-        refs, undue = self._walk(named, follows, is_wanted, past=not only_missing)
+        refs, undue = self._walk(
+            named, self._follows(request, roots), is_wanted, past=not only_missing
+        )
         own = request.params is not None or request.resumes is not None
         refs = [ref for ref in refs if (own and ref in roots) or is_untried(ref)]
         return Found(refs, refreshed, undue)
@@ -102,20 +114,33 @@ class Scope:
     def of_wake(self, ref: Ref) -> Found:
         """The missing slots that a woken one pulls."""
 
-        def follows(parent: Ref) -> bool:
-            slot = self._state.slot(*parent)
-            return not (slot.complete or slot.outcome or parent[0].boundary)
-
         def is_wanted(each: Ref) -> bool:
             # A parent that runs by itself pulls its own parents, which keeps a first load linear.
             return each == ref or self._state.slot(*each).pending
 
-        def goes_past(parent: Ref) -> bool:
-            woken = self._state.slot(*parent).woken
-            return follows(parent) and not (woken and parent[0].mode is not Mode.DOWNSTREAM)
-
-        refs, undue = self._walk([ref], goes_past, is_wanted, past=False)
+        refs, undue = self._walk([ref], self._goes_past, is_wanted, past=False)
         return Found(refs[:-1], set(), undue)
+
+    def _goes_past(self, parent: Ref) -> bool:
+        """Whether a woken slot pulls a parent, which it does if nothing else would build that."""
+        node, slot = parent[0], self._state.slot(*parent)
+        by_itself = slot.woken and node.mode is not Mode.DOWNSTREAM
+        return not (slot.complete or slot.outcome or node.boundary or by_itself)
+
+    def _follows(self, request: Request, roots: set[Ref]) -> Follows:
+        """Which slots upstream a request looks at."""
+        state, upstream = self._state, KINDS[request.kind].upstream
+        only_missing, everything = upstream is Upstream.MISSING, upstream is Upstream.EVERYTHING
+
+        def follows(ref: Ref) -> bool:
+            node, slot = ref[0], state.slot(*ref)
+            if ref in roots or not slot.complete:
+                return True
+            if only_missing or node.mode is Mode.MANUAL:
+                return False
+            return everything or not node.boundary or is_missing_or_failed(slot)
+
+        return follows
 
     def _walk(
         self,
@@ -232,7 +257,8 @@ class Scope:
         When the range suits another job of the selection, as days do beside a monthly roll-up
         whose month is not over, take the due periods that it touches.
         """
-        now, names = self._state.now, self._relations.names(node)
+        # As of when it was made, so that a restart does not add the periods due since.
+        now, names = request.created, self._relations.names(node)
         ends = request.first, request.last
         try:
             keys = parse_range(node.partitions, *ends, now, names, limit=MAX_RANGE_SLOTS)

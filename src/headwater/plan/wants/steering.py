@@ -79,11 +79,10 @@ class Steering:
         if command.partition is not None:
             nodes, keys = self._with_partition(nodes or self._topology.order, command.partition)
         jobs = tuple(node.name for node in nodes)
-        request = self._requests.open(
+        request = self._requests.draft(
             "build", Reason(Why.BUILD), jobs, keys=keys, force=command.force
         )
-        self._requests.expand(request)
-        return Reply(request=request.id)
+        return Reply(request=self._requests.ask(request).id)
 
     def draft_backfill(self, command: Backfill) -> Request:
         nodes = self._nodes(command.jobs)
@@ -107,6 +106,7 @@ class Steering:
     def backfill(self, command: Backfill) -> Reply:
         request = self.draft_backfill(command)
         named = self._requests.scope.named(request)
+        self._requests.scope.check_size(request, named)
         # An open end means the newest partition as of now, also after a restart.
         newest = max(named, key=lambda ref: ref[0].partitions.falls_due(ref[1]), default=None)
         if request.last is None and newest is not None and newest[0].partitions.periods:
@@ -157,10 +157,10 @@ class Steering:
             request = self._requests.open("trigger", cause, (), keys=(), **details)
             self._admission.admit_ad_hoc(node, self._demand.order(request))
         else:
-            request = self._requests.open(
+            request = self._requests.draft(
                 "trigger", cause, (node.name,), keys=(key,), force=True, **details
             )
-            self._requests.expand(request)
+            self._requests.ask(request)
             if request.frozen:
                 self._requests.close(self._demand.order(request), RequestState.FAILED)
         return Reply(request=request.id)
