@@ -102,9 +102,13 @@ def show(
         say()
         _print_updates(latest)
     if value:
-        say()
-        table(value.columns, ([_cell(each) for each in row] for row in value.rows), as_given=True)
-        say(Styled(f"{len(value.rows):,} of {words.count(value.total_rows, 'row')}", "dim"))
+        print_rows(value)
+
+
+def print_rows(value: "TableView") -> None:
+    say()
+    table(value.columns, ([_cell(each) for each in row] for row in value.rows), as_given=True)
+    say(Styled(f"{len(value.rows):,} of {words.count(value.total_rows, 'row')}", "dim"))
 
 
 @app.command

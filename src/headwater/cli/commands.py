@@ -14,6 +14,7 @@ COMMANDS = {
         ("why", "status:why", "Explain a state, what it waits for and when it runs next."),
         ("partitions", "partitions:partitions", "Show the completeness grid, or adopt data."),
         ("assets", "assets:app", "Inspect assets, or record an update by hand."),
+        ("quality", "quality:app", "Show the results of checks, or accept a refused version."),
         ("alerts", "operating:alerts", "List alerts."),
         ("health", "operating:health", "Show the scheduler, workers, watchers and next runs."),
         ("lineage", "lineage:lineage", "Set declared reads and writes against those observed."),

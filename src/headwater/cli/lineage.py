@@ -17,7 +17,7 @@ def lineage(*, json: Json = False, source: Source = NO_SOURCE) -> int:
 
     with looking(source) as service, service.read() as reading:
         found = report(reading.topology, reading.facts(Observed))
-        jobs = len(reading.topology.jobs)
+        jobs = len(reading.topology.order)
     if json:
         emit_json(found.findings)
     else:

@@ -38,6 +38,7 @@ def gc(
         "update": removed.updates,
         "alert": removed.alerts,
         "request": removed.requests,
+        "check result": removed.checks,
     }
     if what := ", ".join(words.count(number, noun) for noun, number in counts.items() if number):
         say(f"{'Would remove' if dry_run else 'Removed'} {what} ({words.size(removed.bytes)}).")

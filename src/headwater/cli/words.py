@@ -24,6 +24,7 @@ STYLES = {
     "open": "cyan",
     "queued": "blue",
     "failed": "bold red",
+    "check": "bold red",
     "dropped": "bold red",
     "late": "bold red",
     "overdue": "bold red",

@@ -3,17 +3,46 @@
 from headwater.define.assets import Asset, Complete, Latest, Previous, Window
 from headwater.define.building import materialize
 from headwater.define.calendars import Calendar
+from headwater.define.checks import check
 from headwater.define.conditions import AssetAll, AssetAny, Cron, Debounce
 from headwater.define.context import Alert, Context, Event
 from headwater.define.dag import DAG
 from headwater.define.declarations import Pool, Schedule, on_alert, resource
 from headwater.define.decorators import asset, task
+from headwater.define.examining import CheckFailed, CheckResult
 from headwater.define.outputs import Output, Skip
 from headwater.define.partitions import Daily, Hourly, Keys, Monthly, Weekly
 
 __all__ = [
-    "DAG", "Alert", "Asset", "AssetAll", "AssetAny", "Calendar", "Complete", "Context", "Cron",
-    "Daily", "Debounce", "Event", "Hourly", "Keys", "Latest", "Monthly", "Output", "Pool",
-    "Previous", "Schedule", "Skip", "Weekly", "Window", "asset", "materialize", "on_alert",
-    "resource", "task",
-]  # fmt: skip
+    "DAG",
+    "Alert",
+    "Asset",
+    "AssetAll",
+    "AssetAny",
+    "Calendar",
+    "CheckFailed",
+    "CheckResult",
+    "Complete",
+    "Context",
+    "Cron",
+    "Daily",
+    "Debounce",
+    "Event",
+    "Hourly",
+    "Keys",
+    "Latest",
+    "Monthly",
+    "Output",
+    "Pool",
+    "Previous",
+    "Schedule",
+    "Skip",
+    "Weekly",
+    "Window",
+    "asset",
+    "check",
+    "materialize",
+    "on_alert",
+    "resource",
+    "task",
+]

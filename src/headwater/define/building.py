@@ -7,14 +7,15 @@ from copy import deepcopy
 from typing import Any
 
 from headwater.define.definitions import Definitions
+from headwater.define.examining import address, examine, insist
 from headwater.define.invoke import Resources, invoke
 from headwater.define.loading import collect
 from headwater.model.errors import UsageError
-from headwater.model.graph import Read
+from headwater.model.graph import Job, Read
 from headwater.model.keys import parse_key
 from headwater.model.records import Value
 from headwater.model.topology import JobNode
-from headwater.model.work import Assignment, Input
+from headwater.model.work import Assignment, Input, Trial
 
 
 def materialize(
@@ -51,11 +52,16 @@ class _Build:
         self._assets: dict[str, dict[str, Value]] = {}
         self._results: dict[str, dict[str, Value]] = {}
         self._steps: dict[tuple[str, str], dict[str, Value]] = {}
+        self._postponed: list[tuple[str, str, Value]] = []
 
     def run(self, partition: object) -> dict[str, Any]:
+        for name, value in self._given.items():
+            self._check(name, self._given_key(name, partition), value)
         for job, keys in self._wanted(partition):
             for key in keys:
                 self._run(job, key)
+        for name, key, value in self._postponed:
+            self._check(name, key, value, last=True)
         found = {}
         for name, parts in (self._results | self._assets).items():
             values = {key: self._get(value) for key, value in parts.items()}
@@ -111,6 +117,7 @@ class _Build:
             )
             returned = invoke(self._definitions, assignment, self._copy, self._resources)
             for output in returned.outputs:
+                self._check(output.asset, output.key, self._put(output.value))
                 self._assets.setdefault(output.asset, {})[output.key] = self._put(output.value)
             if returned.skipped:
                 continue
@@ -122,6 +129,32 @@ class _Build:
                 self._results.setdefault(name, {})[key] = results[step.name]
         if job.job.depends_on_past and not results:
             self._steps[job.name, key] = before  # the next period reaches over an empty one
+
+    def _given_key(self, name: str, partition: object) -> str:
+        scheme = self._topology.assets[name].partitions
+        with suppress(UsageError):  # a stand-in may be for other partitions than the one named
+            return parse_key(scheme, partition) if scheme and partition is not None else ""
+        return ""
+
+    def _check(self, name: str, key: str, value: Value, *, last: bool = False) -> None:
+        """Run an asset's checks, or leave them for the end if they read what is not built yet."""
+        asset = self._topology.assets[name]
+        if not (checks := asset.asset.checks):
+            return
+        others = {read.asset for check in checks for read in check.reads} - {name, *self._given}
+        if not last and any(self._topology.assets[n].writers for n in others - {*self._assets}):
+            self._postponed.append((name, key, value))
+            return
+        reader = JobNode(Job(f"the checks of {name}", (), partitions=asset.partitions))
+        inputs = {
+            check.name: {r.parameter or "": self._input(reader, key, r) for r in check.reads}
+            for check in checks
+        }
+        version = address(asset.asset, key) if self._get(value) is None else value
+        now = time.time()
+        assignment = Assignment(0, 0, name, "checks", 1, now, now, params=self._params)
+        trial = Trial(name, key, version=version, inputs=inputs)
+        insist(trial, examine(self._definitions, assignment, trial, self._copy, self._resources))
 
     def _input(self, job: JobNode, key: str, read: Read) -> Input:
         if read.asset in self._given:

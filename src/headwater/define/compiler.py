@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from headwater.define.assets import Asset, Named, Reading, Reference
 from headwater.define.catalog import Catalog
+from headwater.define.checks import Check, compile_checks
 from headwater.define.conditions import AssetAll, Cron, Group, Operand, parse_cron
 from headwater.define.dag import DAG, Task
 from headwater.define.declarations import AlertHandler, DefaultPool, Pool, Resource, Schedule
@@ -39,6 +40,8 @@ def compile_definitions(
         ),
     )
     mentions = [(each, job.location) for job in runnables.values() for each in _mentions(job)]
+    checks = [each for each in objects if isinstance(each, Check)]
+    mentions += [(each, check.location) for check in checks for each in check._declares()]
     declared = [each for each in (*objects, *(m for m, _ in mentions)) if isinstance(each, Named)]
     # A function that is only referred to is replaced by a listed one of its name, as in a reload.
     declared = [
@@ -57,19 +60,24 @@ def compile_definitions(
     jobs = {name: _job(each, binder, catalog, bodies) for name, each in runnables.items()}
     if inputs:
         catalog.stand_in(set(map(catalog.resolve, inputs)), jobs.values())
+    assets, check_bodies = compile_checks(
+        checks, catalog.finish(jobs.values()), catalog, binder, jobs
+    )
     _check_resources(resources, binder)
     handlers = by_name("alert handler", (o for o in objects if isinstance(o, AlertHandler)))
     compiled = graph.Graph(
         tuple(jobs.values()),
-        catalog.finish(jobs.values()),
+        assets,
         _schedules([each for each in objects if isinstance(each, Schedule)], jobs, catalog),
         {name: pool.slots for name, pool in pools.items()},
         tuple(handlers),
     )
     functions = {name: handler.__wrapped__ for name, handler in handlers.items()}
-    return Definitions(
+    definitions = Definitions(
         compiled, bodies, resources, catalog.watchers, functions, catalog.secret_uris
     )
+    definitions.checks = check_bodies
+    return definitions
 
 
 def _with_members(found: Iterable[Definition]) -> list[Definition]:

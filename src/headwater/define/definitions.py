@@ -48,6 +48,7 @@ class Definitions:
         self.watchers = watchers
         self.alert_handlers = alert_handlers
         self.secret_uris = secret_uris
+        self.checks: dict[tuple[str, str], Body] = {}  # by asset and check
         self.files: list[str] = []
         self.imports_aliases = False  # its files say `import airflow` or the like
 

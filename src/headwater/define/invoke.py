@@ -56,10 +56,10 @@ def invoke(
     for each in step.reads:
         if each.parameter:
             given = assignment.inputs.get(each.parameter)
-            keywords[each.parameter] = given and _input(definitions, given, read)
+            keywords[each.parameter] = given and load_input(definitions, given, read)
     for parameter in step.previous:
         given = assignment.inputs.get(parameter)
-        keywords[parameter] = _input(definitions, given, read) if given else context.previous
+        keywords[parameter] = load_input(definitions, given, read) if given else context.previous
     if step.takes_context:
         keywords["context"] = context
     try:
@@ -103,7 +103,7 @@ def _addressed(definitions: Definitions, event: Event) -> Event:
     return replace(event, uri=uri.replace(PLACEHOLDER, event.partition or ""))
 
 
-def _input(definitions: Definitions, given: Input, read: Reader) -> object:
+def load_input(definitions: Definitions, given: Input, read: Reader) -> object:
     secret = definitions.secret_uris.get(given.asset)
     values = {
         key: (

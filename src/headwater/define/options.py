@@ -76,7 +76,7 @@ class TaskOptions(JobOptions, StepOptions, total=False):
     writes: Reference | Iterable[Reference] | None
 
 
-def _reads(value: object) -> Fields:
+def parse_reads(value: object) -> Fields:
     """A dict binds parameters and a list only declares, though it may hold dicts too."""
     given: list[tuple[str | None, object]] = []
     for item in arguments.several(value):
@@ -191,7 +191,7 @@ class Options:
 
     def _take(self, key: str, value: Any) -> None:
         if key == "reads":
-            self.step.update(_reads(value))
+            self.step.update(parse_reads(value))
         elif key in _STEP:
             field, parse = _STEP[key]
             self.step[field] = parse(value)

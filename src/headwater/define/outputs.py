@@ -56,7 +56,7 @@ def emitted(
     """Return an output's updates. One that names no asset updates all that the step writes."""
     assets = _assets(topology, step, output.asset)
     value = output.value if len(assets) == 1 else None
-    version, extra = _data_version(output.data_version), _extra(output.extra)
+    version, extra = _data_version(output.data_version), plain_extra(output.extra)
     return [
         Emitted(asset.name, _key(job, asset, key, output.partition), value, version, extra)
         for asset in assets
@@ -119,19 +119,19 @@ def _plain(value: Any) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-def _extra(given: object) -> dict[str, Any] | None:
+def plain_extra(
+    given: object, of: str = "An Output", most: int = MAX_EXTRA_BYTES
+) -> dict[str, Any] | None:
     if given is None:
         return None
     fix = "Keep small facts in extra, and return the data as the value."
     if not isinstance(given, Mapping):
-        raise UsageError(f"An Output's extra must be a dict, not a {type(given).__name__}. {fix}")
+        raise UsageError(f"{of}'s extra must be a dict, not a {type(given).__name__}. {fix}")
     try:
         data = msgspec.json.encode(given, enc_hook=_plain)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
-        raise UsageError(f"An Output's extra must fit in JSON, but {error}. {fix}") from None
-    if len(data) > MAX_EXTRA_BYTES:
-        raise UsageError(
-            f"An Output's extra has {len(data):,} bytes; the limit is {MAX_EXTRA_BYTES:,}. {fix}"
-        )
+        raise UsageError(f"{of}'s extra must fit in JSON, but {error}. {fix}") from None
+    if len(data) > most:
+        raise UsageError(f"{of}'s extra has {len(data):,} bytes; the limit is {most:,}. {fix}")
     extra: dict[str, Any] = msgspec.json.decode(data)
     return extra

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources, Returned, invoke
+from headwater.execute.checks import Examiner
 from headwater.execute.failures import describe_error
 from headwater.execute.fingerprint import fingerprint
 from headwater.execute.lazy import Snapshots
@@ -35,9 +36,12 @@ class Runner:
         self._store = store
         self._resources = resources
         self._observer = observer
+        self._examiner = Examiner(definitions, self._read, resources)
 
     def run(self, assignment: Assignment) -> Result:
         """Whatever the step raises becomes a failed result, except `KeyboardInterrupt`."""
+        if (node := self._definitions.topology.jobs.get(assignment.job)) and node.checks:
+            return self._examiner.of_stored(assignment)
         watching = self._observer.watch(assignment) if self._observer else None
         observation = None
         try:
@@ -62,6 +66,8 @@ class Runner:
                         assignment.attempt, Outcome.FAILED, failure=failure, observation=observation
                     )
             result = self._keep(assignment, returned)
+            if self._definitions.checks:
+                result = self._examiner.of_outputs(assignment, result)
         except KeyboardInterrupt:
             raise
         except BaseException as error:

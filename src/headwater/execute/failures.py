@@ -26,12 +26,14 @@ def describe_error(
     report = traceback.TracebackException.from_exception(error)
     trace = "".join(report.format()) if _keep_user_frames(report, user_files) else ""
     secrets = with_params(environment_secrets(), params)
-    message = " ".join(scrub(printable(text), secrets).split())
+    message = fit_message(scrub(printable(text), secrets))
     trace = scrub(printable(trace), secrets)
     final = isinstance(error, FinalError) and error.final
-    return Failure(
-        "error", _cap(message, MAX_MESSAGE_LENGTH), _cap(trace, MAX_TRACEBACK_LENGTH), final=final
-    )
+    return Failure("error", message, _cap(trace, MAX_TRACEBACK_LENGTH), final=final)
+
+
+def fit_message(text: str) -> str:
+    return _cap(" ".join(text.split()), MAX_MESSAGE_LENGTH)
 
 
 def _keep_user_frames(report: traceback.TracebackException, user_files: Collection[str]) -> bool:

@@ -5,13 +5,13 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import FromClause, Select, Table, bindparam, literal_column, select, text
+from sqlalchemy import FromClause, Select, Table, bindparam, literal_column, select, text, union_all
 
 from headwater.ledger import codec, long_runs
 from headwater.ledger.codec import column
 from headwater.ledger.database import Connection, Statement
 from headwater.ledger.lists import is_listed, listed
-from headwater.ledger.schema import attempts, facts, heads, requests, runs, slots, updates
+from headwater.ledger.schema import attempts, checks, facts, heads, requests, runs, slots, updates
 from headwater.model.records import Request, Run, Slot, Update
 from headwater.model.storage import Address, Snapshot
 
@@ -95,7 +95,9 @@ _EVENTS_OF_KEYS = Statement(
 )
 _RUN = bodies(runs, "id")
 _REQUEST = bodies(requests, "id")
-_RECEIPT = Statement(select(updates.c.id).where(*matching(updates, "asset", "receipt")))
+_RECEIPT = Statement(
+    union_all(*(select(t.c.id).where(*matching(t, "asset", "receipt")) for t in (updates, checks)))
+)
 
 
 def read_snapshot(connection: Connection) -> Snapshot:

@@ -39,6 +39,7 @@ _PUT_ATTEMPT = upsert(schema.attempts, "live", "body")
 _PUT_REQUEST = upsert(schema.requests, "live", "ended", "body")
 _DROP_REQUEST = _drop(schema.requests)
 _ADD_ALERT = Statement(insert(schema.alerts).inline())
+_ADD_CHECK = Statement(insert(schema.checks).inline())
 _PUT_FACT = upsert(schema.facts, "body")
 _DROP_FACT = _drop(schema.facts)
 _PUT_CURSOR = upsert(schema.cursors, "body")
@@ -56,6 +57,7 @@ def work_for(changes: Changes, newly_ended: Sequence[Run], now: float) -> Work:
         *_slots(changes),
         *_runs(changes, newly_ended),
         *_requests(changes),
+        *_checks(changes),
         *_facts(changes),
         *_cursors(changes),
         *_replies(changes, now),
@@ -153,6 +155,23 @@ def _requests(changes: Changes) -> Work:
     # A request's id is never used again, so here a drop has the last word.
     dropped = [{"id": id} for id in changes.dropped_requests]
     return [(_PUT_REQUEST, requests), (_DROP_REQUEST, dropped), (_ADD_ALERT, alerts)]
+
+
+def _checks(changes: Changes) -> Work:
+    rows = [
+        {
+            "id": record.id,
+            "asset": column(record.asset),
+            "scheme": record.scheme,
+            "key": column(record.key),
+            "name": column(record.verdict.check),
+            "time": record.time,
+            "receipt": None if record.receipt is None else column(record.receipt),
+            "body": encode(record),
+        }
+        for record in changes.checks
+    ]
+    return [(_ADD_CHECK, rows)]
 
 
 def _fact_key(identity: str) -> dict[str, str]:

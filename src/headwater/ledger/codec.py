@@ -10,7 +10,7 @@ from headwater.model.encoding import encode as encode
 from headwater.model.encoding import strict
 from headwater.model.errors import UsageError
 from headwater.model.facts import Fact
-from headwater.model.records import Alert, Attempt, Request, Run, Slot, Update
+from headwater.model.records import Alert, Attempt, CheckRecord, Request, Run, Slot, Update
 
 # Three such columns fit in the 2,704 bytes that PostgreSQL allows an index entry.
 MAX_COLUMN_BYTES = 600
@@ -58,6 +58,7 @@ def _spell_out(value: object) -> object:
 
 ALERT = Decoder[Alert](Alert)
 ATTEMPT = Decoder[Attempt](Attempt)
+CHECK = Decoder[CheckRecord](CheckRecord)
 COMMAND = Decoder[Command](Command)
 CURSOR_ENTRY = Decoder[tuple[str, str]](tuple[str, str])
 FACT = Decoder[Fact](Fact)

@@ -7,9 +7,17 @@ from typing import Any
 from sqlalchemy import Select, Table, bindparam, func, literal_column, select, text, union_all
 
 from headwater.ledger import codec, long_runs, schema
-from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, along, bodies, bounded, parameters
+from headwater.ledger.archive import (
+    IS_LIVE_RUN,
+    StoredArchive,
+    along,
+    bodies,
+    bounded,
+    matching,
+    parameters,
+)
 from headwater.ledger.database import Database, Statement
-from headwater.model.records import Alert, Attempt, Request, Run, RunState, Update
+from headwater.model.records import Alert, Attempt, CheckRecord, Request, Run, RunState, Update
 
 PAGE_ROWS = 50
 
@@ -51,6 +59,19 @@ def _page_of_runs(filters: tuple[str, ...], states: tuple[RunState, ...]) -> Sta
     page = ids.order_by(text("id DESC")).limit(bindparam("limit")).subquery("page")
     body = select(_runs.c.body).where(_runs.c.id == page.c.id).scalar_subquery()
     return Statement(select(body).select_from(page).order_by(page.c.id.desc()))
+
+
+def newest_checks(*filters: str) -> Select[Any]:
+    """The id of the newest result of each check on each partition."""
+    table = schema.checks.alias("each")
+    ids = select(func.max(table.c.id)).where(*matching(table, *filters))
+    return ids.group_by(table.c.asset, table.c.scheme, table.c.key, table.c.name)
+
+
+@cache
+def _current_checks(filters: tuple[str, ...]) -> Statement:
+    table = schema.checks
+    return Statement(select(table.c.body).where(table.c.id.in_(newest_checks(*filters))))
 
 
 def _given(**filters: str | int | None) -> dict[str, str | int]:
@@ -143,3 +164,15 @@ class History:
         filters = _given(asset=asset, kind=kind)
         page = _page(schema.alerts, tuple(filters))
         return codec.ALERT.all(self._rows(page, filters, before, limit))
+
+    def checks(self, asset: str, scheme: str, key: str | None = None) -> list[CheckRecord]:
+        """Return the newest result of each check on each partition, in no order."""
+        filters = _given(asset=asset, scheme=scheme, key=key)
+        return codec.CHECK.all(self.database.query(_current_checks(tuple(filters)), **filters))
+
+    def past_checks(
+        self, asset: str | None = None, *, key: str | None = None, limit: int = PAGE_ROWS
+    ) -> list[CheckRecord]:
+        filters = _given(asset=asset, key=key)
+        page = _page(schema.checks, tuple(filters))
+        return codec.CHECK.all(self._rows(page, filters, None, limit))

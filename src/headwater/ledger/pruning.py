@@ -10,6 +10,7 @@ from sqlalchemy import Table, bindparam, delete, exists, func, select
 from headwater.ledger import codec, schema
 from headwater.ledger.archive import StoredArchive, decode_snapshot, matching, snapshot_rows
 from headwater.ledger.database import Connection, Statement
+from headwater.ledger.history import newest_checks
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.transfer import scan
 from headwater.model.records import Run, Slot, Update
@@ -31,6 +32,12 @@ _SUPERSEDED = Statement(
 _LEAST_DELIVERED = Statement(select(func.min(schema.deliveries.c.alert)))
 _OLD_ALERTS = Statement(
     select(schema.alerts.c.id, schema.alerts.c.time).where(schema.alerts.c.time < bindparam("time"))
+)
+_OLD_CHECKS = Statement(
+    select(schema.checks.c.id)
+    .where(schema.checks.c.time < bindparam("time"))
+    .where(schema.checks.c.receipt.is_(None) | (schema.checks.c.time < bindparam("repeats")))
+    .except_(newest_checks())
 )
 _OLD_REQUESTS = Statement(
     select(schema.requests.c.id).where(
@@ -68,6 +75,10 @@ class Survey:
     def requests_ended_before(self, moment: float) -> list[int]:
         return [id for (id,) in self._connection.query(_OLD_REQUESTS, time=moment)]
 
+    def checks_before(self, moment: float, repeats: float) -> list[int]:
+        """Return the results that a newer one replaces. A receipt is kept from `repeats` on."""
+        return [id for (id,) in self._connection.query(_OLD_CHECKS, time=moment, repeats=repeats)]
+
     def alerts_before(self, moment: float) -> list[tuple[int, float]]:
         """Return the id and time of each."""
         return self._connection.query(_OLD_ALERTS, time=moment)
@@ -93,6 +104,7 @@ def remove(
     updates: Iterable[int],
     requests: Iterable[int],
     alerts: Iterable[int],
+    checks: Iterable[int] = (),
 ) -> None:
     """Delete rows by id. A run's attempts go with it."""
     for ids, columns in (
@@ -100,6 +112,7 @@ def remove(
         (updates, [schema.updates.c.id]),
         (requests, [schema.requests.c.id]),
         (alerts, [schema.alerts.c.id]),
+        (checks, [schema.checks.c.id]),
     ):
         statements = [Statement(delete(by.table).where(by == bindparam("id"))) for by in columns]
         remaining = iter(ids)

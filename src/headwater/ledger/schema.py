@@ -19,7 +19,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISIONS = ("0001",)  # oldest first
+REVISIONS = ("0001", "0002")  # oldest first
 
 # In SQLite only a key of type INTEGER is the row's own id, which needs no second tree.
 _ID = BigInteger().with_variant(Integer(), "sqlite")
@@ -177,6 +177,18 @@ alerts = Table(
     _body(),
     Index("alerts_by_kind", "kind", "id"),
     Index("alerts_of_asset", "asset", "id"),
+)
+
+checks = Table(
+    "checks",
+    metadata,
+    _id(),
+    *_names("asset", "scheme", "key", "name"),
+    _required("time", Double),
+    Column("receipt", _NAME),
+    _body(),
+    Index("checks_of_partition", "asset", "scheme", "key", "name", "id"),
+    _partial("checks_by_receipt", "asset", "receipt", where="receipt IS NOT NULL"),
 )
 
 # The last alert that each destination has had.

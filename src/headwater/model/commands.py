@@ -105,6 +105,14 @@ class Carry(Struct, frozen=True, tag="carry"):
     job: str
 
 
+class Accept(Struct, frozen=True, tag="accept"):
+    """Publish a version that a blocking check has refused."""
+
+    asset: str
+    partition: str | None = None
+    reason: str = ""
+
+
 Command = (
     RecordUpdates
     | ReportWatcher
@@ -118,6 +126,7 @@ Command = (
     | Mark
     | Carry
     | SetFrozen
+    | Accept
 )
 
 

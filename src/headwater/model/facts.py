@@ -10,7 +10,7 @@ from headwater.model.freezes import Freezes
 from headwater.model.graph import Read
 from headwater.model.lineage import Observation
 from headwater.model.partitions import UNPARTITIONED, Partitions
-from headwater.model.records import AlertKind
+from headwater.model.records import AlertKind, Update, Verdict
 
 HELPER_TOPIC = "helper:"  # begins the topic of a notice that a helper process is down
 PASSING_TOPIC = "passing:"  # begins the topic of a notice that is withdrawn after a day
@@ -40,6 +40,7 @@ class Counters(_Fact, tag="counters"):
     attempt: int = 0
     request: int = 0
     alert: int = 0
+    check: int = 0
 
     @property
     def subject(self) -> tuple[str, ...]:
@@ -226,6 +227,53 @@ class Notice(_Fact, tag="notice"):
         return (self.topic,)
 
 
+class Checked(_Fact, tag="checked"):
+    """The checks that an asset had when it was last loaded."""
+
+    asset: str
+    scheme: str
+    versions: dict[str, str] = {}  # by check
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.asset, self.scheme
+
+
+class Unchecked(_Fact, tag="unchecked"):
+    """An update that is stored, and counts only once its checks pass."""
+
+    update: Update
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.update.asset, str(self.update.id)
+
+
+class Review(_Fact, tag="review"):
+    """What is unsettled about the checks of one partition. One that passes them has none."""
+
+    asset: str
+    scheme: str
+    key: str
+    since: float  # from when its readers have gone without the version that is refused
+    failed: tuple[Verdict, ...] = ()  # of its newest version that was checked
+    position: int = 0  # at which they failed
+    refused: tuple[Update, ...] = ()  # that version, unless it is the head
+    due: tuple[str, ...] = ()  # the checks that have to run on that version again
+    opened: float | None = None  # since when it has had something to check, without a break
+    awaited: bool = False  # its readers wait for that
+    run: int | None = None  # the run that is checking it
+    taken: tuple[int, ...] = ()  # the unchecked updates which that run is checking
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.asset, self.scheme, self.key
+
+    @property
+    def blocks(self) -> bool:
+        return any(verdict.blocks for verdict in self.failed)
+
+
 Booked = tuple[str, str, str, float]  # a job, a key, a step and its start
 
 
@@ -252,4 +300,7 @@ Fact = (
     | Observed
     | Notice
     | Bookings
+    | Checked
+    | Unchecked
+    | Review
 )

@@ -13,6 +13,7 @@ from headwater.model.cron import Cron
 from headwater.model.partitions import UNPARTITIONED, Partitions
 
 LineageMode = Literal["warn", "strict", "off"]
+Severity = Literal["error", "warn"]  # a failed check of the first kind blocks
 
 
 class Read(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -76,6 +77,16 @@ class Watch(Struct, frozen=True):
     place: str  # with no credentials in it
 
 
+class Check(Struct, frozen=True, omit_defaults=True, gc=False):
+    name: str
+    version: str  # a digest of its code
+    severity: Severity = "error"
+    subject: tuple[str, ...] = ()  # the parameters that receive the version under test
+    reads: tuple[Read, ...] = ()  # what it compares that with
+    takes_context: bool = False
+    location: str = ""
+
+
 class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     uri: str | None = None
@@ -85,6 +96,7 @@ class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
     due_by: Cron | None = None
     present: bool = False  # external, and taken to exist before its first update
     location: str = ""
+    checks: tuple[Check, ...] = ()
 
 
 class Schedule(Struct, frozen=True):

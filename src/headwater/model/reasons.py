@@ -30,6 +30,9 @@ class Why(StrEnum):
     RETRIED = "retried"
     DAMAGED = "damaged"
     ALIGNED = "aligned"
+    ACCEPTED = "accepted"
+    CHECK_UPDATE = "check_update"
+    CHECK_AGAIN = "check_again"
     # States.
     FRESH = "fresh"
     EMPTY = "empty"
@@ -63,6 +66,9 @@ class Why(StrEnum):
     WATCHER_FAILING = "watcher_failing"
     WATCHER_NOTE = "watcher_note"
     LINEAGE = "lineage"
+    CHECK_FAILED = "check_failed"
+    CHECK_REMEDY = "check_remedy"
+    CHECKS_MORE = "checks_more"
     CALENDAR_ENDS = "calendar_ends"
     # What a slot or a run waits for.
     UPSTREAM_BUSY = "upstream_busy"
@@ -71,6 +77,9 @@ class Why(StrEnum):
     PARENT_FAILED = "parent_failed"
     PARENT_BLOCKED = "parent_blocked"
     AWAITS_UPDATE = "awaits_update"
+    AWAITS_CHECKS = "awaits_checks"
+    CHECK_HOLDS = "check_holds"
+    CHECK_NEEDS = "check_needs"
     AWAITS_PAST = "awaits_past"
     CONDITION_HOLDS = "condition_holds"
     CONDITION_OPEN = "condition_open"
@@ -124,6 +133,16 @@ _SENTENCES = {
     Why.FOLLOWS_BACKFILL: "Backfill {id} changed what it reads.",
     Why.RETRIED: "A person retried run {id}.{detail}",
     Why.DAMAGED: "Its stored value is damaged: {detail}",
+    Why.ACCEPTED: "It finishes run {id}, whose refused version is published.",
+    Why.CHECK_UPDATE: "A new version of {name} is stored, and counts once its checks pass.",
+    Why.CHECK_AGAIN: "Checks have yet to run on the version that {name} has.",
+    Why.CHECK_FAILED: "{detail}",
+    Why.CHECK_REMEDY: "All below {name} waits for a version that passes, or for "
+    "`headwater quality accept {detail} --reason TEXT`.",
+    Why.CHECKS_MORE: "`headwater quality {name}` has {detail} more such partitions.",
+    Why.AWAITS_CHECKS: "It waits for the checks of {name}.",
+    Why.CHECK_HOLDS: "It is held back, because {name} failed the check {detail}.",
+    Why.CHECK_NEEDS: "It waits for {name}, which a check of it reads.",
     Why.FRESH: "It has the newest version of all that it reads; it last ran at {time}.",
     Why.EMPTY: "It is complete with no data: its runs skipped, or all its inputs were empty.",
     Why.HISTORY: "It is history, which only a backfill, an upstream update or a pull rebuilds.",
@@ -221,3 +240,7 @@ class Reason(Struct, frozen=True, omit_defaults=True):
 
 def label(name: str, partition: str | None) -> str:
     return f"{name}[{partition}]" if partition else name
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."

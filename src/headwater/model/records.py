@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from headwater.model.graph import Severity
 from headwater.model.reasons import Reason
 
 
@@ -41,7 +42,7 @@ class RequestState(StrEnum):
 
 
 AlertKind = Literal[
-    "failed", "late", "overdue", "watcher", "lineage", "dropped", "frozen", "recovered"
+    "failed", "late", "overdue", "watcher", "lineage", "dropped", "frozen", "check", "recovered"
 ]
 RequestKind = Literal["trigger", "build", "backfill", "tick", "schedule", "target"]
 
@@ -56,7 +57,7 @@ class Value(Struct, frozen=True, array_like=True):
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):
-    kind: Literal["error", "crash", "timeout", "lineage", "damaged"]
+    kind: Literal["error", "crash", "timeout", "lineage", "damaged", "check"]
     message: str  # one line, such as "ValueError: no rows"
     traceback: str = ""  # the user's frames only
     final: bool = False  # another attempt could not help
@@ -86,6 +87,38 @@ class Seen(Struct, frozen=True, array_like=True):
     position: int
     versions: dict[str, int]  # by asset and key
     torn: tuple[str, ...]  # the assets that were being rewritten while it ran
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    """What one check made of one version."""
+
+    check: str
+    version: str  # of the check's code
+    passed: bool
+    severity: Severity = "error"
+    message: str = ""
+    extra: dict[str, Any] | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return not self.passed and self.severity == "error"
+
+    def __str__(self) -> str:
+        return f"{self.check} ({self.message})" if self.message else self.check
+
+
+class CheckRecord(Struct, frozen=True, omit_defaults=True):
+    """A stored verdict."""
+
+    id: int
+    asset: str
+    scheme: str
+    key: str
+    time: float
+    verdict: Verdict
+    run: int | None = None
+    accepted: str | None = None  # why a person let the version through
+    receipt: str | None = None  # of an update that did not count, so that a repeat is dropped
 
 
 class Slot(Struct, omit_defaults=True, gc=False):
@@ -146,6 +179,7 @@ class StepProgress(Struct, omit_defaults=True):
     value: Value | None = None
     retry_at: float | None = None
     seconds: float | None = None  # how long its successful attempt took
+    refused: bool = False  # it ran to its end, and failed because a check did
 
 
 class Run(Struct, omit_defaults=True):
@@ -228,6 +262,7 @@ class Request(Struct, omit_defaults=True):
     concurrency: int | None = None
     quiet: bool = False
     resumes: int | None = None  # a run whose finished steps are not done again
+    accepted: bool = False  # its steps that only a check failed count as finished
     state: RequestState = RequestState.OPEN
     ended: float | None = None
     # Counts of slots. `stalled` is set while nothing that is left can move.

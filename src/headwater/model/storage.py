@@ -8,7 +8,7 @@ from msgspec import Struct
 from headwater.model.commands import Command, CursorChange, Reply
 from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
-from headwater.model.records import Alert, Attempt, Request, Run, Slot, Update
+from headwater.model.records import Alert, Attempt, CheckRecord, Request, Run, Slot, Update
 
 Address = tuple[str, str, str]  # the name of a job or an asset, a scheme and a key
 
@@ -63,6 +63,7 @@ class Changes(Struct):
     requests: list[Request] = []
     dropped_requests: list[int] = []
     alerts: list[Alert] = []
+    checks: list[CheckRecord] = []
     facts: list[Fact] = []
     dropped_facts: list[str] = []  # identities
     cursors: list[CursorChange] = []

@@ -1,8 +1,10 @@
 """The arrows of a graph, and what each job's declarations make of it."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
+
+from msgspec.structs import replace
 
 from headwater.model.conditions import Updated, leaves
 from headwater.model.cron import Cron
@@ -28,7 +30,7 @@ class Mode(StrEnum):
 
 
 class AssetNode:
-    __slots__ = ("asset", "name", "owner", "partitions", "readers", "scheme", "writers")
+    __slots__ = ("asset", "compared", "name", "owner", "partitions", "readers", "scheme", "writers")
 
     def __init__(self, asset: Asset) -> None:
         self.asset = asset
@@ -37,6 +39,7 @@ class AssetNode:
         self.scheme = asset.partitions.scheme
         self.writers: list[JobNode] = []
         self.readers: list[Arrow] = []  # without `Latest` reads
+        self.compared: Sequence[AssetNode] = ()  # what its checks read beside it
         #: The one job whose slots are this asset's partitions. Without one, the asset is a
         #: boundary: it is known by its updates alone.
         self.owner: JobNode | None = None
@@ -57,9 +60,10 @@ class Arrow:
 
 class JobNode:
     __slots__ = (
-        "_arrows", "_steps", "_writing", "boundary", "condition", "feeds_cascade", "feeds_target",
-        "has_retries", "has_slots", "inputs", "job", "latest", "level", "mode", "name", "needs",
-        "outputs", "partitions", "reads_outside", "schedules", "scheme", "targeted",
+        "_arrows", "_steps", "_writing", "boundary", "checks", "condition", "feeds_cascade",
+        "feeds_target", "has_retries", "has_slots", "inputs", "job", "latest", "level", "mode",
+        "name", "needs", "outputs", "partitions", "reads_outside", "schedules", "scheme",
+        "targeted",
     )  # fmt: skip
 
     def __init__(self, job: Job) -> None:
@@ -76,6 +80,7 @@ class JobNode:
         self.latest: list[Arrow] = []  # `Latest` reads, and reads of what it writes itself
         self.outputs: list[AssetNode] = []
         self.schedules: tuple[Schedule, ...] = ()
+        self.checks: AssetNode | None = None  # set if it is that asset's checker
         self.level = 0  # more than that of every job upstream
         self.mode = Mode.EAGER
         self.boundary = False
@@ -146,6 +151,11 @@ class Topology:
         self.order = self._sorted()
         for node in reversed(self.order):
             _classify(node)
+        self.checked = [asset for asset in self.assets.values() if asset.asset.checks]
+        for asset in self.checked:
+            self.jobs[checker_name(asset.name)] = _checker(asset)
+            names = {read.asset: None for check in asset.asset.checks for read in check.reads}
+            asset.compared = [self.assets[name] for name in names]
 
     def find_asset(self, name: str) -> AssetNode | None:
         """Look an asset up by its name or its URI."""
@@ -161,9 +171,15 @@ class Topology:
     def job(self, name: str) -> JobNode:
         """Look a job up by its name, or by the name of an asset that it alone writes."""
         if node := self.jobs.get(name.strip()):
+            if node.checks is not None:
+                raise NotFoundError(
+                    f"{node.name} runs by itself, when a version has to be checked. "
+                    f"See `headwater quality {node.checks.name}`.",
+                    "job",
+                )
             return node
         if (asset := self.find_asset(name)) is None:
-            hint = suggest(name, [*self.jobs, *self.assets])
+            hint = suggest(name, [*(node.name for node in self.order), *self.assets])
             raise NotFoundError(f"There is no job or asset {name!r}.{hint}", "job")
         if len(asset.writers) == 1:
             return asset.writers[0]
@@ -244,6 +260,26 @@ def reach(start: Iterable[JobNode], *, upstream: bool) -> set[JobNode]:
                 found.add(other)
                 frontier.append(other)
     return found
+
+
+def checker_name(asset: str) -> str:
+    return f"{asset}:checks"
+
+
+def _checker(asset: AssetNode) -> JobNode:
+    """The job that checks stored versions of an asset, where its writer would run.
+
+    It has ad hoc runs and no slots or arrows, so it is among `jobs` and not in `order`.
+    """
+    step = Step("checks", location=asset.asset.checks[0].location)
+    for writer in asset.writers[:1]:
+        own = writer.steps_writing(asset.name)[0]
+        step = replace(
+            step, pool=own.pool, requires=own.requires, timeout_seconds=own.timeout_seconds
+        )
+    node = JobNode(Job(checker_name(asset.name), (step,), "task", manual=True))
+    node.checks, node.mode, node.boundary = asset, Mode.MANUAL, True
+    return node
 
 
 def _classify(node: JobNode) -> None:

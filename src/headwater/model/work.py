@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from headwater.model.facts import Workforce
 from headwater.model.lineage import Observation
-from headwater.model.records import Failure, Outcome, Update, Value
+from headwater.model.records import Failure, Outcome, Update, Value, Verdict
 
 
 class Input(Struct, frozen=True, omit_defaults=True):
@@ -18,6 +18,18 @@ class Input(Struct, frozen=True, omit_defaults=True):
     asset: str
     parts: dict[str, Value | str | None]  # by partition key, in order, without the empty ones
     single: bool = True  # pass the one part bare (None if there is none), and not a dict
+
+
+class Trial(Struct, frozen=True, omit_defaults=True):
+    """What the checks of one partition are given."""
+
+    asset: str
+    key: str = ""
+    checks: tuple[str, ...] = ()  # none: all
+    version: Value | str | None = None  # a stored version to check, or where a new one will be
+    previous: Value | str | None = None  # the last published before it
+    inputs: dict[str, dict[str, Input]] = {}  # by check and parameter
+    events: tuple[Update, ...] = ()
 
 
 class Assignment(Struct, frozen=True, omit_defaults=True):
@@ -41,6 +53,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     latest: tuple[Update, ...] = ()  # the newest update of each asset that it reads as `Latest`
     timeout_seconds: float | None = None
     requires: tuple[tuple[str, float], ...] = ()
+    trials: tuple[Trial, ...] = ()
 
 
 class Produced(Struct, frozen=True, omit_defaults=True):
@@ -49,6 +62,7 @@ class Produced(Struct, frozen=True, omit_defaults=True):
     value: Value | None = None
     data_version: str | None = None
     extra: dict[str, Any] | None = None
+    verdicts: tuple[Verdict, ...] = ()
 
 
 class Result(Struct, frozen=True, omit_defaults=True):

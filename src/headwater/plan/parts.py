@@ -12,6 +12,9 @@ from headwater.plan.changes.freezing import Freezing
 from headwater.plan.changes.intake import Intake
 from headwater.plan.changes.reconcile import reconcile
 from headwater.plan.changes.waking import Waking, runs_when_woken
+from headwater.plan.checking.checkers import Checkers
+from headwater.plan.checking.makers import Makers
+from headwater.plan.checking.versions import Versions
 from headwater.plan.joins.keeping import Keeper
 from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory.state import Ref, State
@@ -25,6 +28,7 @@ from headwater.plan.timetable.cone import Cones
 from headwater.plan.timetable.targets import Targets
 from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
+from headwater.plan.wants.holding import Holding
 from headwater.plan.wants.kinds import KINDS
 from headwater.plan.wants.lines import Lines
 from headwater.plan.wants.requests import Requests
@@ -41,6 +45,7 @@ class Parts:
         mend_future(topology, state)
         self.timers = timers = Timers()
         self.relations = relations = Relations(state, deciding=deciding)
+        relations.holds.follow(topology)
         self.freshness = freshness = Freshness(relations)
         self.agenda = agenda = Agenda()
         self.demand = demand = Demand(state, agenda, deciding=deciding)
@@ -51,7 +56,8 @@ class Parts:
             topology, relations, freshness, demand, timers, agenda, cones
         )
         self.queue = queue = Queue(topology, state, timers)
-        outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda)
+        versions = Versions(relations, waking, agenda)
+        outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda, versions)
         self.runs = runs = Runs(topology, state, demand, timers, agenda, lines, outcomes, queue)
         rounds = Rounds(topology, relations, demand)
         self._joins = Keeper(topology, state, demand, lines, runs, rounds)
@@ -61,7 +67,19 @@ class Parts:
             relations, freshness, demand, requests, timers, agenda, lines,
             runs if deciding else None, rounds,
         )  # fmt: skip
-        self.intake = Intake(topology, relations, waking, agenda)
+        makers = Makers(
+            topology, relations, waking, agenda, outcomes, requests if deciding else None
+        )
+        versions.on_held, versions.on_released = makers.held, makers.released
+        self.checkers = runs.checkers = Checkers(
+            topology,
+            state,
+            versions,
+            makers,
+            Holding(relations, demand),
+            runs if deciding else None,
+        )
+        self.intake = Intake(topology, relations, waking, agenda, versions)
         self.steering = Steering(topology, relations, demand, requests, admission, runs)
         self.calendar = Calendar(relations, waking, demand, requests)
         self.freezing = Freezing(topology, relations, waking, demand, agenda, self.calendar, runs)
@@ -82,6 +100,7 @@ class Parts:
         )
         reconcile(topology, relations, waking)
         self.freezing.start()
+        self.checkers.load()
         self.calendar.start(topology)
 
     def restore(self) -> None:
@@ -98,6 +117,7 @@ class Parts:
             elif not KINDS[request.kind].bulk:
                 self.requests.recall(request)
         self.runs.restore(deciding=self._deciding)
+        self.checkers.restore()
         if self._deciding:
             self.freezing.restore()
         if self._deciding and not state.asked_only:
@@ -119,6 +139,8 @@ class Parts:
         self.state.note_change(place[0])
         self._admission.touched(place)
         self.targets.touched(place)
+        if self.topology.checked:
+            self.checkers.touched(place)
 
     def _conclude(self, id: int) -> None:
         if (order := self.demand.orders.get(id)) is not None:

@@ -5,6 +5,7 @@ state's changes before it acts on the attempts that `decide` returned.
 """
 
 from headwater.model.commands import (
+    Accept,
     Backfill,
     Build,
     CancelRun,
@@ -142,7 +143,7 @@ class Planner:
                 parts.runs.finish(Result(attempt, Outcome.LOST), outage=True)
         parts.react()
         starts = [] if self._draining else parts.runs.start_attempts(lease_seconds)
-        if starts:
+        if starts or (parts.topology.checked and len(parts.agenda)):
             parts.react()
         stops, parts.runs.stops = parts.runs.stops, []
         return starts, [attempt for attempt in stops if attempt not in self._orphans]
@@ -160,6 +161,8 @@ class Planner:
                 return intake.carry(command.job)
             case SetFrozen():
                 return self.parts.freezing.apply(command)
+            case Accept():
+                return self.parts.checkers.accept(command)
             case Trigger():
                 return steering.trigger(command)
             case Build():

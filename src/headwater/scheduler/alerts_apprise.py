@@ -12,7 +12,13 @@ from headwater.model.records import Alert
 URLS_VARIABLE = "HEADWATER_ALERT_URLS"
 # A URL may have commas of its own, so only one that is followed by a scheme separates.
 _SEPARATOR = re.compile(r"[,;]?\s+|[,;](?=[A-Za-z][A-Za-z0-9+.-]*://|$)")
-_TYPES = {"recovered": "success", "failed": "failure", "watcher": "failure", "dropped": "failure"}
+_TYPES = {
+    "recovered": "success",
+    "failed": "failure",
+    "watcher": "failure",
+    "dropped": "failure",
+    "check": "failure",
+}
 _loading = threading.Lock()  # Apprise finds its plugins on first use
 
 

@@ -3,10 +3,12 @@
 from headwater.model.graph import Read
 from headwater.model.mapping import Mapping
 from headwater.model.partitions import UNPARTITIONED
+from headwater.model.reasons import Why
 from headwater.model.records import Attempt, Run, Update, Value
 from headwater.model.topology import AssetNode, JobNode
 from headwater.model.work import Assignment, Input
 from headwater.plan import Planner
+from headwater.scheduler.trials import trials
 
 
 def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
@@ -34,6 +36,9 @@ def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
         latest=binding.latest(step.reads) if step.takes_context else (),
         timeout_seconds=step.timeout_seconds,
         requires=step.requires,
+        trials=tuple(trials(planner, node, step, run, binding.gather, _address))
+        if planner.topology.checked
+        else (),
     )
 
 
@@ -61,10 +66,14 @@ class _Binding:
             mapping = Mapping(UNPARTITIONED, asset.partitions)
         else:
             mapping = self._topology.mapping(self._node, read)
-        keys = self._keys(mapping, asset)
+        return self.gather(read, mapping, self._key)
+
+    def gather(self, read: Read, mapping: Mapping, own: str) -> Input:
+        asset = self._topology.assets[read.asset]
+        keys = mapping.parents(own, self._state.names(asset.name))
         if keys is None:
             heads = self._state.heads(asset)
-            covered = (head.key for head in heads if mapping.covers(self._key, head.key))
+            covered = (head.key for head in heads if mapping.covers(own, head.key))
             keys = sorted(covered, key=asset.partitions.order)
         if asset.asset.complete_by_time and not read.latest:
             keys = [key for key in keys if asset.partitions.falls_due(key) <= self._state.now]
@@ -151,6 +160,8 @@ class _Binding:
     def _head(self, asset: AssetNode, key: str) -> Update | None:
         head, position = self._state.head(asset, key), self._run.position
         if head is None or head.id <= position or head.run == self._run.id:
+            return head
+        if self._run.cause.kind is Why.ACCEPTED and head.run == self._run.cause.id:
             return head
         return self._archive.head_at(asset.name, asset.scheme, key, position)
 

@@ -19,8 +19,9 @@ from headwater.model.facts import Fact, Observed
 from headwater.model.graph import Asset, Graph, Job
 from headwater.model.lineage import Observation
 from headwater.model.names import is_uri, redact
-from headwater.model.records import Run, RunState
+from headwater.model.records import CheckRecord, Run, RunState, Verdict
 from headwater.model.storage import Changes
+from headwater.model.topology import checker_name
 from headwater.scheduler.datasets import dataset_name
 
 MAX_QUEUED_EVENTS = 10_000
@@ -44,6 +45,7 @@ class _Event(NamedTuple):
     error: str
     inputs: list[Asset]
     outputs: list[Asset]
+    verdicts: tuple[Verdict, ...] = ()  # on its one input
 
 
 class Emitter:
@@ -106,6 +108,8 @@ class Emitter:
                 steps = [self._observations.get((job.name, step.name)) for step in job.steps]
                 ended = run.started if run.ended is None else run.ended
                 self._add(_ENDINGS[run.state], ended, run, job, list(filter(None, steps)))
+        if changes.checks:
+            self._add_checks(changes.checks)
 
     def close(self) -> None:
         """Send what is queued, for as long as the collector keeps taking it."""
@@ -121,10 +125,32 @@ class Emitter:
         if self._sender.is_alive():
             _log.warning("Some OpenLineage events were not sent: the collector did not take them.")
 
-    def _add(self, kind: str, when: float, run: Run, job: Job, seen: list[Observation]) -> None:
+    def _has_room(self) -> bool:
         if self._closed or self._queue.qsize() >= self._capacity:
             self.dropped += 1
             self._complain(f"{self._capacity:,} events are waiting")
+            return False
+        return True
+
+    def _add_checks(self, records: list[CheckRecord]) -> None:
+        """OpenLineage takes assertions only about an input, so checks are a job that reads it."""
+        trials: dict[tuple[str, str, int], list[CheckRecord]] = {}
+        for record in records:
+            if record.run is not None and record.receipt is None and record.asset in self._assets:
+                trials.setdefault((record.asset, record.key, record.run), []).append(record)
+        for (name, key, _), found in trials.items():
+            asset, first = self._assets[name], found[0]
+            job = Job(checker_name(name), (), partitions=asset.partitions)
+            identity = f"{self._namespace}/{job.name}/{first.id}/{first.time!r}"
+            verdicts = tuple(record.verdict for record in found)
+            error = "; ".join(str(verdict) for verdict in verdicts if verdict.blocks)
+            for kind, told in (("START", ()), ("FAIL" if error else "COMPLETE", verdicts)):
+                if self._has_room():
+                    event = _Event(kind, first.time, job, identity, key, error, [asset], [], told)
+                    self._queue.put_nowait(event)
+
+    def _add(self, kind: str, when: float, run: Run, job: Job, seen: list[Observation]) -> None:
+        if not self._has_room():
             return
         reads = [read.asset for step in job.steps for read in step.reads]
         writes = [asset for step in job.steps for asset in step.writes]
@@ -174,13 +200,22 @@ class Emitter:
             facets["nominalTime"] = facet_v2.nominal_time_run.NominalTimeRunFacet(
                 _iso(partition.start), _iso(partition.end), producer=_PRODUCER
             )
+        quality = {}
+        if event.verdicts:
+            module = facet_v2.data_quality_assertions_dataset
+            quality["dataQualityAssertions"] = module.DataQualityAssertionsDatasetFacet(
+                [module.Assertion(each.check, each.passed) for each in event.verdicts],
+                producer=_PRODUCER,
+            )
         return event_v2.RunEvent(
             eventType=event_v2.RunState[event.kind],
             eventTime=_iso(event.time),
             producer=_PRODUCER,
             run=event_v2.Run(str(uuid.uuid5(uuid.NAMESPACE_URL, event.identity)), facets),
             job=event_v2.Job(self._namespace, job.name),
-            inputs=[event_v2.InputDataset(*self._dataset(asset)) for asset in event.inputs],
+            inputs=[
+                event_v2.InputDataset(*self._dataset(asset), quality) for asset in event.inputs
+            ],
             outputs=[event_v2.OutputDataset(*self._dataset(asset)) for asset in event.outputs],
         )
 

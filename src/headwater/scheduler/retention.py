@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from headwater.ledger.pruning import Survey
-from headwater.model.facts import Counters, KnownName
+from headwater.model.facts import Counters, KnownName, Review, Unchecked
 from headwater.model.partitions import PER_UPDATE_SCHEME
 from headwater.model.records import Run, Update
 from headwater.model.times import NEVER
@@ -22,6 +22,7 @@ class Verdict:
     updates: list[int] = field(default_factory=list)
     requests: list[int] = field(default_factory=list)
     alerts: list[int] = field(default_factory=list)
+    checks: list[int] = field(default_factory=list)
     kept_runs: set[int] = field(default_factory=set)
     kept_values: set[str] = field(default_factory=set)
     live_attempts: set[int] = field(default_factory=set)
@@ -37,11 +38,16 @@ class Retention:
         snapshot = survey.snapshot
         self._verdict = Verdict(live_attempts={attempt.id for attempt in snapshot.attempts})
         self._names: dict[str, list[str]] = defaultdict(list)
+        self._uncounted: list[Update] = []  # refused, or waiting for their checks
         for fact in snapshot.facts:
             if isinstance(fact, Counters):
                 self._verdict.counters = fact
             elif isinstance(fact, KnownName):
                 self._names[fact.owner].append(fact.name)
+            elif isinstance(fact, Review):
+                self._uncounted += fact.refused
+            elif isinstance(fact, Unchecked):
+                self._uncounted.append(fact.update)
         self._live_runs = {run.id for run in snapshot.runs}
         self._live_requests = {request.id for request in snapshot.requests}
         started = [run for run in snapshot.runs if run.position]
@@ -64,6 +70,8 @@ class Retention:
                 self._verdict.updates.append(update.id)
             elif update.value:
                 self._verdict.kept_values.add(update.value.path)
+        self._verdict.kept_values.update(u.value.path for u in self._uncounted if u.value)
+        self._verdict.checks = self._survey.checks_before(self._cutoff, self._now - GRACE_SECONDS)
         delivered = self._survey.last_alert_delivered_everywhere()
         self._verdict.alerts = [
             id
@@ -82,6 +90,7 @@ class Retention:
                 rebuilt.add((slot.job, slot.key))
         explaining = {slot.run for slot in self._survey.snapshot.slots}  # `why` points at these
         resumed = {request.resumes for request in self._survey.snapshot.requests}
+        resumed.update(update.run for update in self._uncounted)  # accepting one finishes its run
         wanted_requests = {run.request for run in self._survey.snapshot.runs}
         for run in self._survey.runs():
             values = {step.value.path for step in run.steps.values() if step.value}

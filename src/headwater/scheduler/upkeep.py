@@ -44,6 +44,7 @@ class Collected(Struct, frozen=True):
     updates: int
     alerts: int
     requests: int
+    checks: int = 0
 
 
 def gc(
@@ -82,6 +83,7 @@ def gc(
             updates=verdict.updates,
             requests=verdict.requests,
             alerts=verdict.alerts,
+            checks=verdict.checks,
         )
         store.delete_values(file.path for file in values)
         for run in logs:
@@ -94,6 +96,7 @@ def gc(
         updates=len(verdict.updates),
         alerts=len(verdict.alerts),
         requests=len(verdict.requests),
+        checks=len(verdict.checks),
     )
 
 

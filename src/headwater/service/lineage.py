@@ -67,7 +67,7 @@ def cycle_warnings(topology: Topology, facts: Iterable[Fact]) -> list[tuple[str,
     readers = {
         name: [a.reader.name for a in node.readers] for name, node in topology.assets.items()
     }
-    outputs = {name: [asset.name for asset in node.outputs] for name, node in topology.jobs.items()}
+    outputs = {node.name: [asset.name for asset in node.outputs] for node in topology.order}
     for row in rows:
         if row.kind == "undeclared_read":
             readers[row.asset].append(row.job)

@@ -118,7 +118,7 @@ class Operations:
         pairs += cycle_warnings(topology, reading.snapshot.facts)
         pairs += calendar_warnings(topology.graph, reading.now)
         found = [CheckWarning(*pair) for pair in pairs]
-        return CheckView(len(topology.assets), len(topology.jobs), found)
+        return CheckView(len(topology.assets), len(topology.order), found)
 
     def set_paused(self, paused: bool, selection: Sequence[str] = ()) -> Health:
         """Pause or resume the jobs of a selection, or everything."""

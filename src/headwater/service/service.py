@@ -14,6 +14,7 @@ from headwater.service.assets import Assets
 from headwater.service.operations import Operations
 from headwater.service.partitions import PartitionGrid
 from headwater.service.present import Present, Reading
+from headwater.service.quality import Quality
 from headwater.service.requests import Requests
 from headwater.service.runs import Runs
 from headwater.service.selection import Selection
@@ -49,6 +50,7 @@ class Service:
         self.partitions = PartitionGrid(present, self.send)
         self.runs = Runs(present, self.send, lambda: self.store)
         self.requests = Requests(present, self.send)
+        self.quality = Quality(present, self.send, lambda: self.store)
         self.operations = Operations(present, self.send)
 
     @property

@@ -96,4 +96,4 @@ def _cron_runs(
             ticks = math.ceil((end - start) / period)
         for node in paths:
             runs[node.name] += ticks * max(len(node.partitions.names), 1)
-    return Counter({name: runs.get(name, planned[name]) for name in topology.jobs})
+    return Counter({n.name: runs.get(n.name, planned[n.name]) for n in topology.order})

@@ -27,6 +27,8 @@ from headwater.model.times import format_time, parse_duration, parse_time, to_da
 from headwater.model.work import Assignment, Result
 from headwater.plan import Outlook
 from headwater.plan.memory.durations import expected_seconds
+from headwater.service import Service
+from headwater.service.quality import Quality, ResultView
 from headwater.service.selection import Selection
 from headwater.simulate.pretending import pretend, step_of
 from headwater.simulate.views import Run, Status
@@ -162,6 +164,12 @@ class Simulation:
         """Carry completeness over from a job's earlier partition scheme."""
         return self._ask(commands.Carry(_name(job))).count
 
+    def accept(
+        self, name: object, partition: Key | None = None, reason: str = "a simulation asked"
+    ) -> None:
+        """Publish the version that a blocking check has refused."""
+        self._ask(commands.Accept(_name(name), _key(partition), reason))
+
     def cancel(self, run: Run | int) -> None:
         self._ask(commands.CancelRun(run if isinstance(run, int) else run.id))
 
@@ -212,6 +220,17 @@ class Simulation:
             )
         return None if head.value is None else self._store.get(head.value)
 
+    def quality(self, name: object = None, partition: Key | None = None) -> list[ResultView]:
+        """Return the newest result of each check on each partition, failures first."""
+        named = None if name is None else _name(name)
+        return self._quality().results(named, _key(partition), limit=None).items
+
+    def refused(self, asset: object, partition: Key | None = None) -> object:
+        """Return the value that a blocking check has refused."""
+        found = self._definitions.topology.asset(_name(asset))
+        value = self._quality().refused_version(found, _key(partition)).value
+        return None if value is None else self._store.get(value)
+
     def alerts(self) -> list[Alert]:
         """Return every alert, oldest first."""
         return [
@@ -260,6 +279,9 @@ class Simulation:
         if reply.error is not None:
             raise (NotFoundError if reply.not_found else UsageError)(reply.error, reply.field)
         return reply
+
+    def _quality(self) -> Quality:
+        return Service(self._ledger, self._store.url, clock=lambda: self._world.now).quality
 
     def _select(self, selection: object) -> tuple[str, ...]:
         parts = selection if isinstance(selection, list | tuple) else [selection]

@@ -13,7 +13,7 @@ from starlette.routing import Route
 from headwater.model.commands import Backfill, NewUpdate
 from headwater.model.errors import UsageError
 from headwater.scheduler.upkeep import Collected
-from headwater.service import Service, lineage, upkeep, views
+from headwater.service import Service, lineage, quality, upkeep, views
 from headwater.service.views import Page
 from headwater.web import shapes
 from headwater.web.backend import Backend
@@ -314,6 +314,26 @@ def list_alerts(service: Service, given: shapes.AlertFilter) -> Page[views.Alert
     return service.operations.alerts(
         asset=given.asset, kind=given.kind, cursor=given.cursor, limit=given.limit
     )
+
+
+@_on("GET", "/quality")
+def list_results(service: Service, given: shapes.QualityFilter) -> Page[quality.ResultView]:
+    """List the newest result of each check on each partition, failures first."""
+    return service.quality.results(
+        given.asset, given.partition, cursor=given.cursor, limit=given.limit
+    )
+
+
+@_on("GET", "/quality/refused/{name:path}")
+def show_refused(service: Service, given: shapes.RowLimit) -> quality.RefusedView:
+    """Show a version that a blocking check has refused, with its first rows."""
+    return service.quality.refused(given.name, given.partition, given.limit)
+
+
+@_on("POST", "/quality/accept")
+def accept_refused(service: Service, given: shapes.AcceptBody) -> quality.Accepted:
+    """Publish a refused version, which releases all that it held back."""
+    return service.quality.accept(given.name, given.partition, given.reason)
 
 
 @_on("GET", "/lineage")

@@ -66,6 +66,7 @@ def _families(service: Service) -> Iterator[str]:
         "Assets and jobs in each state.",
         ((_labels(state=state), states[state]) for state in SlotState),
     )
+    yield from _checks(service)
     yield _family("queue_depth", "Runs that are queued.", [("", health.queued)])
     yield _family("runs_running", "Runs under way.", [("", health.running)])
     yield _family(
@@ -87,6 +88,28 @@ def _families(service: Service) -> Iterator[str]:
             if state not in (RunState.QUEUED, RunState.RUNNING)
         ),
         kind="counter",
+    )
+
+
+def _checks(service: Service) -> Iterator[str]:
+    if not (checked := service.topology.checked):
+        return
+    reviews = service.quality.reviews()
+    failing = Counter((each.asset, verdict.check) for each in reviews for verdict in each.failed)
+    waiting = Counter(each.asset for each in reviews if each.opened is not None)
+    yield _family(
+        "check_failing",
+        "Partitions whose newest version fails a check.",
+        (
+            (_labels(name=a.name, check=c.name, severity=c.severity), failing[a.name, c.name])
+            for a in checked
+            for c in a.asset.checks
+        ),
+    )
+    yield _family(
+        "unchecked",
+        "Partitions with a version that checks have yet to see.",
+        ((_labels(name=asset.name), waiting[asset.name]) for asset in checked),
     )
 
 

@@ -82,6 +82,15 @@ class AlertFilter(Paged):
     kind: str | None = None
 
 
+class QualityFilter(Paged):
+    asset: Name | None = None
+    partition: str | None = None
+
+
+class AcceptBody(Slot, kw_only=True):
+    reason: str
+
+
 class Horizon(Input):
     span: Annotated[str, Meta(description='A duration such as "7d".')] = field(
         default="1d", name="for"

@@ -52,6 +52,11 @@ def _ending(state: State, topology: Topology, incident: Incident, replaced: bool
         if asset.owner is not None:
             return f"is no longer awaited from outside: {asset.owner.name} writes it"
         return None if _has(asset.partitions, key) else _outside(key)
+    if kind == "check":
+        if (asset := topology.assets.get(name)) is None:
+            return _REMOVED
+        held = key in state.reviews.all.of(asset)
+        return None if held and _has(asset.partitions, key) else _outside(key)
     if (node := topology.jobs.get(name)) is None:
         return _REMOVED
     if kind == "lineage":

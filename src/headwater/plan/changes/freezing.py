@@ -98,6 +98,7 @@ class Freezing:
         in_use = freezes.after_seconds is not None or any(freezes.spans.values())
         progress.freezes = freezes if in_use else None
         self._state.save(progress)
+        self._relations.holds.forget()
 
     def _age(self, node: JobNode) -> None:
         """Move the line that `freeze_after` draws. It goes back only if that was changed."""

@@ -22,6 +22,7 @@ from headwater.plan.agenda import Agenda
 from headwater.plan.changes import missed
 from headwater.plan.changes.carry import carry
 from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.checking.versions import Versions, can_be_checked
 from headwater.plan.memory import incidents
 from headwater.plan.memory.completion import complete_unrun
 from headwater.plan.rules.relations import Relations
@@ -29,13 +30,19 @@ from headwater.plan.rules.relations import Relations
 
 class Intake:
     def __init__(
-        self, topology: Topology, relations: Relations, waking: Waking, agenda: Agenda
+        self,
+        topology: Topology,
+        relations: Relations,
+        waking: Waking,
+        agenda: Agenda,
+        versions: Versions,
     ) -> None:
         self._topology = topology
         self._relations = relations
         self._state = relations.state
         self._waking = waking
         self._agenda = agenda
+        self._versions = versions
 
     def record(self, command: RecordUpdates) -> Reply:
         checked = [(news, *self._place(news)) for news in command.updates]
@@ -115,6 +122,8 @@ class Intake:
         current = slot.complete and not slot.pending and slot.code_version == node.job.code_version
         if state.live(node, key) or (current and slot.outcome is RunState.SUCCEEDED):
             return False
+        if any(key in state.reviews.blocking.of(asset) for asset in node.outputs):
+            return False  # a refused version is accepted, with a reason, and not adopted
         failed = slot.outcome is RunState.FAILED
         for asset in node.outputs:
             found = NewUpdate(asset.name, history=True)
@@ -158,9 +167,14 @@ class Intake:
         self, asset: AssetNode, key: str, news: NewUpdate, receipt: str | None = None
     ) -> Update | None:
         state, head, version = self._state, self._state.head(asset, key), news.data_version
-        if not news.history or head is None:
+        checked = bool(asset.asset.checks)
+        if checked and news.history and key in state.reviews.all.of(asset):
+            return None
+        if (not news.history or head is None) and (news.history or not checked):
             incidents.end(state, "overdue", asset.name, key)
-        if head is not None and (news.history or (version and version == head.data_version)):
+        if head is not None and (
+            news.history or (version and version == head.data_version and not checked)
+        ):
             return None
         update = Update(
             state.new_root(), asset.name, asset.scheme, key, state.now,
@@ -169,5 +183,9 @@ class Intake:
             data_version=version, uri=news.uri and redact(news.uri), extra=news.extra,
             history=news.history, receipt=receipt,
         )  # fmt: skip
+        if checked and not news.history:
+            return self._versions.arrives(asset, update)
         self._waking.publish(asset, update, Change(state.now, update.id))
+        if checked and can_be_checked(asset, update):  # its readers wait for that
+            self._versions.recheck(asset, key, (check.name for check in asset.asset.checks))
         return update

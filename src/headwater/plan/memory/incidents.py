@@ -1,7 +1,7 @@
 """Alerts: one when trouble begins and one when it is over, however often it is looked at."""
 
 from headwater.model.facts import Incident
-from headwater.model.reasons import label
+from headwater.model.reasons import label, sentence
 from headwater.model.records import Alert, AlertKind
 from headwater.model.topology import JobNode
 from headwater.plan.memory import per_update
@@ -44,7 +44,7 @@ def end(state: State, kind: AlertKind, name: str, key: str, words: str = "") -> 
     """`words` say what ended it, if that is not the usual way for its kind."""
     if state.incidents and (incident := state.incidents.get((kind, name), {}).get(key)):
         state.drop(incident)
-        alert(state, "recovered", name, key, f"{label(name, key)} {words or _OVER[kind]}.")
+        alert(state, "recovered", name, key, sentence(f"{label(name, key)} {words or _OVER[kind]}"))
 
 
 def alert(

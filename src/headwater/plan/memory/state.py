@@ -13,6 +13,7 @@ from msgspec.structs import astuple
 from headwater.model.facts import (
     Arrivals,
     Bookings,
+    Checked,
     Counters,
     Fact,
     Incident,
@@ -21,13 +22,16 @@ from headwater.model.facts import (
     Observed,
     Pause,
     Progress,
+    Review,
     Tick,
+    Unchecked,
     WatcherHealth,
     Workforce,
 )
 from headwater.model.records import Attempt, Request, Run, Slot, Update
 from headwater.model.storage import Archive, Changes, Snapshot
 from headwater.model.topology import AssetNode, JobNode
+from headwater.plan.memory.reviews import Reviews
 from headwater.plan.memory.rows import Copier, copied_snapshot
 
 Ref = tuple[JobNode, str]  # a slot: its job and key
@@ -77,6 +81,7 @@ class State:
         self.watchers: dict[str, dict[str, WatcherHealth]] = {}
         self.observed: dict[str, dict[str, Observed]] = {}
         self.notices: dict[str, Notice] = {}
+        self.reviews = Reviews()
         self.runs = {run.id: run for run in snapshot.runs}
         self.attempts = {attempt.id: attempt for attempt in snapshot.attempts}
         self.requests = {request.id: request for request in snapshot.requests}
@@ -123,6 +128,7 @@ class State:
         twin.incidents = {name: rows.index(each) for name, each in self.incidents.items()}
         twin.watchers = {name: rows.index(each) for name, each in self.watchers.items()}
         twin.observed = {name: rows.index(each) for name, each in self.observed.items()}
+        twin.reviews = self.reviews.copy()
         twin.runs, twin._runs = rows.index(self.runs), rows.index(self._runs)
         twin.attempts, twin._attempts = rows.index(self.attempts), rows.index(self._attempts)
         twin.requests, twin._requests = rows.index(self.requests), rows.index(self._requests)
@@ -235,7 +241,8 @@ class State:
         return self._names.get(owner, ())
 
     def has_receipt(self, asset: str, receipt: str) -> bool:
-        return (asset, receipt) in self._receipts or self.archive.has_receipt(asset, receipt)
+        known = (asset, receipt) in self._receipts or (asset, receipt) in self.reviews.receipts
+        return known or self.archive.has_receipt(asset, receipt)
 
     def run(self, id: int) -> Run | None:
         return self.runs.get(id) or self._runs.get(id) or self.archive.run(id)
@@ -315,7 +322,10 @@ class State:
         self._fetched += bool(update.key)
         self.changes.updates.append(update)
         if update.receipt is not None:
-            self._receipts.add((update.asset, update.receipt))
+            self.note_receipt(update.asset, update.receipt)
+
+    def note_receipt(self, asset: str, receipt: str) -> None:
+        self._receipts.add((asset, receipt))
 
     def save_run(self, run: Run) -> None:
         self.note_change(run.job)
@@ -356,13 +366,17 @@ class State:
         self._facts[fact.identity] = fact
         self._note_fact(fact)
 
-    def drop(self, fact: Tick | Pause | Incident | WatcherHealth | Observed | Notice) -> None:
+    def drop(
+        self, fact: Review | Unchecked | Tick | Pause | Incident | WatcherHealth | Observed | Notice
+    ) -> None:
         self.edition += 1
         self._facts[fact.identity] = None
         self._note_fact(fact)
         match fact:
             case Tick():
                 del self.ticks[fact.identity]
+            case Review() | Unchecked():
+                self.reviews.index(fact, kept=False)
             case Pause():
                 self.paused.discard(fact.job)
                 self.paused_with_all.discard(fact.job)
@@ -427,6 +441,8 @@ class State:
         elif isinstance(fact, Pause):
             self.paused.add(fact.job)
             (self.paused_with_all.add if fact.with_all else self.paused_with_all.discard)(fact.job)
+        elif isinstance(fact, Checked | Review | Unchecked):
+            self.reviews.index(fact, kept=True)
         elif isinstance(fact, Bookings):
             self.bookings = fact
         elif isinstance(fact, Workforce):

@@ -4,15 +4,17 @@ from contextlib import suppress
 
 from headwater.model.errors import UsageError
 from headwater.model.lineage import standing as standing_findings
-from headwater.model.reasons import Reason, Why
+from headwater.model.reasons import Reason, Why, sentence
 from headwater.model.records import RequestState, RunState
 from headwater.model.status import Explanation, SlotState, Status
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import AssetNode, JobNode, reach
 from headwater.plan.changes.calendar import overdue_reason
+from headwater.plan.checking.alerts import REFUSAL
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.parts import Parts
+from headwater.plan.reading import reviews
 from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.statuses import Statuses, Subject
 from headwater.plan.rules import conditions, frozen
@@ -27,6 +29,7 @@ _WALKED_SLOTS = 5000  # of a larger backfill, the parents that it pulls are not 
 _POINT_UPSTREAM = (
     Why.UPSTREAM_BUSY, Why.PARENT_MISSING, Why.PARENT_FAILED, Why.PARENT_BLOCKED,
     Why.PARENT_NOT_DUE, Why.AWAITS_UPDATE, Why.AWAITS_PAST, Why.OWN_PACE, Why.FROZEN_SIDE,
+    Why.CHECK_HOLDS, Why.AWAITS_CHECKS,
 )  # fmt: skip
 _FOR_ANOTHER = (Why.NEXT_TARGET, Why.NEXT_PULL, Why.BACKOFF)
 
@@ -60,6 +63,8 @@ class Explainer:
         if key is None and focus and subject.has_slots:
             reasons.append(Reason(Why.FOCUS, subject.name, focus))
         reasons += own
+        if key is None and subject.scheme:
+            reasons += self._of_checks(subject, None, own)
         outdated = self._state.incidents.get(("frozen", subject.name)) if key is None else None
         if outdated:
             more = ", ..." if len(outdated) > _NOTES_SHOWN else ""
@@ -147,9 +152,13 @@ class Explainer:
             kind = Why.RUNNING if run.state is RunState.RUNNING else Why.QUEUED
             reasons += [Reason(kind, time=run.started, id=run.id), run.cause]
             reasons += filter(None, [(forecasts or self._parts.runs).waiting(run)])
+        elif (
+            slot.outcome is RunState.FAILED and not slot.failures and slot.error.startswith(REFUSAL)
+        ):
+            pass  # its run succeeded, and a check of the stored version failed
         elif slot.outcome is RunState.FAILED:
             reasons.append(
-                Reason(Why.FAILED, node.name, shown, id=slot.run, detail=_stop(slot.error))
+                Reason(Why.FAILED, node.name, shown, id=slot.run, detail=sentence(slot.error))
             )
         elif slot.outcome is RunState.CANCELLED and not slot.woken:
             reasons.append(Reason(Why.CANCELLED, node.name, shown, id=slot.run))
@@ -158,6 +167,9 @@ class Explainer:
         if frozen.is_frozen(state, node, key):
             told = [each for each in reasons if each.kind not in (Why.FRESH, Why.HISTORY)]
             return told + frozen.reasons(state, node, key)
+        reasons += self._of_checks(node, key if node.has_slots else None, reasons)
+        if hold := self._relations.holds.failed.slots(node).get(key if node.has_slots else ""):
+            reasons.append(self._relations.holds.reason(hold))
         unsettled = is_missing_or_failed(slot) or self._freshness.is_stale(ref)
         if run is None and unsettled and (backfills := self._backfills_of(ref)):
             reasons = [reason for reason in reasons if reason.kind is not Why.HISTORY] + backfills
@@ -173,6 +185,14 @@ class Explainer:
         if not slot.complete and run is None and not self._parts.demand.on(ref):
             reasons += filter(None, [self._lacking(ref)])
         return reasons
+
+    def _of_checks(self, node: JobNode, key: str | None, said: list[Reason]) -> list[Reason]:
+        text = " ".join(reason.detail for reason in said)
+        return [
+            reason
+            for asset in node.outputs
+            for reason in reviews.reasons(self._state, asset, key if asset.owner else None, text)
+        ]
 
     def _of_record(self, ref: Ref) -> list[Reason]:
         node, key = ref
@@ -231,6 +251,7 @@ class Explainer:
         time = head.time if head else arrivals.time if key is None and arrivals.count else None
         kind = Why.NO_UPDATE if time is None else Why.LAST_UPDATE
         reasons = [Reason(kind, asset.name, key or "", time)]
+        reasons += reviews.reasons(state, asset, key)
         overdue = state.incidents.get(("overdue", asset.name), {}).values()
         for incident in [each for each in overdue if key in (None, each.key)][-_NOTES_SHOWN:]:
             reasons.append(overdue_reason(asset, incident.key, incident.since))
@@ -242,7 +263,7 @@ class Explainer:
                 reasons.append(failing)
             notes = [(k, note) for k, note in health.notes.items() if key is None or k in (key, "")]
             for each, note in notes[-_NOTES_SHOWN:]:
-                reasons.append(Reason(Why.WATCHER_NOTE, asset.name, each, detail=_stop(note)))
+                reasons.append(Reason(Why.WATCHER_NOTE, asset.name, each, detail=sentence(note)))
         return reasons
 
     def _trail(self, ref: Ref, forecasts: Forecasts | None) -> tuple[list[Reason], tuple[str, str]]:
@@ -277,6 +298,8 @@ class Explainer:
         if slot.outcome is RunState.FAILED and not slot.woken:
             return None
         live = self._state.live(*ref) is not None
+        if not live and (hold := self._relations.holds.failed.slots(ref[0]).get(ref[1])):
+            return self._relations.holds.reason(hold)
         waits = not live and (slot.pending or late or not slot.complete)
         obstacles = (want.obstacle for want in self._parts.demand.on(ref) if want.obstacle)
         obstacle = next((each for each in obstacles if each.kind in _POINT_UPSTREAM), None)
@@ -326,7 +349,3 @@ def _summary(status: Status, subject: Subject) -> list[Reason]:
         return []
     counts = (f"{status.counts[s]:,} {s}" for s in SlotState if s in status.counts)
     return [Reason(Why.PARTITIONS if subject.partitions else Why.UPDATES, detail=", ".join(counts))]
-
-
-def _stop(text: str) -> str:
-    return text if text.endswith((".", "!", "?")) else f"{text}."

@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 from headwater.model.commands import NewUpdate, RecordUpdates
 from headwater.model.facts import Worker, Workforce
-from headwater.model.records import Attempt, Outcome, Run
+from headwater.model.records import Attempt, Outcome, Run, Verdict
 from headwater.model.times import NEVER
-from headwater.model.topology import JobNode, Topology
+from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.model.work import Produced, Result
 from headwater.plan.memory import incidents
 from headwater.plan.memory.durations import step_timing
@@ -28,12 +28,17 @@ _BOOKINGS_OF_A_RUN = 10
 def pretended(topology: Topology, node: JobNode, step: str, key: str, attempt: int) -> Result:
     """Succeed, with a new version of each asset that the step writes for its own partition."""
     found = node.step(step)
+    written = [topology.assets[name] for name in (found.writes if found else ())]
     outputs = tuple(
-        Produced(name, key if topology.assets[name].scheme else "")
-        for name in (found.writes if found else ())
-        if topology.assets[name].scheme in (node.partitions.scheme, "")
+        Produced(asset.name, key if asset.scheme else "", verdicts=_passing(asset))
+        for asset in ([node.checks] if node.checks else written)
+        if node.checks or asset.scheme in (node.partitions.scheme, "")
     )
     return Result(attempt, Outcome.SUCCEEDED, outputs)
+
+
+def _passing(asset: AssetNode) -> tuple[Verdict, ...]:
+    return tuple(Verdict(c.name, c.version, True, c.severity) for c in asset.asset.checks)
 
 
 def with_workers(topology: Topology, state: State, workers: int) -> Workforce:

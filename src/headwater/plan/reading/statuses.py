@@ -196,10 +196,13 @@ class Statuses:
         since, arrivals, counts = self._relations.failing_since(asset), state.arrivals(asset), None
         if key is None:
             absent = max(self._due_count(asset) - arrivals.count, 0)
-            otherwise = SlotState.EMPTY if asset.asset.complete_by_time else SlotState.MISSING
-            counts = dict(+Counter({SlotState.FRESH: arrivals.count, otherwise: absent}))
+            otherwise = _absent(asset)
+            totals = Counter({SlotState.FRESH: arrivals.count, otherwise: absent})
+            checked = self._count_checked(asset, totals)
+            counts = dict(+totals)
             shown = SlotState.FRESH if arrivals.count or asset.asset.present else otherwise
             shown = otherwise if any(not state.head(asset, each) for each in overdue) else shown
+            shown = next((each for each in _WORST_FIRST if each in checked), shown)
             updated = arrivals.time if arrivals.count else None
         else:
             shown = self._asset_state(asset, key)
@@ -209,6 +212,7 @@ class Statuses:
         writers = [self.status(w.name, w, None if w.scheme else "") for w in asset.writers]
         if not key:
             busy = {writer.state for writer in writers} - {SlotState.MISSING}
+            busy |= {shown} & {SlotState.FAILED}
             shown = next((each for each in _WORST_FIRST if each in busy), shown)
         return Status(
             asset.name,
@@ -223,8 +227,32 @@ class Statuses:
         )
 
     def _asset_state(self, asset: AssetNode, key: str) -> SlotState:
-        standing = self._relations.standing(asset, key)
+        standing, held = self._relations.standing(asset, key), self._relations.holds.failed
+        if key in held.listed(asset):
+            return SlotState.FAILED
+        if standing is Standing.PRESENT and self._is_behind(asset, key):
+            return SlotState.STALE
         return SlotState.FRESH if standing is Standing.PRESENT else SlotState(standing.name.lower())
+
+    def _is_behind(self, asset: AssetNode, key: str) -> bool:
+        """Whether a newer version has yet to pass its checks, or is held back upstream."""
+        review = self._state.reviews.all.of(asset).get(key)
+        reached = self._relations.holds.failed.partitions(asset)
+        unchecked = review is not None and self._state.reviews.has_unchecked(review)
+        return unchecked or key in reached or None in reached
+
+    def _count_checked(self, asset: AssetNode, counts: Counter[SlotState]) -> set[SlotState]:
+        """Move the partitions that checks concern to their true states, and return those."""
+        reached = self._relations.holds.failed.partitions(asset)
+        every = [head.key for head in self._state.heads(asset)] if None in reached else []
+        found: set[SlotState] = set()
+        for key in {*self._state.reviews.all.of(asset), *filter(None, reached), *every}:
+            shown = self._asset_state(asset, key)
+            if shown in (SlotState.FAILED, SlotState.STALE) and asset.partitions.has(key):
+                counts[SlotState.FRESH if self._state.head(asset, key) else _absent(asset)] -= 1
+                counts[shown] += 1
+                found.add(shown)
+        return found
 
     def _lag(self, horizon: float) -> float:
         return round(max(self._state.now - horizon, 0.0), 3)
@@ -237,6 +265,10 @@ def _at_rest(node: JobNode, slot: Slot) -> SlotState:
     if has_old_code(node, slot):
         return SlotState.STALE
     return SlotState.EMPTY if slot.empty else SlotState.FRESH
+
+
+def _absent(asset: AssetNode) -> SlotState:
+    return SlotState.EMPTY if asset.asset.complete_by_time else SlotState.MISSING
 
 
 def _updated(slot: Slot) -> float | None:

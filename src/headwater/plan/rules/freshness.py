@@ -52,6 +52,7 @@ class Freshness:
         node, key = ref
         relations = self._relations
         oldest = min((gap.since for gap in self._gaps(ref)), default=NEVER)
+        oldest = min(oldest, relations.holds.since(ref))
         for arrow in node.inputs:
             asset = arrow.asset
             if asset.owner is not None:
@@ -112,6 +113,7 @@ class Freshness:
             or (slot.complete and slot.behind is not None)
             or (slot.owed is not None and has_old_code(ref[0], slot))
             or self._is_blind(ref)
+            or ref[1] in self._relations.holds.failed.slots(ref[0])
             or (slot.complete and bool(self._gaps(ref)))
         )
 

@@ -58,6 +58,8 @@ class Inputs:
         node, key = ref
         if tolerance is None:
             tolerance = ON_SCHEDULE if node.mode in (Mode.CRON, Mode.MANUAL) else STRICT
+        if lack := self.of_checks(ref, tolerance):
+            yield lack
         for arrow in node.needs:
             keys = self._relations.required(arrow, key)
             if keys is None and (lack := self.of_any(arrow, ref)):
@@ -67,6 +69,17 @@ class Inputs:
                     yield lack
         if lack := self.of_past(ref):
             yield lack
+
+    def of_checks(self, ref: Ref, tolerance: Tolerance) -> Lack | None:
+        """The verdict on all that is upstream of a slot, where a blocking check has failed."""
+        holds = self._relations.holds
+        if tolerance.last_good:
+            named = (h for h in holds.failed.on_inputs(ref) if self._state.head(*h) is None)
+            arrows = ref[0].inputs_from
+            hold = next((h for h in named if not arrows(h.asset.name)[0].mapping.open), None)
+        else:
+            hold = holds.failed.above(ref)
+        return hold and Lack(holds.reason(hold), hold.asset, hold.key, hold.asset.owner, True)
 
     def of_partition(self, arrow: Arrow, ref: Ref, key: str, tolerance: Tolerance) -> Lack | None:
         """The verdict on one partition that a slot reads."""

@@ -13,6 +13,7 @@ from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.cascades import Cascades
 from headwater.plan.rules.frozen import is_frozen, keeps_value
 from headwater.plan.rules.gaps import Gaps, may_go_without
+from headwater.plan.rules.holds import Holds
 from headwater.plan.rules.wholeness import due_partitions
 
 _WHOLE = [""]
@@ -40,6 +41,7 @@ class Relations:
         self._trims = state.trims
         self.gaps = Gaps(self)
         self.cascades = Cascades(self, brief=deciding)
+        self.holds = Holds(self)
 
     def names(self, node: JobNode) -> Iterable[str]:
         """The keys of a job with growing `Keys()`: its own, and those of what it reads."""
@@ -303,6 +305,8 @@ class Relations:
         for each, _ in parents_first([node], _partitioned_owners, known):
             book = self.state.book(each)
             keys = dict.fromkeys((*book.pending, *book.live))
+            held = self.holds.failed.slots(each)
+            keys.update({key: None for key in held if self.state.slot(each, key).complete})
             if each.reads_outside or any(self._changes_without_periods(a) for a in each.inputs):
                 keys.update(dict.fromkeys(self.newest(each)))
             for arrow in each.inputs if each.partitions else ():

@@ -9,6 +9,7 @@ from headwater.model.work import Produced
 from headwater.plan.agenda import Agenda
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.withholding import withhold_input, withhold_own, withhold_unabsorbed
+from headwater.plan.checking.versions import Versions
 from headwater.plan.memory import durations, findings, incidents, per_update
 from headwater.plan.memory.completion import complete, complete_unrun, end_failure
 from headwater.plan.memory.state import Ref
@@ -28,6 +29,7 @@ class Outcomes:
         waking: Waking,
         requests: Requests,
         agenda: Agenda,
+        versions: Versions,
     ) -> None:
         self._topology = topology
         self._relations = relations
@@ -37,6 +39,7 @@ class Outcomes:
         self._requests = requests
         self._agenda = agenda
         self._last_run_before_load = self._state.counters.run
+        self._versions = versions
 
     def began(self, node: JobNode, run: Run) -> None:
         """Bind a run's inputs. From here on, changes are kept for the run after it."""
@@ -67,6 +70,8 @@ class Outcomes:
                 written = Reason(Why.UPDATED, node.name, run.key, state.now)
                 withhold_input(state, (node, output.key), written)
                 continue
+            if asset.asset.checks and not self._versions.passes(asset, run, output):
+                continue
             incidents.end(state, "overdue", asset.name, output.key)
             head, version = state.head(asset, output.key), output.data_version
             same = head is not None and version is not None and head.data_version == version
@@ -85,7 +90,7 @@ class Outcomes:
 
     def ended(self, node: JobNode, run: Run) -> None:
         state = self._state
-        if run.state is RunState.FAILED:
+        if run.state is RunState.FAILED and not _told_by_check(node, run):
             incidents.failed(state, node, run.key, run.error, run.id)
         if run.ad_hoc:
             if run.state is RunState.SUCCEEDED:
@@ -96,7 +101,7 @@ class Outcomes:
         slot.tried = run.position or state.counters.position
         had_failed = slot.outcome is RunState.FAILED
         if run.state is RunState.SUCCEEDED:
-            self._succeeded(node, slot, run)
+            self.succeeded(node, slot, run)
         else:
             # A cancelled retry does not clear the failure before it.
             if run.state is RunState.FAILED or slot.outcome is not RunState.FAILED:
@@ -178,7 +183,7 @@ class Outcomes:
             complete_unrun(state, node, slot, empty=False)
             self._agenda.touched[node.name, key] = None
 
-    def _succeeded(self, node: JobNode, slot: Slot, run: Run) -> None:
+    def succeeded(self, node: JobNode, slot: Slot, run: Run) -> None:
         state, first = self._state, node.has_slots and not slot.complete
         progress = state.progress[node.name, node.scheme]
         steps = run.steps.values()
@@ -232,3 +237,9 @@ def _same_results(
         return False  # it works elsewhere, and shows nothing that could be compared
     old, new = ({n: v.checksum for n, v in (each or {}).items()} for each in (before, after))
     return old == new
+
+
+def _told_by_check(node: JobNode, run: Run) -> bool:
+    """Whether the alert of a check says all that there is to say of a failed run."""
+    failed = (step for step in run.steps.values() if step.outcome is Outcome.FAILED)
+    return node.checks is not None or all(step.refused for step in failed)

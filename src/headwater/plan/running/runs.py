@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from headwater.model.graph import Step
 from headwater.model.reasons import Reason, Why
@@ -21,8 +22,13 @@ from headwater.plan.running.steps import Steps, carry_over, retry_delay
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.lines import Lines, limit_reason
 
+if TYPE_CHECKING:
+    from headwater.plan.checking.checkers import Checkers
+
 
 class Runs:
+    checkers: "Checkers"  # which makes runs itself, and so is given afterwards
+
     def __init__(
         self,
         topology: Topology,
@@ -90,7 +96,7 @@ class Runs:
         if request is not None and want.force:
             run.params = request.params
             if request.resumes is not None:
-                self._resume(run, node, request.resumes)
+                self._resume(run, node, request.resumes, request.accepted)
         if node.partitions.growing:
             state.learn(node.name, node.partitions.split(key)[1])
         self.steps[run.id] = Steps(run, node, {})
@@ -105,6 +111,16 @@ class Runs:
         run.ad_hoc, run.asked, run.params = True, True, request.params
         if request.resumes is not None:
             self._resume(run, node, request.resumes)
+        self.steps[run.id] = Steps(run, node, {})
+        self._state.save_run(run)
+        return run
+
+    def create_for_checks(
+        self, node: JobNode, key: str, cause: Reason, order: Order | None, *, filling: bool
+    ) -> Run:
+        """It changes no data, so it goes on during a pause, like the recording of updates."""
+        run = self._new(node, key, cause, order)
+        run.ad_hoc, run.asked, run.filling = True, True, filling
         self.steps[run.id] = Steps(run, node, {})
         self._state.save_run(run)
         return run
@@ -155,6 +171,9 @@ class Runs:
                 continue
             node = self._topology.jobs[run.job]
             if first := run.started is None:
+                if reason := self.checkers.against_start(node, run):
+                    self.withdraw(run, reason)
+                    continue
                 self._bind(run, node)
             progress = run.steps.setdefault(name, StepProgress())
             progress.attempts, progress.retry_at = progress.attempts + 1, None
@@ -183,23 +202,27 @@ class Runs:
         elif outcome is Outcome.LOST and (result.worker or outage):
             failure = count_loss(attempt, progress, outage=outage)
             outcome = Outcome.FAILED if failure else outcome
+        node, made = self.node_of(run), outcome is Outcome.SUCCEEDED or outcome is Outcome.SKIPPED
+        if made and node and (refusal := self.checkers.refusal(node, result.outputs)):
+            outcome, failure, progress.refused = Outcome.FAILED, refusal, True
         attempt.outcome, attempt.ended = outcome, state.now
         attempt.failure, attempt.worker = failure, result.worker
         state.save_attempt(attempt)
         self._queue.release(attempt.id)
         while self._put_off:
             self.advance(self._put_off.popitem()[1])
-        node = self.node_of(run)
         step = node.step(attempt.step) if node else None
         if node is not None and result.observation is not None:
             self._outcomes.observed(run, attempt.step, result.observation)
-        if outcome is Outcome.SUCCEEDED or outcome is Outcome.SKIPPED:
+        if made:
             progress.outcome, progress.value = outcome, result.value
             if outcome is Outcome.SUCCEEDED:
                 progress.seconds = max(state.now - attempt.started, 0.0)
             if node is not None and not run.ad_hoc:
                 self._outcomes.wrote(node, run, result.outputs)
-        elif outcome is Outcome.FAILED:
+            elif node is not None and node.checks is not None:
+                self.checkers.reported(node.checks, run, result.outputs)
+        if outcome is Outcome.FAILED:
             self._fail(run, progress, step, failure, result.damaged)
         steps = self.steps[run.id]
         opened = steps.ended(attempt.step)
@@ -317,13 +340,15 @@ class Runs:
             slot.woken = slot.woken or self._state.last_root
         self._state.save_slot(slot)
 
-    def _resume(self, run: Run, node: JobNode, earlier_id: int) -> None:
+    def _resume(self, run: Run, node: JobNode, earlier_id: int, accepted: bool = False) -> None:
         # The inputs that the finished steps of a consistent join read may be gone.
         if node.job.consistent or (earlier := self._state.run(earlier_id)) is None:
             return
         source, starts_over = resumption(self._state, node, earlier)
-        if source is not None:
-            carry_over(source, run)
+        if accepted and earlier.code_version == node.job.code_version:
+            carry_over(earlier, run, accepted)
+        elif source is not None:
+            carry_over(source, run, False)
         elif starts_over is not None:
             run.cause = Reason(Why.RETRIED, id=earlier_id, detail=f" {starts_over}")
 
@@ -402,6 +427,7 @@ class Runs:
                 self._wake_again(run)
             return
         self._outcomes.ended(node, run)
+        self.checkers.ended(node, run)
         if run.ad_hoc:
             return
         ref = node, run.key

@@ -117,9 +117,9 @@ def retry_delay(step: Step, failures: int) -> float | None:
     return min(delay, max(LONGEST_RETRY_DELAY_SECONDS, step.retry_delay_seconds))
 
 
-def carry_over(earlier: Run, run: Run) -> None:
+def carry_over(earlier: Run, run: Run, accepted: bool) -> None:
     """Give a run the steps that an earlier one finished, and the inputs that they read."""
     for name, done in earlier.steps.items():
-        if done.outcome is Outcome.SUCCEEDED:
-            run.steps[name] = StepProgress(outcome=done.outcome, value=done.value)
+        if done.outcome is Outcome.SUCCEEDED or (accepted and done.refused):
+            run.steps[name] = StepProgress(outcome=Outcome.SUCCEEDED, value=done.value)
             run.position, run.code_version = earlier.position, earlier.code_version

@@ -11,6 +11,7 @@ from headwater.plan.memory.state import Ref
 from headwater.plan.rules.inputs import Inputs, Lack, awaited_past
 from headwater.plan.rules.relations import Relations, is_too_wide
 from headwater.plan.wants.demand import Demand, Obstacle, Want, Work, paused_reason
+from headwater.plan.wants.holding import Holding
 from headwater.plan.wants.kinds import FOLLOWER, Awaits
 
 _REMEMBERED_SLOTS = 200_000
@@ -25,6 +26,7 @@ class Obstacles:
         self._state = relations.state
         self._inputs = Inputs(relations)
         self._demand = demand
+        self._holding = Holding(relations, demand)
         # For a slot, a position such that no work in or above it was caused up to there. New work
         # has later causes, so that stays true, and a wave crosses the graph in linear time.
         self._clear: dict[tuple[_Stop, bool], int] = {}
@@ -44,6 +46,8 @@ class Obstacles:
         if not self._relations.is_due(node, key):
             due = node.partitions.falls_due(key)
             return Obstacle(Reason(Why.NOT_DUE, node.name, key, due), False, until=due)
+        if state.reviews.checked and (obstacle := self._holding.obstacle(want)):
+            return obstacle
         # A slot with many parents is looked at as each one finishes. To start from the first each
         # time would be quadratic, so a long search goes on from where it stopped. What it passed
         # may have changed since, so only a whole new search can say that nothing is in the way.

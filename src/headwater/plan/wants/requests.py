@@ -21,6 +21,7 @@ from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import tell
 from headwater.plan.timetable.cone import Cones, Member, below
 from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.holding import awaits_checks, refused_output
 from headwater.plan.wants.kinds import Upstream
 from headwater.plan.wants.left_out import left_out
 from headwater.plan.wants.ownership import Ownership, disown
@@ -184,6 +185,12 @@ class Requests:
             return False  # it is looked at again in this pass
         request.stalled = self._first_obstacle(order) if stuck else None
         if not order.wants and not order.live_runs:
+            if order.kind.looks_again and self._state.reviews.all.by_asset:
+                if awaits_checks(self._topology, self._state, request):
+                    self._state.save_request(request)
+                    return False
+                if refusal := refused_output(self._topology, self._relations, request):
+                    request.stalled, request.failed, request.total = refusal, 1, request.done + 1
             if request.failed and order.kind.bulk and not self.ownership.has_failure_below(order):
                 self._count_repairs(request)
             if order.kind.looks_again:

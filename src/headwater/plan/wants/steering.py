@@ -1,5 +1,6 @@
 """What people ask for: runs, builds and backfills, and stopping them."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -64,6 +65,13 @@ class Steering:
                 f"Run {id} is {run.state}, and only a failed or cancelled run can be retried. "
                 f"To run it again: headwater trigger {run.job}",
                 "run",
+            )
+        if (checker := self._topology.jobs.get(run.job)) and checker.checks:
+            request = partial(
+                self._requests.open, "trigger", Reason(Why.RETRIED, id=id), (), keys=()
+            )
+            return self._runs.checkers.retry(
+                checker.checks, run, lambda: self._demand.order(request())
             )
         node = self._topology.job(run.job)
         if node.scheme != run.scheme or (not run.ad_hoc and not node.partitions.has(run.key)):

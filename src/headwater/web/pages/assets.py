@@ -62,7 +62,8 @@ def assets(service: Service, query: ListQuery) -> dict[str, Any]:
 
 def found(service: Service, query: ListQuery) -> dict[str, Any]:
     topology, text = service.topology, query.q.strip().casefold()
-    names = (name for name in {*topology.assets, *topology.jobs} if text in name.casefold())
+    jobs = (node.name for node in topology.order)
+    names = (name for name in {*topology.assets, *jobs} if text in name.casefold())
     best = heapq.nsmallest(
         MATCHES, names, key=lambda name: (name.casefold().index(text), text and len(name), name)
     )
@@ -90,6 +91,7 @@ def asset(service: Service, query: AssetQuery) -> dict[str, Any]:
         "updates": service.assets.updates(
             view.name, why.partition, cursor=query.cursor, limit=HISTORY_ROWS
         ),
+        "checks": service.quality.results(view.name, why.partition, limit=NEIGHBOURS),
         "runs": view.job and _runs(service, view.job, view.name, why.partition),
         **_table(service, view.name, why.partition),
         "findings": [each for each in findings if each.job == view.job or each.asset == view.name][

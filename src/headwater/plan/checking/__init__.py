@@ -1,0 +1,1 @@
+"""What checks decide: which versions count, and when a check has to run."""
