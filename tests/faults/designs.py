@@ -26,6 +26,7 @@ class Design:
     steps: int
     past: bool
     code: int = 0
+    shared: bool = False  # a manual task writes its asset too
 
 
 def random_designs(random):
@@ -57,6 +58,23 @@ def edited(random, designs):
     return designs | {design.name: replace(design, code=design.code + 1, mode=mode)}
 
 
+def fit(designs):
+    """Whether all that each job reads is there, with partitions that map to its own."""
+    for design in designs.values():
+        if not all(name in designs or name in EXTERNALS for name in design.reads):
+            return False
+        theirs = {scheme_of(designs, name) for name in design.reads}
+        if design.scheme and not theirs <= {"", design.scheme}:
+            return False
+        if design.scheme != "daily" and (design.past or design.window):
+            return False
+    return True
+
+
+def second_writer(name):
+    return f"{name}_too"
+
+
 def scheme_of(designs, name):
     return designs[name].scheme if name in designs else EXTERNALS[name]
 
@@ -73,7 +91,11 @@ def day(number):
 
 def graph_of(designs):
     externals = [hw.Asset(name, partitions=SCHEMES[scheme]) for name, scheme in EXTERNALS.items()]
-    return collect([*externals, *(_job(designs, design) for design in designs.values())]).graph
+    jobs = [_job(designs, design) for design in designs.values()]
+    for design in (each for each in designs.values() if each.shared):
+        options = {"writes": [design.name], "partitions": SCHEMES[design.scheme]}
+        jobs.append(hw.task(name=second_writer(design.name), schedule="manual", **options)(_idle))
+    return collect([*externals, *jobs]).graph
 
 
 def _job(designs, design):
@@ -102,6 +124,10 @@ def _job(designs, design):
         last = hw.task(name="last", writes=[design.name], **step)(_body)
         hw.task(name="first", retries=design.retries)(lambda: None)() >> last()
     return dag
+
+
+def _idle():
+    raise AssertionError("the harness stands in for every step")
 
 
 def _body(context, **inputs):

@@ -133,13 +133,21 @@ class Harness:
         elif self.happens(0.03):  # its answer is lost, and its lease runs out
             result, seconds = Result(assignment.attempt, Outcome.LOST), seconds + LEASE_SECONDS
         else:
-            result = Result(assignment.attempt, Outcome.SUCCEEDED, self.outputs(assignment))
-            self.model.succeeded[assignment.attempt] = result
+            result = self.answer(assignment)
         self.deliver(result, seconds)
+
+    def answer(self, assignment):
+        result = Result(assignment.attempt, Outcome.SUCCEEDED, self.outputs(assignment))
+        self.model.succeeded[assignment.attempt] = result
+        return result
 
     def outputs(self, assignment):
         if assignment.step == "first":
             return ()
+        if assignment.job not in self.model.designs:  # a second writer
+            name, digest = assignment.job.partition("_")[0], f"other-{assignment.attempt}"
+            self.contents[digest] = None, {}, None
+            return (Produced(name, assignment.partition or "", Value(digest, "", 0, "")),)
         self.model.seen[assignment.run] = assignment
         design = self.model.designs[assignment.job]
         read = {
@@ -250,6 +258,9 @@ class Harness:
                 if design.code or (design.name, key) not in self.model.heads:
                     self.send(commands.Trigger(design.name, key or None))
             self.advance(150)
+        self.settle()
+
+    def settle(self):
         boundaries = sum(
             design.mode in ("cron", "target") for design in self.model.designs.values()
         )
@@ -282,12 +293,13 @@ class Harness:
         assert not self.ledger.requests("backfill", live=True), "a backfill never ended"
         self.model.check_values(self.now, self.recompute)
         self.model.check_events()
+        self.model.check_alerts()
 
 
-def run_seed(seed, *, faults=True):
+def run_seed(seed, *, faults=True, kind=Harness):
     """Return how many crashes the seed survived."""
     with Ledger.throwaway() as ledger:
-        harness = Harness(seed, ledger)
+        harness = kind(seed, ledger)
         try:
             for _ in range(40):
                 harness.faulty = faults
@@ -297,7 +309,8 @@ def run_seed(seed, *, faults=True):
             harness.check_converged()
         except Exception as error:
             designs = "\n".join(map(str, harness.model.designs.values()))
-            error.add_note(f"{designs}\nSeed {seed}. Again: python -m tests.faults.soak 1 {seed}")
+            again = f"python -m tests.faults.soak 1 {seed}{'' if kind is Harness else ' reshaping'}"
+            error.add_note(f"{designs}\nSeed {seed}. Again: {again}")
             raise
         finally:
             with suppress(Exception):

@@ -3,11 +3,21 @@
 from collections import Counter, defaultdict
 from datetime import date
 
+import msgspec
+
 from headwater.model.reasons import Why
 from headwater.model.records import Outcome, RunState
-from tests.faults.designs import FIRST, day, due_keys, scheme_of
+from tests.faults.designs import FIRST, KEYS, day, due_keys, scheme_of
 
 ASKED = {Why.TRIGGERED, Why.BACKFILL, Why.BUILD, Why.RETRIED}
+
+
+def _scheme(key):
+    return "keys" if key in KEYS else "daily" if key else ""
+
+
+def _partitions(places, name, scheme):
+    return [place for place in places if place[0] == name and _scheme(place[1]) == scheme]
 
 
 class Model:
@@ -21,6 +31,17 @@ class Model:
         self.seen = {}  # the last assignment of each run's writing step
         self.last_success = {}  # by slot
         self.succeeded = {}  # the result that workers gave, by attempt
+        self.finished = {}  # each run that has ended, as it was then
+        self.failed = set()  # the slots whose last run that was not cancelled failed
+        self.open_alerts = Counter()
+        self.excused = Counter()  # by job: how often an edit has given it a reason to run again
+        self.excuses_used = {}  # by slot, as of the start of its last run
+
+    def redefine(self, designs):
+        changed = {name for name in designs if designs[name] != self.designs.get(name)}
+        for design in designs.values():
+            self.excused[design.name] += bool(changed & {design.name, *design.reads})
+        self.designs = designs
 
     def committed(self, changes):
         for attempt in changes.attempts:
@@ -33,7 +54,13 @@ class Model:
             assert not self.updates or update.id > self.updates[-1].id
             self.updates.append(update)
             self.heads[update.asset, update.key] = update
+        for alert in changes.alerts:
+            subject = alert.asset, alert.key
+            self.open_alerts[subject] += -1 if alert.kind == "recovered" else 1
+            assert self.open_alerts[subject] >= 0, f"{alert.message} But no alert was open."
         for run in changes.runs:
+            if not run.live:
+                self._finish(run)
             before = self.runs.get(run.id)
             assert before is None or before[0] in (RunState.QUEUED, RunState.RUNNING)
             if run.started is not None and (before is None or not before[1]):
@@ -42,8 +69,19 @@ class Model:
             if run.state is RunState.SUCCEEDED:
                 self.last_success[run.job, run.key] = run.position, run.code_version
 
+    def _finish(self, run):
+        self.finished[run.id] = msgspec.json.encode(run)
+        if run.state is RunState.FAILED:
+            self.failed.add((run.job, run.key))
+        elif run.state is RunState.SUCCEEDED:
+            self.failed.discard((run.job, run.key))
+
     def _check_reason(self, run):
         """Nothing runs that cannot gain."""
+        slot, excuses = (run.job, run.key), self.excused[run.job]
+        used, self.excuses_used[slot] = self.excuses_used.get(slot, 0), excuses
+        if run.job not in self.designs or used != excuses:
+            return
         design, last = self.designs[run.job], self.last_success.get((run.job, run.key))
         assert str(run.cause)
         if last is None or run.asked or run.cause.kind in (*ASKED, Why.TICK) or not design.reads:
@@ -62,7 +100,7 @@ class Model:
             if not scheme:
                 found.append((name, ""))
             elif not design.scheme:
-                found += sorted(place for place in self.heads if place[0] == name)
+                found += sorted(_partitions(self.heads, name, scheme))
             elif scheme == "keys":
                 found.append((name, key))
             else:
@@ -74,6 +112,33 @@ class Model:
         stored = Counter(u.receipt for u in ledger.updates(limit=10**6) if u.receipt)
         assert self.acknowledged <= stored.keys(), "an acknowledged update was lost"
         assert set(stored.values()) <= {1}, "a repeated update counted twice"
+        for run in ledger.runs(limit=10**6):
+            same = run.live or msgspec.json.encode(run) == self.finished[run.id]
+            assert same, f"run {run.id} changed after it had ended"
+
+    def check_alerts(self):
+        """With all repaired, nothing is failed or late."""
+        assert not +self.open_alerts, f"alerts were never closed: {+self.open_alerts}"
+
+    def check_fresh(self, design, key, newest, contents):
+        """A slot that is shown as fresh has the value that a rebuild would give it."""
+        name = f"{design.name}[{key}] is shown as fresh"
+        code, read, _ = contents[self.heads[design.name, key].value.path]
+        assert code == design.code, f"{name}, and other code made it"
+        assert {asset for asset, _ in read} <= set(design.reads), f"{name} with an input it lost"
+        for asset, part in read:
+            assert _scheme(part) == scheme_of(self.designs, asset), f"{name} with another scheme"
+        parents = [each for each in self.parents(design, key) if each in self.heads]
+        assert {p for p in read if p[1]} == {p for p in parents if p[1]}, f"{name}, and is short"
+        for parent in parents:
+            if parent[1] or newest or design.scheme != "daily":
+                head = self.heads[parent]
+                expected = head.value.path if head.value else head.uri
+                assert read.get(parent) == expected, f"{name} with an old {parent}"
+        for asset in () if design.scheme else design.reads:
+            failed = _partitions(self.failed, asset, scheme_of(self.designs, asset))
+            lacking = [each for each in failed if each[1] and each not in self.heads]
+            assert not lacking, f"{name}, and leaves out {lacking}"
 
     def check_events(self):
         """A job with a condition gives no update to two successful runs, and `any` loses none."""

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 import headwater as hw
 from headwater.define.loading import collect
 from headwater.ledger import Holder, Ledger
-from headwater.model.commands import Trigger
+from headwater.model.commands import ReportWatcher, Trigger
+from headwater.model.facts import WatcherHealth
 from headwater.model.lineage import Finding, Observation
 from headwater.model.records import Failure, Outcome
 from headwater.model.times import parse_time
 from headwater.model.topology import Topology
+from headwater.model.watch import watcher_ids
 from headwater.model.work import Result
 from headwater.simulate.pretending import pretend
 from headwater.simulate.world import World
@@ -91,6 +93,15 @@ def test_an_edit_that_answers_a_finding_closes_its_alert_and_hides_no_later_one(
         stage.load(manual(**options))
         stage.run("a", "eu")
         assert stage.alerts == ["lineage", "recovered", "lineage"]
+
+
+def test_removing_a_failing_watcher_closes_its_alert():
+    with staged([hw.Asset("x", watch=hw.watch.Files("in/*.csv"))], None) as stage:
+        [watcher] = watcher_ids(stage.graph.assets[0])
+        stage.world.apply(ReportWatcher(WatcherHealth("x", watcher, error="No such folder.")))
+        stage.load([hw.Asset("x")])
+        assert stage.alerts == ["watcher", "recovered"]
+        assert "watcher removed" in stage.ledger.alerts()[0].message
 
 
 def damaged(assignment):

@@ -73,7 +73,8 @@ class Rewiring:
         for asset in (each for each in node.outputs if each.owner is node):
             for head in state.heads(asset):
                 slot = state.slot(node, head.key)
-                if slot.complete and head.run and head.run > slot.run > 0:
+                later = head.run != slot.run and head.id > slot.position
+                if slot.complete and slot.run and head.run and later:
                     maker = state.run(head.run)
                     if maker is None or maker.job != node.name:
                         newest = self._relations.is_newest(node, slot.key)
