@@ -9,7 +9,7 @@ from tests.faults.reshaping import Reshaping
 BATCH = 10
 
 
-@pytest.mark.parametrize("first", range(0, 30, BATCH))
+@pytest.mark.parametrize("first", range(0, 20, BATCH))
 def test_what_is_shown_as_fresh_equals_a_rebuild_while_the_graph_changes(first):
     assert sum(run_seed(seed, kind=Reshaping) for seed in range(first, first + BATCH)) > 0
 

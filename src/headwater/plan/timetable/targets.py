@@ -233,8 +233,8 @@ class Targets:
         )
 
     def _note_made(self, top: Member) -> None:
-        _, horizon, in_vain = self._made.get(top.ref, (0.0, -NEVER, 0))
-        in_vain = in_vain + 1 if top.promised <= horizon and top.retry_at == -NEVER else 0
+        time, horizon, in_vain = self._made.get(top.ref, (0.0, -NEVER, 0))
+        in_vain = in_vain + 1 if top.promised <= horizon and top.retry_at <= time else 0
         self._made[top.ref] = self._state.now, top.promised, in_vain
 
     def _not_before(self, top: Member) -> float:
@@ -242,7 +242,8 @@ class Targets:
         lag, slowest = top.ref[0].job.max_lag_seconds or NEVER, top.slowest_seconds
         time, horizon, in_vain = self._made.get(top.ref, (-NEVER, -NEVER, 0))
         earliest = top.retry_at
-        if top.promised <= horizon and top.retry_at == -NEVER:
+        # A back-off that was over before the last pull no longer sets the pace.
+        if top.promised <= horizon and top.retry_at <= time:
             earliest = time + min(2.0 ** min(in_vain, 12), lag)
         elif top.promised <= horizon and top.held_seconds:
             earliest = max(earliest, time + min(lag / 8, 60.0))  # a join may have refused to run
