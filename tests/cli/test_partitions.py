@@ -105,18 +105,21 @@ def test_a_failure_shows_in_the_grid_until_it_is_repaired(cli):
     broken.touch()
     result = cli("backfill", "sales", "--to", "2024-02-02", "-f", "defs.py", code=1)
     assert "ValueError: bad day" in result.err
-    assert "4 of 5 done, 1 failed" in result.out
+    assert "8 of 9 done, 1 failed" in result.out
     assert cli.grid("sales") == ["fresh"] * 3 + ["failed", "fresh", "missing", "missing"]
     text = cli("partitions", "sales").out
     assert "2024-02  X # . ." in text
     assert "2024-02-03 to 2024-02-04" in text
     assert "bad day" in cli("why", "sales", "--partition", "2024-02-01").out
     (backfill,) = cli.json("backfills", "list")
-    assert (backfill["state"], backfill["done"], backfill["failed"]) == ("failed", 4, 1)
+    assert (backfill["state"], backfill["done"], backfill["failed"]) == ("failed", 8, 1)
     assert "bad day" in cli("backfills", "show", backfill["id"]).out
     broken.unlink()
     repair = cli.json("backfill", "sales", "--only", "failed")
-    assert [run["partition"] for run in repair["runs"]] == ["2024-02-01"]
+    assert [(run["job"], run["partition"]) for run in repair["runs"]] == [
+        ("sales", "2024-02-01"),
+        ("report", "2024-02-01"),
+    ]
     assert cli.grid("sales", "--to", "2024-02-02") == ["fresh"] * 5
 
 
@@ -142,7 +145,7 @@ def test_a_killed_backfill_resumes_where_it_stopped(cli):
         process.send_signal(signal.SIGKILL)
     hold.unlink()
     (backfill,) = cli.json("backfills", "list")
-    assert (backfill["state"], backfill["done"]) == ("open", 3)
+    assert (backfill["state"], backfill["done"]) == ("open", 6)
     assert backfill["left_seconds"] is not None
     cli("backfills", "resume", backfill["id"])
     assert cli.grid("sales") == ["fresh"] * 7
@@ -162,7 +165,7 @@ def test_a_terminal_shows_a_progress_bar(cli):
     code, shown = cli.on_terminal("backfill", "sales", "--concurrency", 1, "-f", "defs.py")
     assert code == 0
     assert "━" in shown
-    assert "7 of 7 done" in without_styles(shown)
+    assert "14 of 14 done" in without_styles(shown)
 
 
 def test_mark_adopts_data_and_carry_takes_it_to_a_new_scheme(cli):
@@ -176,3 +179,11 @@ def test_mark_adopts_data_and_carry_takes_it_to_a_new_scheme(cli):
     assert "Marked 48 partitions" in cli("partitions", "sales", "--carry", "-f", "defs.py").out
     assert cli.grid("sales").count("fresh") == 48
     assert cli.json("runs", "list") == []
+
+
+def test_resume_counts_the_waiting_runs_before_it_starts_them(cli):
+    cli.write(DAYS)
+    cli("pause", "sales", "-f", "defs.py")
+    assert cli.json("resume", "sales", "--dry-run")["waiting_runs"] == 1
+    assert cli.json("pause")["paused_jobs"] == cli.json("resume")["paused_jobs"] == ["sales"]
+    assert "1 run" in cli("resume", "sales", "--skip-missed").out

@@ -21,6 +21,7 @@ from headwater.plan.running.resuming import resumption
 from headwater.plan.running.steps import Steps, carry_over, retry_delay
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.lines import Lines, limit_reason
+from headwater.plan.wants.ownership import give_back, take_up
 
 if TYPE_CHECKING:
     from headwater.plan.checking.checkers import Checkers
@@ -263,7 +264,7 @@ class Runs:
             self._agenda.requests[order.request.id] = None
         for want in self._demand.on(ref):
             want.run = None
-        self._wake_again(run)
+        give_back(self._state, run)
         self._agenda.woken.setdefault(ref, run.root)
         self._demand.refresh(ref)
         self._agenda.look_at(ref)
@@ -323,23 +324,6 @@ class Runs:
             self._demand.refresh(want.ref)
             self.advance(run)
 
-    def _unmark(self, ref: Ref) -> None:
-        """A run has taken up what backfills had woken its slot for."""
-        if (slot := self._state.slot(*ref)).backfills:
-            slot.backfills = ()
-            self._state.save_slot(slot)
-
-    def _wake_again(self, run: Run) -> None:
-        """The run was withdrawn, or its job has left the definitions: its work is still to do."""
-        slot = self._state.slots(run.job, run.scheme).get(run.key)
-        if slot is None or run.cancelling or run.started is None:
-            return
-        if run.backfills:
-            slot.backfills = tuple(id for id in run.backfills if id in self._state.requests)
-        elif run.request is None or run.woken:
-            slot.woken = slot.woken or self._state.last_root
-        self._state.save_slot(slot)
-
     def _resume(self, run: Run, node: JobNode, earlier_id: int, accepted: bool = False) -> None:
         # The inputs that the finished steps of a consistent join read may be gone.
         if node.job.consistent or (earlier := self._state.run(earlier_id)) is None:
@@ -359,7 +343,7 @@ class Runs:
             return
         self._outcomes.began(node, run)
         if run.behind is None:  # else it is resumed, on inputs from before the change
-            self._unmark((node, run.key))
+            take_up(self._state, (node, run.key))
         for want in list(self._demand.on((node, run.key))):
             if want.is_wake and not self._state.slot(node, run.key).woken:
                 self._demand.remove(want, None)
@@ -424,7 +408,7 @@ class Runs:
         repairing = damaged is not None and self._outcomes.repair(*damaged, run.error)
         if node is None:
             if not run.ad_hoc and run.job not in self._topology.jobs:
-                self._wake_again(run)
+                give_back(self._state, run)
             return
         self._outcomes.ended(node, run)
         self.checkers.ended(node, run)
@@ -432,7 +416,7 @@ class Runs:
             return
         ref = node, run.key
         if run.started is None:
-            self._unmark(ref)
+            take_up(self._state, ref)
         elif self._state.slot(*ref).backfills:
             self._agenda.woken.setdefault(ref, run.root)
         for want in list(self._demand.on(ref)):

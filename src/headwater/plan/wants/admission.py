@@ -14,7 +14,7 @@ from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness, has_old_code
 from headwater.plan.rules.frozen import is_frozen
-from headwater.plan.rules.inputs import Place, is_missing_or_failed
+from headwater.plan.rules.inputs import Inputs, Place, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
 from headwater.plan.wants.demand import Demand, Order, Want
@@ -93,7 +93,7 @@ class Admission:
             elif want.is_wake and not slot.woken:
                 demand.remove(want, None)
             elif self._was_not_woken(want, run):
-                demand.remove(want, True if ref[0].has_slots or ref[1] else None)
+                demand.remove(want, self._counts_as_done(ref))
             elif run is not None and (run.position or not _can_share(want, run.params)):
                 self._wait_for(run, want)
             elif not self._is_blocked(want, slot):
@@ -138,6 +138,12 @@ class Admission:
         if run is not None and run.request == want.order.request.id:
             return False
         return not has_woken(self._state, want)
+
+    def _counts_as_done(self, ref: Ref) -> bool | None:
+        """A follower that needed no run is done. One that a failure kept from running is not."""
+        if not ref[0].has_slots or any(Inputs(self._relations).lacking(ref)):
+            return None
+        return True
 
     def _wait_for(self, run: Run, want: Want) -> None:
         """A run is live. It serves the want if the same request started it; else the want waits."""

@@ -7,7 +7,7 @@ Such a slot is not `woken`, which would make it run by itself. It names the back
 from collections.abc import Iterable
 
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import RunState
+from headwater.model.records import Run, RunState
 from headwater.model.topology import Topology, reach
 from headwater.plan.agenda import Agenda
 from headwater.plan.memory.state import Ref, State
@@ -111,3 +111,22 @@ def disown(state: State, want: Want) -> bool:
     slot.backfills = tuple(id for id in slot.backfills if id != want.order.request.id)
     state.save_slot(slot)
     return True
+
+
+def take_up(state: State, ref: Ref) -> None:
+    """A run has taken up what backfills had woken its slot for."""
+    if (slot := state.slot(*ref)).backfills:
+        slot.backfills = ()
+        state.save_slot(slot)
+
+
+def give_back(state: State, run: Run) -> None:
+    """The run's job has left the definitions, so its work is still to do if it returns."""
+    slot = state.slots(run.job, run.scheme).get(run.key)
+    if slot is None or run.cancelling or run.started is None:
+        return
+    if run.backfills:
+        slot.backfills = tuple(id for id in run.backfills if id in state.requests)
+    elif run.request is None or run.woken:
+        slot.woken = slot.woken or state.last_root
+    state.save_slot(slot)
