@@ -154,6 +154,24 @@ def test_a_failure_holds_the_later_periods_stale():
         assert set(sim.grid("balance").values()) == {"fresh"}
 
 
+def test_a_value_that_a_check_refuses_goes_on_once_it_is_accepted():
+    @hw.check("balance")
+    def is_not_seven(balance):
+        return balance != 7 or rows[DAYS[1]] == 1
+
+    rows = dict.fromkeys(DAYS, 1)
+    with hw.Simulation([*bank(rows), is_not_seven], START) as sim:
+        for key in DAYS:
+            sim.update("payments", key)
+        sim.advance("1h")
+        correct(sim, rows, DAYS[1], 5)
+        sim.advance("1h")
+        assert "fresh" not in list(sim.grid("balance").values())[2:]
+        sim.accept("balance", DAYS[2])
+        sim.advance("1h")
+        assert sim.value("overview") == rebuilt(rows)
+
+
 @pytest.mark.parametrize("ask", ["build", "backfill"])
 def test_a_manual_job_goes_on_only_when_asked(ask):
     rows = dict.fromkeys(DAYS, 1)
@@ -198,6 +216,7 @@ def test_a_growing_key_skips_the_periods_that_lack_it():
     with hw.Simulation([count], start=START) as sim:
         for day in (DAYS[7], DAYS[3], DAYS[5]):
             sim.update("payments", f"{day}|a")
+            assert sim.grid("count")[f"{DAYS[7]}|a"] != "fresh"
             sim.advance("1m")
         assert sim.value("count", f"{DAYS[7]}|a") == 3
 

@@ -25,7 +25,7 @@ class Cascades:
         self._relations = relations
         self._state = relations.state
         self._brief = brief
-        # By job and name part: the built periods that are unsettled in their own right, in order.
+        # By job and name part: the periods that are unsettled in their own right, in order.
         self._origins: dict[JobNode, dict[str, list[int]]] = {}
         # The last slot whose source was found, so that a row of empty periods is crossed once.
         self._sources: dict[tuple[JobNode, str], tuple[str, str | None]] = {}
@@ -139,6 +139,10 @@ class Cascades:
         origin = node, _key(node, numbers[place - 1], name)
         return [origin] if self.reach(origin) >= number else []
 
+    def follows_unbuilt(self, ref: Ref) -> bool:
+        """Whether a slot was built without an earlier period that has since been called for."""
+        return any(not self._state.slot(*origin).complete for origin in self.upstream(ref))
+
     def _reached(self, node: JobNode, *, brief: bool) -> list[str]:
         found: list[str] = []
         for name, numbers in self._origins[node].items():
@@ -153,7 +157,8 @@ class Cascades:
         return [key for key in found if self._state.slot(node, key).complete]
 
     def _is_origin(self, node: JobNode, key: str) -> bool:
-        return self._state.slot(node, key).complete and not is_frozen(self._state, node, key)
+        slot = self._state.slot(node, key)
+        return (slot.complete or slot.pending) and not is_frozen(self._state, node, key)
 
     def _lacks_key(self, ref: Ref) -> bool:
         node = ref[0]
