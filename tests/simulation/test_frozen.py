@@ -187,6 +187,17 @@ def test_a_frozen_period_takes_no_new_key():
         assert sim.status("booked", "2026-01-02|a").frozen
 
 
+def test_outdated_history_adds_no_slot_to_what_a_scheduler_loads():
+    rows = {}
+    with built(books(rows, freeze_after="1h"), rows) as sim:
+        before = len(sim._ledger.snapshot().slots)
+        for day in DAYS:
+            sim.update("rows", day)
+        sim.advance("1h")
+        assert alerts(sim) == [("frozen", day) for day in DAYS]
+        assert len(sim._ledger.snapshot().slots) == before
+
+
 def test_what_cannot_freeze_is_refused():
     with pytest.raises(hw.DefinitionError, match="freeze_after needs time partitions"):
         hw.asset(name="x", freeze_after="1d", partitions=hw.Keys(["a"]))(lambda: 1)
