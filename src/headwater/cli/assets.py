@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _CELL_CHARACTERS = 200
 
-app = App(name="assets", help="Inspect assets, or record an update by hand.")
+app = App(name="assets", help="Inspect assets, record an update by hand, or forget one.")
 Uri = Annotated[str | None, Parameter(help="Name the asset by its URI.")]
 
 
@@ -192,6 +192,27 @@ def update(
         say(f"Nothing new for {names}: that id or data version is already recorded.")
     if recorded.updates and not session.attended and not json:
         note(Styled("No scheduler is running. `headwater run` builds what is now stale.", "dim"))
+
+
+@app.command
+def forget(name: Name, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """Remove the history and the stored values of an asset or job that is no longer defined."""
+    from headwater.model.renames import declared_renames
+    from headwater.plan.changes.names import check_undefined
+    from headwater.service import forgetting
+
+    with looking(source, on_disk=True) as service:
+        # A rename that was refused waits for just this: its new name's history has to go.
+        if all(each.name != name for each in declared_renames(service.topology.graph)):
+            check_undefined(service.topology, name)
+    with acting(source, "assets forget", stored=True) as session:
+        gone = forgetting.forget(session.service, name)
+    if json:
+        emit_json(gone)
+    else:
+        counts = (("run", gone.runs), ("update", gone.updates), ("value", gone.values))
+        what = ", ".join(words.count(number, noun) for noun, number in counts)
+        say(f"Forgot {gone.name}: removed {what} ({words.size(gone.bytes)}).")
 
 
 def _one(name: str, uri: str | None) -> str:

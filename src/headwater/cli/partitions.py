@@ -32,12 +32,23 @@ def partitions(
     ] = False,
     freeze: Annotated[bool, Parameter(help="Keep the range from running, whoever asks.")] = False,
     thaw: Annotated[bool, Parameter(help="Let the range run again.")] = False,
+    retire: Annotated[
+        str | None, Parameter(help="Take this key out, here and below. Its history stays.")
+    ] = None,
+    reinstate: Annotated[str | None, Parameter(help="Bring a retired key back.")] = None,
     dry_run: Annotated[bool, Parameter(help="With --carry: only show the preview.")] = False,
     yes: Yes = False,
     json: Json = False,
     source: Source = NO_SOURCE,
 ) -> int:
     """Show which partitions are complete, as a calendar with counts and gaps."""
+    if (key := reinstate if retire is None else retire) is not None:
+        if None not in (retire, reinstate) or any(
+            (first, last, mark, carry, freeze, thaw, dry_run)
+        ):
+            raise UsageError("--retire and --reinstate take one key, and go with no other action.")
+        _set_retired(name, key, retire is not None, source, json=json)
+        return 0
     if (freeze or thaw) and freeze + thaw + mark + carry > 1:
         raise UsageError("Give only one of --freeze, --thaw, --mark and --carry.")
     if carry and (mark or first or last):
@@ -61,6 +72,8 @@ def _show(name: str, first: str | None, last: str | None, source: Source, *, jso
     if json:
         emit_json(grid.cells)
         return
+    if grid.retired:
+        note(f"Retired, and left out: {words.some(grid.retired, _MAX_GAPS)}.")
     if not grid.cells:
         note(f"{grid.name} has no partition yet: none has fallen due or been named by an update.")
         return
@@ -89,6 +102,17 @@ def _print_spans(title: str, cells: "list[Cell]", holds: "Callable[[Cell], bool]
     if groups:
         spans = [words.span(group[0].partition, group[-1].partition) for group in groups]
         say(f"{title}: {words.some(spans, _MAX_GAPS)}.")
+
+
+def _set_retired(name: str, key: str, retired: bool, source: Source, *, json: bool) -> None:
+    with acting(source, "partitions") as session:
+        switched = session.service.partitions.set_retired(name, key, retired)
+    if json:
+        emit_json(switched)
+    elif switched.count:
+        say(f"{'Retired' if retired else 'Reinstated'} {key} in {name} and the jobs that share it.")
+    else:
+        say(f"Nothing was changed: {key} is {'already' if retired else 'not'} retired in {name}.")
 
 
 def _set_frozen(

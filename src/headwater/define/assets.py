@@ -48,6 +48,7 @@ class Asset(Named):
         due_by: str | Cron | None = None,
         tz: Zone | None = None,
         present: bool = False,
+        renamed_from: str | None = None,
     ) -> None:
         if name is None and uri is None:
             raise UsageError("give it a name or a uri.")
@@ -62,6 +63,7 @@ class Asset(Named):
         zone = arguments.zone_name(tz)
         self._due_by = None if due_by is None else parse_cron(due_by, zone)
         self._present = arguments.flag(present)
+        self._renamed_from = "" if renamed_from is None else identify(renamed_from, None)[0]
         super().__init__(here())
 
     def __eq__(self, other: object) -> bool:

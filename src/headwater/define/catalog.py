@@ -105,6 +105,8 @@ class Catalog:
                 named._due_by,
                 named._present,
                 named.location,
+                declared=True,
+                renamed_from=named._renamed_from,
             )
         else:
             assert isinstance(named, AssetFunction)
@@ -159,7 +161,7 @@ def _common(schemes: list[Partitions]) -> Partitions:
 
 def _merged(earlier: graph.Asset, later: graph.Asset) -> graph.Asset:
     changes: dict[str, Any] = {}
-    for field in ("uri", "partitions", "due_by"):
+    for field in ("uri", "partitions", "due_by", "renamed_from"):
         old, new = getattr(earlier, field), getattr(later, field)
         if old and new and (canonical(old) != canonical(new) if field == "uri" else old != new):
             raise DefinitionError(
@@ -172,6 +174,7 @@ def _merged(earlier: graph.Asset, later: graph.Asset) -> graph.Asset:
         earlier,
         complete_by_time=earlier.complete_by_time or later.complete_by_time,
         present=earlier.present or later.present,
+        declared=earlier.declared or later.declared,
         watches=earlier.watches + later.watches,
         **changes,
     )

@@ -19,6 +19,7 @@ from headwater.model import cron, graph
 from headwater.model.conditions import AllOf, AnyOf, Condition, Updated
 from headwater.model.errors import DefinitionError, suggest
 from headwater.model.partitions import UNPARTITIONED
+from headwater.model.renames import declared_renames
 
 Runnable = Work | DAG
 N = TypeVar("N", bound=Any)
@@ -72,12 +73,29 @@ def compile_definitions(
         {name: pool.slots for name, pool in pools.items()},
         tuple(handlers),
     )
+    _check_renames(compiled)
     functions = {name: handler.__wrapped__ for name, handler in handlers.items()}
     definitions = Definitions(
         compiled, bodies, resources, catalog.watchers, functions, catalog.secret_uris
     )
     definitions.checks = check_bodies
     return definitions
+
+
+def _check_renames(compiled: graph.Graph) -> None:
+    heirs: dict[str, graph.Job | graph.Asset] = {}
+    for each in declared_renames(compiled):
+        if each.renamed_from == each.name:
+            raise DefinitionError(
+                f"{each.name!r} has its own name as renamed_from. Give the one that it had.",
+                each.location,
+            )
+        if (first := heirs.setdefault(each.renamed_from, each)).name != each.name:
+            raise DefinitionError(
+                f"{each.name!r} and {first.name!r} ({first.location}) both have renamed_from="
+                f"{each.renamed_from!r}, and only one can have its history. Remove one of the two.",
+                each.location,
+            )
 
 
 def _with_members(found: Iterable[Definition]) -> list[Definition]:

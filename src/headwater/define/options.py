@@ -8,7 +8,15 @@ from typing import Any, TypedDict
 
 from headwater.define import arguments, partitions
 from headwater.define.arguments import Duration, Zone
-from headwater.define.assets import Previous, Reading, Reference, parse_uri, reading, reference
+from headwater.define.assets import (
+    Previous,
+    Reading,
+    Reference,
+    identify,
+    parse_uri,
+    reading,
+    reference,
+)
 from headwater.define.conditions import (
     AssetAll,
     Cron,
@@ -47,6 +55,7 @@ class JobOptions(TypedDict, total=False):
     depends_on_past: bool
     freeze_after: Duration | None
     consistent: bool
+    renamed_from: str | None
     max_active_runs: int | None
     code_version: str | int | None
     priority: int
@@ -129,6 +138,7 @@ _JOB: _Table = {
     "depends_on_past": ("depends_on_past", arguments.flag),
     "freeze_after": ("freeze_after_seconds", parse_duration),
     "consistent": ("consistent", arguments.flag),
+    "renamed_from": ("renamed_from", lambda value: identify(value, None)[0]),
     "max_active_runs": ("max_active_runs", lambda value: arguments.whole(value, 1)),
     "code_version": ("code_version", _code_version),
     "priority": ("priority", lambda value: arguments.whole(value, -arguments.MAX_COUNT)),

@@ -10,14 +10,14 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import bindparam, case, delete, func, literal_column, select, update
 
-from headwater.ledger import codec
+from headwater.ledger import codec, names
 from headwater.ledger.archive import (
     IS_LIVE_RUN,
     StoredArchive,
     bodies,
     read_snapshot,
 )
-from headwater.ledger.changes import work_for
+from headwater.ledger.changes import Work, work_for
 from headwater.ledger.database import SET_HOLDER, Database, Statement, upsert
 from headwater.ledger.docket import Docket
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockLost
@@ -25,6 +25,7 @@ from headwater.ledger.holder import Holder
 from headwater.ledger.long_runs import StepRows
 from headwater.ledger.schema import definitions, inbox, replies, runs, state
 from headwater.model.commands import Command, Reply
+from headwater.model.renames import Renames
 from headwater.model.storage import Changes, Snapshot
 
 REPLY_KEEP_SECONDS = 300.0
@@ -101,13 +102,24 @@ class Writer:
 
     def commit(self, changes: Changes) -> None:
         """Store all of the changes durably, or none of them."""
+        self._commit(changes, [])
+
+    def rename(self, renames: Renames, changes: Changes) -> None:
+        """Move all that is stored under some names, in one transaction with the changes."""
+        self._commit(changes, names.renaming(self._connection, renames))
+
+    def forget(self, name: str) -> None:
+        """Remove all that is stored under a name, or nothing."""
+        self._commit(Changes(), names.forgetting(self._connection, name))
+
+    def _commit(self, changes: Changes, before: Work) -> None:
         now = time.time()
         ended = [
             run
             for run in changes.runs
             if not run.live and (run.id in self._live_runs or run.id > self._last_run)
         ]
-        work = work_for(changes, ended, now)
+        work = before + work_for(changes, ended, now)
         if changes.replies and abs(now - self._replies_swept) > 1:
             work.append((_DROP_OLD_REPLIES, [{"before": now - REPLY_KEEP_SECONDS}]))
             self._replies_swept = now

@@ -99,6 +99,21 @@ class SetFrozen(Struct, frozen=True, tag="freeze"):
     last: str | None = None
 
 
+class SetRetired(Struct, frozen=True, tag="retire"):
+    """Retire a key, or reinstate it."""
+
+    name: str
+    key: str
+    retired: bool
+
+
+class Forget(Struct, frozen=True, tag="forget"):
+    """Remove the rows of a name that is not defined."""
+
+    name: str
+    only_check: bool = False
+
+
 class Carry(Struct, frozen=True, tag="carry"):
     """Mark the partitions that the complete ones of a job's earlier scheme wholly cover."""
 
@@ -127,6 +142,8 @@ Command = (
     | Carry
     | SetFrozen
     | Accept
+    | SetRetired
+    | Forget
 )
 
 

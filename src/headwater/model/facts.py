@@ -15,6 +15,7 @@ from headwater.model.records import AlertKind, Update, Verdict
 HELPER_TOPIC = "helper:"  # begins the topic of a notice that a helper process is down
 PASSING_TOPIC = "passing:"  # begins the topic of a notice that is withdrawn after a day
 CALENDAR_TOPIC = "calendar:"  # and of one that a calendar runs out
+ORPHAN_TOPIC = "orphan:"  # and of one that an asset has lost its writer
 
 
 class _Fact(Struct, omit_defaults=True):
@@ -107,6 +108,8 @@ class Arrivals(_Fact, tag="arrivals"):
     newest: int = 0
     time: float = 0.0
     due: int | None = None  # under complete="time", the last period that was seen to fall due
+    writer: str | None = None  # the job that wrote it at its last update, or "" if none did
+    declared: bool = False  # an `Asset` declared it while it had that writer
 
     @property
     def subject(self) -> tuple[str, ...]:
@@ -146,6 +149,28 @@ class KnownName(_Fact, tag="name"):
     @property
     def subject(self) -> tuple[str, ...]:
         return self.owner, self.name
+
+
+class Retired(_Fact, tag="retired"):
+    """A key that a person has retired from a job or an asset."""
+
+    owner: str
+    name: str
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.owner, self.name
+
+
+class Renamed(_Fact, tag="renamed"):
+    """A `renamed_from` that has been loaded, and so has no more to do."""
+
+    old: str
+    new: str
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.new, self.old
 
 
 class Incident(_Fact, tag="incident"):
@@ -294,6 +319,8 @@ Fact = (
     | Tick
     | Pause
     | KnownName
+    | Retired
+    | Renamed
     | Incident
     | WatcherHealth
     | Workforce
@@ -304,3 +331,10 @@ Fact = (
     | Unchecked
     | Review
 )
+
+
+def is_about(fact: Fact, name: str) -> bool:
+    """Whether a fact belongs to a job or an asset."""
+    if isinstance(fact, Incident | Tick):
+        return fact.name == name and fact.subject[0] != "schedule"
+    return not isinstance(fact, Notice) and fact.subject[:1] == (name,)

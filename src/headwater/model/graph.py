@@ -68,6 +68,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     description: str = ""
     location: str = ""
     consistent: bool = False
+    renamed_from: str = ""
 
 
 class Watch(Struct, frozen=True):
@@ -97,6 +98,8 @@ class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
     present: bool = False  # external, and taken to exist before its first update
     location: str = ""
     checks: tuple[Check, ...] = ()
+    declared: bool = False  # by an `Asset`, and not only by being read or written
+    renamed_from: str = ""
 
 
 class Schedule(Struct, frozen=True):

@@ -125,7 +125,7 @@ def _name_range(partitions: Partitions, first: str, last: str, known: Iterable[s
     high = names.index(last) if last else len(names) - 1
     if first and last and low > high:
         raise UsageError(f"The range is reversed. Go from {last!r} to {first!r}.", "from")
-    return names[low : high + 1]
+    return list(filter(partitions.has_name, names[low : high + 1]))
 
 
 def _range_end(periods: Periods, text: str, side: int) -> int:

@@ -71,7 +71,7 @@ class Mapping:
         if not (self.reader.keyed and asset.keyed):
             return asset.keys(numbers, known_names)
         name = self.reader.split(key)[1]
-        if asset.names and name not in asset.name_order:
+        if not asset.has_name(name):
             return []
         return _with_name(asset, numbers, name)
 
@@ -131,7 +131,7 @@ class Mapping:
         if not (reader.keyed and self.asset.keyed):
             return reader.keys(numbers, known)
         name = self.asset.split(parent)[1]
-        if reader.names and name not in reader.name_order:
+        if not reader.has_name(name):
             return []
         return _with_name(reader, numbers, name)
 

@@ -21,6 +21,7 @@ class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
     periods: Periods | None = None
     names: tuple[str, ...] = ()  # fixed keys
     growing: bool = False  # keys that updates name
+    retired: tuple[str, ...] = ()  # keys that people have taken out. Definitions have none
 
     def __bool__(self) -> bool:
         return self.periods is not None or self.keyed
@@ -37,6 +38,21 @@ class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def name_order(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.names)}
+
+    @cached_property
+    def _retired(self) -> frozenset[str]:
+        return frozenset(self.retired)
+
+    def is_retired(self, key: str) -> bool:
+        return bool(self.retired) and self.split(key)[1] in self._retired
+
+    def has_name(self, name: str) -> bool:
+        return (not self.names or name in self.name_order) and name not in self._retired
+
+    def current_names(self, known_names: Iterable[str]) -> list[str]:
+        """The fixed keys, or `known_names` if the keys grow, without those that are retired."""
+        names = sorted(known_names) if self.growing else self.names or ("",)
+        return [name for name in names if name not in self._retired]
 
     @staticmethod
     def join(period_key: str, name: str) -> str:
@@ -57,7 +73,7 @@ class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
         """Whether a well-formed key is within the start, end, calendar and listed keys."""
         if self.periods and not self.periods.has(self.number(key)):
             return False
-        return not self.names or self.split(key)[1] in self.name_order
+        return not (self.names or self.retired) or self.has_name(self.split(key)[1])
 
     def falls_due(self, key: str) -> float:
         return self.periods.falls_due(self.number(key)) if self.periods else 0.0
@@ -75,9 +91,9 @@ class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
 
     def keys(self, numbers: Iterable[int], known_names: Iterable[str] = ()) -> list[str]:
         """Cross periods with the fixed keys, or with `known_names` if the keys grow."""
-        names = sorted(known_names) if self.growing else self.names or ("",)
+        names = self.current_names(known_names)
         if self.periods is None:
-            return list(names)
+            return names
         period_keys = map(self.periods.key, numbers)
         return [self.join(period_key, name) for period_key in period_keys for name in names]
 

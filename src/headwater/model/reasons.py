@@ -62,6 +62,8 @@ class Why(StrEnum):
     PARTITIONS = "partitions"
     UPDATES = "updates"
     NO_KEYS = "no_keys"
+    RETIRED = "retired"
+    LOST_WRITER = "lost_writer"
     FOCUS = "focus"
     WATCHER_FAILING = "watcher_failing"
     WATCHER_NOTE = "watcher_note"
@@ -170,6 +172,8 @@ _SENTENCES = {
     Why.LIMIT_TOO_LOW: "A limit is too low for its target ({detail}).",
     Why.PARTITIONS: "Partitions: {detail}.",
     Why.UPDATES: "Updates: {detail}.",
+    Why.RETIRED: "{name} is retired. {detail}",
+    Why.LOST_WRITER: "{detail}",
     Why.NO_KEYS: "It has no keys yet. An update or a trigger that names one adds it.",
     Why.FOCUS: "What follows is about {name}.",
     Why.WATCHER_FAILING: "The watcher of {name} has had no good look since {time}: {detail}",

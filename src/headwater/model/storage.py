@@ -1,7 +1,7 @@
 """What passes between the planner and the ledger."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
@@ -9,6 +9,9 @@ from headwater.model.commands import Command, CursorChange, Reply
 from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
 from headwater.model.records import Alert, Attempt, CheckRecord, Request, Run, Slot, Update
+
+if TYPE_CHECKING:
+    from headwater.model.renames import Renames
 
 Address = tuple[str, str, str]  # the name of a job or an asset, a scheme and a key
 
@@ -86,3 +89,7 @@ class Journal(Protocol):
     def inbox(self, limit: int) -> list[tuple[int, Command]]: ...
 
     def commit(self, changes: Changes) -> None: ...
+
+    def rename(self, renames: "Renames", changes: Changes) -> None: ...
+
+    def forget(self, name: str) -> None: ...

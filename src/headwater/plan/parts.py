@@ -11,6 +11,7 @@ from headwater.plan.changes.clock import mend_future
 from headwater.plan.changes.freezing import Freezing
 from headwater.plan.changes.intake import Intake
 from headwater.plan.changes.reconcile import reconcile
+from headwater.plan.changes.retiring import drop_from_requests, without_retired
 from headwater.plan.changes.waking import Waking, runs_when_woken
 from headwater.plan.checking.checkers import Checkers
 from headwater.plan.checking.makers import Makers
@@ -39,7 +40,7 @@ class Parts:
     """With `deciding` off, they only explain: no target pulls and no run is made."""
 
     def __init__(self, topology: Topology, state: State, *, deciding: bool) -> None:
-        self.topology = topology
+        self.topology = topology = without_retired(topology, state)
         self.state = state
         state.drop_followers()
         mend_future(topology, state)
@@ -99,6 +100,7 @@ class Parts:
             review_targets=targets.review,
         )
         reconcile(topology, relations, waking)
+        drop_from_requests(topology, state)
         self.freezing.start()
         self.checkers.load()
         self.calendar.start(topology)

@@ -11,6 +11,7 @@ from headwater.model.commands import (
     CancelRun,
     Carry,
     Command,
+    Forget,
     Mark,
     RecordUpdates,
     Reply,
@@ -18,16 +19,20 @@ from headwater.model.commands import (
     RetryRun,
     SetFrozen,
     SetPaused,
+    SetRetired,
     SteerRequest,
     Trigger,
 )
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.facts import Notice, Workforce
 from headwater.model.records import Attempt, Outcome, Run
+from headwater.model.renames import Renames
 from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.model.work import Result
+from headwater.plan.changes.names import check_forgettable
+from headwater.plan.changes.retiring import set_retired
 from headwater.plan.memory import incidents
 from headwater.plan.memory.durations import JUMP_SECONDS
 from headwater.plan.memory.state import State
@@ -43,6 +48,7 @@ class Planner:
         self.state.workforce = Workforce()  # those of the last scheduler are gone with it
         self._parts: Parts | None = None
         self._draining = False
+        self._renamed: dict[int, list[Renames]] = {}  # since each attempt started
         # Attempts of an earlier scheduler. Each keeps its slot until its lease must have expired.
         self._orphans = set(self.state.attempts)
         leases = (attempt.lease_seconds for attempt in snapshot.attempts)
@@ -101,6 +107,14 @@ class Planner:
         self._parts.runs.stops += stops
         self._parts.calendar.fire()
 
+    def reread(self, snapshot: Snapshot, renames: Renames) -> None:
+        """Go on from a ledger whose rows were moved or removed. A `load` must follow."""
+        before = self.state
+        self.state = State(snapshot, before.archive, before.now, before.asked_only)
+        self.state.workforce = before.workforce
+        for attempt in before.attempts:
+            self._renamed.setdefault(attempt, []).append(renames)
+
     def apply(self, command: Command) -> Reply:
         try:
             return self._apply(command)
@@ -108,6 +122,8 @@ class Planner:
             return Reply(str(error), error.field, isinstance(error, NotFoundError))
 
     def finish(self, result: Result) -> None:
+        for renames in self._renamed.pop(result.attempt, ()):
+            result = renames.of(result)
         if result.attempt not in self._orphans:
             self.parts.runs.finish(result)
 
@@ -157,6 +173,11 @@ class Planner:
                 return intake.report(command.health)
             case Mark():
                 return intake.mark(command)
+            case SetRetired():
+                return self._set_retired(command)
+            case Forget():
+                check_forgettable(self.topology, self.state, command.name)
+                return Reply()
             case Carry():
                 return intake.carry(command.job)
             case SetFrozen():
@@ -184,6 +205,16 @@ class Planner:
         if any(command.request in run.backfills and run.started is None for run in runs):
             self.load(self.topology)  # which holds or frees them, as for a job's pause
         return reply
+
+    def _set_retired(self, command: SetRetired) -> Reply:
+        if not set_retired(self.topology, self.parts.relations, command):
+            return Reply()
+        self.load(self.topology)
+        for run in list(self.state.runs.values()):
+            node = self.topology.jobs.get(run.job)
+            if node and node.scheme == run.scheme and node.partitions.is_retired(run.key):
+                self.parts.runs.cancel(run)
+        return Reply(count=1)
 
     def _set_paused(self, command: SetPaused) -> Reply:
         waiting = skipped = 0

@@ -14,11 +14,12 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from headwater.model.commands import Command, Reply
+from headwater.model.commands import Command, Forget, Reply
 from headwater.model.errors import HeadwaterError
 from headwater.model.facts import Workforce
 from headwater.model.graph import Graph, Origin
 from headwater.model.names import redact
+from headwater.model.renames import Renames, declared_renames, pending_renames
 from headwater.model.storage import Changes, Journal
 from headwater.model.topology import Topology
 from headwater.model.work import Executor, Report, Result
@@ -57,6 +58,7 @@ class Scheduler:
         self._executor: Executor | None = None
         self._items: SimpleQueue[Item] = SimpleQueue()
         self._answers: list[Callable[[], None]] = []
+        self._replies: dict[int, Reply] = {}  # by inbox row, since the last commit
         self._inbox_due = True
         self._loaded: tuple[Graph, Origin | None] | None = None
 
@@ -70,10 +72,22 @@ class Scheduler:
         """Whether nothing is running and nothing that people asked for can move."""
         return self._items.empty() and not self._inbox_due and self.planner.idle
 
+    def renames(self, graph: Graph) -> Renames:
+        """Raises `DefinitionError` if the ledger cannot follow them. For the loop's thread."""
+        if not declared_renames(graph):
+            return Renames()
+        self._commit()
+        return pending_renames(graph, self._writer.snapshot().facts)
+
     def load(self, graph: Graph, origin: Origin | None, executor: Executor) -> None:
         """Take up definitions, first or changed. Call it on the loop's thread."""
         self.planner.set_time(self._clock())
-        self.planner.load(Topology(graph))
+        topology = Topology(graph)
+        if renames := self.renames(graph):
+            # The graph goes with them, or a restart would load the old names again.
+            self._writer.rename(renames, Changes(graph=graph, origin=origin))
+            self.planner.reread(self._writer.snapshot(), renames)
+        self.planner.load(topology)
         self._executor = executor
         self._loaded = graph, origin
         self.nudge()
@@ -148,16 +162,13 @@ class Scheduler:
         planner, suspects = self.planner, self._suspects
         orders = [item for item in items if isinstance(item, Order)]
         with suspects.applying(orders, alone=alone) if suspects and orders else nullcontext():
-            replies: dict[int, Reply] = {}
             for item in items:
-                self._take(item, replies)
+                self._take(item)
             executor = self._executor
             starts, stops = (
                 planner.decide(executor.lease_seconds) if executor and decide else ([], [])
             )
-            changes = planner.state.take_changes()
-            changes.replies = replies
-            self._commit(changes)
+            self._commit()
         self.passes += 1
         if executor:
             for attempt in stops:
@@ -166,7 +177,7 @@ class Scheduler:
                 executor.start(assignment(planner, run, started))
             planner.state.trim()
 
-    def _take(self, item: Item, replies: dict[int, Reply]) -> None:
+    def _take(self, item: Item) -> None:
         if isinstance(item, Result):
             self.planner.finish(item)
         elif isinstance(item, Workforce):
@@ -174,7 +185,7 @@ class Scheduler:
         elif isinstance(item, Order):
             reply = self._apply(item)
             if item.row is not None:
-                replies[item.row] = reply
+                self._replies[item.row] = reply
             if item.on_reply is not None:
                 self._answers.append(partial(item.on_reply, reply))
         else:
@@ -185,13 +196,22 @@ class Scheduler:
         if isinstance(command, Reply):
             return command
         try:
-            return self.planner.apply(command)
+            reply = self.planner.apply(command)
+            if isinstance(command, Forget) and not (command.only_check or reply.error):
+                self._forget(command.name)
+            return reply
         except (HeadwaterError, MemoryError):
             raise
         except Exception as error:
             if order.row is not None:  # here the cause is known, which `Suspects` could not tell
                 self._writer.commit(Changes(replies={order.row: Reply(_fault(error))}))
             raise
+
+    def _forget(self, name: str) -> None:
+        self._commit()
+        self._writer.forget(name)
+        self.planner.reread(self._writer.snapshot(), Renames())
+        self.planner.load(self.planner.topology)
 
     def _read_inbox(self) -> list[Order]:
         if not self._inbox_due:
@@ -205,7 +225,9 @@ class Scheduler:
             self._suspects.forget_answered(orders)
         return orders
 
-    def _commit(self, changes: Changes) -> None:
+    def _commit(self) -> None:
+        changes = self.planner.state.take_changes()
+        changes.replies, self._replies = self._replies, {}
         if self._loaded is not None:
             (changes.graph, changes.origin), self._loaded = self._loaded, None
         if changes:

@@ -262,7 +262,13 @@ class Daemon:
         from headwater.scheduler.edits import Edits
 
         def adopt() -> None:
-            if isinstance(outcome := edits.take(), DefinitionError):
+            if isinstance(outcome := edits.take(), Host):
+                try:
+                    term.scheduler.renames(outcome.wait().graph)
+                except DefinitionError as refusal:
+                    outcome.close()
+                    outcome = refusal
+            if isinstance(outcome, DefinitionError):
                 log.error("%s\nThe last good definitions go on running.", outcome)
                 term.scheduler.notice("definitions", str(outcome))
             elif outcome is not None:

@@ -3,6 +3,7 @@
 from headwater.execute.host import Loaded
 from headwater.ledger import Holder, Ledger
 from headwater.model.graph import Graph
+from headwater.model.renames import declared_renames
 from headwater.plan import Planner
 
 _NAMED = 10  # in one message, and also the most alerts that one takeover raises
@@ -10,7 +11,8 @@ _NAMED = 10  # in one message, and also the most alerts that one takeover raises
 
 def dropped(before: Graph, after: Graph) -> list[str]:
     """Return the jobs and watched assets that go untended when one graph follows the other."""
-    return sorted(_tended(before) - _tended(after))
+    renamed = {each.renamed_from for each in declared_renames(after)}
+    return sorted(_tended(before) - _tended(after) - renamed)
 
 
 def difference(ledger: Ledger, leader: Holder, ours: Loaded) -> str | None:

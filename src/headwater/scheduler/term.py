@@ -144,6 +144,7 @@ class Term:
     def reload(self, host: Host) -> None:
         """Move to a newly loaded host. On the loop's thread only."""
         assert self._executor is not None
+        self.scheduler.renames(host.wait().graph)  # a refusal must leave the workers as they are
         self._executor.reload(host)
         self._load(host)
 

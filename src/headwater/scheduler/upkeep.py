@@ -100,11 +100,16 @@ def gc(
     )
 
 
+def attempt_of(path: str) -> int | None:
+    """The attempt that wrote a value file."""
+    named = _ATTEMPT_OF_VALUE.match(path)
+    return int(named[1]) if named else None
+
+
 def _is_unused(path: str, verdict: Verdict) -> bool:
     """A file from an attempt that this ledger never made is somebody else's, and stays."""
-    if path in verdict.kept_values or (named := _ATTEMPT_OF_VALUE.match(path)) is None:
+    if path in verdict.kept_values or (attempt := attempt_of(path)) is None:
         return False
-    attempt = int(named[1])
     return attempt <= verdict.counters.attempt and attempt not in verdict.live_attempts
 
 

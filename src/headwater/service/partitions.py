@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import groupby
 
-from headwater.model.commands import Carry, Mark, SetFrozen
+from headwater.model.commands import Carry, Mark, SetFrozen, SetRetired
 from headwater.model.errors import UsageError
 from headwater.model.partitions import Partitions
 from headwater.model.status import SlotState
@@ -38,6 +38,7 @@ class PartitionGrid:
             period=periods.kind if periods else None,
             keyed=subject.partitions.keyed,
             cells=cells,
+            retired=self.retired(subject.name),
             counts={state.value: counts[state] for state in SlotState if counts[state]},
             gaps=_gaps(subject.partitions, cells),
         )
@@ -65,6 +66,15 @@ class PartitionGrid:
         """Freeze or thaw an inclusive range."""
         job = self._present.topology.job(name).name
         return Switched(self._send(SetFrozen(job, frozen, first, last)).count)
+
+    def set_retired(self, name: str, key: str, retired: bool) -> Switched:
+        """Retire a key, or reinstate it."""
+        subject = Subject.find(self._present.topology, name)
+        return Switched(self._send(SetRetired(subject.name, key, retired)).count)
+
+    def retired(self, name: str) -> list[str]:
+        with self._present.read() as reading:
+            return list(reading.outlook.retired(name))
 
     def preview_carry(self, name: str) -> CarryView:
         with self._present.read() as reading:

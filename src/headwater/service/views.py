@@ -223,6 +223,7 @@ class GridView(Struct, frozen=True):
     cells: list[Cell]
     counts: dict[str, int]
     gaps: list[Gap]
+    retired: list[str] = []  # the keys that are left out
 
 
 class RunView(Struct, frozen=True):
@@ -477,7 +478,7 @@ class Recorded(Struct, frozen=True):
 
 
 class Switched(Struct, frozen=True):
-    """How many partitions became frozen, or were thawed."""
+    """How many partitions were frozen or thawed, or how many keys retired or reinstated."""
 
     count: int
 

@@ -10,6 +10,7 @@ from headwater.model.status import Forecast, JobForecast, PlannedRun
 from headwater.model.storage import Archive, Snapshot
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.memory.durations import timing
+from headwater.plan.memory.renamed import as_renamed
 from headwater.plan.memory.state import State
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.reading.outlook import EFFORT
@@ -35,7 +36,8 @@ def forecast(
     assets = tuple(a if a.name in written else replace(a, present=True) for a in graph.assets)
     graph = replace(graph, assets=assets)
     topology = Topology(graph)
-    state = State(snapshot or Snapshot(), archive or Scratch(), now, asked_only=False)
+    stored = as_renamed(graph, snapshot or Snapshot(), archive or Scratch())
+    state = State(*stored, now, asked_only=False)
     if workers != state.capacity:
         state.workforce = with_workers(topology, state, workers)
     rehearsal = Rehearsal(topology, state.copy(), 10 * max_runs)

@@ -160,6 +160,17 @@ class Simulation:
         """Let a range of partitions run again, and return how many that thawed."""
         return self._ask(commands.SetFrozen(_name(name), False, _key(first), _key(last))).count
 
+    def retire(self, name: object, key: str) -> None:
+        """Take a key out of a job or an asset, and out of the jobs below that share it."""
+        self._ask(commands.SetRetired(_name(name), str(key), True))
+
+    def reinstate(self, name: object, key: str) -> None:
+        self._ask(commands.SetRetired(_name(name), str(key), False))
+
+    def forget(self, name: object) -> None:
+        """Remove the history of a job or an asset that is no longer defined."""
+        self._ask(commands.Forget(_name(name)))
+
     def carry(self, job: object) -> int:
         """Carry completeness over from a job's earlier partition scheme."""
         return self._ask(commands.Carry(_name(job))).count
@@ -245,6 +256,7 @@ class Simulation:
         else:
             definitions = collect(given, resources=self._overrides)
         if stubs is None:  # a reload may have removed some
+            self._world.scheduler.renames(definitions.graph)  # refused before anything changes
             names = {*definitions.topology.jobs, *map(".".join, definitions.bodies)}
             stubs = {name: stub for name, stub in self._stubs.items() if name in names}
         self._definitions = definitions = definitions.stubbed(stubs)
@@ -254,7 +266,7 @@ class Simulation:
 
     def _start(self, now: float) -> None:
         self._writer = self._ledger.lock(Holder.here("simulation"))
-        self._world = World(
+        self._world: World = World(
             self._writer, self._definitions.graph, now, self._workers, self._perform
         )
         self._world.scheduler.on_commit.append(self._deliver)

@@ -13,7 +13,7 @@ from starlette.routing import Route
 from headwater.model.commands import Backfill, NewUpdate
 from headwater.model.errors import UsageError
 from headwater.scheduler.upkeep import Collected
-from headwater.service import Service, lineage, quality, upkeep, views
+from headwater.service import Service, forgetting, lineage, quality, upkeep, views
 from headwater.service.views import Page
 from headwater.web import shapes
 from headwater.web.backend import Backend
@@ -153,6 +153,24 @@ def mark_partitions(service: Service, given: shapes.MarkBody) -> views.Marked:
 def freeze_partitions(service: Service, given: shapes.MarkBody) -> views.Switched:
     """Keep a range of partitions from running, whoever asks."""
     return service.partitions.set_frozen(given.name, True, given.first, given.last)
+
+
+@_on("POST", "/retire")
+def retire_key(service: Service, given: shapes.KeyBody) -> views.Switched:
+    """Take a key out of a job or an asset, and out of the jobs below that share it."""
+    return service.partitions.set_retired(given.name, given.key, True)
+
+
+@_on("POST", "/reinstate")
+def reinstate_key(service: Service, given: shapes.KeyBody) -> views.Switched:
+    """Bring a retired key back."""
+    return service.partitions.set_retired(given.name, given.key, False)
+
+
+@_on("POST", "/forget")
+def forget_name(service: Service, given: shapes.ByName) -> forgetting.Forgotten:
+    """Remove the history and the stored values of a name that is no longer defined."""
+    return forgetting.forget(service, given.name)
 
 
 @_on("POST", "/thaw")

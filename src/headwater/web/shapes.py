@@ -139,6 +139,10 @@ class MarkBody(ByName):
     last: End | None = field(default=None, name="to")
 
 
+class KeyBody(ByName):
+    key: str
+
+
 class PauseBody(Input):
     """With no selection, everything."""
 

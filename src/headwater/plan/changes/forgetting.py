@@ -75,6 +75,6 @@ def _outside(key: str) -> str:
 def _has(partitions: Partitions, key: str) -> bool:
     """Whether a key, which may be of another scheme and so not well formed, is of this one."""
     try:
-        return parse_key(partitions, key) == key if key else not partitions
+        return parse_key(partitions, key) == key and partitions.has(key) if key else not partitions
     except UsageError:
         return False

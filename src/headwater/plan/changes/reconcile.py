@@ -12,6 +12,8 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Slot
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.changes.forgetting import forget
+from headwater.plan.changes.names import note_renames
+from headwater.plan.changes.orphans import note_orphans
 from headwater.plan.changes.rewiring import Rewiring, wires_of
 from headwater.plan.changes.succession import Succession
 from headwater.plan.changes.waking import Change, Waking
@@ -38,6 +40,8 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
         if stored is None:
             state.save(Progress(node.name, node.scheme, state.now))
             state.book(node).all_fetched = True
+    note_renames(topology, state)
+    note_orphans(topology, state)
     holiday_edits = HolidayEdits(topology, relations)
     loader = _Loader(topology, relations, waking)
     for node, stored in known.items():

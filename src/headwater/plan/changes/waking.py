@@ -42,7 +42,7 @@ class Waking:
         self._agenda.touched[asset.name, update.key] = None
         if asset.owner is not None and asset.owner.job.cascades:
             self.carry_on((asset.owner, update.key), None if update.history else change)
-        if update.history:
+        if update.history or asset.partitions.is_retired(update.key):
             return
         early = (
             asset.asset.complete_by_time and asset.partitions.falls_due(update.key) > update.time

@@ -162,7 +162,8 @@ class Versions:
             self._publish(asset, update, min(since, update.time))
         refused = tuple(version) if review.blocks else ()
         self.save(asset, replace(review, since=since, refused=refused, run=None, taken=()))
-        alerts.report(state, before, review, run, words)
+        if not asset.partitions.is_retired(review.key):
+            alerts.report(state, before, review, run, words)
         if review.blocks != before.blocks:
             for ref in self._relations.holds.failed.reached_from(Hold(asset, key)):
                 if ref[0].feeds_target and review.blocks:

@@ -92,7 +92,7 @@ class Regions:
         state, asset = self._state, arrow.asset
         keys = self._relations.required(arrow, key)
         if keys is None:
-            heads = self._relations.heads(asset)
+            heads = state.heads(asset)
             keys = [head.key for head in heads if arrow.mapping.covers(key, head.key)]
         owner = asset.owner
         return [

@@ -11,6 +11,7 @@ from copy import copy
 from msgspec.structs import astuple
 
 from headwater.model.facts import (
+    ORPHAN_TOPIC,
     Arrivals,
     Bookings,
     Checked,
@@ -22,6 +23,8 @@ from headwater.model.facts import (
     Observed,
     Pause,
     Progress,
+    Renamed,
+    Retired,
     Review,
     Tick,
     Unchecked,
@@ -39,6 +42,9 @@ Ref = tuple[JobNode, str]  # a slot: its job and key
 # Added to an instant to mean "just after it", so that "older than" can always be a plain `<`.
 JUST_AFTER = 1e-6
 _CACHED_ROWS = 100_000
+_Droppable = (
+    Review | Unchecked | Tick | Pause | Retired | Incident | WatcherHealth | Observed | Notice
+)
 
 
 class Book:
@@ -75,6 +81,8 @@ class State:
         self.bookings = Bookings()
         self.progress: dict[tuple[str, str], Progress] = {}
         self.paused: set[str] = set()
+        self.retired: set[tuple[str, str]] = set()  # by job or asset, and key
+        self.renamed: set[tuple[str, str]] = set()  # the old name and the new
         self.paused_with_all: set[str] = set()  # those of `paused` that nobody named
         self.ticks: dict[str, Tick] = {}
         self.incidents: dict[tuple[str, str], dict[str, Incident]] = {}
@@ -136,6 +144,7 @@ class State:
         twin.workforce, twin.bookings = rows.row(self.workforce), rows.row(self.bookings)
         twin.paused, twin._receipts = set(self.paused), set(self._receipts)
         twin.paused_with_all = set(self.paused_with_all)
+        twin.retired, twin.renamed = set(self.retired), set(self.renamed)
         twin._names = {owner: dict(names) for owner, names in self._names.items()}
         twin._heads = defaultdict(dict, {at: dict(heads) for at, heads in self._heads.items()})
         twin._all_heads_fetched = set(self._all_heads_fetched)
@@ -236,6 +245,12 @@ class State:
         place = asset.name, asset.scheme
         return self._arrivals.get(place) or Arrivals(*place)
 
+    def updated_assets(self) -> set[str]:
+        return {name for name, _ in self._arrivals}
+
+    def lost_writer(self, asset: AssetNode) -> Notice | None:
+        return self.notices.get(ORPHAN_TOPIC + asset.name) if self.notices else None
+
     def names(self, owner: str) -> Iterable[str]:
         """The keys that a job's or an asset's growing `Keys()` has so far."""
         return self._names.get(owner, ())
@@ -315,6 +330,10 @@ class State:
         arrivals = self.arrivals(asset)
         arrivals.count += self.head(asset, update.key) is None
         arrivals.time = update.time
+        arrivals.writer = asset.writers[0].name if asset.writers else ""
+        arrivals.declared = asset.asset.declared
+        if not asset.writers and (notice := self.lost_writer(asset)):
+            self.drop(notice)
         if not update.history:
             arrivals.newest = update.id
         self.save(arrivals)
@@ -366,9 +385,7 @@ class State:
         self._facts[fact.identity] = fact
         self._note_fact(fact)
 
-    def drop(
-        self, fact: Review | Unchecked | Tick | Pause | Incident | WatcherHealth | Observed | Notice
-    ) -> None:
+    def drop(self, fact: _Droppable) -> None:
         self.edition += 1
         self._facts[fact.identity] = None
         self._note_fact(fact)
@@ -380,6 +397,8 @@ class State:
             case Pause():
                 self.paused.discard(fact.job)
                 self.paused_with_all.discard(fact.job)
+            case Retired():
+                self.retired.discard((fact.owner, fact.name))
             case Incident():
                 del self.incidents[fact.kind, fact.name][fact.key]
             case WatcherHealth():
@@ -443,6 +462,10 @@ class State:
             (self.paused_with_all.add if fact.with_all else self.paused_with_all.discard)(fact.job)
         elif isinstance(fact, Checked | Review | Unchecked):
             self.reviews.index(fact, kept=True)
+        elif isinstance(fact, Retired):
+            self.retired.add((fact.owner, fact.name))
+        elif isinstance(fact, Renamed):
+            self.renamed.add((fact.old, fact.new))
         elif isinstance(fact, Bookings):
             self.bookings = fact
         elif isinstance(fact, Workforce):

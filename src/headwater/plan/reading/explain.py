@@ -10,6 +10,7 @@ from headwater.model.status import Explanation, SlotState, Status
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import AssetNode, JobNode, reach
 from headwater.plan.changes.calendar import overdue_reason
+from headwater.plan.changes.retiring import retired_reason
 from headwater.plan.checking.alerts import REFUSAL
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
@@ -48,6 +49,8 @@ class Explainer:
     ) -> Explanation:
         """Without `forecasts` it says nothing of the future, which is the dear part."""
         status = self._statuses.status(name, subject, key)
+        if key and subject.partitions.is_retired(key):
+            return Explanation(status, (retired_reason(self._state, subject, key),))
         reasons = _summary(status, subject) + self._parts.calendar.expiries.reasons(subject.name)
         if isinstance(subject, AssetNode):
             reasons += self._of_asset(subject, key)
@@ -252,6 +255,8 @@ class Explainer:
         kind = Why.NO_UPDATE if time is None else Why.LAST_UPDATE
         reasons = [Reason(kind, asset.name, key or "", time)]
         reasons += reviews.reasons(state, asset, key)
+        if notice := state.lost_writer(asset):
+            reasons.append(Reason(Why.LOST_WRITER, asset.name, detail=notice.message))
         overdue = state.incidents.get(("overdue", asset.name), {}).values()
         for incident in [each for each in overdue if key in (None, each.key)][-_NOTES_SHOWN:]:
             reasons.append(overdue_reason(asset, incident.key, incident.since))
@@ -308,6 +313,8 @@ class Explainer:
         for arrow in ref[0].inputs:
             if (since := self._relations.failing_since(arrow.asset)) is not None:
                 return Reason(Why.UPSTREAM_BEHIND, arrow.asset.name, time=since)
+            if self._state.lost_writer(arrow.asset) and self._relations.is_newest(*ref):
+                return Reason(Why.UPSTREAM_STALE, arrow.asset.name)
         parents = self._relations.upstream(ref)
         shared = (arrow.asset for arrow in ref[0].inputs if arrow.asset.owner is None)
         writers = [

@@ -15,8 +15,10 @@ from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.plan.changes.carry import carry
+from headwater.plan.changes.orphans import orphan_warnings
 from headwater.plan.joins.mixing import mixing_joins
 from headwater.plan.memory.durations import timing
+from headwater.plan.memory.renamed import as_renamed
 from headwater.plan.memory.state import State
 from headwater.plan.parts import Parts
 from headwater.plan.reading.estimates import backfill_seconds
@@ -48,9 +50,10 @@ class Outlook:
         workers: int = 1,
         effort: int = EFFORT,
     ) -> None:
-        self._topology = topology
+        snapshot, archive = as_renamed(topology.graph, snapshot, archive)
         self._state = State(snapshot, archive, now, asked_only=False)
         self._parts = Parts(topology, self._state, deciding=False)
+        self._topology = self._parts.topology
         self._statuses = Statuses(self._parts)
         self._explainer = Explainer(self._parts, self._statuses)
         self._new_forecasts = partial(Forecasts, self._parts, workers, effort)
@@ -99,7 +102,8 @@ class Outlook:
 
     def warnings(self) -> list[tuple[str, str]]:
         """What valid definitions cannot do, given the durations measured so far, with locations."""
-        found = warnings(self._topology, lambda node: timing(self._state, node).mean)
+        orphans = orphan_warnings(self._topology, self._state)
+        found = warnings(self._topology, lambda node: timing(self._state, node).mean, orphans)
         found += mixing_joins(
             self._topology, lambda n: timing(self._state, n).mean, self._state.now
         )
@@ -120,6 +124,9 @@ class Outlook:
     def frozen(self, name: str, keys: list[str]) -> dict[str, bool]:
         """Those of some partitions that are frozen, each with whether an input has changed."""
         return self._statuses.frozen(name, keys)
+
+    def retired(self, name: str) -> tuple[str, ...]:
+        return self._statuses.find(name, None)[1].partitions.retired
 
     def upcoming(self, limit: int) -> list[tuple[str, Reason]]:
         """The jobs whose next run has a known time, soonest first."""

@@ -116,7 +116,7 @@ class Statuses:
             if (number := periods.newest_due(now)) is None:
                 return []
             if newest is not None:
-                back = -(-newest // max(len(partitions.names or names), 1)) - 1
+                back = -(-newest // max(len(partitions.current_names(names)), 1)) - 1
                 room = min(back, number - periods.first)
                 first = periods.key(max(periods.shift(number, -room), periods.first))
                 first = first if periods.has(periods.number(first)) else None
@@ -130,7 +130,7 @@ class Statuses:
 
     def _due_count(self, subject: Subject) -> int:
         partitions: Partitions = subject.partitions
-        count = len(partitions.names or self._names(subject)) if partitions.keyed else 1
+        count = len(partitions.current_names(self._names(subject)))
         if periods := partitions.periods:
             newest = periods.newest_due(self._state.now)
             count *= 0 if newest is None else periods.count(periods.first, newest)
@@ -195,9 +195,10 @@ class Statuses:
         is_overdue = bool(overdue) if key is None else key in overdue
         since, arrivals, counts = self._relations.failing_since(asset), state.arrivals(asset), None
         if key is None:
-            absent = max(self._due_count(asset) - arrivals.count, 0)
+            count = len(state.heads(asset)) if asset.partitions.retired else arrivals.count
+            absent = max(self._due_count(asset) - count, 0)
             otherwise = _absent(asset)
-            totals = Counter({SlotState.FRESH: arrivals.count, otherwise: absent})
+            totals = Counter({SlotState.FRESH: count, otherwise: absent})
             checked = self._count_checked(asset, totals)
             counts = dict(+totals)
             shown = SlotState.FRESH if arrivals.count or asset.asset.present else otherwise
@@ -207,7 +208,7 @@ class Statuses:
         else:
             shown = self._asset_state(asset, key)
             updated = head.time if (head := state.head(asset, key)) else None
-        if since is not None and not key and shown is SlotState.FRESH:
+        if self._relations.is_unheard(asset) and not key and shown is SlotState.FRESH:
             shown = SlotState.STALE
         writers = [self.status(w.name, w, None if w.scheme else "") for w in asset.writers]
         if not key:

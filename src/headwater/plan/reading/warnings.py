@@ -25,9 +25,11 @@ def least_lags(
     return {node: path + slowest.get(node, 0.0) for node, path in paths.items()}
 
 
-def warnings(topology: Topology, seconds_of: Callable[[JobNode], float]) -> list[tuple[str, str]]:
-    """Return each warning with its location."""
-    found = _unfed(topology)
+def warnings(
+    topology: Topology, seconds_of: Callable[[JobNode], float], orphans: dict[str, tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """Return each warning with its location. `orphans` has those of assets that lost a writer."""
+    found = _unfed(topology, orphans)
     least = least_lags(topology.order, seconds_of)
     loosest: dict[JobNode, JobNode] = {}  # the target upstream with the longest lag
     for node in topology.order:
@@ -68,11 +70,13 @@ def _lag(node: JobNode) -> float:
     return NEVER if node.job.max_lag_seconds is None else node.job.max_lag_seconds
 
 
-def _unfed(topology: Topology) -> list[tuple[str, str]]:
+def _unfed(topology: Topology, orphans: dict[str, tuple[str, str]]) -> list[tuple[str, str]]:
     fed = [a.name for a in topology.assets.values() if a.writers or a.asset.watches]
     found: list[tuple[str, str]] = []
     for asset in topology.assets.values():
-        if asset.readers and not (asset.writers or asset.asset.watches or asset.asset.present):
+        if asset.name in orphans:
+            found.append(orphans[asset.name])
+        elif asset.readers and not (asset.writers or asset.asset.watches or asset.asset.present):
             reader = asset.readers[0].reader
             found.append((
                 asset.asset.location or reader.job.location,

@@ -132,8 +132,8 @@ class Freshness:
     def _is_blind(self, ref: Ref) -> bool:
         relations = self._relations
         return (
-            bool(self._state.watchers)
-            and any(relations.failing_since(arrow.asset) is not None for arrow in ref[0].inputs)
+            bool(self._state.watchers or self._state.notices)
+            and any(relations.is_unheard(arrow.asset) for arrow in ref[0].inputs)
             and relations.is_newest(*ref)
         )
 

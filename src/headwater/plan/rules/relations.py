@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from enum import Enum, auto
 
 from headwater.model.commands import MAX_RANGE_SLOTS
-from headwater.model.records import RunState, Slot, Update
+from headwater.model.records import RunState, Slot
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode
 from headwater.plan.memory.bookmarks import Bookmarks
@@ -215,10 +215,6 @@ class Relations:
         tick = min((cron.after(run.started) for cron in writer.crons), default=NEVER)
         return tick if tick <= state.now and not writer.partitions.periods else run.owed
 
-    def heads(self, asset: AssetNode) -> list[Update]:
-        """The partitions of an asset that a slot gets if it takes whichever exist."""
-        return self.state.heads(asset)
-
     def has_any(self, asset: AssetNode) -> bool:
         """Whether some partition of an asset is complete."""
         if self.state.arrivals(asset).count or asset.asset.present:
@@ -321,7 +317,11 @@ class Relations:
         return known[node]
 
     def _changes_without_periods(self, arrow: Arrow) -> bool:
-        return not arrow.asset.scheme or self.failing_since(arrow.asset) is not None
+        return not arrow.asset.scheme or self.is_unheard(arrow.asset)
+
+    def is_unheard(self, asset: AssetNode) -> bool:
+        """Whether no news of it can arrive, because a watcher is failing or its writer is gone."""
+        return self.failing_since(asset) is not None or self.state.lost_writer(asset) is not None
 
     def failing_since(self, asset: AssetNode) -> float | None:
         """The last good look of an asset's watchers, if one of them is failing."""

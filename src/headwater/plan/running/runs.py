@@ -302,9 +302,11 @@ class Runs:
         return None
 
     def node_of(self, run: Run) -> JobNode | None:
-        """A run's job, unless a reload has removed it or changed its partitions."""
+        """A run's job, unless a reload has removed it, or changed its partitions or keys."""
         node = self._topology.jobs.get(run.job)
-        return node if node is not None and node.scheme == run.scheme else None
+        if node is None or node.scheme != run.scheme or node.partitions.is_retired(run.key):
+            return None
+        return node
 
     def _new(self, node: JobNode, key: str, cause: Reason, order: Order | None) -> Run:
         now = self._state.now

@@ -11,6 +11,7 @@ from headwater.model.keys import parse_key
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestState, Run, RunState
 from headwater.model.topology import JobNode, Topology
+from headwater.plan.changes.retiring import retired_reason
 from headwater.plan.memory import per_update
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
@@ -192,7 +193,10 @@ class Steering:
     def _key(self, node: JobNode, text: str) -> str:
         if not node.partitions:
             raise UsageError(f"{node.name} has no partitions, so name none.", "partition")
-        return parse_key(node.partitions, text, due_at=self._state.now)
+        key = parse_key(node.partitions, text, due_at=self._state.now)
+        if node.partitions.is_retired(key):
+            raise UsageError(str(retired_reason(self._state, node, key)), "partition")
+        return key
 
     def _nodes(self, names: tuple[str, ...]) -> list[JobNode]:
         return list(dict.fromkeys(map(self._topology.job, names)))

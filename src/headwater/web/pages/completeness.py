@@ -202,9 +202,9 @@ class _Grids:
 
     def _names(self, subject: Subject) -> Sequence[str]:
         partitions = subject.partitions
-        if not partitions.growing:
-            return partitions.names or [""]
-        return sorted(self._known[subject.name] or self._known[(subject.job or subject).name])
+        known = self._known[subject.name] or self._known[(subject.job or subject).name]
+        retired = set(self._service.partitions.retired(subject.name) if partitions.keyed else ())
+        return [name for name in partitions.current_names(known) if name not in retired]
 
     def _window(self, schemes: list[Periods], width: int, *, whole: bool = False) -> Window:
         due = [number for each in schemes if (number := each.newest_due(self._now)) is not None]
