@@ -29,13 +29,13 @@ def test_invariants_hold_when_searches_resume_and_rows_are_forgotten_at_any_size
 
 
 def forget_changes_during_a_run(patch):
-    succeeded = outcomes.Outcomes._succeeded
+    succeeded = outcomes.Outcomes.succeeded
 
     def planted(self, node, slot, run):
         run.behind = None
         succeeded(self, node, slot, run)
 
-    patch.setattr(outcomes.Outcomes, "_succeeded", planted)
+    patch.setattr(outcomes.Outcomes, "succeeded", planted)
 
 
 def restart_without_waiting_for_leases(patch):
