@@ -203,7 +203,7 @@ def _events(random, features, made, gaps):
         events.append(Event(moment(), "pause", random.choice(["", random.choice(names)]), span()))
     if "reload" in features:
         events += [Event(moment(0, 0.9), "reload") for _ in range(3)]
-    events += [Event(moment(0.1, 0.9), "question") for _ in range(QUESTIONS)]
+    events += [Event(moment(0.1, 0.9) + 0.1, "question") for _ in range(QUESTIONS)]
     for name, gap in gaps.items():
         time = 0.0
         while time < made.seconds:

@@ -149,6 +149,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
     cutoff: tuple[float, float] | None = None
     # A change that no run has tried yet.
     woken: int = 0  # the position that it waits to settle
+    root: int = 0  # the position of what first caused it
     woken_at: float = 0.0
     changed_at: float = 0.0
     pulls: bool = False  # whether it may pull missing history

@@ -111,7 +111,7 @@ class Parts:
         for node in self.topology.order:
             for key, slot in state.book(node).pending.items():
                 if slot.woken and runs_when_woken(node, slot):
-                    self.agenda.woken.setdefault((node, key), 0)
+                    self.agenda.woken.setdefault((node, key), slot.root)
         for request in list(state.requests.values()):
             if self._deciding:
                 self.requests.restore(request)

@@ -158,8 +158,13 @@ class Planner:
             for attempt in sorted(orphans):
                 parts.runs.finish(Result(attempt, Outcome.LOST), outage=True)
         parts.react()
-        starts = [] if self._draining else parts.runs.start_attempts(lease_seconds)
-        if starts or (parts.topology.checked and len(parts.agenda)):
+        starts: list[tuple[Run, Attempt]] = []
+        # A start changes the timetable, which may let another step go or call for a pull.
+        while not self._draining:
+            started = parts.runs.start_attempts(lease_seconds)
+            if not (started or (parts.topology.checked and len(parts.agenda))):
+                break
+            starts += started
             parts.react()
         stops, parts.runs.stops = parts.runs.stops, []
         return starts, [attempt for attempt in stops if attempt not in self._orphans]

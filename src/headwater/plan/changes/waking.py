@@ -189,6 +189,7 @@ class Waking:
                 self._leave_to_backfills(ref, change)
                 return
             slot.woken, slot.woken_at, slot.pulls = self._state.last_root, self._state.now, False
+            slot.root = change.root
         slot.pulls |= change.pulls
         slot.changed_at = self._state.now
         self._state.save_slot(slot)

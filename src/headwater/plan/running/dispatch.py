@@ -14,13 +14,12 @@ from headwater.plan.memory.durations import step_timing, timing
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.timetable.cone import planned_seconds
+from headwater.plan.timetable.giving_way import PATIENCE_SECONDS, Claim
 from headwater.plan.timetable.limits import WORKERS, Limit, Limits, Needs, needs_of
 from headwater.plan.timetable.placement import Booking, Running
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 from headwater.plan.timetable.table import Table, kept_from
 
-# Work with no deadline gives way, for this long, to work that has one.
-_PATIENCE_SECONDS = 300.0
 # Behind a step that is held back, this many others of its kind are tried for the gap.
 _TRIED_FOR_A_GAP = 8
 
@@ -29,6 +28,7 @@ class _Entry(NamedTuple):
     urgency: int  # the priority, negated
     filling: bool
     start_by: float
+    slot: tuple[str, str]  # of a booked step, so that ties go alike after a restart
     run: int
     step: str
 
@@ -47,6 +47,7 @@ class Queue:
         self._state = state
         self._timers = timers
         self._table = Table()
+        self._newly_held = False
         # One heap for each kind of step, so that a full pool holds up nothing else.
         self._heaps: dict[_Kind, list[_Entry]] = {}
         self.queued: dict[tuple[int, str], _Entry] = {}
@@ -67,11 +68,12 @@ class Queue:
         """Queue a step, or move it to the place that its run now deserves."""
         start_by, filling = run.start_by, run.filling
         if start_by is None or run.asked:
-            start_by = min(start_by or NEVER, run.created + (0 if run.asked else _PATIENCE_SECONDS))
+            start_by = min(start_by or NEVER, run.created + (0 if run.asked else PATIENCE_SECONDS))
         if booking := self._booking(run, step):
             pulled = run.start_by is not None and not run.asked
             start_by, filling = booking.start if pulled else min(start_by, booking.start), False
-        entry = _Entry(-run.priority, filling, start_by, run.id, step.name)
+        slot = (run.job, run.key) if booking else ("", "")
+        entry = _Entry(-run.priority, filling, start_by, slot, run.id, step.name)
         if self.queued.get((run.id, step.name)) != entry:
             self.queued[run.id, step.name] = entry
             kind = step.pool, step.requires, run.priority, booking is not None or run.asked
@@ -84,11 +86,11 @@ class Queue:
         """Take the most urgent step that can start now: its run's id and its name."""
         if not self.queued or len(self._state.attempts) >= self._state.capacity:
             return None
-        best: _Entry | None = None
-        for (pool, requires, *_), heap in self._heaps.items():
-            if self._front(heap) and (best is None or heap[0] < best):
-                found = None if self._lack(pool, requires) else self._first_allowed(heap)
-                best = min(filter(None, (best, found)), default=None)
+        best, self._newly_held = None, True
+        # Some may have given way to a step that then turned out to be held itself.
+        while best is None and self._newly_held:
+            self._newly_held = False
+            best = self._best()
         if best is None:
             return None
         del self.queued[best.run, best.step]
@@ -138,6 +140,14 @@ class Queue:
             return Reason(Why.KEPT_FREE, target[0].name, target[1], kept_from(booking))
         return Reason(Why.WORKERS_BUSY)
 
+    def _best(self) -> _Entry | None:
+        best: _Entry | None = None
+        for (pool, requires, *_), heap in self._heaps.items():
+            if self._front(heap) and (best is None or heap[0] < best):
+                found = None if self._lack(pool, requires) else self._first_allowed(heap)
+                best = min(filter(None, (best, found)), default=None)
+        return best
+
     def _front(self, heap: list[_Entry]) -> bool:
         while heap and self.queued.get((heap[0].run, heap[0].step)) != heap[0]:
             heapq.heappop(heap)
@@ -154,9 +164,12 @@ class Queue:
                 found = heap[0]
                 continue
             held.append(heapq.heappop(heap))
-            if run.start_by is None and not run.filling and not booking.wanted:
-                self.on_held(booking.goal.ref)
             own = self._booking(run, step)
+            can_wait = run.filling or (run.start_by is not None and not (own and own.goal.hopeless))
+            if not (can_wait or booking.wanted):
+                self.on_held(booking.goal.ref)
+            if own is not None and own.held_at != self._state.now:
+                own.held_at, self._newly_held = self._state.now, True
             again = max(kept_from(booking) + booking.seconds, self._state.now + TOUCHING_SECONDS)
             if own is not None and self._state.now + TOUCHING_SECONDS < own.start < again:
                 again = own.start
@@ -172,24 +185,9 @@ class Queue:
             return None
         state, node, own = self._state, self._topology.jobs[run.job], self._booking(run, step)
         seconds = planned_seconds(step_timing(state, node, step))
-        on_course = own is not None and not own.goal.hopeless
-        its_turn = own is not None and on_course and own.start <= state.now + TOUCHING_SECONDS
-
-        def counts(booking: Booking) -> bool:
-            goal = booking.goal
-            priority = -goal.rank[0]
-            if its_turn or (priority < run.priority and not on_course):
-                return priority > run.priority
-            if booking.ref[0] is node and node.job.max_active_runs:
-                return False  # it waits for this run's room in any case
-            if run.start_by is not None and on_course:
-                return True
-            # Work must not starve: it gives way only to a pull that leaves a gap large enough
-            # for it, and for no longer than such a gap takes to come round.
-            fits = seconds + 2 * (goal.ends_by - booking.start) <= goal.lag
-            patience = max(_PATIENCE_SECONDS, min(goal.lag, 86400.0))
-            return fits and state.now < (run.started or run.created) + seconds + patience
-
+        request = state.requests.get(run.request or 0) if run.start_by is not None else None
+        since = request.created if request else run.started or run.created
+        counts = Claim(run, node, own, seconds, since, state.now, self._table).gives_way_to
         if own is None and run.started is None and not run.ad_hoc:
             # An eager job that a pull is about to run again would keep its slot from that run.
             coming = self._table.of_step((node, run.key), node.job.steps[0].name)

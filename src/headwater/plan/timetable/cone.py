@@ -17,7 +17,7 @@ from headwater.plan.memory.answers import Answers
 from headwater.plan.memory.durations import longest_path, step_timing, timing
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.walks import parents_first
-from headwater.plan.rules.freshness import Freshness, earliest
+from headwater.plan.rules.freshness import Freshness, due_by_alone, earliest
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import Inputs, Place
 from headwater.plan.rules.relations import Relations
@@ -42,24 +42,9 @@ class Member:
     """One slot of a cone. Its horizons count only the changes that a pull can bring."""
 
     __slots__ = (
-        "after_run",
-        "boundaries",
-        "ends",
-        "expected",
-        "held_seconds",
-        "horizon",
-        "needs",
-        "parents",
-        "path_seconds",
-        "path_with_retries_seconds",
-        "promised",
-        "ref",
-        "retry_at",
-        "seconds",
-        "slowest_seconds",
-        "stuck",
-        "variance",
-        "wanted",
+        "after_run", "boundaries", "ends", "expected", "failing", "held_seconds", "horizon",
+        "needs", "parents", "path_seconds", "path_with_retries_seconds", "promised", "ref",
+        "retry_at", "seconds", "slowest_seconds", "stuck", "variance", "wanted",
     )  # fmt: skip
 
     def __init__(self, ref: Ref) -> None:
@@ -69,6 +54,7 @@ class Member:
         self.needs: Set[Member] = _NONE
         self.boundaries: list[Member] = []  # parents that it cannot pull, working off a tick
         self.stuck = False  # no pull can make it run
+        self.failing = False  # it, or something that a pull would run, failed its last run
         self.wanted = False  # a run that has not started is asked for, or will follow by itself
         self.horizon = NEVER
         self.after_run = NEVER  # its horizon once its running run, if any, has ended
@@ -138,13 +124,19 @@ class Cones:
 
     @cached_property
     def tightest_lags(self) -> dict[JobNode, float]:
-        """For each job that feeds a target, the least `max_lag` at or below it."""
+        """For each job that feeds a target, the least lag that is allowed at or below it."""
         lags: dict[JobNode, float] = {}
         for node in reversed(self._topology.order):
             if node.feeds_target:
                 pullers = (lags[c] for c in node.children() if c in lags and not c.boundary)
-                lags[node] = min(node.job.max_lag_seconds or NEVER, *pullers, NEVER)
+                lags[node] = min(self._own_lag(node), *pullers, NEVER)
         return lags
+
+    def _own_lag(self, node: JobNode) -> float:
+        if (cron := due_by_alone(node)) is None:
+            return node.job.max_lag_seconds or NEVER
+        tick = cron.after(self._state.progress[node.name, node.scheme].since)
+        return min(cron.after(tick) - tick, _LONGEST_BACKOFF_SECONDS)
 
     def _parents(self, ref: Ref) -> list[Ref]:
         node, key = ref
@@ -166,6 +158,8 @@ class Cones:
             for parent in self._relations.upstream(ref)
             if not parent[0].boundary or parent[1] in self._demand.work.get(parent[0], ())
         ]
+        if len(parents) > 1:
+            parents.sort(key=lambda parent: (parent[0].name, parent[1]))  # alike after a restart
         if not lacking:
             self._lacking.pop(ref, None)
             return parents
@@ -224,6 +218,7 @@ class Cones:
         member.wanted = since is not None or member.promised > member.after_run
         if slot.failures and slot.outcome is not RunState.SUCCEEDED:
             self.waiting[node.name, ref[1]][ref] = None
+            member.failing = True
             if run is None:
                 member.retry_at = slot.ended + self._backoff_seconds(node, slot.failures)
             elif threshold == -NEVER:
@@ -239,6 +234,7 @@ class Cones:
                 with_retries = max(with_retries, parent.path_with_retries_seconds + between)
                 slowest = max(slowest, parent.slowest_seconds)
                 member.retry_at = max(member.retry_at, parent.retry_at)
+                member.failing |= parent.failing
         node = member.ref[0]
         if self.held_seconds is not None:
             above = (parent.held_seconds for parent in member.parents)

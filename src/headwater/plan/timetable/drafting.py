@@ -1,6 +1,6 @@
 """Turns the cones of targets into the steps that the timetable must find room for.
 
-A slot appears once for the run that is asked for already, and once more for the pulls that are
+A slot appears once for each run that is asked for already, and once more for the pulls that are
 still to be made. Those of one rank share that run, as they will if they are made together.
 """
 
@@ -9,12 +9,14 @@ from collections.abc import Callable, Hashable
 from headwater.model.records import Outcome
 from headwater.model.times import NEVER
 from headwater.plan.memory.durations import step_timing
-from headwater.plan.memory.state import Ref, State
+from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.timetable.cone import Member, planned_seconds
 from headwater.plan.timetable.limits import needs_of
 from headwater.plan.timetable.placement import Booking, Running
 from headwater.plan.wants.demand import Demand
+
+_Asked = tuple[Member, float]  # a run that is asked for, and the threshold that it will reach
 
 
 class Finish:
@@ -38,38 +40,50 @@ class Draft:
         self._demand = demand
         self._running = running  # by run and step
         self._begun: dict[Member, Finish] = {}
-        self._wanted: dict[Member, Finish] = {}
+        self._wanted: dict[_Asked, Finish] = {}
         self._coming: dict[Hashable, dict[Member, Finish]] = {}
 
-    def under_way(self, top: Member) -> Finish:
-        """Book the next run of a slot that is asked for already, or the rest of its running one."""
-        if not top.wanted:
+    def under_way(self, top: Member, threshold: float) -> Finish:
+        """Book what is asked for already, as far as a slot needs it to reach a threshold."""
+        if (asked := self._asked(top, threshold)) is None:
             return self._rest_of_run(top)
-        for member, feeders in parents_first([top], self._wanted_feeders, self._wanted):
+        for each, feeders in parents_first([asked], self._asked_before, self._wanted):
+            member, reaches = each
             before = self._start_of(member)
             for feeder in feeders:
                 before.add(self._wanted[feeder])
-            for parent in self._awaited(member):
+            for parent in member.feeders(reaches):
                 before.add(self._rest_of_run(parent))
-            self._wanted[member] = self._book(member.ref, before, wanted=True)
-        return self._wanted[top]
+            self._wanted[each] = self._book(member.ref, before, wanted=True)
+        return self._wanted[asked]
 
-    def first_under_way(self, top: Member) -> Finish:
-        """The same, for whichever of the two ends its present lag."""
-        return self._rest_of_run(top) if top.after_run > top.horizon else self.under_way(top)
+    def reached_next(self, top: Member, horizon: float) -> float:
+        """A slot's horizon after the first run under way that takes it past this one."""
+        asked = self._asked(top, horizon + JUST_AFTER)
+        return max(top.after_run, horizon) if asked is None else asked[1]
 
-    def pull(self, top: Member, rank: Hashable) -> Finish:
-        """Book a pull that is still to be made, as large as it can be."""
-        return self._book_cone(top, rank, lambda member: member.promised < NEVER)
+    def pull(self, top: Member, group: Hashable, threshold: float) -> Finish:
+        """Book a pull that is still to be made."""
+        return self._book_cone(top, group, lambda member: member.promised < threshold, threshold)
 
-    def tick_below(self, top: Member) -> Finish:
-        """Book the pull that will bring down what a boundary is working on."""
-        return self._book_cone(top, "tick", lambda member: member.expected < NEVER)
+    def tick_below(self, top: Member, with_pull: bool) -> Finish:
+        """Book what boundaries above a target are working on, and the pull that brings it down."""
+        if with_pull:
+            return self._book_cone(top, "tick", lambda member: member.expected < NEVER, NEVER)
+        finish = Finish(self._state.now)
+        for member, _ in parents_first(
+            [top], lambda m: [p for p in m.parents if p.expected < NEVER]
+        ):
+            for boundary in member.boundaries:
+                finish.add(self.under_way(boundary, boundary.horizon + JUST_AFTER))
+        return finish
 
     def tick(self, ref: Ref) -> Finish:
         return self._book(ref, Finish(self._state.now), wanted=False)
 
-    def _book_cone(self, top: Member, group: Hashable, lags: Callable[[Member], bool]) -> Finish:
+    def _book_cone(
+        self, top: Member, group: Hashable, lags: Callable[[Member], bool], threshold: float
+    ) -> Finish:
         known = self._coming.setdefault(group, {})
 
         def feeders_of(member: Member) -> list[Member]:
@@ -77,16 +91,19 @@ class Draft:
 
         for member, _ in parents_first([top], feeders_of, known):
             before = self._start_of(member)
-            if member in self._wanted:
-                before.add(self._wanted[member])
+            if asked := self._wanted.get((member, member.promised)):
+                before.add(asked)
             for parent in member.parents:
-                if parent in known:
+                if parent in known and (lags(parent) or parent in member.needs):
                     before.add(known[parent])
-                elif parent.horizon < NEVER or parent in member.needs:
-                    before.add(self.under_way(parent))
+                elif parent.horizon < threshold or parent in member.needs:
+                    before.add(self.under_way(parent, threshold))
             for boundary in member.boundaries if group == "tick" else ():
-                before.add(self.first_under_way(boundary))
+                before.add(self.under_way(boundary, boundary.horizon + JUST_AFTER))
+            first = len(self.bookings)
             known[member] = self._book(member.ref, before, wanted=False)
+            for booking in self.bookings[first:] if member.promised > member.horizon else ():
+                booking.repeats = True
         return known[top]
 
     def _start_of(self, member: Member) -> Finish:
@@ -95,26 +112,19 @@ class Draft:
         before.add(self._rest_of_run(member))
         return before
 
-    def _threshold(self, member: Member) -> float:
-        """What the next run of a slot is to reach. Several pulls may be waiting for it in turn."""
-        least = NEVER
-        for want in self._demand.on(member.ref):
-            if want.threshold is not None and want.unblocked and want.threshold > member.after_run:
-                if want.run is not None:
-                    return -NEVER  # its run is queued, so its parents are done
-                least = min(least, want.threshold)
-        return member.promised if least == NEVER else least
+    def _asked(self, member: Member, threshold: float) -> _Asked | None:
+        """The first run asked of a slot that reaches a threshold. Several may wait in turn."""
+        if not member.wanted or (member.after_run >= threshold and member.ends > -NEVER):
+            return None
+        reaches = member.promised
+        for want in self._demand.on(member.ref) if member.parents else ():
+            if want.unblocked and want.threshold is not None and want.threshold >= threshold:
+                reaches = min(reaches, want.threshold)
+        return member, reaches
 
-    def _awaited(self, member: Member) -> list[Member]:
-        return member.feeders(self._threshold(member))
-
-    def _wanted_feeders(self, member: Member) -> list[Member]:
-        threshold = self._threshold(member)
-        return [
-            parent
-            for parent in member.feeders(threshold)
-            if parent.wanted and (parent.after_run < threshold or parent.ends == -NEVER)
-        ]
+    def _asked_before(self, asked: _Asked) -> list[_Asked]:
+        member, reaches = asked
+        return list(filter(None, (self._asked(each, reaches) for each in member.feeders(reaches))))
 
     def _rest_of_run(self, member: Member) -> Finish:
         if member.ends == -NEVER:

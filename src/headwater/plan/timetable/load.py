@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from headwater.model.times import NEVER
-from headwater.model.topology import JobNode, Topology
+from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.memory.durations import step_timing, timing
 from headwater.plan.rules.relations import Relations
 from headwater.plan.timetable.cone import MIN_MARGIN_SECONDS, Cones, planned_seconds
@@ -30,6 +30,9 @@ class Load:
         self._limits = limits
         #: No schedule rebuilds all that feeds a target in less.
         self.rebuild_seconds = 0.0
+        #: How often each job must run for the tightest `max_lag` below it.
+        self.periods: dict[JobNode, float] = {}
+        self.can_bind = True  # if not, no target need look at another
         self.shortest_period_seconds = NEVER
         self._reach_seconds = 0.0
         self._seconds: dict[JobNode, float] = {}
@@ -96,6 +99,13 @@ class Load:
                     if lags[node] < NEVER and not node.partitions.periods:
                         period = _PERIOD_OF_LAG * lags[node]
                         shares[limit][period] += taken / period
+        self.can_bind = self._can_bind()
+        self.periods = {}
+        for node in reversed(paths):
+            lag = None if node.job.due_by else node.job.max_lag_seconds
+            own = NEVER if lag is None else max(lag - paths[node] - MIN_MARGIN_SECONDS, lag / 4)
+            pullers = (self.periods[c] for c in node.children() if c in paths and not c.boundary)
+            self.periods[node] = min(own, *pullers, NEVER)
         path = max(paths.values(), default=0.0)
         self.rebuild_seconds = max([path, *work.values()])
         # At any moment of a rebuild either a limit is full or its longest path is moving. Twice
@@ -104,6 +114,19 @@ class Load:
         self._shares = {limit: list(each.items()) for limit, each in shares.items()}
         self.shortest_period_seconds = min(map(min, shares.values()), default=NEVER)
         self._changes, self._added_seconds = 0, 0.0
+
+    def _can_bind(self) -> bool:
+        """Whether any step could ever have to wait for another."""
+        most: defaultdict[Limit, float] = defaultdict(float)
+        for node in self._topology.order:
+            # News on one input can start an eager job just when a pull needs it for another.
+            if node.mode is Mode.EAGER and node.feeds_target and len(node.inputs) > 1:
+                return True
+            runs = 1 if not node.scheme else len(node.partitions.names) or NEVER
+            for step in node.job.steps:
+                for limit, amount in needs_of(node, step):
+                    most[limit] += amount * (NEVER if node.partitions.periods else runs)
+        return any(amount > self._limits.size(limit) for limit, amount in most.items())
 
     def _grow(self, seconds: float) -> None:
         self._changes += 1

@@ -23,7 +23,7 @@ class Method(Enum):
 class Goal:
     """Something that must be done by a deadline: a pull, made or to be made, or a tick."""
 
-    __slots__ = ("deadline", "ends_by", "hopeless", "lag", "last", "rank", "ref", "soonest")
+    __slots__ = ("deadline", "ends_by", "hopeless", "lag", "last", "made", "rank", "ref")
 
     def __init__(self, ref: Ref, deadline: float, lag: float, rank: tuple[int, int]) -> None:
         self.ref = ref
@@ -31,8 +31,8 @@ class Goal:
         self.ends_by = deadline  # the deadline less all that is kept in hand
         self.lag = lag
         self.rank = rank  # the lower goes first: by priority, then by how tight its lag is
-        self.soonest = -NEVER  # that it could end with no limits
-        self.hopeless = False  # it would be late even with nothing in its way
+        self.made = False  # its runs are asked for already
+        self.hopeless = False  # it is failing, or would be late even with nothing in its way
         self.last: list[Booking] = []
 
 
@@ -40,8 +40,8 @@ class Booking:
     """One step's place in the timetable."""
 
     __slots__ = (
-        "after", "before", "earliest", "ends_by", "goal", "needs", "ref", "seconds", "start",
-        "started", "step", "unplaced", "wanted",
+        "after", "before", "earliest", "ends_by", "goal", "held_at", "needs", "ref", "repeats",
+        "seconds", "start", "started", "step", "unplaced", "wanted",
     )  # fmt: skip
 
     def __init__(self, ref: Ref, step: str, seconds: float, needs: Needs, wanted: bool) -> None:
@@ -53,6 +53,8 @@ class Booking:
         self.after: list[Booking] = []
         self.earliest = -NEVER  # the soonest that it could start with no limits
         self.before = NEVER  # its start in the last timetable
+        self.repeats = False  # its slot has another run under way before it
+        self.held_at = -NEVER  # when its step was last ready and had to give way
         self.started = False
         # Set by `place`:
         self.start = NEVER
@@ -90,29 +92,31 @@ def place(
     for goal in goals:
         for booking in goal.last:
             booking.unplaced += 1
-    coming = sorted(goals, key=lambda goal: goal.ends_by)
+    coming = sorted(goals, key=lambda goal: (goal.ends_by, goal.ref[0].name, goal.ref[1]))
     turns: dict[Goal, int] = {}
-    ready: list[tuple[tuple[int, int], bool, int, float, int, Booking]] = []
+    ready: list[tuple[tuple[int, ...], bool, int, float, tuple[str, str], int, Booking]] = []
     serial, crowded = 0, False
 
     def follow(booking: Booking, goal: Goal, time: float) -> None:
         """One of the things that come after a booking is placed, and starts at `time`."""
         nonlocal serial
-        # A step that also serves a goal which can be met keeps to that one.
-        if booking.ends_by == NEVER or (goal.hopeless, time) < (
-            booking.goal.hopeless,
-            booking.ends_by,
-        ):
+        if _takes_over(booking, goal, time):
             booking.ends_by, booking.goal = time, goal
         booking.unplaced -= 1
         if not booking.unplaced:
             serial += 1
             goal, chain = booking.goal, booking.earliest + booking.seconds
             turn = turns[goal] if method is Method.GOAL_BY_GOAL else 0
-            key = goal.rank, booking.wanted, turn, -chain
+            key = (goal.hopeless, *goal.rank), booking.wanted, turn, -chain
+            name = booking.ref[0].name, booking.ref[1]  # so that ties go alike after a restart
             if method is Method.AS_BEFORE:
-                key = (0, 0), False, 0, -min(booking.before + booking.seconds, booking.ends_by)
-            heapq.heappush(ready, (*key, serial, booking))
+                key = (
+                    (goal.hopeless, 0, 0),
+                    False,
+                    0,
+                    -min(booking.before + booking.seconds, booking.ends_by),
+                )
+            heapq.heappush(ready, (*key, name, serial, booking))
 
     while ready or coming:
         first = ready[0][-1] if ready else None
@@ -134,6 +138,22 @@ def place(
         for earlier in booking.after:
             follow(earlier, booking.goal, booking.start)
     return crowded
+
+
+def _takes_over(booking: Booking, goal: Goal, time: float) -> bool:
+    """Whether a goal sets a step's time in place of the one that has done so until now.
+
+    The earliest goal does, except that one which cannot be met gives way to one that can. It does
+    not give up its own runs to a pull that is yet to be made, which would only put them off.
+    """
+    if booking.ends_by == NEVER:
+        return True
+    other = booking.goal
+    if goal.hopeless != other.hopeless:
+        hopeless, other_goal = (goal, other) if goal.hopeless else (other, goal)
+        if other_goal.made or not hopeless.made:
+            return other_goal is goal
+    return time < booking.ends_by
 
 
 def _latest_end(booking: Booking, skylines: dict[Limit, Skyline]) -> float:

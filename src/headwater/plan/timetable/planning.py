@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.rules.freshness import Freshness, due_by_alone
 from headwater.plan.timetable.cone import Member
 from headwater.plan.timetable.drafting import Draft, Finish
+from headwater.plan.timetable.forwards import plain_starts
 from headwater.plan.timetable.limits import Limit, Limits
 from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.placement import Booking, Goal, Method, Running, place
@@ -21,6 +22,7 @@ from headwater.plan.timetable.table import Table
 from headwater.plan.wants.demand import Demand
 
 _TIMER_SECONDS = 0.1  # how late a real timer may fire
+_MOST_PLAYED_FORWARDS = 200  # bookings; with more, a poor choice of order is lost in the whole
 
 
 class Pull(NamedTuple):
@@ -29,6 +31,8 @@ class Pull(NamedTuple):
     deadline: float
     start: float
     work_seconds: float = NEVER  # the most that there is room for, where limits bind
+    pressed: bool = False  # not all that is planned around it fits
+    at_once: bool = False  # it is made before its start, to share runs that are under way
 
 
 class Planning:
@@ -54,45 +58,106 @@ class Planning:
         until: float,
         running: dict[tuple[int, str], Running],
         ticks: list[tuple[float, JobNode]],
-        before: Iterable[Booked],
+        before: Sequence[Booked],
+        resumed: bool,
     ) -> tuple[Table, dict[Ref, Pull]]:
-        """Place all that these targets must do for their deadlines up to `until`."""
-        tops, draft = list(tops), Draft(self._state, self._demand, running)
+        """Place all that these targets must do for their deadlines up to `until`.
+
+        `before` are the last timetable's places, which were read from the ledger if `resumed`.
+        """
+        if not self._load.can_bind:
+            return Table(), {}
+        draft = Draft(self._state, self._demand, running)
+        goals, coming = self._goals(draft, list(tops), until, lambda top: NEVER)
+        if not draft.bookings:
+            return Table(), {}
+        kept, fixed = list(draft.bookings), list(running.values())
+        _recall(kept, before)
+        same = resumed and len(before) == len(kept) and all(b.before < NEVER for b in kept)
+        ends = [goal.ends_by for goal in goals]
+        of_ticks = [self._tick(draft, time, node) for time, node in ticks]
+        crowded = self._place(goals + of_ticks, draft.bookings, fixed, same)
+        if of_ticks and crowded and slack_of(kept) < -_TIMER_SECONDS:
+            # There is no way round the ticks, so their runs will have to wait.
+            for goal, end in zip(goals, ends, strict=True):
+                goal.ends_by = end
+            crowded = self._place(goals, kept, fixed, same)
+        slack = slack_of(kept) if crowded else 0.0
+        table = Table(
+            kept,
+            crowded=crowded,
+            pressed=slack < -_TIMER_SECONDS,
+            overloaded=self._is_overloaded(slack),
+        )
+        return table, _pulls(coming, table, self._state.now)
+
+    def _is_overloaded(self, slack: float) -> bool:
+        return slack < -self._load.rebuild_seconds
+
+    def slack_with(
+        self,
+        chosen: Member,
+        threshold: float,
+        tops: list[Member],
+        until: float,
+        running: dict[tuple[int, str], Running],
+        before: Sequence[Booked],
+    ) -> float:
+        """How well all would fit if one pull went to a threshold, and the others were least."""
+
+        def threshold_of(top: Member) -> float:
+            least = NEVER if due_by_alone(top.ref[0]) else top.promised + JUST_AFTER
+            return threshold if top is chosen else least
+
+        draft = Draft(self._state, self._demand, running)
+        goals, _ = self._goals(
+            draft, sorted(tops, key=lambda t: t is not chosen), until, threshold_of
+        )
+        _recall(draft.bookings, before)
+        self._place(goals, draft.bookings, list(running.values()), same=False)
+        return slack_of(draft.bookings, chosen.ref[0].job.priority)
+
+    def _goals(
+        self,
+        draft: Draft,
+        tops: list[Member],
+        until: float,
+        threshold_of: Callable[[Member], float],
+    ) -> tuple[list[Goal], dict[Goal, Pull]]:
+        """Book the steps. Return every goal, and apart the pulls that are still to be made."""
         goals: list[Goal] = []
         coming: dict[Goal, Pull] = {}
         for top in tops:
-            if top.promised > top.horizon:
-                goals.append(self._goal(top, top.horizon, draft.first_under_way(top), made=True))
-                if top.wanted and top.horizon < top.after_run < NEVER:
-                    goals.append(self._goal(top, top.after_run, draft.under_way(top), made=True))
+            horizon = top.horizon
+            while horizon < top.promised:
+                finish = draft.under_way(top, horizon + JUST_AFTER)
+                goals.append(self._goal(top, horizon, finish, made=True))
+                horizon = max(draft.reached_next(top, horizon), horizon + JUST_AFTER)
+                horizon = horizon if top.wanted else NEVER
         for top in tops:
             if (pull := self.alone(top)) and pull.start <= until:
                 # Others cannot count on the runs of a pull that will not be made on time.
                 behind = pull.start < self._state.now and top.promised > top.horizon
-                apart = behind or max(top.retry_at, self._state.now) + top.seconds > pull.deadline
-                finish = draft.pull(
-                    top, (self._rank(top.ref[0]), apart or top.retry_at > pull.start)
-                )
+                apart = behind or top.failing or self._state.now + top.seconds > pull.deadline
+                finish = draft.pull(top, (self._rank(top.ref[0]), apart), threshold_of(top))
                 coming[self._goal(top, top.promised, finish, made=False)] = pull
             if top.expected < NEVER and top.ref[0].mode is Mode.TARGET:
-                goals.append(self._goal(top, top.expected, draft.tick_below(top), made=True))
-        goals += coming
-        if not draft.bookings:
-            return Table(), {}
-        kept = list(draft.bookings)
-        _recall(kept, before)
-        goals += [self._tick(draft, time, node) for time, node in ticks]
-        crowded = self._place(goals, draft.bookings, list(running.values()))
-        return Table(kept, crowded=crowded), _pulls(coming, kept, crowded)
+                # Its next pull will do for the boundary's change too, unless that is due first.
+                alone = top.expected < top.promised
+                goal = self._goal(top, top.expected, draft.tick_below(top, alone), made=True)
+                goal.ends_by -= 0.0 if alone else top.path_seconds
+                goals.append(goal)
+        return [*goals, *coming], coming
 
     def _goal(self, top: Member, horizon: float, finish: Finish, *, made: bool) -> Goal:
         node, deadline = top.ref[0], self._freshness.deadline_at(top.ref, horizon)
         goal = Goal(top.ref, deadline, node.job.max_lag_seconds or NEVER, self._rank(node))
         goal.ends_by, goal.last = self._ends_by(top, deadline), finish.bookings
         # A pull that is still to be made may yet choose to be a small one.
-        soonest = finish.time if made else max(self._state.now, top.retry_at) + top.seconds
-        goal.soonest = finish.time
-        goal.hopeless = soonest > deadline
+        soonest = finish.time if made else self._state.now + top.seconds
+        goal.made = made
+        # Runs that try again after a failure are extra, and must not make healthy targets late.
+        goal.hopeless = soonest > deadline or top.failing
         return goal
 
     def _tick(self, draft: Draft, time: float, node: JobNode) -> Goal:
@@ -113,28 +178,52 @@ class Planning:
         between = deadline - cron.before(deadline - 1) - top.path_seconds - top.margin_seconds
         return deadline - top.margin_seconds - max(min(room, between - JUST_AFTER), 0.0)
 
-    def _place(self, goals: list[Goal], bookings: list[Booking], running: list[Running]) -> bool:
-        """Place them in the best of a few ways, and return whether limits bind."""
+    def _place(
+        self, goals: list[Goal], bookings: list[Booking], running: list[Running], same: bool
+    ) -> bool:
+        """Place them in the best of a few ways, and return whether limits bind.
+
+        If they are the `same` as the scheduler last stored, they keep their order. A restart and
+        a forecast then go on as the scheduler would have.
+        """
         size = self._limits.size
         crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
         if self._make_room_for_repeats(goals, bookings):
             crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
         if not crowded:
             return False
-        slack = _slack(bookings)
-        busy = max(goal.ends_by for goal in goals) - min(booking.start for booking in bookings)
+        if same:
+            place(goals, bookings, running, size, Method.AS_BEFORE)
+            if all(abs(b.start - b.before) < _TIMER_SECONDS for b in bookings if b.before < NEVER):
+                return True
+            place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
+        slack = slack_of(bookings)
+
+        if self._is_overloaded(slack):
+            return True
+
+        def try_out(method: Method) -> None:
+            nonlocal slack
+            best = [(booking.start, booking.goal) for booking in bookings]
+            place(goals, bookings, running, size, method)
+            if (found := slack_of(bookings)) > slack + TOUCHING_SECONDS:
+                slack = found
+                return
+            for booking, (start, goal) in zip(bookings, best, strict=True):
+                booking.start, booking.goal = start, goal
+
         # Where time is short, the length of the whole counts for more than the age of the data.
-        short = 3 * busy > min(goal.lag for goal in goals)
-        # Placing afresh can miss a way that the last timetable had found and others relied on.
-        for method in (Method.LONGEST_FIRST, Method.AS_BEFORE):
-            if slack < -_TIMER_SECONDS or (short and method is Method.LONGEST_FIRST):
-                best = [(booking.start, booking.goal) for booking in bookings]
-                place(goals, bookings, running, size, method)
-                if _slack(bookings) > slack + TOUCHING_SECONDS:
-                    slack = _slack(bookings)
-                else:
-                    for booking, (start, goal) in zip(bookings, best, strict=True):
-                        booking.start, booking.goal = start, goal
+        busy = max(goal.ends_by for goal in goals) - min(booking.start for booking in bookings)
+        if slack < -_TIMER_SECONDS or 3 * busy > min(goal.lag for goal in goals):
+            try_out(Method.LONGEST_FIRST)
+        # Placing afresh can miss a way that the last timetable had found, and others relied on.
+        if slack < -_TIMER_SECONDS:
+            try_out(Method.AS_BEFORE)
+        if slack < -_TIMER_SECONDS and len(bookings) <= _MOST_PLAYED_FORWARDS:
+            plain = plain_starts(_first_stretch(bookings, self._state.now), running, size)
+            for booking in bookings:
+                booking.before = plain.get(booking, NEVER)
+            try_out(Method.AS_BEFORE)
         return True
 
     def _make_room_for_repeats(self, goals: list[Goal], bookings: list[Booking]) -> bool:
@@ -184,22 +273,47 @@ def _recall(bookings: list[Booking], before: Iterable[Booked]) -> None:
             booking.before = left.pop(0)
 
 
-def _slack(bookings: list[Booking]) -> float:
-    """How long the most pressed step can wait. Less than zero if it cannot keep its time."""
-    return min((b.start - b.earliest for b in bookings if not b.goal.hopeless), default=NEVER)
+def slack_of(bookings: list[Booking], priority: float = -NEVER) -> float:
+    """How long the most pressed step can wait, of those with at least some priority.
+
+    It is less than zero if that step cannot keep its time.
+    """
+    counted = (b for b in bookings if not b.goal.hopeless and -b.goal.rank[0] >= priority)
+    return min((booking.start - booking.earliest for booking in counted), default=NEVER)
 
 
-def _pulls(coming: dict[Goal, Pull], bookings: list[Booking], crowded: bool) -> dict[Ref, Pull]:
+def _first_stretch(bookings: list[Booking], now: float) -> list[Booking]:
+    """The bookings up to the first moment from now on at which there is none."""
+    found, until = [], now
+    for booking in sorted(bookings, key=lambda booking: booking.start):
+        if booking.start > until + _TIMER_SECONDS:
+            break
+        found.append(booking)
+        until = max(until, booking.start + booking.seconds)
+    return found
+
+
+def _pulls(coming: dict[Goal, Pull], table: Table, now: float) -> dict[Ref, Pull]:
     """A pull is made in time for its first step. A shared step belongs to the earliest pull."""
+    bookings, crowded = table.bookings, table.crowded
     starts = {goal: pull.start for goal, pull in coming.items()}
     work = dict.fromkeys(coming, 0.0 if crowded else NEVER)
-    behind = dict.fromkeys(coming, 0.0)
     for booking in bookings:
         if not booking.wanted and booking.goal in starts:
             starts[booking.goal] = min(starts[booking.goal], booking.start)
             work[booking.goal] += booking.seconds
-            behind[booking.goal] = max(behind[booking.goal], booking.earliest - booking.start)
-    for goal, seconds in behind.items():
-        # What does not fit must be left out, except where it is the path that is too long.
-        work[goal] -= max(seconds - max(goal.soonest - goal.ends_by, 0.0), 0.0)
-    return {goal.ref: Pull(goal.deadline, starts[goal], work[goal]) for goal in coming}
+    pulls = {goal.ref: Pull(goal.deadline, starts[goal], work[goal]) for goal in coming}
+    if not table.pressed:
+        return pulls
+    # Not all fits, so the pulls in this busy stretch must be smaller. One that would repeat a run
+    # which is under way is made at once instead, and shares it.
+    repeating: defaultdict[Goal, bool] = defaultdict(bool)
+    for booking in _first_stretch(bookings, now):
+        if not (booking.wanted or booking.goal.hopeless) and booking.goal in coming:
+            repeating[booking.goal] |= booking.repeats
+    slacks = {goal.rank[0]: 0.0 for goal in repeating}
+    slacks = {rank: slack_of(bookings, -rank) for rank in slacks}
+    for goal, repeats in repeating.items():
+        if slacks[goal.rank[0]] < -_TIMER_SECONDS:
+            pulls[goal.ref] = Pull(goal.deadline, starts[goal], work[goal], True, repeats)
+    return pulls

@@ -1,14 +1,23 @@
-"""How much a pull rebuilds: the least work for the time that it gains, of what fits."""
+"""How much a pull rebuilds: of the sizes that fit, the one that wastes least.
+
+Each slot has to run once in every *period* of the tightest target below it. A run that brings its
+data forward by only half of that period wastes half of its work. So a loose target reuses what a
+tight one has just fetched, and fetches again itself when the tight one is about to anyway.
+"""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from typing import NamedTuple
 
 from headwater.model.times import NEVER
+from headwater.model.topology import JobNode
 from headwater.plan.memory.state import JUST_AFTER
 from headwater.plan.timetable.cone import Member, end_of_pull
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
+
+_FITS_SECONDS = 0.1
+_SIZES_TRIED = 4  # on the timetable, where not all fits
 
 
 class Room(NamedTuple):
@@ -16,55 +25,85 @@ class Room(NamedTuple):
 
     ends_by: float
     work_seconds: float
-    next_by: float  # the earliest deadline that the pull after this one could meet
+    #: Whether a threshold leaves time for the pull after it or, with `due_by` alone, is new enough.
+    suffices: Callable[[float], bool]
+    newest: bool  # it takes all that fits, whatever that wastes
+    #: Where not all fits: how long the most pressed step could wait, given a threshold.
+    slack_with: Callable[[float], float] | None
+
+
+class _Size(NamedTuple):
+    threshold: float | None  # None while it gains nothing, or others as old are still to come
+    work_seconds: float
+    waste_seconds: float
+    least_waste_seconds: float  # of this and of every larger size
 
 
 def choose_threshold(
     top: Member,
     now: float,
     room: Room,
-    deadline_at: Callable[[float], float],
     promised: Callable[[Member], float],
-    *,
-    newest: bool,
+    periods: Mapping[JobNode, float],
 ) -> float:
-    """Choose among the data times upstream and the present. `newest` takes all that fits."""
-    before, present = deadline_at(promised(top)), now + JUST_AFTER
-    most_gain = deadline_at(present) - before
-    options: list[tuple[float, float, float]] = []  # the cost of a second, the threshold, the work
-    least = NEVER
-    for threshold, work in _pulls(top, present, promised):
+    """Choose among the data times upstream and the present."""
+    present, least = now + JUST_AFTER, NEVER
+    ranked: list[tuple[bool, bool, float, float]] = []
+    for threshold, work, waste, least_from_here in _sizes(top, present, promised, periods):
+        if least_from_here > least + TOUCHING_SECONDS:
+            break
         if threshold is None:
-            if work > least * most_gain:
-                break  # no larger pull can be as good as one that was found
             continue
-        after = deadline_at(threshold)
-        useful = after > before and after >= room.next_by and not newest
-        options.append((work / (after - before) if useful else NEVER, threshold, work))
-        least = min(least, options[-1][0])
-    ranked = sorted(options, key=lambda option: (option[0], -option[1]))
-    for _, threshold, work in ranked:
-        fits = work <= room.work_seconds + TOUCHING_SECONDS or threshold == options[0][1]
-        if fits and end_of_pull(top, threshold, now) <= room.ends_by + TOUCHING_SECONDS:
+        suffices, over = room.suffices(threshold), work > room.work_seconds + TOUCHING_SECONDS
+        cost = work if over else 0.0 if room.newest or not suffices else round(waste, 3)
+        if suffices or not room.newest:
+            ranked.append((not suffices, over, cost, -threshold))
+        if suffices and not room.newest and room.slack_with is None:
+            least = min(least, waste)
+    ranked.sort()
+    sizes = (-each[-1] for each in ranked)
+    in_time = (t for t in sizes if end_of_pull(top, t, now) <= room.ends_by + TOUCHING_SECONDS)
+    if (best := next(in_time, None)) is not None:
+        return (
+            best if room.slack_with is None else _best_fit([best, *in_time], room, room.slack_with)
+        )
+    # It is late whatever it does, so it may as well do what is best in the long run.
+    return -ranked[0][-1] if ranked and not ranked[0][0] else present
+
+
+def _best_fit(thresholds: list[float], room: Room, slack_with: Callable[[float], float]) -> float:
+    """The first that the timetable has room for, or else the nearest of those that suffice."""
+    tried = list(dict.fromkeys([*thresholds[: _SIZES_TRIED - 1], min(thresholds)]))
+    best, most = tried[0], -NEVER
+    for threshold in tried if len(tried) > 1 else ():
+        if (slack := slack_with(threshold)) >= -_FITS_SECONDS:
             return threshold
-    return ranked[0][1] if ranked else present  # it is late whatever it does
+        if slack > most + _FITS_SECONDS and room.suffices(threshold):
+            best, most = threshold, slack
+    return best
 
 
-def _pulls(
-    top: Member, present: float, promised: Callable[[Member], float]
-) -> Iterator[tuple[float | None, float]]:
-    """Raise the threshold past one data time after another, and yield the work so far after each.
+def _sizes(
+    top: Member,
+    present: float,
+    promised: Callable[[Member], float],
+    periods: Mapping[JobNode, float],
+) -> Iterator[_Size]:
+    """Raise the threshold past one data time after another.
 
-    With it comes the threshold, or None while it gains nothing or others as old are still to come.
     A member is waited for once the threshold passes its horizon, and costs a run of its own once
     it passes what is promised.
     """
-    least, seen, work, serial = promised(top), {top}, 0.0, count()
+    seen, serial = {top}, count()
     ahead = [(top.horizon, next(serial), top, False)]
+    work = waste_at_present = waste_per_second = 0.0
     while ahead and ahead[0][0] < present:
         time, _, member, runs = heapq.heappop(ahead)
         if runs:
+            period = periods.get(member.ref[0], NEVER)
             work += member.seconds
+            waste_at_present += member.seconds * max(1 - (present - time) / period, 0.0)
+            waste_per_second += member.seconds / period
         else:
             heapq.heappush(ahead, (max(promised(member), time), next(serial), member, True))
             for parent in member.parents:
@@ -73,4 +112,6 @@ def _pulls(
                     joins = time if parent in member.needs else max(parent.horizon, time)
                     heapq.heappush(ahead, (joins, next(serial), parent, False))
         following = min(ahead[0][0], present) if ahead else present
-        yield following if following > max(time, least) else None, work
+        waste = waste_at_present + waste_per_second * (present - following)
+        gains = following > max(time, promised(top))
+        yield _Size(following if gains else None, work, waste, waste_at_present)

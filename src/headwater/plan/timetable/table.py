@@ -20,13 +20,23 @@ _Held = tuple[float, float, Booking]  # from when, and how much
 
 
 class Table:
-    def __init__(self, bookings: Iterable[Booking] = (), *, crowded: bool = False) -> None:
+    def __init__(
+        self,
+        bookings: Iterable[Booking] = (),
+        *,
+        crowded: bool = False,
+        pressed: bool = False,
+        overloaded: bool = False,
+    ) -> None:
         self.bookings = sorted(bookings, key=lambda booking: booking.start)
         self.crowded = crowded  # a limit has made some step start earlier
+        self.pressed = pressed  # not all of it fits
+        self.overloaded = overloaded  # by more than smaller pulls or another order could mend
 
     def of_step(self, ref: Ref, step: str) -> Booking | None:
-        """The next booking of a step."""
-        return next((b for b in self._by_step.get((ref, step), ()) if not b.started), None)
+        """The next booking of a step. That of a run which is asked for comes first."""
+        unstarted = (b for b in self._by_step.get((ref, step), ()) if not b.started)
+        return min(unstarted, key=lambda b: (not b.wanted, b.goal.hopeless), default=None)
 
     def begin(self, booking: Booking) -> None:
         booking.started = True
@@ -60,6 +70,8 @@ class Table:
                 until = start + booking.seconds
                 if booking is own or booking.started or until <= now or not counts(booking):
                     continue
+                if booking.held_at == now and booking.start <= now:
+                    continue  # it is overdue and cannot start either, so its place is of no use
                 if ends is None:
                     ends = [(r.end, n) for r in running() for each, n in r.needs if each == limit]
                     heapq.heapify(ends)

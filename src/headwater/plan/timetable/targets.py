@@ -127,7 +127,7 @@ class Targets:
             self._queue.follow(timetable.table)
         made = self._make([ref for ref in due if ref in timetable.pulls]) if due else False
         self._timers.set("timetable", max(timetable.next_time, now), _nothing)
-        return made or timetable.next_time <= now
+        return made or bool(self._changed) or timetable.next_time <= now
 
     def _hurry(self, ref: Ref) -> None:
         """Other work waits for this target's pull to be out of the way, so make it now."""
@@ -168,11 +168,24 @@ class Targets:
             if horizon + seconds > deadline and top.horizon == horizon:
                 self._cut_off(ref, horizon, deadline)
 
-    def _cut_off(self, ref: Ref, time: float, deadline: float) -> None:
+    def _can_skip(self, top: Member, pull: Pull) -> bool:
+        """With `due_by` alone: whether limits leave no time for all that it lacks, which is new."""
+        if not due_by_alone(top.ref[0]) or top.promised > pull.deadline:
+            return False
+        just_ran = top.promised > top.horizon or (
+            self._state.slot(*top.ref).started > self._state.now - self._load.rebuild_seconds
+        )
+        recent = top.promised > self._state.now - 2 * self._load.rebuild_seconds
+        return pull.start + _ON_TIME_SECONDS < top.promised or (
+            pull.pressed and just_ran and recent
+        )
+
+    def _cut_off(self, ref: Ref, time: float, deadline: float) -> bool:
         slot = self._state.slot(*ref)
-        if slot.cutoff is None or slot.cutoff[1] != deadline:
+        if is_new := slot.cutoff is None or slot.cutoff[1] != deadline:
             slot.cutoff = time, deadline
             self._state.save_slot(slot)
+        return is_new
 
     def _make(self, due: list[Ref]) -> bool:
         """Make these pulls. Those that choose the same threshold become one request."""
@@ -189,15 +202,19 @@ class Targets:
             alone = self.timetable.planning.alone(top)
             if alone is None or alone.deadline != pull.deadline:
                 self.timetable.update(top)  # a run upstream has found nothing new
-            elif top in reached:
+            elif self._can_skip(top, pull) and self._cut_off(ref, top.promised, pull.deadline):
+                self._changed[ref] = None
+            elif top in reached or (
+                pull.at_once and pull.start > now and top.promised > top.horizon
+            ):
                 continue
             elif (time := self._not_before(top)) > now:
                 self.timetable.postpone(ref, time)
+            elif chosen and pull.pressed and self.timetable.can_try_sizes:
+                self.timetable.postpone(ref, now)  # until the table has been planned with those
             else:
-                threshold = choose_threshold(
-                    top, now, self._room(top, pull), partial(self._freshness.deadline_at, ref),
-                    promised, newest=due_by_alone(ref[0]) is not None,
-                )  # fmt: skip
+                room = self._room(top, pull)
+                threshold = choose_threshold(top, now, room, promised, self._load.periods)
                 chosen[threshold].append(ref)
                 self._note_made(top)
                 frontier = [top]
@@ -224,12 +241,23 @@ class Targets:
                 self._cut_off(ref, threshold, self.timetable.pulls[ref].deadline)
 
     def _room(self, top: Member, pull: Pull) -> Room:
-        now, lag = self._state.now, top.ref[0].job.max_lag_seconds or NEVER
+        now, rebuild = self._state.now, self._load.rebuild_seconds
+        ends_by, work = pull.deadline - _ON_TIME_SECONDS / 2, pull.work_seconds + _ON_TIME_SECONDS
+        slack_with = None
+        if pull.pressed and self.timetable.can_try_sizes:
+            work, slack_with = NEVER, partial(self.timetable.slack_with, top)
+        if due_by_alone(top.ref[0]):
+            oldest = min(pull.start, now) - max(top.path_seconds, pull.pressed * rebuild)
+            return Room(ends_by, work, lambda threshold: threshold >= oldest, True, slack_with)
         next_by = now + 2 * top.path_seconds + top.margin_seconds
         if self.timetable.table.crowded:
-            next_by = max(next_by, now + min(2 * self._load.rebuild_seconds, lag / 2))
+            next_by = max(
+                next_by, now + min(2 * rebuild, (top.ref[0].job.max_lag_seconds or 0) / 2)
+            )
+        next_by = max(next_by, pull.deadline + JUST_AFTER)
+        deadline_at = partial(self._freshness.deadline_at, top.ref)
         return Room(
-            pull.deadline - _ON_TIME_SECONDS / 2, pull.work_seconds + _ON_TIME_SECONDS, next_by
+            ends_by, work, lambda threshold: deadline_at(threshold) >= next_by, False, slack_with
         )
 
     def _note_made(self, top: Member) -> None:
@@ -249,9 +277,11 @@ class Targets:
             earliest = max(earliest, time + min(lag / 8, 60.0))  # a join may have refused to run
         possible = top.path_seconds + slowest <= lag
         if top.promised > top.horizon:
-            # Pulls overlap only as planned. One that is overdue would lengthen the queue.
+            # Pulls overlap only if the path is too long for them to take turns, and only as
+            # planned. Otherwise the second would just lengthen the queue.
+            overlaps = possible and lag < 2 * top.path_seconds + top.margin_seconds
             on_time = self.timetable.pulls[top.ref].start >= self._state.now - _ON_TIME_SECONDS
-            return max(earliest, top.promised + slowest) if possible and on_time else NEVER
+            return max(earliest, top.promised + slowest) if overlaps and on_time else NEVER
         if not possible:
             earliest = max(earliest, top.promised + min(lag / 4, max(slowest, MIN_MARGIN_SECONDS)))
         return earliest

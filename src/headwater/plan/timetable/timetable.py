@@ -57,6 +57,7 @@ class Timetable:
         self._until = -NEVER  # the table covers the targets that are needed up to here
         self._changes = 0
         self._outdated = False
+        self._tops: list[Member] = []  # of the targets that the table covers
         self._plan_by = NEVER
         self._crons: list[JobNode] | None = None
         self._ticks: list[tuple[float, str]] = []
@@ -80,9 +81,11 @@ class Timetable:
         moved = self._file(ref, needed) or (before and before.deadline) != (pull and pull.deadline)
         if pull is not None and before is not None:
             start = pull.deadline - (before.deadline - before.start)
-            pull = before._replace(deadline=pull.deadline, start=min(pull.start, start))
+            pull = before._replace(
+                deadline=pull.deadline, start=min(pull.start, start), pressed=False, at_once=False
+            )
         self._set(ref, pull)
-        if moved or self.table.crowded:
+        if (moved and self._load.can_bind) or self.table.crowded:
             self.changed(ref[0], counts=bool(moved))
 
     def changed(self, node: JobNode | None = None, *, counts: bool = True) -> None:
@@ -101,6 +104,17 @@ class Timetable:
             self.changed(node, counts=False)
         elif node.feeds_target and self.is_small:
             self._outdated = True  # with no limit in the way, that can only make a pull later
+
+    def slack_with(self, top: Member, threshold: float) -> float:
+        """How long the most pressed step could wait if a target pulled up to a threshold now."""
+        self.placed += len(self.table.bookings)
+        running, before = self._running(), self._places()
+        return self.planning.slack_with(top, threshold, self._tops, self._until, running, before)
+
+    @property
+    def can_try_sizes(self) -> bool:
+        """Whether it is small, and near enough to fitting for a smaller pull to help."""
+        return self.is_small and not self.table.overloaded
 
     def needed_by(self, ref: Ref) -> float:
         return self.needed.get(ref, NEVER)
@@ -122,14 +136,15 @@ class Timetable:
     def _pull_at(self, entry: _Entry) -> Ref | None:
         ref = self._topology.jobs[entry[1]], entry[2]
         pull = self.pulls.get(ref)
-        return ref if pull is not None and pull.start <= entry[0] else None
+        return ref if pull is not None and (pull.at_once or pull.start <= entry[0]) else None
 
     def _set(self, ref: Ref, pull: Pull | None) -> None:
         if pull is None:
             self.pulls.pop(ref, None)
             return
         self.pulls[ref] = pull
-        heapq.heappush(self._starts, (pull.start, ref[0].name, ref[1]))
+        time = min(pull.start, self._state.now) if pull.at_once else pull.start
+        heapq.heappush(self._starts, (time, ref[0].name, ref[1]))
         if len(self._starts) > 4 * len(self.pulls) + 64:
             live = (entry for entry in self._starts if self._pull_at(entry))
             self._starts = sorted(set(live))
@@ -175,6 +190,7 @@ class Timetable:
             for ref, top in tops.items():
                 self._set(ref, self.planning.alone(top))
             tops, self._until = {}, -NEVER
+        self._tops = list(tops.values())
         if not tops:
             self.table = Table()
             self._store()
@@ -182,7 +198,7 @@ class Timetable:
         ticks = self._next_ticks()
         before = self._places() if self.table.crowded else self._state.bookings.places
         self.table, pulls = self.planning.plan(
-            tops.values(), self._until, self._running(), ticks, before
+            tops.values(), self._until, self._running(), ticks, before, not self.table.crowded
         )
         self.placed += len(self.table.bookings)
         self._store()

@@ -254,8 +254,9 @@ class Requests:
         claims: dict[Member, tuple[float, Reason]] = {}
         priorities = {top: top.ref[0].job.priority for top in tops}
         for top in tops:
-            deadline = self._freshness.deadline_at(top.ref, top.promised)
-            deadline = min(deadline, self._freshness.deadline_at(top.ref, threshold - JUST_AFTER))
+            # If another pull is still on its way, this one is for the deadline after that one's.
+            deadline = self._freshness.deadline_at(top.ref, top.horizon)
+            deadline = max(deadline, order.request.deadline or deadline)
             claims[top] = deadline, Reason(Why.TARGET, top.ref[0].name, top.ref[1], deadline)
         for member, feeders in reversed(below(tops, threshold)):
             ends_by, cause = claims[member]
@@ -264,7 +265,10 @@ class Requests:
                 priorities[feeder] = max(priorities.get(feeder, priority), priority)
                 if feeder not in claims or ends_by - member.seconds < claims[feeder][0]:
                     claims[feeder] = ends_by - member.seconds, cause
-            if member.ref not in order.wants:
+            # After a restart, one that has failed for this request is not tried again by it.
+            failed = self._state.slot(*member.ref).failures
+            spent = failed and not self._is_untried(member.ref, order.request)
+            if member.ref not in order.wants and not spent:
                 want = self._add(order, member.ref, cause, threshold)
                 want.priority, want.start_by = priority, ends_by - member.seconds
 
