@@ -7,6 +7,7 @@ tight one has just fetched, and fetches again itself when the tight one is about
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
 from itertools import count
 from typing import NamedTuple
 
@@ -48,37 +49,42 @@ def choose_threshold(
 ) -> float:
     """Choose among the data times upstream and the present."""
     present, least = now + JUST_AFTER, NEVER
-    ranked: list[tuple[bool, bool, float, float]] = []
+    ranked: list[tuple[bool, float, float]] = []
+    too_small: list[float] = []
     for threshold, work, waste, least_from_here in _sizes(top, present, promised, periods):
         if least_from_here > least + TOUCHING_SECONDS:
             break
-        if threshold is None:
-            continue
-        suffices, over = room.suffices(threshold), work > room.work_seconds + TOUCHING_SECONDS
-        cost = work if over else 0.0 if room.newest or not suffices else round(waste, 3)
-        if suffices or not room.newest:
-            ranked.append((not suffices, over, cost, -threshold))
-        if suffices and not room.newest and room.slack_with is None:
-            least = min(least, waste)
-    ranked.sort()
-    sizes = (-each[-1] for each in ranked)
-    in_time = (t for t in sizes if end_of_pull(top, t, now) <= room.ends_by + TOUCHING_SECONDS)
+        if threshold is not None and not room.suffices(threshold):
+            too_small.append(threshold)
+        elif threshold is not None:
+            over = work > room.work_seconds + TOUCHING_SECONDS
+            cost = work if over else 0.0 if room.newest else round(waste, 3)
+            ranked.append((over, cost, -threshold))
+            if not room.newest and room.slack_with is None:
+                least = min(least, waste)
+    enough = [-negated for *_, negated in sorted(ranked)]
+    end = cache(partial(end_of_pull, top, now=now))
+    in_time = (each for each in enough if end(each) <= room.ends_by + TOUCHING_SECONDS)
     if (best := next(in_time, None)) is not None:
-        return (
-            best if room.slack_with is None else _best_fit([best, *in_time], room, room.slack_with)
-        )
-    # It is late whatever it does, so it may as well do what is best in the long run.
-    return -ranked[0][-1] if ranked and not ranked[0][0] else present
+        return best if room.slack_with is None else _best_fit([best, *in_time], room.slack_with)
+    if room.newest:
+        return enough[0] if enough else present
+    # Time is short, so take the size that leaves the least lag when it ends. One that is on time
+    # comes first.
+    sizes = [*too_small[:1], *too_small[-_SIZES_TRIED:], *enough[:1]] or [present]
+    return min(
+        sizes, key=lambda each: (end(each) > room.ends_by + TOUCHING_SECONDS, end(each) - each)
+    )
 
 
-def _best_fit(thresholds: list[float], room: Room, slack_with: Callable[[float], float]) -> float:
-    """The first that the timetable has room for, or else the nearest of those that suffice."""
+def _best_fit(thresholds: list[float], slack_with: Callable[[float], float]) -> float:
+    """The first that the timetable has room for, or else the one that comes nearest."""
     tried = list(dict.fromkeys([*thresholds[: _SIZES_TRIED - 1], min(thresholds)]))
     best, most = tried[0], -NEVER
     for threshold in tried if len(tried) > 1 else ():
         if (slack := slack_with(threshold)) >= -_FITS_SECONDS:
             return threshold
-        if slack > most + _FITS_SECONDS and room.suffices(threshold):
+        if slack > most + _FITS_SECONDS:
             best, most = threshold, slack
     return best
 

@@ -249,12 +249,11 @@ class Targets:
         if due_by_alone(top.ref[0]):
             oldest = min(pull.start, now) - max(top.path_seconds, pull.pressed * rebuild)
             return Room(ends_by, work, lambda threshold: threshold >= oldest, True, slack_with)
-        next_by = now + 2 * top.path_seconds + top.margin_seconds
-        if self.timetable.table.crowded:
-            next_by = max(
-                next_by, now + min(2 * rebuild, (top.ref[0].job.max_lag_seconds or 0) / 2)
-            )
-        next_by = max(next_by, pull.deadline + JUST_AFTER)
+        # The next pull starts after this one has ended, and may have to wait for all the others.
+        lag = top.ref[0].job.max_lag_seconds or 0.0
+        both = 2 * top.path_seconds + top.margin_seconds
+        both = max(both, min(2 * rebuild, lag / 2)) if self.timetable.table.crowded else both
+        next_by = max(max(now, pull.start) + both, pull.deadline + JUST_AFTER)
         deadline_at = partial(self._freshness.deadline_at, top.ref)
         return Room(
             ends_by, work, lambda threshold: deadline_at(threshold) >= next_by, False, slack_with
