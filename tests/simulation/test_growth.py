@@ -4,7 +4,7 @@ import pytest
 
 import headwater as hw
 from benchmarks import growth as shapes
-from tests.support.counting import growth
+from tests.support.counting import calls, growth
 from tests.support.simulated import job, simulate
 
 
@@ -30,6 +30,14 @@ from tests.support.simulated import job, simulate
 def test_calls_grow_with_the_work(shape):
     # At this size a quadratic term is still small, so the bound is tighter than the promise.
     assert growth(shape, 25) <= 12
+
+
+@pytest.mark.parametrize(
+    "shape", [shapes.targets_on_one_source, shapes.separate_targets, shapes.chain_of_targets]
+)
+def test_calls_grow_with_the_number_of_targets(shape):
+    # A small timetable is planned again more often, so both sizes are past that.
+    assert calls(shape, 1600) <= 12 * calls(shape, 160)
 
 
 @pytest.mark.parametrize("keyed", [True, False])

@@ -73,7 +73,12 @@ def choose_threshold(
     # comes first.
     sizes = [*too_small[:1], *too_small[-_SIZES_TRIED:], *enough[:1]] or [present]
     return min(
-        sizes, key=lambda each: (end(each) > room.ends_by + TOUCHING_SECONDS, end(each) - each)
+        sizes,
+        key=lambda each: (
+            end(each) > room.ends_by + TOUCHING_SECONDS,
+            round(end(each) - each, 3),
+            -each,
+        ),
     )
 
 

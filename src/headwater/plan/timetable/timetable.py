@@ -79,7 +79,7 @@ class Timetable:
         ref, pull = top.ref, self.planning.alone(top)
         needed, before = self._needed_by(top), self.pulls.get(ref)
         moved = self._file(ref, needed) or (before and before.deadline) != (pull and pull.deadline)
-        if pull is not None and before is not None:
+        if pull is not None and before is not None and self._load.can_bind:
             start = pull.deadline - (before.deadline - before.start)
             pull = before._replace(
                 deadline=pull.deadline, start=min(pull.start, start), pressed=False, at_once=False
@@ -100,7 +100,7 @@ class Timetable:
 
     def progressed(self, node: JobNode) -> None:
         """A run has been asked for, has started or has ended."""
-        if self.table.crowded and self.is_small:
+        if self.table.crowded and self.is_small and not self.table.overloaded:
             self.changed(node, counts=False)
         elif node.feeds_target and self.is_small:
             self._outdated = True  # with no limit in the way, that can only make a pull later
