@@ -295,6 +295,16 @@ def test_a_new_or_changed_check_runs_on_the_current_version():
         assert sim.alerts()[-1].message == "orders no longer has the check that it failed."
 
 
+def test_a_build_waits_for_a_new_check_and_rebuilds_nothing():
+    shop = Shop()
+    with simulate(shop.feed, shop.orders) as sim:
+        sim.advance("1m")
+        sim.reload([shop.feed, shop.orders, at_least(9)])
+        sim.build("orders")
+        sim.advance("1m")
+        assert (states(sim, "orders"), counts(sim, "orders")) == (["failed"], (1,))
+
+
 def test_a_relaxed_check_publishes_what_it_refused():
     shop = Shop()
     jobs = [shop.feed, shop.orders, job("report", "orders")]

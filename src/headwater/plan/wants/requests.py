@@ -178,6 +178,10 @@ class Requests:
             self._state.save_request(request)
             return False
         if order.kind.looks_again and not order.wants and not order.live_runs:
+            if awaits_checks(self._topology, self._state, request):
+                request.total, request.stalled = request.done + request.failed, None
+                self._state.save_request(request)
+                return False
             self.expand(request)
         request.total = request.done + request.failed + len(order.wants)
         stuck = order.wants and not order.unblocked_wants and request.state is RequestState.OPEN
@@ -185,12 +189,10 @@ class Requests:
             return False  # it is looked at again in this pass
         request.stalled = self._first_obstacle(order) if stuck else None
         if not order.wants and not order.live_runs:
-            if order.kind.looks_again and self._state.reviews.all.by_asset:
-                if awaits_checks(self._topology, self._state, request):
-                    self._state.save_request(request)
-                    return False
-                if refusal := refused_output(self._topology, self._relations, request):
-                    request.stalled, request.failed, request.total = refusal, 1, request.done + 1
+            if order.kind.looks_again and (
+                refusal := refused_output(self._topology, self._relations, request)
+            ):
+                request.stalled, request.failed, request.total = refusal, 1, request.done + 1
             if request.failed and order.kind.bulk and not self.ownership.has_failure_below(order):
                 self._count_repairs(request)
             if order.kind.looks_again:
