@@ -12,7 +12,7 @@ PIPELINE = Path(__file__).with_name("pipeline.py").resolve()
 DAY = "2013-02-08"  # a blizzard
 
 
-def headwater(*arguments, shown=True):
+def headwater(*arguments, shown=True, expect=0):
     if shown:
         print(f"$ headwater {' '.join(arguments)}", flush=True)
     done = subprocess.run(
@@ -20,8 +20,8 @@ def headwater(*arguments, shown=True):
         capture_output=not shown,
         text=True,
     )
-    if done.returncode:
-        sys.exit(done.stderr or done.returncode)
+    if done.returncode != expect:
+        sys.exit(done.stderr or f"It exited with {done.returncode}, not {expect}.")
     return None if shown else json.loads(done.stdout)
 
 
@@ -48,6 +48,12 @@ def recent_runs():
     return headwater("runs", "list", "--limit", "50", "--json", shown=False)
 
 
+def correct(minutes):
+    Path("corrections").mkdir(exist_ok=True)
+    Path("corrections", f"{DAY}.csv").write_text(f"carrier,flight,dep_delay\nUS,1117,{minutes}\n")
+    headwater("assets", "update", "corrections", "--partition", DAY)
+
+
 def main():
     heading("Build the reports from the real files")
     headwater("run", "tag:report")
@@ -61,11 +67,15 @@ def main():
     print()
     show_rows("daily_delays", "--partition", DAY)
 
-    heading(f"Correct one flight of {DAY} (the correction is made up)")
-    Path("corrections").mkdir()
-    Path("corrections", f"{DAY}.csv").write_text("carrier,flight,dep_delay\nUS,1117,120\n")
+    heading(f"A correction to one flight of {DAY} has a typing error (it is made up)")
+    correct(120_000)
+    headwater("run", "tag:daily", expect=1)
+    headwater("quality", expect=1)
+    headwater("why", "monthly_delays", "--partition", DAY[:7])
+
+    heading("Mend the correction, which releases all that was held back")
     before = recent_runs()[0]["id"]
-    headwater("assets", "update", "corrections", "--partition", DAY)
+    correct(120)
     headwater("run", "tag:daily")
     reran = Counter(run["job"] for run in recent_runs() if run["id"] > before)
     listed = ", ".join(f"{count} of {job}" for job, count in sorted(reran.items()))

@@ -124,6 +124,13 @@ def daily_delays(context, daily_flights, corrections):
     return pd.DataFrame([row])
 
 
+@hw.check(daily_delays)
+def plausible_delay(daily_delays):
+    """The worst real day has a mean of under an hour and a half."""
+    minutes = daily_delays.mean_delay.iloc[0]
+    return hw.CheckResult(-15 < minutes < 120, f"the mean delay is {minutes:,.0f} minutes")
+
+
 @hw.asset(partitions=days, reads={"week": hw.Window("daily_delays", -6, 0)}, tags=["daily"])
 def trailing_week(context, week):
     """The seven days that end with this one."""

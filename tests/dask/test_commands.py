@@ -86,3 +86,23 @@ def test_a_standby_takes_the_cluster_over_from_a_frozen_leader(project, cluster,
 
 def test_a_backfill_owns_its_consumers(project, cluster):
     assert_a_backfill_owns_its_consumers(project, "--executor", cluster.url)
+
+
+def test_checks_run_on_the_cluster(project, cluster):
+    project.write("""
+        @hw.asset
+        def orders(): return []
+
+        @hw.check(orders)
+        def has_rows(orders): return hw.CheckResult(False, "none", {"rows": len(orders)})
+
+        @hw.check(hw.Asset("drop"))
+        def arrived(): return True
+    """)
+    project.run("assets", "update", "drop")
+    project.run("run", "--executor", cluster.url, expect=1)
+    results = project.json("quality", expect=1)
+    assert [(each["check"], each["passed"], each["extra"]) for each in results] == [
+        ("has_rows", False, {"rows": 0}),
+        ("arrived", True, {}),
+    ]
