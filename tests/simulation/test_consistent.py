@@ -185,6 +185,34 @@ def test_a_frozen_side_that_is_behind_holds_the_join_until_it_is_thawed():
         assert counts(sim, "join") == (2,)
 
 
+def test_why_names_the_lagging_side_of_a_target_that_is_not_due():
+    tables = Tables(top={"seconds": 1}, right={"max_lag": "1d"}, join={"max_lag": "1d"})
+    with simulate(*tables.jobs) as sim:
+        sim.advance("1m")
+        sim.trigger("top")
+        sim.advance("1m")
+        assert "waits for right, so that" in sim.status("join").why
+
+
+def test_the_assets_that_one_task_writes_count_as_one_ancestor():
+    held, joined = {"load": 0}, []
+    load = hw.task("load", writes=["orders", "refunds"], schedule="* * * * *")(
+        lambda: held.update(load=held["load"] + 1)
+    )
+    sides = [
+        job(name, asset, body=lambda c: held.update({c.job: held["load"]}), max_lag=lag)
+        for name, asset, lag in (("left", "orders", "5m"), ("right", "refunds", "1h"))
+    ]
+
+    def join(context):
+        joined.append(held["left"] == held["right"])
+
+    with simulate(load, *sides, job("join", "left", "right", body=join, consistent=True)) as sim:
+        sim.advance("30m")
+        assert len(joined) >= 5
+        assert all(joined)
+
+
 def warned(*definitions):
     topology = collect(definitions).topology
     found = mixing_joins(topology, lambda node: expected_seconds(node.job.steps[0]), 0.0)

@@ -244,3 +244,18 @@ def test_metrics_give_lag_lateness_the_queue_and_outcomes(site):
     assert (values['late{name="statements"}'], values['late{name="revenue"}']) == (1, 0)
     assert values['runs_total{name="ledger_feed",outcome="failed"}'] >= 1
     assert values["scheduler_up"] == 1 and "queue_depth" in values
+
+
+def test_a_key_is_retired_and_reinstated_and_a_defined_name_is_not_forgotten(api):
+    def keys():
+        return [c["partition"] for c in api.get("/partitions/{name}", name="regions")["items"]]
+
+    assert api.post("/retire", name="regions", key="us")["count"] == 1
+    try:
+        assert keys() == ["eu"]
+        for page in ("/assets/regions", "/completeness", "/completeness/regions"):
+            assert api.server.get(page).status_code == 200
+    finally:
+        assert api.post("/reinstate", name="regions", key="us")["count"] == 1
+    assert keys() == ["eu", "us"]
+    assert "still defined" in str(api.post("/forget", expect=400, name="regions"))

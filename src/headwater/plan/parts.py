@@ -60,7 +60,7 @@ class Parts:
         versions = Versions(relations, waking, agenda)
         outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda, versions)
         self.runs = runs = Runs(topology, state, demand, timers, agenda, lines, outcomes, queue)
-        rounds = Rounds(topology, relations, demand)
+        self.rounds = rounds = Rounds(topology, relations, demand)
         self._joins = Keeper(topology, state, demand, lines, runs, rounds)
         if rounds.regions.scopes:
             self._joins.attach(queue, cones)

@@ -56,9 +56,15 @@ class Rounds:
         """What no round could overcome, so that no run of a join is made for it."""
         if want.ref[0] not in self.regions.scopes:
             return None
-        region = self.regions.of(want.ref)
-        alignment = align(region, self._readings, lambda run: not self._demand.is_held(run))
-        return self._hindrance(region, alignment, want.asked)
+        return self._hindrance(*self._for_new_run(want.ref), want.asked)
+
+    def would_wait(self, ref: Ref) -> Reason | None:
+        """What a run of a slot would wait for if it were made at this moment."""
+        if ref[0] not in self.regions.scopes:
+            return None
+        region, alignment = self._for_new_run(ref)
+        hindrance = self._hindrance(region, alignment, asked=False)
+        return hindrance.reason if hindrance else alignment.waits_for
 
     def broken_sides(self, ref: Ref) -> list[Ref]:
         """The slots in a join's region that a pull must try again before the join can run."""
@@ -87,6 +93,10 @@ class Rounds:
                         heapq.heappush(waiting, (age, needed.id))
         self._follow_boundaries(turns)
         return turns
+
+    def _for_new_run(self, ref: Ref) -> tuple[Region, Alignment]:
+        region = self.regions.of(ref)
+        return region, align(region, self._readings, lambda run: not self._demand.is_held(run))
 
     def _play(self, run: Run, age: float, turns: Turns) -> Iterator[Run]:
         """Decide one round, and yield the runs that it lets start."""

@@ -185,6 +185,8 @@ class Explainer:
         for want in self._parts.demand.on(ref):
             if want.run is None:
                 reasons += filter(None, [want.cause if want.order else None, want.obstacle])
+        if node.job.consistent and run is None and slot.behind is not None:
+            reasons += filter(None, [self._parts.rounds.would_wait(ref)])
         if not slot.complete and run is None and not self._parts.demand.on(ref):
             reasons += filter(None, [self._lacking(ref)])
         return reasons
