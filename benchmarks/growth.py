@@ -53,6 +53,21 @@ def chain_of_targets(size: int) -> None:
     _refresh(asset("n0"), *chain, last=f"n{size - 1}")
 
 
+def target_over_keys(size: int) -> None:
+    each = asset("each", partitions=hw.Keys(names(size)))
+    _refresh(each, asset("total", "each", max_lag="1d"), last="total")
+
+
+def target_over_a_history(size: int) -> None:
+    """Its first build waits for every day, one after another."""
+    days = hw.Daily(start=date.fromisoformat(DAY) - timedelta(days=size))
+    balance = asset("balance", partitions=days, depends_on_past=True)
+    with simulate(balance, asset("total", "balance", max_lag="1d")) as sim:
+        sim.advance("20h")
+        assert successes(sim, "balance") == size + 1
+        assert successes(sim, "total") >= 1
+
+
 def _waves(*definitions: object, last: str) -> None:
     """Send two updates of `x` through eager jobs."""
     with simulate(*definitions) as sim:
@@ -211,6 +226,8 @@ SHAPES: dict[Callable[[int], None], int] = {
     targets_on_one_source: 1000,
     separate_targets: 1000,
     chain_of_targets: 100,
+    target_over_keys: 300,
+    target_over_a_history: 300,
     fan_in: 1000,
     fan_in_of_chains: 300,
     fan_in_of_externals: 1000,

@@ -33,7 +33,14 @@ def test_calls_grow_with_the_work(shape):
 
 
 @pytest.mark.parametrize(
-    "shape", [shapes.targets_on_one_source, shapes.separate_targets, shapes.chain_of_targets]
+    "shape",
+    [
+        shapes.targets_on_one_source,
+        shapes.separate_targets,
+        shapes.chain_of_targets,
+        shapes.target_over_keys,
+        shapes.target_over_a_history,
+    ],
 )
 def test_calls_grow_with_the_number_of_targets(shape):
     # A small timetable is planned again more often, so both sizes are past that.

@@ -44,7 +44,7 @@ class Member:
     __slots__ = (
         "after_run", "boundaries", "ends", "expected", "failing", "held_seconds", "horizon",
         "needs", "parents", "path_seconds", "path_with_retries_seconds", "promised", "ref",
-        "retry_at", "seconds", "slowest_seconds", "stuck", "variance", "wanted",
+        "retry_at", "seconds", "slowest_seconds", "stuck", "variance", "wanted", "width",
     )  # fmt: skip
 
     def __init__(self, ref: Ref) -> None:
@@ -62,6 +62,7 @@ class Member:
         self.expected = NEVER  # the oldest change that is on its way down from a boundary
         self.ends = -NEVER  # when its running run should end
         self.retry_at = -NEVER  # the end of the longest back-off in what a pull would run
+        self.width = 1  # about how many members one change to a job upstream puts in doubt
         self.seconds = 0.0
         # Of a pull that rebuilds all that lags, with nothing to wait for:
         self.path_seconds = 0.0
@@ -176,6 +177,7 @@ class Cones:
         member, lacking = Member(ref), self._lacking.pop(ref, ())
         for parent in parents:
             (member.boundaries if parent.ref[0].boundary else member.parents).append(parent)
+        member.width = max([len(parents), *(p.width + (p.ref[0] is ref[0]) for p in parents)])
         if lacking:
             refs = set(lacking)
             member.needs = {parent for parent in member.parents if parent.ref in refs}

@@ -16,7 +16,7 @@ from headwater.plan.timetable.lateness import Lateness
 from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.planning import Pull
 from headwater.plan.timetable.sharing import Room, choose_threshold
-from headwater.plan.timetable.timetable import Timetable
+from headwater.plan.timetable.timetable import SMALL, Timetable
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.requests import Requests
 
@@ -50,6 +50,8 @@ class Targets:
         )
         self.active = False  # it has been started, and there are targets
         self._changed: dict[Ref, None] = {}
+        self._wide: dict[Ref, int] = {}  # the targets with wide cones, and how wide
+        self._put_off: dict[Ref, int] = {}  # those of them that have changed, and how often
         self._hurried: dict[Ref, None] = {}
         self._made: dict[Ref, tuple[float, float, int]] = {}  # time, horizon, pulls in vain
 
@@ -90,7 +92,8 @@ class Targets:
         seen: set[Ref] = set()
         for ref in refs if self.active else ():
             if ref[0].targeted:
-                self._changed[ref] = self._lateness.to_check[ref] = None
+                self._lateness.to_check[ref] = None
+                self._look_at_once(ref)
             if self._lateness.late or ref[0].boundary:
                 for target in self._targets_below(ref, seen):
                     self._lateness.eased(target)
@@ -116,8 +119,14 @@ class Targets:
         if not self.active:
             return False
         changed, self._changed = self._changed, {}
+        if self._put_off and not self._state.runs:
+            changed |= dict.fromkeys(self._put_off)
         for ref in changed:
+            if self._wide and self._is_put_off(ref):
+                continue
             top = self._cones.of(ref)
+            if top.width > SMALL:
+                self._wide[ref] = top.width
             self._pass_over_last_minute_change(top)
             timetable.update(top)
         self._lateness.check()
@@ -128,6 +137,24 @@ class Targets:
         made = self._make([ref for ref in due if ref in timetable.pulls]) if due else False
         self._timers.set("timetable", max(timetable.next_time, now), _nothing)
         return made or bool(self._changed) or timetable.next_time <= now
+
+    def _is_put_off(self, ref: Ref) -> bool:
+        """A wide cone is dear to work out, so while runs go on it waits for more changes."""
+        count = self._put_off[ref] = self._put_off.get(ref, 0) + 1
+        if self._state.runs and 4 * count < self._wide.get(ref, 0):
+            if count == 1:
+                time = self._state.now + self.timetable.grace_seconds(ref[0])
+                self._timers.set(("wide", ref), time, partial(self._look_at_once, ref))
+            return True
+        del self._put_off[ref]
+        self._wide.pop(ref, None)
+        self._timers.set(("wide", ref), NEVER, _nothing)
+        return False
+
+    def _look_at_once(self, ref: Ref) -> None:
+        self._wide.pop(ref, None)
+        self._put_off.pop(ref, None)
+        self._changed[ref] = None
 
     def _hurry(self, ref: Ref) -> None:
         """Other work waits for this target's pull to be out of the way, so make it now."""

@@ -22,7 +22,7 @@ from headwater.plan.timetable.planning import Planning, Pull
 from headwater.plan.timetable.table import Table
 from headwater.plan.wants.demand import Demand
 
-_SMALL = 150  # bookings
+SMALL = 150  # bookings, or members of one cone
 _SHARE_OF_LAG = 1 / 8  # for which a change to a large timetable may go unplanned
 _MOST_TICKS = 32
 
@@ -55,6 +55,7 @@ class Timetable:
         self.needed: dict[Ref, float] = {}  # when each target with work ahead needs it done
         self.order: list[_Entry] = []  # the same, sorted
         self._until = -NEVER  # the table covers the targets that are needed up to here
+        self._size = 0
         self._changes = 0
         self._outdated = False
         self._tops: list[Member] = []  # of the targets that the table covers
@@ -64,7 +65,7 @@ class Timetable:
 
     @property
     def is_small(self) -> bool:
-        return len(self.table.bookings) <= _SMALL
+        return self._size <= SMALL
 
     @property
     def next_time(self) -> float:
@@ -92,11 +93,15 @@ class Timetable:
         """Something has changed that the table may rest on."""
         self._changes += counts
         now = self._state.now
-        if node is None or self.is_small or 2 * self._changes >= len(self.table.bookings):
+        if node is None or self.is_small or 2 * self._changes >= self._size:
             self._plan_by = now
         elif counts:
-            lag = min(self._cones.tightest_lags.get(node, NEVER), self._load.reach_seconds)
-            self._plan_by = min(self._plan_by, now + _SHARE_OF_LAG * lag)
+            self._plan_by = min(self._plan_by, now + self.grace_seconds(node))
+
+    def grace_seconds(self, node: JobNode) -> float:
+        """How long a change to a job may go unplanned, where planning is dear."""
+        lag = min(self._cones.tightest_lags.get(node, NEVER), self._load.reach_seconds)
+        return _SHARE_OF_LAG * lag
 
     def progressed(self, node: JobNode) -> None:
         """A run has been asked for, has started or has ended."""
@@ -191,6 +196,7 @@ class Timetable:
                 self._set(ref, self.planning.alone(top))
             tops, self._until = {}, -NEVER
         self._tops = list(tops.values())
+        self._size = max((top.width for top in self._tops), default=0)
         if not tops:
             self.table = Table()
             self._store()
@@ -200,7 +206,8 @@ class Timetable:
         self.table, pulls = self.planning.plan(
             tops.values(), self._until, self._running(), ticks, before, not self.table.crowded
         )
-        self.placed += len(self.table.bookings)
+        self._size = max(self._size, len(self.table.bookings))
+        self.placed += self._size
         self._store()
         for ref, top in tops.items():
             self._set(ref, pulls.get(ref) or self.planning.alone(top))
