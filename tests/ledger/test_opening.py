@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.script import ScriptDirectory
 
-from headwater.ledger import Holder, Ledger, LedgerError, schema, transfer, versions
+from headwater.ledger import Holder, Ledger, LedgerError, pruning, schema, transfer, versions
 from headwater.ledger.database import open_database
 from headwater.model.facts import Pause
 from headwater.model.storage import Changes
@@ -43,6 +43,16 @@ def test_the_migrations_add_up_to_the_fresh_schema(url, request):
     Ledger.open(other).close()
     assert shape(url) == shape(other)
     assert transfer.upgrade(other) == (schema.REVISIONS[-1],) * 2
+
+
+def test_a_ledger_of_the_first_schema_keeps_its_rows_and_gains_checks(url):
+    with Ledger.open(url) as ledger, ledger.database.connection() as connection:
+        connection.sql("INSERT INTO deliveries VALUES ('pager', 7)")
+        connection.sql("DROP TABLE checks")
+        connection.sql("UPDATE alembic_version SET version_num = '0001'")
+    with Ledger.open(url) as ledger, pruning.survey(ledger) as survey:
+        assert survey.last_alert_delivered_everywhere() == 7
+        assert ledger.checks("orders", "") == []
 
 
 def test_the_list_of_revisions_is_that_of_the_migrations():

@@ -259,6 +259,72 @@ def test_an_outside_update_counts_only_when_its_checks_pass():
         assert (seen[-1], states(sim, "drop", "load")) == ({"whole": False}, ["fresh", "fresh"])
 
 
+def test_readers_of_an_update_that_waits_for_its_checks_are_not_fresh():
+    check = hw.check(hw.Asset("drop"), name="fine")(lambda: True)
+    jobs = job("load", "drop", max_lag="5m"), job("hog", schedule="manual", seconds=3600)
+    with simulate(check, *jobs, workers=1) as sim:
+        sim.update("drop")
+        sim.advance("1m")
+        sim.trigger("hog")
+        sim.advance("1m")
+        sim.update("drop")
+        sim.advance("10m")
+        assert states(sim, "drop", "load") == ["stale", "stale"]
+        assert "waits for the checks of drop" in sim.status("load").why
+        assert kinds(sim) == [("late", "load")]
+
+
+def test_updates_that_outrun_their_checks_do_not_starve_readers():
+    check = hw.check(hw.Asset("drop"), name="fine")(lambda: True)
+    with simulate(check, job("load", "drop", seconds=60)) as sim:
+        for _ in range(450):
+            sim.update("drop")
+            sim.advance("0.8s")
+        assert counts(sim, "load") == (1,)
+
+
+def test_a_hold_follows_a_running_total_and_survives_a_rename():
+    bad = []
+
+    def definitions(name, **options):
+        return [
+            job(name, partitions=DAYS, body=lambda context: not bad, **options),
+            hw.check(name, name="good", reads={"value": name})(lambda value: value),
+            hw.asset(name="total", partitions=DAYS, reads=[name, {"before": hw.Previous()}])(
+                lambda before: (before or 0) + 1
+            ),
+        ]
+
+    with simulate(*definitions("sales")) as sim:
+        sim.advance("5m")
+        bad.append(True)
+        sim.trigger("sales", "2026-03-04")
+        sim.advance("1m")
+        sim.reload(definitions("takings", renamed_from="sales"))
+        sim.advance("1d")
+        assert list(sim.grid("total").values()) == ["fresh", *["stale"] * 3, "missing"]
+        sim.accept("takings", "2026-03-04")
+        bad.clear()
+        sim.trigger("takings", "2026-03-07")
+        sim.advance("5m")
+        assert set(sim.grid("total").values()) == {"fresh"}
+
+
+def test_a_consistent_join_is_held_and_can_be_triggered():
+    shop = Shop()
+    sides = [job(name, "orders", max_lag="downstream") for name in ("left", "right")]
+    with simulate(
+        *shop.all, *sides, job("both", "left", "right", consistent=True, max_lag="1h")
+    ) as sim:
+        sim.advance("2m")
+        shop.deliver(sim, 0, "2h")
+        assert (states(sim, "both"), counts(sim, "both")) == (["stale"], (1,))
+        sim.trigger("both")
+        sim.advance("1m")
+        assert sim.runs("both")[-1].state == "succeeded"
+        assert counts(sim, "both") == (2,)
+
+
 def test_a_failed_run_of_checks_can_be_retried():
     answers = [False, True]
     check = hw.check(hw.Asset("drop", partitions=DAYS), name="flaky")(lambda: answers.pop(0))

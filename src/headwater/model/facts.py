@@ -280,13 +280,14 @@ class Review(_Fact, tag="review"):
     asset: str
     scheme: str
     key: str
-    since: float  # from when its readers have gone without the version that is refused
+    since: float  # from when its readers have gone without the version that is withheld
     failed: tuple[Verdict, ...] = ()  # of its newest version that was checked
     position: int = 0  # at which they failed
     refused: tuple[Update, ...] = ()  # that version, unless it is the head
     due: tuple[str, ...] = ()  # the checks that have to run on that version again
     opened: float | None = None  # since when it has had something to check, without a break
     awaited: bool = False  # its readers wait for that
+    unchecked: bool = False  # and it includes updates
     run: int | None = None  # the run that is checking it
     taken: tuple[int, ...] = ()  # the unchecked updates which that run is checking
 
@@ -297,6 +298,11 @@ class Review(_Fact, tag="review"):
     @property
     def blocks(self) -> bool:
         return any(verdict.blocks for verdict in self.failed)
+
+    @property
+    def withholds(self) -> bool:
+        """Whether its readers lack a version that exists, and so are stale."""
+        return self.unchecked or self.blocks
 
 
 Booked = tuple[str, str, str, float]  # a job, a key, a step and its start

@@ -77,7 +77,8 @@ class Versions:
         if asset.partitions.growing:
             self._state.learn(asset.name, asset.partitions.split(update.key)[1])
         self._state.save(Unchecked(update))
-        self.save(asset, self.review(asset, update.key))
+        review = self.review(asset, update.key)
+        self.save(asset, review if review.withholds else replace(review, since=update.time))
 
     def recheck(self, asset: AssetNode, key: str, names: Iterable[str]) -> None:
         """Have checks run on the newest version. What one under way finds is out of date."""
@@ -138,14 +139,29 @@ class Versions:
         )
         blocking = any(check.severity == "error" for check in asset.asset.checks)
         awaited = busy and not streams and (blocking or head is None)
+        before, unchecked = self.review(asset, review.key), self._reviews.has_unchecked(review)
+        after = replace(review, opened=opened, awaited=awaited, unchecked=awaited and unchecked)
+        if after.withholds != before.withholds:
+            self._tell_targets(asset, after)
         if busy or review.failed:
-            state.save(replace(review, opened=opened, awaited=awaited))
+            state.save(after)
         elif review.key in self._reviews.all.of(asset):
             state.drop(review)
         self._agenda.touched[asset.name, review.key] = None
         if review.opened is not None and not busy:  # a build may have waited for this
             builds = (r.id for r in state.requests.values() if r.kind == "build")
             self._agenda.requests.update(dict.fromkeys(builds))
+
+    def _tell_targets(self, asset: AssetNode, review: Review) -> None:
+        agenda = self._agenda
+        if any(arrow.reader.feeds_target for arrow in asset.readers) or (
+            asset.owner and asset.owner.feeds_target
+        ):
+            for ref in self._relations.holds.withheld.reached_from(Hold(asset, review.key)):
+                if ref[0].feeds_target and review.withholds:
+                    agenda.lagging[ref] = earliest(agenda.lagging.get(ref), review.since)
+                elif ref[0].feeds_target:
+                    agenda.eased[ref] = None
 
     def _settle(
         self,
@@ -164,12 +180,6 @@ class Versions:
         self.save(asset, replace(review, since=since, refused=refused, run=None, taken=()))
         if not asset.partitions.is_retired(review.key):
             alerts.report(state, before, review, run, words)
-        if review.blocks != before.blocks:
-            for ref in self._relations.holds.failed.reached_from(Hold(asset, key)):
-                if ref[0].feeds_target and review.blocks:
-                    self._agenda.lagging[ref] = earliest(self._agenda.lagging.get(ref), since)
-                elif ref[0].feeds_target:
-                    self._agenda.eased[ref] = None
         if review.blocks:
             self.on_held(asset, key)
         elif before.blocks:

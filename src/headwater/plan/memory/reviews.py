@@ -40,6 +40,7 @@ class Reviews:
     def __init__(self) -> None:
         self.checked: dict[_Of, Checked] = {}
         self.all, self.blocking, self.awaited = Listing(), Listing(), Listing()
+        self.withholding = Listing()
         self.receipts: set[tuple[str, str]] = set()  # of the unchecked updates
         self._unchecked: dict[tuple[str, ...], dict[int, Update]] = {}
 
@@ -59,6 +60,7 @@ class Reviews:
             self.all.put(fact, kept)
             self.blocking.put(fact, kept and fact.blocks)
             self.awaited.put(fact, kept and fact.awaited)
+            self.withholding.put(fact, kept and fact.withholds)
         elif isinstance(fact, Unchecked):
             self._index_update(fact.update, kept)
         else:
@@ -68,7 +70,7 @@ class Reviews:
         twin = copy(self)
         twin.checked, twin.receipts = dict(self.checked), set(self.receipts)
         twin.all, twin.blocking = self.all.copy(), self.blocking.copy()
-        twin.awaited = self.awaited.copy()
+        twin.awaited, twin.withholding = self.awaited.copy(), self.withholding.copy()
         twin._unchecked = {at: dict(updates) for at, updates in self._unchecked.items()}
         return twin
 

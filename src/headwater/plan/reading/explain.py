@@ -171,7 +171,7 @@ class Explainer:
             told = [each for each in reasons if each.kind not in (Why.FRESH, Why.HISTORY)]
             return told + frozen.reasons(state, node, key)
         reasons += self._of_checks(node, key if node.has_slots else None, reasons)
-        if hold := self._relations.holds.failed.slots(node).get(key if node.has_slots else ""):
+        if hold := self._relations.holds.withheld.slots(node).get(key if node.has_slots else ""):
             reasons.append(self._relations.holds.reason(hold))
         unsettled = is_missing_or_failed(slot) or self._freshness.is_stale(ref)
         if run is None and unsettled and (backfills := self._backfills_of(ref)):
@@ -305,7 +305,7 @@ class Explainer:
         if slot.outcome is RunState.FAILED and not slot.woken:
             return None
         live = self._state.live(*ref) is not None
-        if not live and (hold := self._relations.holds.failed.slots(ref[0]).get(ref[1])):
+        if not live and (hold := self._relations.holds.withheld.slots(ref[0]).get(ref[1])):
             return self._relations.holds.reason(hold)
         waits = not live and (slot.pending or late or not slot.complete)
         obstacles = (want.obstacle for want in self._parts.demand.on(ref) if want.obstacle)

@@ -238,13 +238,13 @@ class Statuses:
     def _is_behind(self, asset: AssetNode, key: str) -> bool:
         """Whether a newer version has yet to pass its checks, or is held back upstream."""
         review = self._state.reviews.all.of(asset).get(key)
-        reached = self._relations.holds.failed.partitions(asset)
+        reached = self._relations.holds.withheld.partitions(asset)
         unchecked = review is not None and self._state.reviews.has_unchecked(review)
         return unchecked or key in reached or None in reached
 
     def _count_checked(self, asset: AssetNode, counts: Counter[SlotState]) -> set[SlotState]:
         """Move the partitions that checks concern to their true states, and return those."""
-        reached = self._relations.holds.failed.partitions(asset)
+        reached = self._relations.holds.withheld.partitions(asset)
         every = [head.key for head in self._state.heads(asset)] if None in reached else []
         found: set[SlotState] = set()
         for key in {*self._state.reviews.all.of(asset), *filter(None, reached), *every}:

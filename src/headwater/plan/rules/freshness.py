@@ -113,7 +113,7 @@ class Freshness:
             or (slot.complete and slot.behind is not None)
             or (slot.owed is not None and has_old_code(ref[0], slot))
             or self._is_blind(ref)
-            or ref[1] in self._relations.holds.failed.slots(ref[0])
+            or ref[1] in self._relations.holds.withheld.slots(ref[0])
             or (ref[0].job.cascades and self._relations.cascades.follows_unbuilt(ref))
             or (slot.complete and bool(self._gaps(ref)))
         )

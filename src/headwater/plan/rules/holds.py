@@ -205,15 +205,17 @@ class Holds:
         self._reviews = reviews = relations.state.reviews
         self.failed = Spread(relations, reviews.blocking)
         self.awaited = Spread(relations, reviews.awaited)
+        self.withheld = Spread(relations, reviews.withholding)
 
     def follow(self, topology: Topology) -> None:
-        self.failed.assets = self.awaited.assets = topology.assets
+        self.failed.assets = self.awaited.assets = self.withheld.assets = topology.assets
 
     def forget(self) -> None:
         self.failed.forget()
         self.awaited.forget()
+        self.withheld.forget()
 
-    def withholds(self, ref: Ref) -> bool:
+    def concern(self, ref: Ref) -> bool:
         """Whether a version that would reach a slot is refused, or has yet to pass."""
         return any(ref[1] in each.slots(ref[0]) for each in (self.failed, self.awaited))
 
@@ -221,13 +223,14 @@ class Holds:
         return self._reviews.all.of(hold.asset)[hold.key]
 
     def since(self, ref: Ref) -> float:
-        """From when a slot has gone without a refused version."""
-        hold = self.failed.slots(ref[0]).get(ref[1])
+        """From when a slot has gone without a version that is refused or unchecked."""
+        hold = self.withheld.slots(ref[0]).get(ref[1])
         return NEVER if hold is None else self.review(hold).since
 
     def reason(self, hold: Hold) -> Reason:
         failed = ", ".join(each.check for each in self.review(hold).failed if each.blocks)
-        return Reason(Why.CHECK_HOLDS, hold.asset.name, hold.key, detail=failed)
+        kind = Why.CHECK_HOLDS if failed else Why.AWAITS_CHECKS
+        return Reason(kind, hold.asset.name, hold.key, detail=failed)
 
 
 def _chained(node: JobNode) -> bool:

@@ -301,7 +301,7 @@ class Relations:
         for each, _ in parents_first([node], _partitioned_owners, known):
             book = self.state.book(each)
             keys = dict.fromkeys((*book.pending, *book.live))
-            held = self.holds.failed.slots(each)
+            held = self.holds.withheld.slots(each)
             keys.update({key: None for key in held if self.state.slot(each, key).complete})
             if each.reads_outside or any(self._changes_without_periods(a) for a in each.inputs):
                 keys.update(dict.fromkeys(self.newest(each)))

@@ -50,8 +50,7 @@ class Holding:
             mending |= lack.key in holds.awaited.listed(lack.asset)
             return Obstacle(lack.reason, mending, lack.places)
         if hold := holds.awaited.above(ref):
-            reason = Reason(Why.AWAITS_CHECKS, hold.asset.name, hold.key)
-            return Obstacle(reason, True, ((hold.asset.name, hold.key),))
+            return Obstacle(holds.reason(hold), True, ((hold.asset.name, hold.key),))
         return None
 
 

@@ -93,7 +93,7 @@ class Scope:
                 return False
             unbuilt = not slot.complete and everything
             changed = slot.behind is not None or slot.owed is not None
-            changed = changed or self._relations.holds.withholds(ref)
+            changed = changed or self._relations.holds.concern(ref)
             return changed or unbuilt or slot.outcome is RunState.FAILED or ref in refreshed
 
         refs, undue = self._walk(
