@@ -1,9 +1,7 @@
 """Plans the timetable for some targets: which pulls there are, and when each must be made."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from headwater.model.facts import Booked
@@ -13,16 +11,12 @@ from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.rules.freshness import Freshness, due_by_alone
 from headwater.plan.timetable.cone import Member
 from headwater.plan.timetable.drafting import Draft, Finish
-from headwater.plan.timetable.forwards import plain_starts
-from headwater.plan.timetable.limits import Limit, Limits
+from headwater.plan.timetable.fitting import TIMER_SECONDS, Fitting, first_stretch, recall, slack_of
+from headwater.plan.timetable.limits import Limits
 from headwater.plan.timetable.load import Load
-from headwater.plan.timetable.placement import Booking, Goal, Method, Running, place
-from headwater.plan.timetable.skyline import TOUCHING_SECONDS
+from headwater.plan.timetable.placement import Goal, Running
 from headwater.plan.timetable.table import Table
 from headwater.plan.wants.demand import Demand
-
-_TIMER_SECONDS = 0.1  # how late a real timer may fire
-_MOST_PLAYED_FORWARDS = 200  # bookings; with more, a poor choice of order is lost in the whole
 
 
 class Pull(NamedTuple):
@@ -42,7 +36,7 @@ class Planning:
         self._state = state
         self._freshness = freshness
         self._demand = demand
-        self._limits = limits
+        self._fitting = Fitting(state, limits, load)
         self._load = load
 
     def alone(self, top: Member) -> Pull | None:
@@ -72,27 +66,24 @@ class Planning:
         if not draft.bookings:
             return Table(), {}
         kept, fixed = list(draft.bookings), list(running.values())
-        _recall(kept, before)
+        recall(kept, before)
         same = resumed and len(before) == len(kept) and all(b.before < NEVER for b in kept)
         ends = [goal.ends_by for goal in goals]
         of_ticks = [self._tick(draft, time, node) for time, node in ticks]
-        crowded = self._place(goals + of_ticks, draft.bookings, fixed, same)
-        if of_ticks and crowded and slack_of(kept) < -_TIMER_SECONDS:
+        crowded = self._fitting.fit(goals + of_ticks, draft.bookings, fixed, same)
+        if of_ticks and crowded and slack_of(kept) < -TIMER_SECONDS:
             # There is no way round the ticks, so their runs will have to wait.
             for goal, end in zip(goals, ends, strict=True):
                 goal.ends_by = end
-            crowded = self._place(goals, kept, fixed, same)
+            crowded = self._fitting.fit(goals, kept, fixed, same)
         slack = slack_of(kept) if crowded else 0.0
         table = Table(
             kept,
             crowded=crowded,
-            pressed=slack < -_TIMER_SECONDS,
-            overloaded=self._is_overloaded(slack),
+            pressed=slack < -TIMER_SECONDS,
+            overloaded=self._fitting.is_overloaded(slack),
         )
         return table, _pulls(coming, table, self._state.now)
-
-    def _is_overloaded(self, slack: float) -> bool:
-        return slack < -self._load.rebuild_seconds
 
     def slack_with(
         self,
@@ -113,8 +104,8 @@ class Planning:
         goals, _ = self._goals(
             draft, sorted(tops, key=lambda t: t is not chosen), until, threshold_of
         )
-        _recall(draft.bookings, before)
-        self._place(goals, draft.bookings, list(running.values()), same=False)
+        recall(draft.bookings, before)
+        self._fitting.fit(goals, draft.bookings, list(running.values()), same=False)
         return slack_of(draft.bookings, chosen.ref[0].job.priority)
 
     def _goals(
@@ -178,120 +169,6 @@ class Planning:
         between = deadline - cron.before(deadline - 1) - top.path_seconds - top.margin_seconds
         return deadline - top.margin_seconds - max(min(room, between - JUST_AFTER), 0.0)
 
-    def _place(
-        self, goals: list[Goal], bookings: list[Booking], running: list[Running], same: bool
-    ) -> bool:
-        """Place them in the best of a few ways, and return whether limits bind.
-
-        If they are the `same` as the scheduler last stored, they keep their order. A restart and
-        a forecast then go on as the scheduler would have.
-        """
-        size = self._limits.size
-        crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
-        if self._make_room_for_repeats(goals, bookings):
-            crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
-        if not crowded:
-            return False
-        if same:
-            place(goals, bookings, running, size, Method.AS_BEFORE)
-            if all(abs(b.start - b.before) < _TIMER_SECONDS for b in bookings if b.before < NEVER):
-                return True
-            place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
-        slack = slack_of(bookings)
-
-        if self._is_overloaded(slack):
-            return True
-
-        def try_out(method: Method) -> None:
-            nonlocal slack
-            best = [(booking.start, booking.goal) for booking in bookings]
-            place(goals, bookings, running, size, method)
-            if (found := slack_of(bookings)) > slack + TOUCHING_SECONDS:
-                slack = found
-                return
-            for booking, (start, goal) in zip(bookings, best, strict=True):
-                booking.start, booking.goal = start, goal
-
-        # Where time is short, the length of the whole counts for more than the age of the data.
-        busy = max(goal.ends_by for goal in goals) - min(booking.start for booking in bookings)
-        if slack < -_TIMER_SECONDS or 3 * busy > min(goal.lag for goal in goals):
-            try_out(Method.LONGEST_FIRST)
-        # Placing afresh can miss a way that the last timetable had found, and others relied on.
-        if slack < -_TIMER_SECONDS:
-            try_out(Method.AS_BEFORE)
-        if slack < -_TIMER_SECONDS and len(bookings) <= _MOST_PLAYED_FORWARDS:
-            plain = plain_starts(_first_stretch(bookings, self._state.now), running, size)
-            for booking in bookings:
-                booking.before = plain.get(booking, NEVER)
-            try_out(Method.AS_BEFORE)
-        return True
-
-    def _make_room_for_repeats(self, goals: list[Goal], bookings: list[Booking]) -> bool:
-        """Bring forward the goals that take so long that tighter targets pull again meanwhile.
-
-        Only the next pull of each target is booked. Those after it take their share of a limit.
-        """
-        starts: dict[Goal, float] = {}
-        for booking in bookings:
-            starts[booking.goal] = min(starts.get(booking.goal, NEVER), booking.start)
-        shortest = self._load.shortest_period_seconds
-        long = {goal for goal, start in starts.items() if goal.ends_by - start > shortest}
-        if not long:
-            return False
-        taken: defaultdict[Limit, list[tuple[float, float]]] = defaultdict(list)
-        limits: defaultdict[Goal, set[Limit]] = defaultdict(set)
-        for booking in bookings:
-            for limit, amount in booking.needs:
-                size = self._limits.size(limit) or NEVER
-                taken[limit].append((booking.start, booking.seconds * amount / size))
-                limits[booking.goal].add(limit)
-        times, totals = {}, {}
-        for limit, each in taken.items():
-            each.sort()
-            times[limit] = [time for time, _ in each]
-            totals[limit] = [0.0, *accumulate(seconds for _, seconds in each)]
-        for goal in long:
-            start, end = starts[goal], goal.ends_by
-            goal.ends_by -= max(
-                self._load.stretch(limit, min(end - start, goal.lag / 2))
-                * (
-                    totals[limit][bisect_right(times[limit], end)]
-                    - totals[limit][bisect_left(times[limit], start)]
-                )
-                for limit in limits[goal]
-            )
-        return True
-
-
-def _recall(bookings: list[Booking], before: Iterable[Booked]) -> None:
-    """Match the runs of each step, in order, with those that the last timetable had for it."""
-    starts: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
-    for job, key, step, start in before:
-        starts[job, key, step].append(start)
-    for booking in bookings if starts else ():
-        if left := starts.get((booking.ref[0].name, booking.ref[1], booking.step)):
-            booking.before = left.pop(0)
-
-
-def slack_of(bookings: list[Booking], priority: float = -NEVER) -> float:
-    """How long the most pressed step can wait, of those with at least some priority.
-
-    It is less than zero if that step cannot keep its time.
-    """
-    counted = (b for b in bookings if not b.goal.hopeless and -b.goal.rank[0] >= priority)
-    return min((booking.start - booking.earliest for booking in counted), default=NEVER)
-
-
-def _first_stretch(bookings: list[Booking], now: float) -> list[Booking]:
-    """The bookings up to the first moment from now on at which there is none."""
-    found, until = [], now
-    for booking in sorted(bookings, key=lambda booking: booking.start):
-        if booking.start > until + _TIMER_SECONDS:
-            break
-        found.append(booking)
-        until = max(until, booking.start + booking.seconds)
-    return found
-
 
 def _pulls(coming: dict[Goal, Pull], table: Table, now: float) -> dict[Ref, Pull]:
     """A pull is made in time for its first step. A shared step belongs to the earliest pull."""
@@ -308,12 +185,12 @@ def _pulls(coming: dict[Goal, Pull], table: Table, now: float) -> dict[Ref, Pull
     # Not all fits, so the pulls in this busy stretch must be smaller. One that would repeat a run
     # which is under way is made at once instead, and shares it.
     repeating: defaultdict[Goal, bool] = defaultdict(bool)
-    for booking in _first_stretch(bookings, now):
+    for booking in first_stretch(bookings, now):
         if not (booking.wanted or booking.goal.hopeless) and booking.goal in coming:
             repeating[booking.goal] |= booking.repeats
     slacks = {goal.rank[0]: 0.0 for goal in repeating}
     slacks = {rank: slack_of(bookings, -rank) for rank in slacks}
     for goal, repeats in repeating.items():
-        if slacks[goal.rank[0]] < -_TIMER_SECONDS:
+        if slacks[goal.rank[0]] < -TIMER_SECONDS:
             pulls[goal.ref] = Pull(goal.deadline, starts[goal], work[goal], True, repeats)
     return pulls
