@@ -172,6 +172,7 @@ class Explainer:
             return told + frozen.reasons(state, node, key)
         reasons += self._of_checks(node, key if node.has_slots else None, reasons)
         if hold := self._relations.holds.withheld.slots(node).get(key if node.has_slots else ""):
+            reasons = [reason for reason in reasons if reason.kind is not Why.HISTORY]
             reasons.append(self._relations.holds.reason(hold))
         unsettled = is_missing_or_failed(slot) or self._freshness.is_stale(ref)
         if run is None and unsettled and (backfills := self._backfills_of(ref)):
