@@ -15,7 +15,8 @@ from headwater.plan.timetable.placement import Booking, Goal, Method, Running, p
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 
 TIMER_SECONDS = 0.1  # how late a real timer may fire
-_MOST_PLAYED_FORWARDS = 200  # bookings; with more, a poor choice of order is lost in the whole
+_MENDED_BY_ORDER = 0.25  # the share of a rebuild that another order of its steps may save
+_MOST_PLAYED_FORWARDS = 80  # bookings; with more, a poor choice of order is lost in the whole
 
 
 class Fitting:
@@ -69,8 +70,10 @@ class Fitting:
         # Placing afresh can miss a way that the last timetable had found, and others relied on.
         if slack < -TIMER_SECONDS:
             try_out(Method.AS_BEFORE)
-        if slack < -TIMER_SECONDS and len(bookings) <= _MOST_PLAYED_FORWARDS:
-            plain = plain_starts(first_stretch(bookings, self._state.now), running, size)
+        nearly_fits = -_MENDED_BY_ORDER * self._load.rebuild_seconds < slack < -TIMER_SECONDS
+        near = first_stretch(bookings, self._state.now) if nearly_fits else []
+        if 0 < len(near) <= _MOST_PLAYED_FORWARDS:
+            plain = plain_starts(near, running, size)
             for booking in bookings:
                 booking.before = plain.get(booking, NEVER)
             try_out(Method.AS_BEFORE)
