@@ -2,8 +2,10 @@
 
 import os
 import time
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from headwater.execute.store import Store
 from headwater.ledger import Holder, Ledger
@@ -176,6 +178,15 @@ def test_a_scheduler_collects_by_itself(past, project, monkeypatch):
     monkeypatch.setattr(upkeep, "FIRST_PASS_SECONDS", 0)
     with upkeep.collecting(settings):
         eventually(lambda: past.updates() == [2])
+
+
+def test_a_leap_of_the_clock_makes_nothing_old(past, project, monkeypatch):
+    now = time.time()
+    past.commit(updates=[update(1), replace(update(2), time=now), replace(update(3), time=now)])
+    leaping = SimpleNamespace(time=lambda: now + 9e7)
+    monkeypatch.setattr(upkeep, "time", leaping)
+    assert past.gc(not_after=now, dry_run=True).updates == 1
+    assert past.gc(dry_run=True).updates == 2
 
 
 def test_how_long_to_keep_comes_from_the_environment(monkeypatch):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from headwater.execute.redaction import environment_secrets, scrub
@@ -17,6 +19,7 @@ from headwater.model.names import canonical, redact
         "Settings(aws_secret_access_key='%', region='eu')",
         "connect(password=%, host=db)",
         "tool --access-token=% run",
+        "tool --password % run",
         "Authorization: Bearer %",
         "X-Api-Key: %",
         "password: %",
@@ -72,3 +75,10 @@ def test_secret_params_reach_the_step_and_are_shown_nowhere(project):
     everything = shown + log + str(project.json("runs", "list"))
     assert "123456" not in everything
     assert "98765" not in everything
+
+
+def test_a_secret_is_masked_as_python_and_json_would_escape_it(monkeypatch):
+    secret = "s3cr\\et\"p'wé"
+    monkeypatch.setenv("DB_PASSWORD", secret)
+    for shown in (repr(secret), json.dumps(secret), json.dumps(secret, ensure_ascii=False)):
+        assert scrub(shown, environment_secrets())[1:-1] == "***"

@@ -115,3 +115,15 @@ def test_why_names_as_lacking_only_what_a_run_would_wait_for():
         assert roots == [("ticked", ""), ("x", "")]
         sim.advance("1h")
         assert (len(sim.runs("ticked")), len(sim.runs("eager"))) == (1, 0)
+
+
+def test_a_past_partition_is_called_history_only_when_it_is_left_behind():
+    days = hw.Daily("2026-03-01")
+    with simulate(job("a", partitions=days), job("b", "a", partitions=days)) as sim:
+        sim.backfill("b", "2026-03-01", "2026-03-02")
+        sim.advance("1h")
+        assert (
+            "history" not in sim.status("a", "2026-03-01").why + sim.status("b", "2026-03-01").why
+        )
+        sim.reload([job("a", partitions=days, code_version="2"), job("b", "a", partitions=days)])
+        assert "It is history" in sim.status("a", "2026-03-01").why

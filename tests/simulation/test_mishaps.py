@@ -129,3 +129,27 @@ def test_a_serving_scheduler_believes_a_leap_only_if_it_lasts(seconds, believed)
     assert clock() == 1000 + seconds + MONTH * believed
     now["error"] = 0
     assert (clock(), len(told)) == (1000 + seconds, not believed)
+
+
+@pytest.mark.parametrize("fingerprint", [False, True])
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_sum_leaves_out_the_days_that_were_built_early_until_they_fall_due(restart, fingerprint):
+    @hw.asset(partitions=hw.Daily("2026-03-01"), catchup=True, fingerprint=fingerprint)
+    def daily():
+        return 1
+
+    @hw.asset
+    def total(daily):
+        return sum(daily.values())
+
+    with simulate(daily, total) as sim:
+        sim.advance("1h")
+        days = sim.value("total")
+        jump(sim, restart, "5m")
+        assert sim.value("total") == days + 30
+        sim.advance("1m")
+        assert (sim.status("total").state, sim.value("total")) == ("fresh", days)
+        before = len(sim.runs("total"))
+        sim.advance("2d")
+        assert (sim.status("total").state, sim.value("total")) == ("fresh", days + 2)
+        assert len(sim.runs("total")) == before + 2

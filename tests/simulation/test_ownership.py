@@ -222,3 +222,74 @@ def test_a_job_that_returns_finds_its_updates_and_its_pause(paused):
             sim.resume("each")
             sim.advance("1h")
         assert (sorted(set(seen)), sim.status("each").state) == ([0, 1, 2, 3], "fresh")
+
+
+def test_a_pause_holds_retries_and_later_steps():
+    calls = []
+
+    def flaky(context):
+        calls.append(context.partition.key)
+        if context.partition.key < "2026-02" and context.attempt == 1:
+            raise ValueError("once")
+
+    raw = hw.asset(flaky, partitions=DAYS, retries=1, retry_delay="1m", expected_duration="10s")
+    with hw.DAG("dag", partitions=DAYS) as dag:
+        first = hw.task(lambda: calls.append("a"), name="a", expected_duration="10s")
+        first >> hw.task(lambda: calls.append("b"), name="b")
+    for name, outage in [("flaky", False), ("dag", False), ("dag", True)]:
+        with simulate(raw, dag, workers=4) as sim:
+            sim.advance("1h")
+            id = sim.backfill(name, "2026-01-01", "2026-01-06")
+            sim.advance("5s")
+            sim.steer(id, "pause")
+            attempts = [run.attempts for run in sim.runs()]
+            if outage:  # the attempts that were under way are made again, and no others
+                sim.outage("1s")
+                attempts = [
+                    count + (run.state != "succeeded")
+                    for count, run in zip(attempts, sim.runs(), strict=True)
+                ]
+            sim.advance("1h")
+            validate(sim._world.scheduler.planner.parts)
+            assert [run.attempts for run in sim.runs()] == attempts
+            assert f"Backfill {id} is paused" in sim.status(name, "2026-01-06").why
+            sim.steer(id, "resume")
+            sim.advance("1h")
+            assert set(sim.grid(name, "2026-01-01", "2026-01-06").values()) == {"fresh"}
+
+
+@pytest.mark.parametrize("limit", [None, 1])
+def test_a_paused_backfill_leaves_its_room_to_others(limit):
+    def flaky(context):
+        if context.partition.key < "2026-02":
+            raise ValueError("down")
+
+    raw = hw.asset(flaky, partitions=DAYS, retries=9, retry_delay="1m", max_active_runs=limit)
+    with simulate(raw, job("other", partitions=DAYS, seconds=10), workers=4) as sim:
+        sim.advance("1h")
+        id = sim.backfill("flaky", "2026-01-01", "2026-01-09")
+        sim.advance("5s")
+        sim.steer(id, "pause")
+        sim.backfill("other", "2026-01-01", "2026-01-09")
+        sim.trigger("flaky", partition="2026-02-02")
+        sim.advance("45s")
+        assert set(sim.grid("other", "2026-01-01", "2026-01-09").values()) == {"fresh"}
+        assert sim.status("flaky", "2026-02-02").state == "fresh"
+
+
+def test_a_target_takes_a_run_out_of_a_paused_backfill():
+    def flaky(context):
+        if context.attempt == 1 and context.run_id > 2:
+            raise ValueError("once")
+
+    keys = hw.Keys(["eu"])
+    raw = hw.asset(flaky, partitions=keys, reads=["x"], retries=1, max_lag="downstream")
+    with simulate(raw, job("report", "flaky", max_lag="1h")) as sim:
+        sim.update("x")
+        sim.advance("1m")
+        sim.update("x")
+        id = sim.backfill("flaky", "eu", "eu")
+        sim.advance("0.5s")
+        sim.steer(id, "pause")
+        sim.advance("2h")
+        assert (sim.status("report").state, sim.alerts()) == ("fresh", [])

@@ -3,6 +3,7 @@
 import pytest
 
 import headwater as hw
+from tests.support.simulated import job, simulate
 
 START = "2026-01-06T06:00:00Z"
 DAYS = hw.Daily("2026-01-01")
@@ -176,3 +177,32 @@ def test_a_partition_that_a_task_yields_beside_its_own_is_complete():
         sim.advance("10m")
         assert sim.grid("a")["2026-01-03"] == "fresh"
         assert len(sim.runs()) == 1
+
+
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize(
+    ("before", "after", "days"),
+    [
+        ({}, {"calendar": hw.Calendar()}, 20),
+        ({"skip": ["2026-02-10"]}, {"skip": ["2026-02-10", "2026-02-11"]}, 26),
+        ({"days": "mon-sat"}, {"days": "mon-thu"}, 16),
+    ],
+)
+def test_roll_ups_follow_an_edit_of_the_days(before, after, days, external):
+    def definitions(options):
+        scheme = hw.Daily("2026-02-01", "2026-03-01", **options)
+        made = job("day", partitions=scheme, catchup=True)
+        source = hw.Asset("day", partitions=scheme) if external else made
+        count = {"reads": {"day": source}}
+        month = hw.asset(
+            lambda day: len(day), name="month", partitions=hw.Monthly("2026-02"), **count
+        )
+        return [source, month, hw.asset(lambda day: len(day), name="total", **count)]
+
+    with simulate(*definitions(before)) as sim:
+        for key in sim.grid("day") if external else ():
+            sim.update("day", key)
+        sim.advance("1h")
+        sim.reload(definitions(after))
+        sim.advance("1h")
+        assert (sim.value("month", "2026-02"), sim.value("total")) == (days, days)

@@ -153,3 +153,16 @@ def test_a_backfill_that_cannot_move_is_not_shown_as_running(project):
     id = server.post("/api/v1/backfills", {"selection": "loaded", "to": "2020-01-02"}).json()["id"]
     server.until(lambda: "Stalled" in server.get(f"/requests/{id}").text)
     assert "Stalled" in server.get("/backfills").text
+
+
+def test_a_change_that_a_watcher_missed_shows_on_the_overview_and_its_asset(project):
+    (project.folder / "drop").mkdir()
+    (project.folder / "drop" / "soon.csv").write_text("1\n")
+    project.write("""
+        files = hw.watch.Files("drop/{partition}.csv", settle="0s")
+        landing = hw.Asset("landing", partitions=hw.Daily("2026-01-01"), watch=files)
+    """)
+    server = project.serve(workers=1)
+    for url in ("/", "/assets/landing"):
+        server.until(lambda url=url: "Missed a change" in server.get(url).text)
+        assert "soon" in server.get(url).text

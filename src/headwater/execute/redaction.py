@@ -1,5 +1,6 @@
 """Keep secrets out of logs and failures."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,7 +31,9 @@ def environment_secrets() -> list[str]:
 
 def with_params(secrets: list[str], params: Mapping[str, Any] | None) -> list[str]:
     """Add the values of a run's secret-looking params."""
-    return _searchable([*secrets, *_secrets_in(params, False)]) if params else secrets
+    if not params:
+        return secrets
+    return sorted({*secrets, *_searchable(_secrets_in(params, False))}, key=len, reverse=True)
 
 
 def masked_params(value: Any) -> Any:
@@ -74,7 +77,14 @@ def _passwords_in(text: str) -> Iterator[str]:
 def _searchable(secrets: Iterable[str]) -> list[str]:
     """Logs are cleaned a line at a time, and a long secret may contain a shorter one."""
     lines = {line.strip() for secret in secrets for line in printable(secret).splitlines()}
-    return sorted((s for s in lines if len(s) >= MIN_SECRET_LENGTH), key=len, reverse=True)
+    long = (line for line in lines if len(line) >= MIN_SECRET_LENGTH)
+    return sorted({each for line in long for each in _spellings(line)}, key=len, reverse=True)
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, and as it shows inside a printed dict, an exception or JSON."""
+    quoted = repr(secret), json.dumps(secret), json.dumps(secret, ensure_ascii=False)
+    return {secret, *(each[1:-1] for each in quoted)}
 
 
 def scrub(text: str, secrets: Sequence[str]) -> str:

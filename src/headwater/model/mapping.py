@@ -82,6 +82,13 @@ class Mapping:
             return 0
         return len(self._parent_periods(mine, theirs, key)) * len(self.asset.names)
 
+    def periods_across_keys(self, parent: str) -> list[int]:
+        """The reader's periods that read a partition, if each of them does so with every key."""
+        mine, theirs = self.reader.periods, self.asset.periods
+        if self.asset.keyed or not (self.reader.keyed and mine and theirs):
+            return []
+        return self._child_periods(mine, theirs, parent)
+
     def newest_parents(self, key: str) -> list[str]:
         """Of those, the ones of the last period."""
         assert self.reader.periods

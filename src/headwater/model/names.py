@@ -20,6 +20,7 @@ NAMED_SECRET = re.compile(
         (?: ['"] [ ]? : | [ ]? = ) [ ]? (?={_QUOTED})
         | = (?!=)
         | : [ ] (?:Bearer|Basic|Token) [ ]
+        | (?: (?<=--password) | (?<=--token) | (?<=--secret) | (?<=--api-key) ) [ ] (?!-)
         | (?: (?<=key) | (?<=password) | (?<=secret) ) : [ ]
     )) (?P<value> {_QUOTED} | \{{[^}}\n]{{0,4096}}+\}} | [^\s;&]* [^\s;&,)'"] )"""
 )

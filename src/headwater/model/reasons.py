@@ -37,6 +37,7 @@ class Why(StrEnum):
     FRESH = "fresh"
     EMPTY = "empty"
     HISTORY = "history"
+    NEW_DUE = "new_due"
     FROZEN = "frozen"
     FROZEN_CHANGED = "frozen_changed"
     FROZEN_LEFT_OUT = "frozen_left_out"
@@ -147,6 +148,7 @@ _SENTENCES = {
     Why.CHECK_NEEDS: "It waits for {name}, which a check of it reads.",
     Why.FRESH: "It has the newest version of all that it reads; it last ran at {time}.",
     Why.EMPTY: "It is complete with no data: its runs skipped, or all its inputs were empty.",
+    Why.NEW_DUE: "The clock was wrong, which has changed the partitions of {name} that count.",
     Why.HISTORY: "It is history, which only a backfill, an upstream update or a pull rebuilds.",
     Why.FROZEN: "{name} is frozen {detail}",
     Why.FROZEN_CHANGED: "An input has changed since it was built: {detail}",

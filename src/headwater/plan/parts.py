@@ -43,13 +43,13 @@ class Parts:
         self.topology = topology = without_retired(topology, state)
         self.state = state
         state.drop_followers()
-        mend_future(topology, state)
+        built_early = mend_future(topology, state)
         self.timers = timers = Timers()
         self.relations = relations = Relations(state, deciding=deciding)
         relations.holds.follow(topology)
         self.freshness = freshness = Freshness(relations)
         self.agenda = agenda = Agenda()
-        self.demand = demand = Demand(state, agenda, deciding=deciding)
+        self.demand = demand = Demand(topology, state, agenda, deciding=deciding)
         self.lines = lines = Lines(state, demand, agenda)
         waking = Waking(relations, agenda)
         self.cones = cones = Cones(topology, relations, freshness, demand)
@@ -100,6 +100,8 @@ class Parts:
             review_targets=targets.review,
         )
         reconcile(topology, relations, waking)
+        for node, keys in built_early.items():
+            waking.due_ones_changed(node, keys)
         drop_from_requests(topology, state)
         self.freezing.start()
         self.checkers.load()

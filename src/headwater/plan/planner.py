@@ -207,7 +207,7 @@ class Planner:
     def _steer(self, command: SteerRequest) -> Reply:
         reply = self.parts.steering.steer(command)
         runs = self.state.runs.values()
-        if any(command.request in run.backfills and run.started is None for run in runs):
+        if any(command.request in run.backfills for run in runs):
             self.load(self.topology)  # which holds or frees them, as for a job's pause
         return reply
 

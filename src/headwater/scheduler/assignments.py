@@ -75,6 +75,9 @@ class _Binding:
             heads = self._state.heads(asset)
             covered = (head.key for head in heads if mapping.covers(own, head.key))
             keys = sorted(covered, key=asset.partitions.order)
+            if (owner := asset.owner) is not None:
+                early = set(self._state.progress[owner.name, owner.scheme].built_early)
+                keys = [key for key in keys if key not in early]
         if asset.asset.complete_by_time and not read.latest:
             keys = [key for key in keys if asset.partitions.falls_due(key) <= self._state.now]
         if len(keys) > 1:

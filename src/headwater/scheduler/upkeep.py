@@ -18,7 +18,7 @@ from headwater.execute.store import Store
 from headwater.ledger import Ledger, pruning
 from headwater.model.errors import UsageError
 from headwater.model.graph import Graph
-from headwater.model.times import parse_duration
+from headwater.model.times import NEVER, parse_duration
 from headwater.model.topology import Topology
 from headwater.processes.channel import CallError, answer
 from headwater.processes.helper import Helper
@@ -53,14 +53,17 @@ def gc(
     *,
     keep_seconds: float = DEFAULT_KEEP_SECONDS,
     dry_run: bool = False,
+    not_after: float = NEVER,
 ) -> Collected:
     """Remove what is older than `keep_seconds` and neither current nor in use.
 
     It is safe beside a scheduler because of its order. An attempt is in the ledger before it
     writes, so listing the files first means that the ledger knows the author of each. Rows go
     before files, so an interruption leaves only files that the next pass finds.
+
+    Ages are counted up to `not_after`, if the clock reads later than that.
     """
-    store, now = Store(store_url), time.time()
+    store, now = Store(store_url), min(time.time(), not_after)
     cutoff = now - keep_seconds
     old_values = [file for file in store.list_values() if file.modified < cutoff]
     log_sizes: dict[int, list[int]] = defaultdict(list)
@@ -134,11 +137,16 @@ def collecting(settings: Settings) -> Iterator[None]:
 
     def repeat() -> None:
         pause_seconds = FIRST_PASS_SECONDS
+        wall, steady = time.time(), time.monotonic()
         while not wait([over], pause_seconds).done:
+            # A clock that has leapt ahead is believed only if it still has at the next pass.
+            not_after = wall + time.monotonic() - steady
+            wall, steady = time.time(), time.monotonic()
+            order = settings.db_url, settings.store_url, keep_seconds, not_after
             pause_seconds = PASS_EVERY_SECONDS
             try:
                 with contextlib.closing(Helper("Its process", partial(spawn, __name__))) as helper:
-                    done = helper.call("gc", (settings.db_url, settings.store_url, keep_seconds))
+                    done = helper.call("gc", order)
                     if done in wait([done, over], return_when=FIRST_COMPLETED).done:
                         done.result()
             except (CallError, OSError) as error:
@@ -153,12 +161,12 @@ def collecting(settings: Settings) -> Iterator[None]:
         thread.join()
 
 
-def _collect(order: tuple[str, str, float]) -> None:
-    db_url, store_url, keep_seconds = order
+def _collect(order: tuple[str, str, float, float]) -> None:
+    db_url, store_url, keep_seconds, not_after = order
     with Ledger.open(db_url) as ledger:
-        gc(ledger, store_url, keep_seconds=keep_seconds)
+        gc(ledger, store_url, keep_seconds=keep_seconds, not_after=not_after)
 
 
 def main(connection: socket.socket) -> None:
     """The process that `collecting` starts."""
-    answer(connection, {"gc": (tuple[str, str, float], _collect)})
+    answer(connection, {"gc": (tuple[str, str, float, float], _collect)})

@@ -139,10 +139,18 @@ class Calendar:
         if not numbers:
             return
         progress.due = due = numbers[-1]
-        progress.built_early = tuple(k for k in progress.built_early if partitions.number(k) > due)
+        if early := tuple(k for k in progress.built_early if partitions.number(k) <= due):
+            progress.built_early = tuple(
+                k for k in progress.built_early if partitions.number(k) > due
+            )
         state.save(progress)
-        if node.mode is Mode.MANUAL and not node.targeted:
-            return
+        if node.mode is not Mode.MANUAL or node.targeted:
+            self._owe_periods(node, periods, numbers)
+        if early:  # afterwards, so that their readers wait for them to run again
+            self._waking.due_ones_changed(node, early)
+
+    def _owe_periods(self, node: JobNode, periods: Periods, numbers: list[int]) -> None:
+        state, partitions = self._state, node.partitions
         root, lookback = state.new_root(), node.job.lookback
         if node.job.latest_only:
             numbers = numbers[-1:]

@@ -21,14 +21,15 @@ _SLOT_TIMES = "started", "ended", "behind", "owed", "woken_at", "changed_at"
 _RUN_TIMES = "created", "run_after", "start_by", "started", "absorbs", "behind", "owed"
 
 
-def mend_future(topology: Topology, state: State) -> None:
+def mend_future(topology: Topology, state: State) -> dict[JobNode, tuple[str, ...]]:
     """Bring each stored time that lies ahead back to the last moment known to be true.
 
-    That is never later than what the clock should have read, so no lag is hidden.
+    That is never later than what the clock should have read, so no lag is hidden. Returns the
+    partitions that it has found to be built before they were due.
     """
     times, now = list(_stored_times(topology, state)), state.now
     if (furthest := max(times, default=now)) <= now + JUMP_SECONDS:
-        return
+        return {}
     known = [time for time in (*times, state.jumped_from) if 0 < time <= now]
     mender = _Mender(state, max(known, default=now))
     mender.facts(topology)
@@ -43,6 +44,7 @@ def mend_future(topology: Topology, state: State) -> None:
         "were built ahead of their time run again when they fall due. Check this machine's clock."
     )
     tell(state, "clock", message)
+    return mender.built_early
 
 
 def _stored_times(topology: Topology, state: State) -> Iterator[float]:
@@ -64,6 +66,7 @@ class _Mender:
     def __init__(self, state: State, true_time: float) -> None:
         self._state = state
         self._true_time = true_time
+        self.built_early: dict[JobNode, tuple[str, ...]] = {}
 
     def facts(self, topology: Topology) -> None:
         state = self._state
@@ -115,6 +118,8 @@ class _Mender:
             slots = state.slots(node.name, node.scheme)
             built = (key for key, slot in slots.items() if slot.complete and partitions.has(key))
             progress.built_early = tuple(k for k in built if partitions.falls_due(k) > state.now)
+            if progress.built_early:
+                self.built_early[node] = progress.built_early
         for slot in list(slots.values()):
             if slot.pending and partitions.falls_due(slot.key) > state.now:
                 self._withdraw(slot)

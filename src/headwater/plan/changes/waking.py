@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from headwater.model.reasons import Reason, Why
+from headwater.model.commands import MAX_RANGE_SLOTS
+from headwater.model.reasons import Reason, Why, label
 from headwater.model.records import RunState, Slot, Update
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.agenda import Agenda
@@ -14,6 +15,7 @@ from headwater.plan.rules.freshness import earliest
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.gaps import may_go_without
 from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.sizes import tell
 
 
 class Change(NamedTuple):
@@ -74,6 +76,13 @@ class Waking:
             for key in made:
                 self.fall_behind((node, key), reason, change)
             return
+        if self._relations.periods_too_wide(arrow, update.key):
+            message = (
+                f"An update of {label(update.asset, update.key)} reaches over {MAX_RANGE_SLOTS:,} "
+                f"partitions of {node.name}, so it starts none of the past ones that were never "
+                f"built. Build them in smaller ranges: headwater backfill {node.name} --from --to"
+            )
+            tell(self._state, f"fan-out:{node.name}", message)
         for key in self._relations.readers(arrow, update.key):
             if self._is_called_for((node, key), change):
                 self.fall_behind((node, key), reason, change)
@@ -124,6 +133,22 @@ class Waking:
                 ref = arrow.reader, each
                 if self._state.slot(*ref).complete or self._state.live(*ref):
                     self.fall_behind(ref, reason, Change(self._state.now, self._state.last_root))
+
+    def due_ones_changed(self, node: JobNode, keys: tuple[str, ...]) -> None:
+        """Partitions that were built early have ceased to count, or have fallen due after all.
+
+        That is news to the slots that take whichever periods are complete.
+        """
+        state = self._state
+        arrows = (a for asset in node.outputs if asset.owner is node for a in asset.readers)
+        for arrow in arrows:
+            reader = arrow.reader
+            if reader.partitions.periods or not reader.has_slots:
+                continue
+            change = Change(state.now, state.new_root())
+            for each in dict.fromkeys(r for k in keys for r in self._relations.readers(arrow, k)):
+                if state.slot(reader, each).complete or state.live(reader, each):
+                    self.fall_behind((reader, each), Reason(Why.NEW_DUE, arrow.asset.name), change)
 
     def fall_behind(self, ref: Ref, reason: Reason, change: Change) -> None:
         """An input of a slot has changed."""

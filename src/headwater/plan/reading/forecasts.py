@@ -195,7 +195,7 @@ class Forecasts:
             return Reason(Why.ON_CONDITION, detail=str(node.job.condition))
         past = node.boundary or not relations.is_newest(*ref)
         if node.partitions.periods and past and not slot.pending:
-            return Reason(Why.HISTORY) if slot.complete else None
+            return None  # if it is missing or has old code, its record says that it is history
         on_demand = node.reads_outside or node.mode is Mode.DOWNSTREAM
         return Reason(Why.ON_DEMAND if on_demand else Why.ON_CHANGE)
 

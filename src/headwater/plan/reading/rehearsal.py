@@ -23,6 +23,7 @@ PLENTY = 1_000_000
 # Taking up so many jobs, or placing so many steps, costs about as much as following one run.
 JOBS_OF_A_RUN = 4
 _BOOKINGS_OF_A_RUN = 10
+_SLOTS_OF_A_RUN = 5  # that change with no run, as when a period with many keys falls due
 
 
 def pretended(topology: Topology, node: JobNode, step: str, key: str, attempt: int) -> Result:
@@ -69,6 +70,7 @@ class Rehearsal:
         self._late_now: dict[tuple[str, str], int] = {}  # the index of the open span
         self._most_effort = most_effort
         self._passes = 0
+        self._slots = 0
         self._ends: list[tuple[float, int]] = []
         self._news_seconds = news_seconds
         self._next_news = state.now if news_seconds < NEVER else NEVER
@@ -85,7 +87,8 @@ class Rehearsal:
         """What it has cost so far, in units of about one run of a simple graph."""
         placed = self.planner.parts.targets.timetable.placed
         size = len(self.topology.jobs) / JOBS_OF_A_RUN
-        return size + max(len(self.runs), self._passes / 2) + placed / _BOOKINGS_OF_A_RUN
+        followed = max(len(self.runs), self._passes / 2, self._slots / _SLOTS_OF_A_RUN)
+        return size + followed + placed / _BOOKINGS_OF_A_RUN
 
     @property
     def exhausted(self) -> bool:
@@ -127,7 +130,9 @@ class Rehearsal:
                 self.runs.append(run)
                 self.first_runs.setdefault((run.job, run.key), run)
                 self.first_runs.setdefault((run.job, None), run)
-        for alert in state.take_changes().alerts:
+        changes = state.take_changes()
+        self._slots += len(changes.slots)
+        for alert in changes.alerts:
             name, key = alert.asset, alert.key
             if alert.kind == "late":
                 self._begin_late(name, key)

@@ -19,6 +19,7 @@ from headwater.plan.rules.wholeness import due_partitions
 _WHOLE = [""]
 _FEW_PARENTS = 4  # of one slot. More are fetched together, and their keys are remembered
 _REMEMBERED_KEYS = 100_000
+_FEW_KEYS = 24  # with fewer, not even the widest window reaches too many slots
 
 
 class Standing(Enum):
@@ -173,7 +174,26 @@ class Relations:
         names = () if arrow.asset.partitions.keyed else self.names(reader)
         if arrow.mapping.identical:
             return [key]
+        if numbers := self.periods_too_wide(arrow, key):
+            partitions, stored = reader.partitions, self.state.slots(reader.name, reader.scheme)
+            keys = dict.fromkeys((*stored, *self.newest(reader)))
+            return [k for k in keys if partitions.number(k) in numbers and partitions.has(k)]
         return self._fetched(reader, arrow.mapping.due_children(key, self.clock(reader), names))
+
+    def periods_too_wide(self, arrow: Arrow, key: str) -> set[int]:
+        """The due periods that a change reaches, if with their keys they are too many slots.
+
+        It then reaches only those that have a record or are the newest. The rest stay history.
+        """
+        reader, partitions = arrow.reader, arrow.reader.partitions
+        if not (partitions.periods and partitions.keyed) or arrow.asset.partitions.keyed:
+            return set()
+        width = len(partitions.names) or sum(1 for _ in self.names(reader))
+        if width < _FEW_KEYS:
+            return set()
+        newest = partitions.periods.newest_due(self.clock(reader)) or 0
+        numbers = {n for n in arrow.mapping.periods_across_keys(key) if n <= newest}
+        return numbers if len(numbers) > 1 and len(numbers) * width > MAX_RANGE_SLOTS else set()
 
     def _fetched(self, node: JobNode, keys: list[str]) -> list[str]:
         """Return the keys, having got the slots in one query, since the caller will read each."""

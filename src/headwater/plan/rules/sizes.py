@@ -18,6 +18,7 @@ from headwater.plan.rules.relations import Relations
 
 MAX_READS = 20_000_000  # pairs of a slot and a partition that it reads
 _LOOKED_AT = 1000  # slots of one job. Of more, a sample says whether the walk goes on
+_RECOUNT_SECONDS = 60.0
 
 Follows = Callable[[Ref], bool]
 _Span = tuple[int, int]  # the first and last period; (0, 0) where there are none
@@ -59,6 +60,8 @@ class Sizes:
         self._relations = relations
         self._state = relations.state
         self._fanning: dict[JobNode, bool] = {}
+        self._too_much: dict[Ref, bool] = {}
+        self._counted_at = self._state.now
 
     def fans_out(self, node: JobNode) -> bool:
         """Whether a slot of it, or one upstream, reads several. Else a pull is always small."""
@@ -89,6 +92,21 @@ class Sizes:
             subject = f"Only the newest period of {node.name} runs, since catching up"
             tell(self._state, f"catch-up:{node.name}", excess.told(subject, fix))
         return not excess
+
+    def pulls_too_much(self, ref: Ref) -> bool:
+        """Whether a target's pull must leave a slot alone, for all that is unbuilt above it.
+
+        It is asked after each change upstream, so answers are kept for a while.
+        """
+        state, node = self._state, ref[0]
+        # History is reached only from a slot that is not, whose count has taken it in.
+        if not self.fans_out(node) or self._relations.is_history(node, state.slot(*ref)):
+            return False
+        if state.now > self._counted_at + _RECOUNT_SECONDS:
+            self._too_much, self._counted_at = {}, state.now
+        if ref not in self._too_much:
+            self._too_much[ref] = self.excess([ref], self._is_unbuilt, wakes=False) is not None
+        return self._too_much[ref]
 
     def _is_unbuilt(self, ref: Ref) -> bool:
         return not (self._state.slot(*ref).complete or ref[0].boundary)

@@ -188,6 +188,9 @@ class Runs:
                 self._queue.hold(attempt.id, step)
             if step and self.on_attempt:
                 self.on_attempt(node, run, step, first)
+            if run.backfills and not first and self._demand.is_held(run):
+                self._demand.refresh((node, run.key))  # it only makes up for a lost attempt
+                self.advance(run)
             started.append((run, attempt))
         return started
 
@@ -372,7 +375,16 @@ class Runs:
 
     def _may_start(self, run: Run) -> bool:
         """Whether a run's steps may have workers. If it lacks only room, it gets in line."""
-        if run.cancelling or self._demand.is_held(run) or self.kept(run):
+        if self._demand.is_held(run):
+            if (
+                run.backfills
+                and run.id in self._lines.admitted
+                and not self.steps[run.id].under_way
+            ):
+                # A backfill may stay paused for days, so its run gives up its room meanwhile.
+                self._lines.leave(run, self.node_of(run), self._demand.orders.get(run.request or 0))
+            return False
+        if run.cancelling or self.kept(run):
             return False
         if run.id in self._lines.admitted:
             return True

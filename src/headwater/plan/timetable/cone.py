@@ -21,6 +21,7 @@ from headwater.plan.rules.freshness import Freshness, due_by_alone, earliest
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import Inputs, Place
 from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.sizes import Sizes
 from headwater.plan.running.steps import retry_delay
 from headwater.plan.wants.demand import Demand
 
@@ -113,6 +114,7 @@ class Cones:
         self._freshness = freshness
         self._demand = demand
         self._inputs = Inputs(relations)
+        self._sizes = Sizes(relations)
         self.held_seconds: Callable[[JobNode], float] | None = None
         self.broken_sides: Callable[[Ref], list[Ref]] = lambda ref: []  # of a consistent join
         self.members = Answers(self._state, self._parents, self._member)
@@ -153,6 +155,8 @@ class Cones:
                 continue
             if maker is None or maker.boundary or (maker is node and not lack.failed):
                 return self._stick(ref, [(name, parent) for name, _ in lack.places])
+            if not lacking and self._sizes.pulls_too_much(ref):
+                return self._stick(ref, [(name, parent) for name, _ in lack.places])
             lacking.append((maker, parent))
         parents = [
             parent
@@ -190,6 +194,8 @@ class Cones:
     def _find_horizons(self, member: Member) -> None:
         state, ref = self._state, member.ref
         node, slot, run = ref[0], state.slot(*ref), state.live(*ref)
+        if run is not None and run.backfills and self._demand.is_held(run):
+            run = None  # it brings nothing until a pull asks for it
         inherited = promised = NEVER
         for parent in member.parents:
             inherited, promised = min(inherited, parent.horizon), min(promised, parent.promised)

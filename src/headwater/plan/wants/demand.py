@@ -15,7 +15,7 @@ import msgspec
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestState, Run, RunState
 from headwater.model.times import NEVER
-from headwater.model.topology import JobNode
+from headwater.model.topology import JobNode, Topology
 from headwater.plan.agenda import Agenda
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.rules.inputs import Place
@@ -104,7 +104,8 @@ class Work(NamedTuple):
 
 
 class Demand:
-    def __init__(self, state: State, agenda: Agenda, *, deciding: bool) -> None:
+    def __init__(self, topology: Topology, state: State, agenda: Agenda, *, deciding: bool) -> None:
+        self._topology = topology
         self._deciding = deciding
         self._state = state
         self._agenda = agenda
@@ -119,20 +120,38 @@ class Demand:
         self._levels: list[int] = []  # a heap of the keys of `busy_levels`
         self.unblockings = 0  # how many times a blocked want has come free
         self.bulk_runs = 0  # the live runs of all open backfills
+        self._paused: dict[int, Order] = {}
 
     def order(self, request: Request) -> Order:
         """Return a request's order, and have the request brought up to date in this pass."""
         if (order := self.orders.get(request.id)) is None:
             # An order keeps count on its request, and one who only explains must change no row.
             order = self.orders[request.id] = Order(request if self._deciding else copy(request))
+            self._note_pause(order)
         self._agenda.requests[request.id] = None
         return order
 
     def reconsider(self, order: Order) -> None:
         """A request was paused or resumed."""
+        self._note_pause(order)
         self._agenda.gates[order] = None
         for ref in order.wants:
             self._agenda.look_at(ref)
+
+    def _note_pause(self, order: Order) -> None:
+        if order.kind.bulk and order.request.state is RequestState.PAUSED:
+            self._paused[order.request.id] = order
+        else:
+            self._paused.pop(order.request.id, None)
+
+    def room_taken_by_backfills(self) -> int:
+        """Their live runs. Those of a paused one count only while they have a worker."""
+        if not self._paused:
+            return self.bulk_runs
+        state, paused = self._state, self._paused
+        busy = {each.run for each in state.attempts.values()}
+        finishing = sum(state.runs[id].request in paused for id in busy)
+        return self.bulk_runs - sum(order.live_runs for order in paused.values()) + finishing
 
     def count_runs(self, order: Order, change: int) -> None:
         order.live_runs += change
@@ -142,6 +161,7 @@ class Demand:
         for want in list(order.wants.values()):
             self.remove(want, None)
         del self.orders[order.request.id]
+        self._paused.pop(order.request.id, None)
         if order.kind.bulk:
             self.bulk_runs -= order.live_runs
             self._agenda.gates[order] = None
@@ -211,7 +231,7 @@ class Demand:
 
     def held_by(self, run: Run) -> Reason | None:
         state, queued = self._state, run.state is RunState.QUEUED
-        if run.backfills and run.started is None:
+        if run.backfills and not self._must_finish(run):
             owners = [state.requests[id] for id in run.backfills if id in state.requests]
             if owners and all(each.state is RequestState.PAUSED for each in owners):
                 return Reason(Why.PAUSED, detail=f"Backfill {owners[0].id}")
@@ -220,6 +240,17 @@ class Demand:
         if (state.asked_only and not run.backfills) or (queued and state.is_paused(run.job)):
             return paused_reason(state.paused, run.job)
         return None
+
+    def _must_finish(self, run: Run) -> bool:
+        """Whether a run goes on though its backfill is paused."""
+        if run.started is None:
+            return False
+        if run.state is RunState.QUEUED:  # an attempt that the pause would let finish was lost
+            return True
+        if (node := self._topology.jobs.get(run.job)) is None:
+            return True
+        job = node.job  # stopped halfway, these would keep live work out until the resume
+        return job.consistent or (bool(job.max_active_runs) and len(job.steps) > 1)
 
     def lowest_busy_level(self) -> float:
         """No work is under way further upstream than this."""

@@ -85,7 +85,7 @@ class Lines:
         self.admitted_of[run.job] += 1
 
     def leave(self, run: Run, node: JobNode | None, order: Order | None) -> None:
-        """A run has ended. `node` is the job that has its name, and `order` what started it."""
+        """A run has ended, or rests. `node` is the job of its name, and `order` what started it."""
         if self.admitted.pop(run.id, None) is not None:
             self.admitted_of[run.job] -= 1
         if node in self.lines:
@@ -100,7 +100,7 @@ class Lines:
     def let_through(self, changed: Iterable[Hashable]) -> Iterator[Waiter]:
         """Yield the front of each line for as long as its gate has room."""
         gates = {gate for gate in changed if isinstance(gate, JobNode | Order)}
-        if self.backfills and self._demand.bulk_runs < room_for_backfills(self._state):
+        if self.backfills and self._backfills_have_room():
             gates.update(self.backfills)  # they share the workers, so one's room is everyone's
         lines = sorted([(self.lines[gate].formed, gate) for gate in gates if gate in self.lines])
         for _, gate in lines:
@@ -125,7 +125,10 @@ class Lines:
             return False
         if request.concurrency is not None and gate.live_runs >= request.concurrency:
             return False
-        return not gate.live_runs or self._demand.bulk_runs < room_for_backfills(self._state)
+        return not gate.live_runs or self._backfills_have_room()
+
+    def _backfills_have_room(self) -> bool:
+        return self._demand.room_taken_by_backfills() < room_for_backfills(self._state)
 
     def _join(self, gate: Gate, waiter: Waiter, rank: tuple[float, ...]) -> None:
         if (line := self.lines.get(gate)) is None:
