@@ -12,8 +12,14 @@ from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.parts import Parts
 from headwater.plan.planner import Planner
-from headwater.plan.reading.rehearsal import JOBS_OF_A_RUN, Rehearsal, with_workers
+from headwater.plan.reading.rehearsal import (
+    CYCLES_OF_A_QUESTION,
+    JOBS_OF_A_RUN,
+    Rehearsal,
+    with_workers,
+)
 from headwater.plan.reading.remedies import Remedies, watched_until
+from headwater.plan.reading.ticks import awaits_news, next_tick
 from headwater.plan.reading.warnings import least_lags
 from headwater.plan.rules import conditions
 from headwater.plan.rules.inputs import is_missing_or_failed
@@ -43,7 +49,9 @@ class Forecasts:
     def rehearsal(self) -> Rehearsal | None:
         if not self._can_rehearse:
             return None
-        return Rehearsal(self._parts.topology, self.stage(), self._effort)
+        return Rehearsal(
+            self._parts.topology, self.stage(), self._effort, most_cycles=CYCLES_OF_A_QUESTION
+        )
 
     def declared(self, ref: Ref, *, whole: bool = True) -> Reason | None:
         """The next tick or period that brings a run of a slot, or of its `whole` job."""
@@ -69,9 +77,9 @@ class Forecasts:
         if any(want.is_wake and want.unblocked for want in self._parts.demand.on(ref)):
             return [declared] if declared else []  # it runs as soon as it can
         run = None
-        if (expected or self._may_be_pulled(ref)) and (rehearsal := self.rehearsal):
+        until = _time(expected) + _LONGEST_WAIT_SECONDS if expected else self._runs_by(ref)
+        if until is not None and (rehearsal := self.rehearsal):
             name = ref[0].name, None if whole else ref[1]
-            until = _time(expected) + _LONGEST_WAIT_SECONDS if expected else self._pulled_by(ref)
             rehearsal.play(until, lambda: name in rehearsal.first_runs)
             run = rehearsal.first_runs.get(name)
             run = run if run is not None and (run.started or 0.0) <= until else None
@@ -86,11 +94,18 @@ class Forecasts:
         node, key, now = ref[0], None if whole else ref[1], self._state.now
         reasons = list(filter(None, [self._impossible(node)]))
         deadline = self._parts.freshness.deadline(ref)
-        if not node.targeted or (deadline == NEVER and not node.partitions.periods):
+        if not node.targeted:
+            return reasons
+        tick = next_tick(node, now) if deadline == NEVER else now
+        if node.partitions.periods and awaits_news(node):
+            key = ref[1]  # later partitions would be late only for want of their updates
+        elif node.partitions.periods:
+            tick = now
+        if tick == NEVER:
             return reasons
         if self._state.is_paused(node.name) or (rehearsal := self.rehearsal) is None:
             return reasons
-        rehearsal.play(until := watched_until(node, now, lags=2))
+        rehearsal.play(until := watched_until(node, tick, lags=2))
         if (time := rehearsal.first_late(node.name, key, now, until)) is None:
             return reasons
         if now <= deadline:
@@ -122,13 +137,15 @@ class Forecasts:
 
     def _impossible(self, node: JobNode) -> Reason | None:
         lag = node.job.max_lag_seconds
-        if node.mode is not Mode.TARGET or lag is None:
+        if node.mode is not Mode.TARGET or lag is None or node.job.due_by:
             return None
         upstream = sorted(reach([node], upstream=True), key=lambda each: each.level)
         needed = least_lags(upstream, lambda each: timing(self._state, each).mean)[node]
         if needed <= lag:
             return None
-        detail = f"it needs a max_lag of {format_duration(needed)}, and has {format_duration(lag)}"
+        detail = (
+            f"it needs a max_lag over {format_duration(needed)}, and has {format_duration(lag)}"
+        )
         return Reason(Why.IMPOSSIBLE, detail=detail)
 
     def _told(self, run: Run, ref: Ref, declared: Reason | None) -> list[Reason]:
@@ -154,6 +171,14 @@ class Forecasts:
             return None
         start = max(pull.start, top.retry_at, self._state.now) + top.path_seconds - top.seconds
         return Reason(Why.NEXT_TARGET, ref[0].name, ref[1], start)
+
+    def _runs_by(self, ref: Ref) -> float | None:
+        """How far to look for a run that has no time of its own, if there may be one."""
+        if self._may_be_pulled(ref):
+            return self._pulled_by(ref)
+        node = ref[0]
+        tick = next_tick(node, self._state.now) if node.mode is Mode.TARGET else NEVER
+        return watched_until(node, tick) if tick < NEVER else None
 
     def _may_be_pulled(self, ref: Ref) -> bool:
         if ref[0].boundary:

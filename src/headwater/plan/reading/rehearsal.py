@@ -5,7 +5,7 @@ future comes from here, so it cannot differ from what the planner then decides.
 """
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from headwater.model.commands import NewUpdate, RecordUpdates
@@ -22,8 +22,10 @@ from headwater.plan.planner import Planner
 PLENTY = 1_000_000
 # Taking up so many jobs, or placing so many steps, costs about as much as following one run.
 JOBS_OF_A_RUN = 4
-_BOOKINGS_OF_A_RUN = 10
+_BOOKINGS_OF_A_RUN = 3
 _SLOTS_OF_A_RUN = 5  # that change with no run, as when a period with many keys falls due
+# A question about a daily job does not follow a job that runs each minute through the whole day.
+CYCLES_OF_A_QUESTION = 300
 
 
 def pretended(topology: Topology, node: JobNode, step: str, key: str, attempt: int) -> Result:
@@ -52,10 +54,19 @@ def with_workers(topology: Topology, state: State, workers: int) -> Workforce:
 
 
 class Rehearsal:
-    """It takes over the `state`. With `news_seconds`, external assets change that often."""
+    """It takes over the `state`. With `news_seconds`, external assets change that often.
+
+    It stops at `most_effort`, or once any one slot has run `most_cycles` times.
+    """
 
     def __init__(
-        self, topology: Topology, state: State, most_effort: float, news_seconds: float = NEVER
+        self,
+        topology: Topology,
+        state: State,
+        most_effort: float,
+        news_seconds: float = NEVER,
+        *,
+        most_cycles: float = NEVER,
     ) -> None:
         self.topology = topology
         self.state = state
@@ -69,6 +80,9 @@ class Rehearsal:
         self.late: defaultdict[str, list[tuple[str, float, float]]] = defaultdict(list)
         self._late_now: dict[tuple[str, str], int] = {}  # the index of the open span
         self._most_effort = most_effort
+        self._most_cycles = most_cycles
+        self._runs_by_slot: Counter[tuple[str, str]] = Counter()
+        self._cycles = 0
         self._passes = 0
         self._slots = 0
         self._ends: list[tuple[float, int]] = []
@@ -92,7 +106,7 @@ class Rehearsal:
 
     @property
     def exhausted(self) -> bool:
-        return self.effort >= self._most_effort
+        return self.effort >= self._most_effort or self._cycles >= self._most_cycles
 
     def play(self, until: float, enough: Callable[[], object] = lambda: False) -> None:
         """Go on to a time, or until there is `enough`, nothing left, or too much to follow."""
@@ -128,6 +142,8 @@ class Rehearsal:
             if run.id not in self._started:
                 self._started.add(run.id)
                 self.runs.append(run)
+                self._runs_by_slot[run.job, run.key] += 1
+                self._cycles = max(self._cycles, self._runs_by_slot[run.job, run.key])
                 self.first_runs.setdefault((run.job, run.key), run)
                 self.first_runs.setdefault((run.job, None), run)
         changes = state.take_changes()

@@ -11,12 +11,14 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.times import NEVER, format_time
 from headwater.model.topology import JobNode, Topology, reach
 from headwater.plan.memory.state import State
-from headwater.plan.reading.rehearsal import PLENTY, Rehearsal, with_workers
+from headwater.plan.reading.rehearsal import CYCLES_OF_A_QUESTION, PLENTY, Rehearsal, with_workers
+from headwater.plan.reading.ticks import awaits_news, next_tick
 from headwater.plan.timetable.limits import WORKERS, Limit, Limits, needs_of
 
 _MOST_LIMITS = 6  # that are tried one by one, of those that a target's steps use
 _EFFORTS = 3
 _NEWS_SECONDS = 3600.0
+_NO_TIME = "Start it or its upstream earlier, speed them up, or loosen the target."
 
 Sizes = dict[Limit, float]
 
@@ -55,8 +57,9 @@ class Remedies:
         limits = sorted({limit for each in needs for limit, _ in each if self._limits.size(limit)})
         raised: Sizes = dict.fromkeys(limits, PLENTY)
         # The deadline at hand may be past saving, and then it is a matter of those after it.
-        for after in (now, now + lag if lag else late_at + 1):
-            holds = partial(self._holds, node, key, after, until)
+        # Catching up is given time, or the limit would be raised further than the target needs.
+        for after, end in ((now, until), (now + 2 * lag if lag else late_at + 1, until + lag)):
+            holds = partial(self._holds, node, key, after, end)
             try:
                 if holds(raised) and not holds({}):
                     return self._describe(self._least(raised, holds))
@@ -135,22 +138,38 @@ class Remedies:
 
 
 def limit_warnings(topology: Topology, state: State, effort: int) -> list[tuple[str, str]]:
-    """The targets that limits make late once they are under way, if every input keeps changing."""
+    """The targets that limits or ticks make late once under way, if every input keeps changing."""
     targets = [node for node in topology.order if node.targeted]
     if not targets or len(topology.jobs) > effort:
         return []
     state.paused = set()
     news_seconds = min(node.job.max_lag_seconds or _NEWS_SECONDS for node in targets) / 2
     remedies = Remedies(topology, state, effort, news_seconds)
-    rehearsal = Rehearsal(topology, state.copy(), effort, news_seconds)
-    rehearsal.play(max(watched_until(node, state.now) for node in targets))
+    rehearsal = Rehearsal(
+        topology, state.copy(), effort, news_seconds, most_cycles=CYCLES_OF_A_QUESTION
+    )
+    now = state.now
+    ticks = {node: time for node in targets if (time := next_tick(node, now)) < NEVER}
+    rehearsal.play(max(watched_until(node, ticks.get(node, now)) for node in targets))
     found: list[tuple[str, str]] = []
     for node in (node for node in targets if node.name in rehearsal.late):
-        # Lateness that is over within one lag is only the first build, or catching up.
-        settled = state.now + (node.job.max_lag_seconds or 0.0)
-        time = rehearsal.first_late(node.name, None, settled, rehearsal.state.now)
-        if time is not None and (remedy := remedies.find(node, None, time)):
-            limit = Reason(Why.LIMIT_TOO_LOW, detail=remedy)
-            message = f"{node.name} will be late at {format_time(time)}. {limit}"
-            found.append((node.job.location, message))
+        # Lateness up to the first lag or deadline is only the first build, or catching up.
+        settled = now + (node.job.max_lag_seconds or 0.0)
+        if node.job.due_by:
+            settled = max(settled, node.job.due_by.after(now) + 1)
+        starts = [start for _, start, _ in rehearsal.late[node.name] if start > settled]
+        time = min(starts, default=None)
+        if node.job.due_by is None:
+            time = rehearsal.first_late(node.name, None, settled, rehearsal.state.now)
+        if time is None:
+            continue
+        clocked = node in ticks or (node.partitions.periods and not awaits_news(node))
+        if remedy := remedies.find(node, None, time):
+            advice = str(Reason(Why.LIMIT_TOO_LOW, detail=remedy))
+        elif clocked and starts:
+            time, advice = min(starts), _NO_TIME
+        else:
+            continue
+        message = f"{node.name} will be late at {format_time(time)}. {advice}"
+        found.append((node.job.location, message))
     return found

@@ -48,7 +48,7 @@ def warnings(
         if needed > job.max_lag_seconds:
             found.append((
                 job.location,
-                f"The target of {node.name} is impossible: it and its upstream need a max_lag of "
+                f"The target of {node.name} is impossible: it and its upstream need a max_lag over "
                 f"{format_duration(needed)}, and it has {lag}. Loosen it, or speed them up.",
             ))  # fmt: skip
         if (loose := loosest.get(node)) and _lag(loose) > job.max_lag_seconds:

@@ -149,7 +149,16 @@ class Freshness:
         # A boundary's tick pulls all that it can, so what its run lacks came during that pull.
         pulled = node.boundary and slot.complete and horizon <= slot.started + JUST_AFTER
         too_late = horizon + timing(self._state, node).mean > tick
+        if too_late and horizon == slot.owed and _is_first_tick(node, cron, horizon, tick):
+            return tick
         return cron.after(tick) if too_late or (pulled and slot.ended <= tick) else tick
+
+
+def _is_first_tick(node: JobNode, deadlines: Cron, time: float, deadline: float) -> bool:
+    """Whether a job's tick is its first for a deadline, so that no other run can meet that."""
+    if time >= deadline or not any(cron.before(time) == time for cron in node.crons):
+        return False
+    return max(cron.before(time - JUST_AFTER) for cron in node.crons) < deadlines.before(time)
 
 
 def old_code_reasons(node: JobNode, slot: Slot) -> list[Reason]:
