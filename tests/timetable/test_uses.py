@@ -128,3 +128,9 @@ def test_why_does_not_follow_a_quick_target_through_a_whole_day(monkeypatch):
         sim.advance("11m")
         assert sim.status("t").next_run == at("2026-03-07T07:49:59Z")
         assert 0 < len(finished) < 400
+
+
+def test_check_sees_a_late_cron_job_beside_a_quick_target():
+    with quiet(job("quick", max_lag="30s"), *LATE_BY_THE_CLOCK["a slow cron job"]()) as sim:
+        [warning] = checked(sim)
+        assert warning.startswith("t will be late at 2026-03-08 08:00:00")

@@ -1,7 +1,7 @@
 """Which limit makes a target late, and how far to raise it: found by rehearsing with others."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from msgspec.structs import replace
@@ -142,34 +142,45 @@ def limit_warnings(topology: Topology, state: State, effort: int) -> list[tuple[
     targets = [node for node in topology.order if node.targeted]
     if not targets or len(topology.jobs) > effort:
         return []
-    state.paused = set()
+    now, state.paused = state.now, set()
     news_seconds = min(node.job.max_lag_seconds or _NEWS_SECONDS for node in targets) / 2
+    ticks = {node: tick for node in targets if (tick := next_tick(node, now)) < NEVER}
+    periodic = [node for node in targets if node.partitions.periods and not awaits_news(node)]
+    clocked = {*ticks, *periodic}
+
+    def rehearse(watched: Iterable[JobNode], paused: set[str]) -> Rehearsal:
+        copy = state.copy()
+        copy.paused = paused
+        made = Rehearsal(topology, copy, effort, news_seconds, most_cycles=CYCLES_OF_A_QUESTION)
+        made.play(max(watched_until(node, ticks.get(node, now)) for node in watched))
+        return made
+
+    whole = apart = rehearse(targets, set())
+    # Quick targets may use up the effort before a tick comes. What is late even without the other
+    # jobs is late with them.
+    others = {node.name for node in set(topology.order) - reach(clocked, upstream=True)}
+    if whole.exhausted and clocked and others:
+        apart = rehearse(clocked, others)
     remedies = Remedies(topology, state, effort, news_seconds)
-    rehearsal = Rehearsal(
-        topology, state.copy(), effort, news_seconds, most_cycles=CYCLES_OF_A_QUESTION
-    )
-    now = state.now
-    ticks = {node: time for node in targets if (time := next_tick(node, now)) < NEVER}
-    rehearsal.play(max(watched_until(node, ticks.get(node, now)) for node in targets))
     found: list[tuple[str, str]] = []
-    for node in (node for node in targets if node.name in rehearsal.late):
+    for node in (node for node in targets if node.name in whole.late or node.name in apart.late):
         # Lateness up to the first lag or deadline is only the first build, or catching up.
         settled = now + (node.job.max_lag_seconds or 0.0)
+        time = whole.first_late(node.name, None, settled, whole.state.now)
         if node.job.due_by:
             settled = max(settled, node.job.due_by.after(now) + 1)
-        starts = [start for _, start, _ in rehearsal.late[node.name] if start > settled]
-        time = min(starts, default=None)
-        if node.job.due_by is None:
-            time = rehearsal.first_late(node.name, None, settled, rehearsal.state.now)
-        if time is None:
-            continue
-        clocked = node in ticks or (node.partitions.periods and not awaits_news(node))
-        if remedy := remedies.find(node, None, time):
+            time = _turns_late(node, settled, whole)
+        if time is not None and (remedy := remedies.find(node, None, time)):
             advice = str(Reason(Why.LIMIT_TOO_LOW, detail=remedy))
-        elif clocked and starts:
-            time, advice = min(starts), _NO_TIME
+        elif node in clocked and (time := _turns_late(node, settled, whole, apart)):
+            advice = _NO_TIME
         else:
             continue
         message = f"{node.name} will be late at {format_time(time)}. {advice}"
         found.append((node.job.location, message))
     return found
+
+
+def _turns_late(node: JobNode, after: float, *rehearsals: Rehearsal) -> float | None:
+    spans = (span for each in rehearsals for span in each.late.get(node.name, ()))
+    return min((start for _, start, _ in spans if start > after), default=None)
