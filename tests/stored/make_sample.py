@@ -1,4 +1,4 @@
-"""Write this release's sample ledger and store: `python -m tests.stored.make_sample`.
+"""Write a release's sample ledger and store: `python -m tests.stored.make_sample [VERSION]`.
 
 Run it once for each release. The samples of earlier releases are never changed or removed.
 """
@@ -56,6 +56,50 @@ def counter(context):
 @hw.asset(schedule="manual")
 def waiting():
     return "ran after the upgrade"
+
+
+till = hw.Asset("till")
+work = hw.Calendar(days="mon-fri", skip=["2024-03-04"], since="2024-01-01", until="2099-12-31")
+
+
+@hw.asset(reads=[till])
+def orders(context):
+    return [row for event in context.events for row in event.extra["rows"]]
+
+
+@hw.check(orders)
+def no_refunds(orders):
+    return hw.CheckResult(min(orders) >= 0, f"the least is {min(orders)}", {"least": min(orders)})
+
+
+@hw.check(orders, severity="warn")
+def busy(orders):
+    return len(orders) > 5
+
+
+@hw.asset
+def takings(orders):
+    return sum(orders)
+
+
+@hw.asset(partitions=hw.Daily("2024-03-01", "2024-03-07", calendar=work), catchup=True)
+def books(context):
+    return context.partition.key
+
+
+@hw.asset(partitions=hw.Keys(["north", "south"]))
+def shops(context):
+    return context.partition.key
+
+
+@hw.asset
+def chain(shops):
+    return list(shops)
+
+
+@hw.asset(reads=[till], max_lag="36500d")  # so that it is not due however old the sample is
+def archive(context):
+    return len(context.events)
 """
 
 
@@ -67,7 +111,21 @@ def fill(project):
     project.run("trigger", "counter")
     body = {"asset": "landing", "id": "first", "extra": {"rows": 7}}
     server.post("/api/v1/updates", body).raise_for_status()
-    server.until(lambda: ledger.updates("feed") and ledger.alerts() and not ledger.snapshot().runs)
+
+    def rests_with(*names):
+        server.until(lambda: all(map(ledger.updates, names)) and not ledger.snapshot().runs)
+
+    def ring_up(*rows):
+        body = {"asset": "till", "extra": {"rows": rows}}
+        server.post("/api/v1/updates", body).raise_for_status()
+
+    ring_up(3, 4)
+    rests_with("feed", "takings", "archive", "books", "chain")
+    ring_up(5, -2)
+    project.run("partitions", "books", "--freeze", "--from", "2024-03-01", "--to", "2024-03-01")
+    project.run("partitions", "shops", "--retire", "south")
+    server.until(lambda: len(ledger.runs(job="orders")) == len(ledger.runs(job="chain")) == 2)
+    rests_with()
     server.stop()
     project.run("pause", "broken")
     project.run("trigger", "waiting", "--detach")
@@ -83,7 +141,7 @@ def hide_folder(ledger, folder):
 
 
 def main():
-    sample = SAMPLES / headwater.__version__
+    sample = SAMPLES / (sys.argv[1] if sys.argv[1:] else headwater.__version__)
     if sample.exists():
         sys.exit(f"{sample} exists. Remove it only if that version was never released.")
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Project(Path(name))) as project:

@@ -16,9 +16,10 @@ READER = """
 def report(sales, rates):
     return [table["total"][0].as_py() / rates["EUR"] for table in sales.values()]
 """
+VERSIONS = sorted(path.name for path in SAMPLES.iterdir())
 
 
-@pytest.fixture(params=sorted(path.name for path in SAMPLES.iterdir()))
+@pytest.fixture(params=VERSIONS)
 def restored(request, project):
     shutil.copytree(SAMPLES / request.param, project.home)
     (project.folder / "definitions.py").write_text(
@@ -27,12 +28,22 @@ def restored(request, project):
     return project
 
 
+@pytest.fixture(params=["sqlite", "postgresql"])
+def opened(request, restored):
+    if request.param == "postgresql":
+        url = request.getfixturevalue("postgres_url")
+        transfer.copy(restored.db_url, url)
+        restored.env["HEADWATER_DB"] = url
+    return restored
+
+
 def value(project, asset):
     return Store(str(project.home / "store")).get(project.ledger.updates(asset)[0].value)
 
 
-def test_this_release_has_a_sample_that_names_no_real_folder():
-    files = [path for path in (SAMPLES / headwater.__version__).rglob("*") if path.is_file()]
+@pytest.mark.parametrize("version", sorted({headwater.__version__, *VERSIONS}))
+def test_each_release_has_a_sample_that_names_no_real_folder(version):
+    files = [path for path in (SAMPLES / version).rglob("*") if path.is_file()]
     assert len(files) > 5
     for path in files:
         assert not re.search(rb"/(tmp|home|root|Users|work|var)/|site-packages", path.read_bytes())
@@ -47,33 +58,63 @@ def test_its_history_reads_as_it_did(restored):
     )
     (failed,) = ledger.attempts(ledger.runs(job="broken")[0].id)
     assert failed.failure.message == "ValueError: no rows"
-    assert [(alert.kind, alert.asset) for alert in ledger.alerts()] == [("failed", "broken")]
+    alerts = [(alert.kind, alert.asset) for alert in reversed(ledger.alerts())]
+    assert alerts == [("failed", "broken")] + [("check", "orders")] * 2 * ("orders" in states)
     assert ledger.facts(Pause) == [Pause("broken")]
     assert ledger.updates("landing")[0].extra == {"rows": 7}
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_a_scheduler_carries_on_from_it_and_rebuilds_nothing(restored, database, request):
-    if database == "postgresql":
-        url = request.getfixturevalue("postgres_url")
-        transfer.copy(restored.db_url, url)
-        restored.env["HEADWATER_DB"] = url
-    ledger = restored.ledger
+def test_a_scheduler_carries_on_from_it_and_rebuilds_nothing(opened):
+    ledger = opened.ledger
     ended = {run.id for run in ledger.runs() if not run.live}
-    with (restored.folder / "definitions.py").open("a") as definitions:
+    with (opened.folder / "definitions.py").open("a") as definitions:
         definitions.write(READER)
     (watcher,) = ledger.facts(WatcherHealth)
-    server = restored.serve()
+    server = opened.serve()
     server.until(lambda: ledger.facts(WatcherHealth)[0].last_good > watcher.last_good)
     server.post("/api/v1/updates", {"asset": "landing", "id": "first"}).raise_for_status()
-    restored.run("trigger", "counter")
+    opened.run("trigger", "counter")
     server.until(lambda: ledger.updates("report") and not ledger.snapshot().runs)
     server.stop()
     new = [run.job for run in ledger.runs() if run.id not in ended]
     assert sorted(new) == ["counter", "report", "waiting"]
-    assert value(restored, "report") == pytest.approx([100] * 3)
-    assert value(restored, "waiting") == "ran after the upgrade"
+    assert value(opened, "report") == pytest.approx([100] * 3)
+    assert value(opened, "waiting") == "ran after the upgrade"
     counted = ledger.archive.slot("counter", "", "").results["counter"]
-    assert Store(str(restored.home / "store")).get(counted) == 2
+    assert Store(str(opened.home / "store")).get(counted) == 2
     assert [update.receipt for update in ledger.updates("landing")] == ["second", "first"]
     assert len(ledger.updates("feed")) == 1
+
+
+@pytest.mark.parametrize("restored", VERSIONS[1:], indirect=True)  # the first had none of these
+def test_checks_closed_periods_and_targets_carry_on_from_it(opened):
+    server = opened.serve()
+    ledger = opened.ledger
+
+    def get(path):
+        return server.get(f"/api/v1/{path}").raise_for_status().json()
+
+    results = {(row["check"], row["severity"]): row for row in opened.json("quality", expect=1)}
+    assert results.keys() == {("no_refunds", "error"), ("busy", "warn")}
+    refusal = results["no_refunds", "error"]
+    assert not refusal["passed"]
+    assert (refusal["message"], refusal["extra"]) == ("the least is -2", {"least": -2})
+    states = [get(f"why/{name}") for name in ("orders", "takings", "chain", "archive")]
+    assert [row["state"] for row in states] == ["failed", "stale", "fresh", "stale"]
+    assert states[-1]["next_run"] and not states[-1]["late"]
+    assert [(row["partition"], row["frozen"]) for row in opened.json("partitions", "books")] == [
+        ("2024-03-01", True),
+        ("2024-03-05", False),  # after a weekend and a holiday
+        ("2024-03-06", False),
+    ]
+    assert [row["partition"] for row in opened.json("partitions", "shops")] == ["north"]
+    assert [value(opened, name) for name in ("takings", "chain", "archive")] == [7, ["north"], 1]
+
+    opened.run("quality", "accept", "orders", "--reason", "A real refund.")
+    opened.run("run", "archive", "takings")
+    opened.run("backfill", "books", "--from", "2024-03-01", "--to", "2024-03-05", "--force")
+    server.stop()
+    assert (value(opened, "orders"), value(opened, "takings")) == ([5, -2], 3)
+    assert [len(ledger.runs(job=job)) for job in ("orders", "archive", "shops")] == [2, 2, 2]
+    built = sorted(run.key for run in ledger.runs(job="books"))
+    assert built == ["2024-03-01", "2024-03-05", "2024-03-05", "2024-03-06"]
