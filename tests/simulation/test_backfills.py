@@ -208,3 +208,12 @@ def test_a_backfill_fails_only_for_what_is_still_failed_at_its_end(repaired):
         request = sim._ledger.archive.request(id)  # a simulation does not show its requests
         assert request.state == ("succeeded" if repaired == 2 else "failed")
         assert sim.status("total").state == ("fresh" if repaired == 2 else "stale")
+
+
+def test_a_range_of_days_takes_every_key_of_a_selected_job_that_has_no_days():
+    regions = hw.Keys(["eu", "us"])
+    sales = job("sales", partitions=hw.Daily("2026-03-01") * regions)
+    with simulate(sales, job("totals", "sales", partitions=regions, schedule="manual")) as sim:
+        sim.backfill("sales+", "2026-03-01", "2026-03-03")
+        sim.advance("1h")
+        assert sim.grid("totals") == {"eu": "fresh", "us": "fresh"}

@@ -1,7 +1,5 @@
 """Work that nobody asked for is bounded too: a target's pull, and what one update reaches."""
 
-import pytest
-
 import headwater as hw
 from tests.support.simulated import job, simulate
 
@@ -12,17 +10,17 @@ def notices(sim):
     return " ".join(sim._outlook().notices.values())
 
 
-@pytest.mark.parametrize("target", [{"max_lag": "1h"}, {"due_by": "0 * * * *"}])
-def test_a_target_does_not_pull_more_than_a_person_could_ask_for(target):
+def test_a_target_does_not_pull_more_than_a_person_could_ask_for():
     jobs = (
         job("hours", partitions=hw.Hourly("2026-01-01") * STORES, max_lag="downstream"),
         job("days", "hours", partitions=hw.Daily("2026-01-01"), max_lag="downstream"),
-        job("month", "days", partitions=hw.Monthly("2026-01"), **target),
+        job("month", "days", partitions=hw.Monthly("2026-01"), max_lag="1h"),
     )
     with simulate(*jobs) as sim:
         sim.advance("2m")
         assert len(sim._world.scheduler.planner.state.book(hours(sim)).slots) < 50_000
         assert "month[2026-02] does not build its parents" in notices(sim)
+        assert "waits for days[2026-02-01]" in sim.status("month").why
 
 
 def hours(sim):

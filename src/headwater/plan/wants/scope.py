@@ -256,7 +256,8 @@ class Scope:
         """Return a job's keys in the range.
 
         When the range suits another job of the selection, as days do beside a monthly roll-up
-        whose month is not over, take the due periods that it touches.
+        whose month is not over, take the due periods that it touches. A job with keys alone takes
+        them all.
         """
         # As of when it was made, so that a restart does not add the periods due since.
         now, names = request.created, self._relations.names(node)
@@ -265,9 +266,11 @@ class Scope:
             keys = parse_range(node.partitions, *ends, now, names, limit=MAX_RANGE_SLOTS)
         except UsageError:
             periods = node.partitions.periods
-            spans = (_span(other, *ends, now) for other in others if periods)
-            if periods is None or (span := next(filter(None, spans), None)) is None:
+            spans = (_span(other, *ends, now) for other in others)
+            if (span := next(filter(None, spans), None)) is None:
                 raise
+            if periods is None:
+                return node.partitions.keys((), names)
             touched = periods.overlapping(*span)
             due = [
                 n for n in periods.between(touched[0], touched[-1]) if periods.falls_due(n) <= now
