@@ -293,3 +293,24 @@ def test_a_target_takes_a_run_out_of_a_paused_backfill():
         sim.steer(id, "pause")
         sim.advance("2h")
         assert (sim.status("report").state, sim.alerts()) == ("fresh", [])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("after", ["5s", "10s", "15s"])
+def test_a_reader_that_was_waiting_takes_nothing_out_of_a_paused_backfill(after, restart):
+    jobs = chain()
+    jobs[0] = job("raw", partitions=DAYS, seconds=10, schedule="manual")
+    with simulate(*jobs) as sim:
+        sim.advance("1m")
+        id = sim.backfill("raw", "2026-03-01", "2026-03-06", concurrency=1)
+        sim.advance(after)
+        sim.steer(id, "pause")
+        before = len(sim.runs())
+        sim.advance("1m")
+        if restart:
+            sim.outage("1s")
+        sim.advance("1h")
+        assert len(sim.runs()) == before
+        sim.steer(id, "resume")
+        sim.advance("1h")
+        assert counts(sim, "raw", "clean", "report") == (6, 6, 6)

@@ -157,7 +157,7 @@ class Requests:
         if not self._may_pull(wake.ref):
             wake.ask_parents_at = NEVER
             return
-        refs, _, undue = self.scope.of_wake(wake.ref)
+        refs, _, undue = self.scope.of_wake(wake.ref, wake.root)
         # The parents are fixed unless it takes whichever exist, so only time can bring more.
         if not any(arrow.mapping.open for arrow in node.inputs):
             wake.ask_parents_at = _first_due(undue)

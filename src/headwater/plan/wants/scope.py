@@ -112,15 +112,28 @@ class Scope:
                 refs.update((node, key) for key in state.incidents.get(("frozen", node.name), ()))
         return sum(is_frozen(state, *r) and state.slot(*r).tried < request.position for r in refs)
 
-    def of_wake(self, ref: Ref) -> Found:
-        """The missing slots that a woken one pulls."""
+    def of_wake(self, ref: Ref, root: int) -> Found:
+        """The missing slots that a woken one pulls, for a cause at this position."""
+
+        def follows(parent: Ref) -> bool:
+            return self._goes_past(parent) and not self._is_taken_over(parent, root)
 
         def is_wanted(each: Ref) -> bool:
             # A parent that runs by itself pulls its own parents, which keeps a first load linear.
             return each == ref or self._state.slot(*each).pending
 
-        refs, undue = self._walk([ref], self._goes_past, is_wanted, past=False)
+        refs, undue = self._walk([ref], follows, is_wanted, past=False)
         return Found(refs[:-1], set(), undue)
+
+    def _is_taken_over(self, parent: Ref, root: int) -> bool:
+        """Whether a backfill has woken it since the reader began to wait.
+
+        The reader asks for its parents again after each load. That is no news, and must not take
+        a slot from a backfill that is paused.
+        """
+        state, run = self._state, self._state.live(*parent)
+        ids = (*state.slot(*parent).backfills, *(run.backfills if run else ()))
+        return any(state.requests[id].position > root for id in ids if id in state.requests)
 
     def _goes_past(self, parent: Ref) -> bool:
         """Whether a woken slot pulls a parent, which it does if nothing else would build that."""
