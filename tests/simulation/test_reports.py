@@ -8,7 +8,7 @@ from msgspec.structs import replace
 import headwater as hw
 from headwater.define.loading import collect
 from headwater.ledger import Holder, Ledger
-from headwater.model.commands import ReportWatcher, Trigger
+from headwater.model.commands import ReportWatcher, SetFrozen, Trigger
 from headwater.model.facts import WatcherHealth
 from headwater.model.lineage import Finding, Observation
 from headwater.model.records import Failure, Outcome
@@ -123,6 +123,26 @@ def test_a_value_is_rebuilt_once_for_each_load_of_the_definitions():
             stage.run("b")
             assert len(stage.ledger.runs(job="a")) == built
             stage.load(STORED)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_damaged_value_is_rebuilt_unless_it_is_frozen(frozen):
+    names = hw.Keys(["eu"])
+    jobs = [
+        hw.asset(name="a", partitions=names)(lambda: 1),
+        hw.asset(name="b", partitions=names, schedule="manual")(lambda a: a),
+    ]
+
+    def report(assignment, result):
+        broken = replace(damaged(assignment), damaged=("a", "eu"))
+        return broken if assignment.job == "b" else result
+
+    with staged(jobs, report) as stage:
+        stage.load(jobs)
+        stage.world.apply(SetFrozen("a", frozen, "eu", "eu"))
+        stage.run("b", "eu")
+        assert len(stage.ledger.runs(job="a")) == (1 if frozen else 2)
+        assert {run.state for run in stage.ledger.runs(job="b")} == {"failed"}
 
 
 @pytest.mark.parametrize("outcome", [Outcome.FAILED, Outcome.SKIPPED])

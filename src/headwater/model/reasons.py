@@ -16,6 +16,7 @@ class Why(StrEnum):
     NEW_CODE = "new_code"
     NEW_INPUT = "new_input"
     NEW_DAYS = "new_days"
+    NEW_PAST = "new_past"
     REWIRED = "rewired"
     TICK = "tick"
     DUE = "due"
@@ -123,6 +124,7 @@ _SENTENCES = {
     Why.NEW_CODE: "The code_version of {name} changed to {detail}.",
     Why.NEW_INPUT: "It now reads {name}, which it has not consumed.",
     Why.NEW_DAYS: "An edit of a calendar changed what it reads of {name}.",
+    Why.NEW_PAST: "An edit of its calendar or its range changed the periods before it.",
     Why.REWIRED: "The definitions changed what {name} is built from.",
     Why.TICK: "The schedule {detail} ticked at {time}.",
     Why.DUE: "The partition fell due at {time}.",

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from headwater.model.facts import Notice, Progress
+from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Slot
@@ -14,6 +15,7 @@ from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.changes.forgetting import forget
 from headwater.plan.changes.names import note_renames
 from headwater.plan.changes.orphans import note_orphans
+from headwater.plan.changes.pasts import follow_other_past
 from headwater.plan.changes.rewiring import Rewiring, wires_of
 from headwater.plan.changes.succession import Succession
 from headwater.plan.changes.waking import Change, Waking
@@ -21,6 +23,7 @@ from headwater.plan.changes.working_days import HolidayEdits
 from headwater.plan.memory import incidents, per_update
 from headwater.plan.memory.state import State
 from headwater.plan.rules.freshness import has_old_code
+from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import Sizes
 
@@ -108,6 +111,9 @@ class _Loader:
             self._catch_up(node, lambda key: True)
         elif not new and progress.partitions != job.partitions:
             self._catch_up(node, lambda key: not progress.partitions.has(key))
+            self._take_up_stopped(node, progress.partitions)
+        if job.cascades and periods and before and before != periods and not new:
+            follow_other_past(node, progress.partitions, self._waking, state, self._change)
         if rewired and not new:
             self._rewiring.follow(node, progress, keys, self._change)
         if not new and progress.wires is not None and (entering or progress.owns != owned):
@@ -191,6 +197,24 @@ class _Loader:
                     reason = Reason(Why.NEW_INPUT, arrow.asset.name)
                     self._waking.fall_behind((node, key), reason, self._change)
 
+    def _take_up_stopped(self, node: JobNode, before: Partitions) -> None:
+        """A slot's run was stopped when its key left, and is still owed when the key is back."""
+        state = self._state
+        for key, slot in list(state.slots(node.name, node.scheme).items()):
+            stopped = slot.pending and not slot.woken and slot.outcome is not RunState.FAILED
+            if stopped and node.partitions.has(key) and not before.has(key):
+                self._waking.wake((node, key), self._change)
+
+    def _take_up_withheld(self, node: JobNode, slot: Slot, withheld: Reason) -> None:
+        """It left frozen. If it still is, it alerts again; a thaw meanwhile did not reach it."""
+        state, ref, outdated = self._state, (node, slot.key), slot.outdated
+        slot.outdated, slot.withheld = False, None
+        state.save_slot(slot)
+        if outdated:
+            self._waking.fall_behind(ref, withheld, self._change)
+        elif is_frozen(state, *ref) or withheld.kind in (Why.TICK, Why.LOOKBACK):
+            self._waking.owe(ref, withheld, self._change)
+
     def _catch_up(self, node: JobNode, was_away: Callable[[str], bool]) -> None:
         """Slots are back after an absence, during which no update reached them."""
         progress = self._state.progress[node.name, node.scheme]
@@ -200,6 +224,8 @@ class _Loader:
                 continue
             if slot.outcome is RunState.FAILED:
                 self._returned.append((node, slot))
+            if slot.withheld is not None:
+                self._take_up_withheld(node, slot, slot.withheld)
             if slot.complete:
                 # What it was behind on when it left is still up to whoever was to run it.
                 seen = slot.position if slot.behind is None else max(slot.position, left)

@@ -10,6 +10,7 @@ from headwater.plan.memory.state import Ref, State
 from headwater.plan.rules.frozen import alert_message
 
 _BURST_SECONDS = 24 * 3600.0
+_MADE_ROOM = "still lacks a change, but its alert is closed to make room for newer ones"
 
 
 def withhold_input(state: State, ref: Ref, reason: Reason) -> None:
@@ -48,4 +49,4 @@ def _make_room(state: State, name: str) -> None:
     if len(open_incidents) >= incidents.MAX_OPEN_INCIDENTS:
         oldest = min(open_incidents.values(), key=lambda incident: incident.since)
         if oldest.since + _BURST_SECONDS < state.now:
-            state.drop(oldest)
+            incidents.end(state, "frozen", name, oldest.key, _MADE_ROOM)
