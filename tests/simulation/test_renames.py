@@ -192,9 +192,10 @@ ENDINGS = {
 }
 
 
+@pytest.mark.parametrize("read", ["a", hw.Latest("a")])
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_readers_of_a_name_that_lost_its_writer_are_stale_until_that_is_settled(ending):
-    readers = [job("b", "a"), job("c", "b")]
+def test_readers_of_a_name_that_lost_its_writer_are_stale_until_that_is_settled(ending, read):
+    readers = [job("b", read), job("c", "b")]
     with simulate(job("a"), *readers) as sim:
         sim.advance("1m")
         sim.reload(readers)
@@ -218,3 +219,16 @@ def test_a_declaration_that_was_there_beside_the_writer_does_not_account_for_its
         sim.reload([reader])
         assert sim.status("reader").state == "stale"
         assert "rows has lost its writer (load)" in sim.status("reader").why
+
+
+def test_forgetting_removes_the_stored_values_and_refuses_a_name_that_is_read_as_latest():
+    gone, reader = job("gone", body=lambda context: 1), job("reader", hw.Latest("gone"))
+    with simulate(gone, reader) as sim:
+        sim.advance("1m")
+        before = {file.path for file in sim._store.list_values()}
+        sim.reload([reader])
+        with pytest.raises(hw.UsageError, match="still read by reader"):
+            sim.forget("gone")
+        sim.reload([job("reader")])
+        sim.forget("gone")
+        assert len(before - {file.path for file in sim._store.list_values()}) == 1

@@ -30,7 +30,10 @@ class Mode(StrEnum):
 
 
 class AssetNode:
-    __slots__ = ("asset", "compared", "name", "owner", "partitions", "readers", "scheme", "writers")
+    __slots__ = (
+        "asset", "compared", "latest", "name", "owner", "partitions", "readers", "scheme",
+        "writers",
+    )  # fmt: skip
 
     def __init__(self, asset: Asset) -> None:
         self.asset = asset
@@ -39,6 +42,7 @@ class AssetNode:
         self.scheme = asset.partitions.scheme
         self.writers: list[JobNode] = []
         self.readers: list[Arrow] = []  # without `Latest` reads
+        self.latest: list[Arrow] = []  # those, and its own writers' reads of it
         self.compared: Sequence[AssetNode] = ()  # what its checks read beside it
         #: The one job whose slots are this asset's partitions. Without one, the asset is a
         #: boundary: it is known by its updates alone.
@@ -227,6 +231,7 @@ class Topology:
             arrow = Arrow(asset, node, self.mapping(node, read))
             if read.latest or asset.name in written:
                 node.latest.append(arrow)
+                asset.latest.append(arrow)
             else:
                 arrow.in_condition = read.asset in awaited
                 arrow.complete = (read.asset, read.window) in whole

@@ -27,7 +27,7 @@ from headwater.model.times import format_time, parse_duration, parse_time, to_da
 from headwater.model.work import Assignment, Result
 from headwater.plan import Outlook
 from headwater.plan.memory.durations import expected_seconds
-from headwater.service import Service
+from headwater.service import Service, forgetting
 from headwater.service.quality import Quality, ResultView
 from headwater.service.selection import Selection
 from headwater.simulate.pretending import pretend, step_of
@@ -168,8 +168,8 @@ class Simulation:
         self._ask(commands.SetRetired(_name(name), str(key), False))
 
     def forget(self, name: object) -> None:
-        """Remove the history of a job or an asset that is no longer defined."""
-        self._ask(commands.Forget(_name(name)))
+        """Remove the history and values of a job or an asset that is no longer defined."""
+        forgetting.forget(self._service(), _name(name))
 
     def carry(self, job: object) -> int:
         """Carry completeness over from a job's earlier partition scheme."""
@@ -293,7 +293,11 @@ class Simulation:
         return reply
 
     def _quality(self) -> Quality:
-        return Service(self._ledger, self._store.url, clock=lambda: self._world.now).quality
+        return self._service().quality
+
+    def _service(self) -> Service:
+        world = self._world
+        return Service(self._ledger, self._store.url, deliver=world.apply, clock=lambda: world.now)
 
     def _select(self, selection: object) -> tuple[str, ...]:
         parts = selection if isinstance(selection, list | tuple) else [selection]

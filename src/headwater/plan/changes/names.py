@@ -18,8 +18,9 @@ def check_undefined(topology: Topology, name: str) -> None:
     node, asset = topology.jobs.get(name), topology.find_asset(name)
     if node is None and asset is None:
         return
-    if node is None and asset and asset.readers and not (asset.writers or asset.asset.declared):
-        reader = asset.readers[0].reader
+    reads = (asset.readers or asset.latest) if asset else []
+    if node is None and asset and reads and not (asset.writers or asset.asset.declared):
+        reader = reads[0].reader
         problem, fix = f"read by {reader.name} ({reader.job.location})", "Remove that read"
     else:
         location = node.job.location if node else asset.asset.location if asset else ""

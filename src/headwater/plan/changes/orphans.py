@@ -23,7 +23,7 @@ def note_orphans(topology: Topology, state: State) -> None:
             if arrivals.declared != asset.asset.declared:
                 arrivals.declared = asset.asset.declared
                 state.save(arrivals)
-        elif asset.readers and not _is_accounted_for(state, asset):
+        elif (asset.readers or asset.latest) and not _is_accounted_for(state, asset):
             writer = _last_writer(state, asset)
             if writer:
                 found[ORPHAN_TOPIC + asset.name] = _message(asset, writer)
@@ -38,7 +38,7 @@ def note_orphans(topology: Topology, state: State) -> None:
 def orphan_warnings(topology: Topology, state: State) -> dict[str, tuple[str, str]]:
     """For `check`: a location and a message, by asset."""
     return {
-        asset.name: (asset.readers[0].reader.job.location, notice.message)
+        asset.name: ((asset.readers or asset.latest)[0].reader.job.location, notice.message)
         for topic, notice in state.notices.items()
         if topic.startswith(ORPHAN_TOPIC)
         for asset in [topology.assets[topic.removeprefix(ORPHAN_TOPIC)]]
@@ -65,7 +65,7 @@ def _last_writer(state: State, asset: AssetNode) -> str:
 
 
 def _message(asset: AssetNode, writer: str) -> str:
-    names = list(dict.fromkeys(arrow.reader.name for arrow in asset.readers))
+    names = list(dict.fromkeys(arrow.reader.name for arrow in (*asset.readers, *asset.latest)))
     more = f" and {len(names) - _READERS_NAMED:,} more" if len(names) > _READERS_NAMED else ""
     return (
         f"{asset.name} has lost its writer ({writer}), and is still read by "

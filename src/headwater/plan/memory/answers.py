@@ -61,6 +61,9 @@ class Answers(Generic[Answer]):
         frontier = [node]
         while frontier:
             node = frontier.pop()
+            for arrow in node.latest:
+                if self._state.lost_writer(arrow.asset):
+                    self._readers.setdefault(arrow.asset.name, set()).add(node.name)
             for arrow in node.inputs:
                 self._readers.setdefault(arrow.asset.name, set()).add(node.name)
                 for writer in arrow.asset.writers:

@@ -316,8 +316,8 @@ class Explainer:
         for arrow in ref[0].inputs:
             if (since := self._relations.failing_since(arrow.asset)) is not None:
                 return Reason(Why.UPSTREAM_BEHIND, arrow.asset.name, time=since)
-            if self._state.lost_writer(arrow.asset) and self._relations.is_newest(*ref):
-                return Reason(Why.UPSTREAM_STALE, arrow.asset.name)
+        if (orphans := self._relations.orphans_read(ref[0])) and self._relations.is_newest(*ref):
+            return Reason(Why.UPSTREAM_STALE, orphans[0].name)
         parents = self._relations.upstream(ref)
         shared = (arrow.asset for arrow in ref[0].inputs if arrow.asset.owner is None)
         writers = [

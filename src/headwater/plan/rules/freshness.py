@@ -133,7 +133,10 @@ class Freshness:
         relations = self._relations
         return (
             bool(self._state.watchers or self._state.notices)
-            and any(relations.is_unheard(arrow.asset) for arrow in ref[0].inputs)
+            and (
+                any(relations.is_unheard(arrow.asset) for arrow in ref[0].inputs)
+                or bool(relations.orphans_read(ref[0]))
+            )
             and relations.is_newest(*ref)
         )
 

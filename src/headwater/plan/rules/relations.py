@@ -323,7 +323,8 @@ class Relations:
             keys = dict.fromkeys((*book.pending, *book.live))
             held = self.holds.withheld.slots(each)
             keys.update({key: None for key in held if self.state.slot(each, key).complete})
-            if each.reads_outside or any(self._changes_without_periods(a) for a in each.inputs):
+            exposed = each.reads_outside or self.orphans_read(each)
+            if exposed or any(self._changes_without_periods(a) for a in each.inputs):
                 keys.update(dict.fromkeys(self.newest(each)))
             for arrow in each.inputs if each.partitions else ():
                 gaps = self.gaps.of_asset(arrow.asset) if may_go_without(arrow) else {}
@@ -342,6 +343,11 @@ class Relations:
     def is_unheard(self, asset: AssetNode) -> bool:
         """Whether no news of it can arrive, because a watcher is failing or its writer is gone."""
         return self.failing_since(asset) is not None or self.state.lost_writer(asset) is not None
+
+    def orphans_read(self, node: JobNode) -> list[AssetNode]:
+        """What a job reads, if only by `Latest`, that has lost its writer."""
+        arrows = (*node.inputs, *node.latest) if self.state.notices else ()
+        return [arrow.asset for arrow in arrows if self.state.lost_writer(arrow.asset)]
 
     def failing_since(self, asset: AssetNode) -> float | None:
         """The last good look of an asset's watchers, if one of them is failing."""
