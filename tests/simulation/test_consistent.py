@@ -9,6 +9,7 @@ from headwater.define.loading import collect
 from headwater.plan.joins.mixing import mixing_joins
 from headwater.plan.memory.durations import expected_seconds
 from tests.simulation.diamonds import START, Diamond
+from tests.support.counting import growth
 from tests.support.simulated import counts, fail, job, simulate
 
 
@@ -227,7 +228,7 @@ HOURLY, LAZY, PULLED = {"schedule": "@hourly"}, {"max_lag": "1h"}, {"max_lag": "
     [
         ({}, LAZY, LAZY, {}, "join can mix versions of top"),
         ({}, {}, HOURLY, {}, "right runs at a pace of its own"),
-        ({"schedule": "* * * * *"}, {}, {"seconds": 90}, {}, "top changes again"),
+        ({"schedule": "* * * * *"}, {}, {"seconds": 90}, {}, "top can change again"),
         ({}, HOURLY, {"schedule": "@daily"}, {"consistent": True}, "on different schedules"),
         ({}, LAZY, LAZY, {"consistent": True}, ""),
         (HOURLY, {}, {}, {}, ""),
@@ -246,3 +247,47 @@ def test_check_passes_over_what_lies_above_the_fork_and_unrelated_inputs():
     above = job("top"), job("fork", "top", **LAZY), job("other", **LAZY)
     sides = job("left", "fork"), job("right", "fork")
     assert not warned(*above, *sides, job("join", "left", "right", "other"))
+
+
+@pytest.mark.parametrize("fork", ["top", "copy"])
+def test_check_points_out_eager_sides_that_an_external_ancestor_can_overtake(fork):
+    def diamond(seconds):
+        sides = job("left", fork), job("right", fork, seconds=seconds)
+        return job("copy", "top", seconds=30), *sides, job("join", "left", "right")
+
+    assert f"join can mix versions of {fork}" in warned(*diamond(60))
+    assert bool(warned(*diamond(5))) == (fork == "top")
+
+
+@pytest.mark.parametrize("right", [{"max_lag": "9h"}, HOURLY])
+def test_the_cost_of_a_keyed_join_grows_with_its_keys(right):
+    def play(size):
+        names = {"partitions": hw.Keys([f"k{number}" for number in range(size + 20)])}
+        top, sides = job("top", **HOURLY, **names), job("right", "top", **right, **names)
+        join = job("join", "left", "right", consistent=True, **names)
+        with simulate(top, job("left", "top", **names), sides, join, execute=False) as sim:
+            sim.advance("100m")
+            assert set(sim.grid("join").values()) == {"fresh"}
+
+    assert growth(play, 10) < 14
+
+
+@pytest.mark.parametrize("keyed_top", [False, True])
+def test_more_keys_than_are_prepared_at_once_neither_mix_nor_starve(keyed_top):
+    names = [f"k{number}" for number in range(24)]
+    keyed, joined = {"partitions": hw.Keys(names)}, {}
+
+    @hw.asset(schedule="* * * * *", **(keyed if keyed_top else {}))
+    def top(context):
+        return context.run_id
+
+    @hw.asset(consistent=True, max_active_runs=3, **keyed)
+    def join(context, left, right):
+        joined.setdefault(context.partition.key, []).append(left == right)
+
+    left = hw.asset("left", **keyed)(lambda top: top)
+    right = hw.asset("right", max_lag="9h", **keyed)(lambda top: top)
+    with simulate(top, left, right, join, workers=2) as sim:
+        sim.advance("4m")
+        assert len(sim.runs("top")) > 2
+    assert all(len(joined[name]) > 1 and all(joined[name]) for name in names)

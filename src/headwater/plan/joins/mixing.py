@@ -1,7 +1,7 @@
 """Finds the joins whose declarations let them mix versions of a common ancestor, for `check`.
 
-Sides that follow every change, or that are pulled only by the join, move together. A side with a
-target or a schedule of its own does not.
+Sides that follow every change, or that are pulled only by the join, move together, unless the
+ancestor changes again while they run. A side with a target or a schedule of its own does not.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -34,6 +34,7 @@ class _Join:
         self._node = node
         self._seconds_of = seconds_of
         self._now = now
+        self._periods: dict[Maker, float] = {}
         near: list[Maker] = [node]
         self._near: set[Maker] = {node}
         for each in near:
@@ -51,6 +52,8 @@ class _Join:
         for arrow in join.needs:
             ways[maker(arrow)][arrow] = frozenset()
         walked = list(parents_first(list[Maker]([join]), self._parents))
+        for each, parents in walked:
+            self._periods[each] = self._period(each, parents)
         for each, parents in reversed(walked[:-1]):
             if len(ways[each]) > 1 and (message := self._trouble(each, ways[each], paths[each])):
                 yield message
@@ -78,9 +81,9 @@ class _Join:
             one, other = list(by_pace.values())[:2]
             paced = (side for side in ways[one] ^ ways[other] if self._pace(side, fork))
             why = f"{min(side.name for side in paced)} runs at a pace of its own"
-        elif self._period(fork) < path_seconds and not self._is_chain(fork):
+        elif self._periods[fork] < path_seconds and not self._is_chain(fork):
             one, other = list(ways)[:2]
-            why = f"{fork.name} changes again before they have both caught up"
+            why = f"{fork.name} can change again before they have both caught up"
         else:
             return None
         return (
@@ -112,8 +115,13 @@ class _Join:
             return None
         return side
 
-    def _period(self, fork: Maker) -> float:
-        """The time between its changes, where its schedule says."""
+    def _period(self, fork: Maker, parents: list[Maker]) -> float:
+        """The least time between its changes, as far as the definitions say."""
+        if not writers(fork):
+            return 0.0
+        if isinstance(fork, JobNode) and fork.mode is Mode.EAGER and not fork.job.debounce:
+            above = min((self._periods[parent] for parent in parents), default=NEVER)
+            return max(above, self._seconds_of(fork))
         crons = [cron for writer in writers(fork) for cron in writer.crons]
         ticks = [(cron, cron.after(self._now)) for cron in crons]
         return min((cron.after(tick) - tick for cron, tick in ticks if tick < NEVER), default=NEVER)

@@ -7,6 +7,7 @@ Nothing is stored: the rounds follow from the live runs.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator
 
 from headwater.model.graph import Step
@@ -25,6 +26,9 @@ from headwater.plan.wants.kinds import ALIGNING
 from headwater.plan.wants.obstacles import Obstacles
 
 _LARGE_ROUND = 100  # slots that are ready at once. Judging again after each would be quadratic
+# Of one job, only so many rounds are played at once, for the same reason. They fill the workers.
+_LEAST_ROUNDS, _ROUNDS_PER_WORKER = 16, 2
+_IN_LINE = Reason(Why.WORKERS_BUSY)
 
 
 class Turns:
@@ -33,6 +37,7 @@ class Turns:
     def __init__(self) -> None:
         self.kept: dict[int, Reason] = {}  # the runs that may not start
         self.cleared: dict[int, Run] = {}  # those that a round waits for
+        self.hindered: set[int] = set()  # the runs of joins whose sides cannot be rebuilt yet
         self.wanted: dict[Ref, Run] = {}  # the slots to rebuild now, with the run that needs each
         self.withdrawn: list[tuple[Run, Reason]] = []  # runs of joins that cannot go on
 
@@ -47,6 +52,7 @@ class Rounds:
         self.regions = Regions(topology, relations)
         self._readings = Readings(self._state, self.regions)
         self._large: dict[int, tuple[Region, Alignment]] = {}  # by run
+        self._following: dict[tuple[int, JobNode, str], None] = {}  # a side's run, a join's slot
 
     def attempt_began(self, node: JobNode, run: Run, step: Step, first: bool) -> None:
         if node in self.regions.joins_of:
@@ -84,13 +90,22 @@ class Rounds:
                     waiting.append((run.id, run.id))
         self._large = {id: self._large[id] for _, id in waiting if id in self._large}
         heapq.heapify(waiting)
+        played = Counter[object]()
+        most = max(_LEAST_ROUNDS, _ROUNDS_PER_WORKER * state.capacity)
         while waiting:
             age, id = heapq.heappop(waiting)
-            if id not in done and id not in turns.kept:
-                done.add(id)
-                for needed in self._play(state.runs[id], age, turns):
-                    if self._topology.jobs[needed.job] in self.regions.scopes:
-                        heapq.heappush(waiting, (age, needed.id))
+            if id in done or id in turns.kept:
+                continue
+            done.add(id)
+            run = state.runs[id]
+            line = run.job, run.filling, run.asked, run.priority
+            if played[line] >= most and id not in turns.cleared:
+                turns.kept[id] = _IN_LINE
+                continue
+            for needed in self._play(run, age, turns):
+                if self._topology.jobs[needed.job] in self.regions.scopes:
+                    heapq.heappush(waiting, (age, needed.id))
+            played[line] += id in turns.cleared and id not in turns.hindered
         self._follow_boundaries(turns)
         return turns
 
@@ -113,6 +128,7 @@ class Rounds:
         hindrance = self._hindrance(region, alignment, run.asked) if fresh else None
         if hindrance is not None:
             turns.kept[run.id] = hindrance.reason
+            turns.hindered.add(run.id)
             if not hindrance.temporary:
                 turns.withdrawn.append((run, hindrance.reason))
                 return
@@ -223,18 +239,32 @@ class Rounds:
         Otherwise the other sides would have moved on by the time that the join is wanted.
         """
         state, regions = self._state, self.regions
+        known, self._following = self._following, {}
         for side, joins in regions.joins_of.items():
             if not (side.boundary and regions.arrows[side]):
                 continue
             for run in state.book(side).live.values():
                 if run.started is not None or self._demand.is_held(run):
                     continue
-                for join in joins:
-                    for key in () if join.boundary else self._relations.newest(join):
-                        slot = state.slot(join, key)
-                        able = slot.complete and not slot.failures
-                        if able and regions.of((join, key)).get((side, run.key)):
+                for join in (each for each in joins if not each.boundary):
+                    for key in self._sharing_key(join, side, run.key):
+                        slot, pair = state.slot(join, key), (run.id, join, key)
+                        if not slot.complete or slot.failures:
+                            continue
+                        if pair in known or regions.of((join, key)).get((side, run.key)):
+                            self._following[pair] = None
                             turns.wanted.setdefault((join, key), run)
+
+    def _sharing_key(self, join: JobNode, side: JobNode, key: str) -> list[str]:
+        """The newest slots of a join that may read one slot of a side."""
+        partitions = join.partitions
+        if not all(each.partitions.keyed for each in (join, *self.regions.scopes[join])):
+            return self._relations.newest(join)
+        name, periods = side.partitions.split(key)[1], partitions.periods
+        if periods is not None:
+            number = periods.newest_due(self._relations.clock(join))
+            name = "" if number is None else partitions.join(periods.key(number), name)
+        return [name] if name and partitions.has(name) else []
 
 
 def aligning(ref: Ref, needed_by: str, root: int, asked: bool, start_by: float = NEVER) -> Want:
