@@ -28,6 +28,7 @@ def test_freezing_by_hand(tmp_path):
     assert "Left out 1 frozen" in cli("run").out
     assert "fresh, frozen with a changed input" in cli("status").out
     shown = cli("partitions", "booked").out
+    assert "2024-01  * ! * #" in shown
     assert "Frozen: 2024-01-01 to 2024-01-03." in shown
     assert "Frozen with a changed input: 2024-01-02." in shown
     assert [alert["kind"] for alert in cli.json("alerts")] == ["frozen"]
@@ -35,3 +36,13 @@ def test_freezing_by_hand(tmp_path):
     assert cli.json("partitions", "booked", "--thaw") == {"count": 3}
     assert [run["partition"] for run in cli.json("run")["runs"]] == ["2024-01-02"]
     assert len(cli.json("runs", "list", "--job", "booked")) == 6
+
+
+def test_show_says_how_an_asset_is_read(tmp_path):
+    cli = Shell(tmp_path)
+    cli.write(f"""{DEFINITIONS}
+@hw.asset(partitions=days, reads=[hw.Complete("sales"), {{"before": hw.Previous()}}])
+def balance(before): ...
+""")
+    shown = cli("assets", "show", "balance", "-f", "defs.py").out
+    assert "sales (complete), balance (previous)" in shown

@@ -166,3 +166,18 @@ def test_a_change_that_a_watcher_missed_shows_on_the_overview_and_its_asset(proj
     for url in ("/", "/assets/landing"):
         server.until(lambda url=url: "Missed a change" in server.get(url).text)
         assert "soon" in server.get(url).text
+
+
+def test_the_grids_mark_frozen_partitions(project):
+    project.write("""
+@hw.asset(partitions=hw.Daily("2024-01-01", end="2024-01-04"), schedule="manual")
+def booked(): ...
+""")
+    server = project.serve(workers=1)
+    ends = {"name": "booked", "from": "2024-01-02", "to": "2024-01-02"}
+    assert server.post("/api/v1/freeze", ends).json() == {"count": 1}
+    for path in ("/completeness", "/completeness/booked"):
+        server.until(lambda path=path: "missing, frozen" in server.get(path).text)
+        assert re.findall(r'title="(\S+): missing, frozen"', server.get(path).text) == [
+            "2024-01-02"
+        ]

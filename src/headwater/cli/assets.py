@@ -242,6 +242,7 @@ def _shortened(text: str) -> str:
 
 def _manner(link: "Link", template: str) -> str:
     manners = ["latest"] * link.latest + ["condition"] * link.in_condition
+    manners += ["complete"] * link.complete + ["previous"] * link.previous
     if link.window:
         manners.append("window {} to {}".format(*link.window))
     return template.format(", ".join(manners)) if manners else ""

@@ -19,6 +19,7 @@ MARKS = {
     "running": ">",
     "failed": "X",
 }
+_FROZEN_MARKS = {"frozen": "*", "frozen with a changed input": "!"}
 _MAX_LINES = 120
 _MAX_CALENDARS = 20
 _RULERS = {
@@ -31,7 +32,7 @@ _RULERS = {
 
 def draw(grid: "GridView") -> None:
     if grid.period is None:
-        table(("partition", "state"), ((c.partition, words.state(c.state)) for c in grid.cells))
+        table(("partition", "state"), ((c.partition, _in_words(c)) for c in grid.cells))
         return
     series: dict[str, list[Cell]] = defaultdict(list)
     for cell in grid.cells:
@@ -44,8 +45,9 @@ def draw(grid: "GridView") -> None:
         say()
     if len(shown) < len(series):
         say(f"{words.count(len(series) - len(shown), 'more key')}: --json lists every partition.")
+    marks = MARKS | _FROZEN_MARKS if any(cell.frozen for cell in grid.cells) else MARKS
     legend = [
-        part for word, mark in MARKS.items() for part in ("  ", _mark(word, mark), f" {word}")
+        part for word, mark in marks.items() for part in ("  ", _mark(word, mark), f" {word}")
     ]
     say(*legend[1:])
 
@@ -57,7 +59,7 @@ def _draw_series(period: str, cells: "list[Cell]", most_lines: int) -> None:
         line = lines.setdefault(title, [])
         # The hour that a clock change repeats takes the next column, and moves the rest along.
         line += [""] * (column - len(line))
-        line.append(cell.state)
+        line.append(_word(cell))
     titles = list(lines)
     if hidden := max(len(titles) - most_lines, 0):
         say(Styled(f"({words.count(hidden, 'earlier line')}: use --from and --to)", "dim"))
@@ -67,8 +69,20 @@ def _draw_series(period: str, cells: "list[Cell]", most_lines: int) -> None:
         say(
             title,
             "  ".removesuffix(gap),
-            *(_mark(word, gap + MARKS.get(word, " ")) for word in lines[title]),
+            *(_mark(word, gap + (MARKS | _FROZEN_MARKS).get(word, " ")) for word in lines[title]),
         )
+
+
+def _word(cell: "Cell") -> str:
+    """A frozen partition that is not complete keeps the mark that says so."""
+    if cell.outdated:
+        return "frozen with a changed input"
+    return "frozen" if cell.frozen and cell.state in ("fresh", "empty") else cell.state
+
+
+def _in_words(cell: "Cell") -> Styled:
+    flag = ", frozen with a changed input" if cell.outdated else ", frozen" if cell.frozen else ""
+    return _mark(cell.state, f"{cell.state}{flag}")
 
 
 def _place(period: str, key: str) -> tuple[str, int]:
@@ -83,4 +97,4 @@ def _place(period: str, key: str) -> tuple[str, int]:
 
 
 def _mark(word: str, text: str) -> Styled:
-    return Styled(text, words.STYLES.get(word, ""))
+    return Styled(text, words.STYLES.get(word.partition(" ")[0], ""))

@@ -141,7 +141,11 @@ def consumer_names(topology: Topology) -> dict[str, dict[str, None]]:
 
 
 def reads(node: JobNode) -> list[Link]:
-    return _links([*node.inputs, *node.latest])
+    links = _links([*node.inputs, *node.latest])
+    if node.job.cascades:
+        steps = [step.name for step in node.job.steps if step.previous]
+        links.append(Link(node.name, node.name, steps, policy(node), previous=True))
+    return links
 
 
 def _links(arrows: list[Arrow]) -> list[Link]:
@@ -157,5 +161,6 @@ def _links(arrows: list[Arrow]) -> list[Link]:
             latest=bool(found) and all(read.latest for _, read in found) and not arrow.in_condition,
             window=next((read.window for _, read in found if read.window), None),
             in_condition=arrow.in_condition,
+            complete=any(read.complete for _, read in found),
         )
     return list(links.values())

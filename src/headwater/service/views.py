@@ -156,6 +156,8 @@ class Link(Struct, frozen=True):
     latest: bool = False
     window: tuple[int, int] | None = None
     in_condition: bool = False
+    complete: bool = False
+    previous: bool = False  # the job's own partition before
 
 
 class AssetView(StatusView, frozen=True):

@@ -76,7 +76,7 @@ def asset(service: Service, query: AssetQuery) -> dict[str, Any]:
     with service.read() as reading:
         findings = report(reading.topology, reading.snapshot.facts).findings
     writers = [link.job for link in view.writers if link.job != view.name]
-    upstream = writers or [link.asset for link in view.reads]
+    upstream = writers or [link.asset for link in view.reads if not link.previous]
     downstream = [link.job for link in view.consumers]
     if view.kind in ("task", "dag"):
         downstream = view.writes

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from headwater.model.periods import Periods
+from headwater.service import views
 
 
 class Cell(NamedTuple):
@@ -15,6 +16,8 @@ class Cell(NamedTuple):
     at: int  # its place in time, which the cells of one column share
     chosen: bool
     text: str = ""
+    frozen: bool = False
+    outdated: bool = False
 
 
 class Row(NamedTuple):
@@ -31,8 +34,9 @@ class Board(NamedTuple):
     heads: Sequence[str] = ()  # one for each column
 
 
-def cell(key: str, state: str, at: int, chosen: Container[str], text: str = "") -> Cell:
-    return Cell(key, state, at, key in chosen, text)
+def cell(found: views.Cell, at: int, chosen: Container[str], text: str = "") -> Cell:
+    key = found.partition
+    return Cell(key, found.state, at, key in chosen, text, found.frozen, found.outdated)
 
 
 def heads(periods: Periods, numbers: Sequence[int]) -> list[str]:

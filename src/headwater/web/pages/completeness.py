@@ -15,10 +15,9 @@ from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
 from headwater.model.status import SlotState
 from headwater.model.topology import Topology
-from headwater.service import Service
+from headwater.service import Service, views
 from headwater.service.declared import Subject, scheme_words
 from headwater.service.paging import by_offset
-from headwater.service.views import WhyView
 from headwater.web.pages import cells
 from headwater.web.pages.cells import Board, Cell, Row, cell
 
@@ -135,9 +134,7 @@ class _Grids:
         window, board = Window(), Board("chips", [])
         if periods is None and page.items:
             found = self._service.partitions.grid(subject.name, page.items[0], page.items[-1]).cells
-            chips = [
-                cell(c.partition, c.state, at, chosen, c.partition) for at, c in enumerate(found)
-            ]
+            chips = [cell(c, at, chosen, c.partition) for at, c in enumerate(found)]
             board = Board("chips", [Row("", chips)])
         elif periods and partitions.keyed:
             window = self._window([periods], COLUMNS)
@@ -180,7 +177,7 @@ class _Grids:
         except UsageError as error:
             return context | {"problem": str(error)}
 
-    def _slot(self, name: str, key: str) -> WhyView | None:
+    def _slot(self, name: str, key: str) -> views.WhyView | None:
         """Explain a range that is one partition. A day of hours, say, is not."""
         try:
             return self._service.assets.why(name, key)
@@ -229,7 +226,9 @@ class _Grids:
             periods.key(min(last + width - whole, newest)) if last < newest else None,
         )
 
-    def _states(self, subject: Subject, numbers: range, names: Sequence[str]) -> dict[str, str]:
+    def _states(
+        self, subject: Subject, numbers: range, names: Sequence[str]
+    ) -> dict[str, views.Cell]:
         periods = subject.partitions.periods
         assert periods is not None
         newest = periods.newest_due(self._now)
@@ -240,28 +239,33 @@ class _Grids:
         first = Partitions.join(periods.key(inside[0]), names[0])
         last = Partitions.join(periods.key(inside[-1]), names[-1])
         grid = self._service.partitions.grid(subject.name, first, last)
-        return {each.partition: each.state for each in grid.cells}
+        return {each.partition: each for each in grid.cells}
 
     def _strip(
         self,
         periods: Periods,
         numbers: range,
         name: str,
-        states: dict[str, str],
+        states: dict[str, views.Cell],
         chosen: Container[str],
     ) -> list[Cell | None]:
         keys = ((number, Partitions.join(periods.key(number), name)) for number in numbers)
-        return [cell(key, states[key], at, chosen) if key in states else None for at, key in keys]
+        return [cell(states[key], at, chosen) if key in states else None for at, key in keys]
 
     def _worst(self, subject: Subject, numbers: range) -> list[Cell | None]:
         """Return a cell for each period. With keys too, it shows the worst of them."""
         partitions = subject.partitions
         assert partitions.periods is not None
-        found = defaultdict(set)
-        for key, state in self._states(subject, numbers, self._names(subject)).items():
-            found[partitions.split(key)[0]].add(state)
-        states: dict[str, str] = {
-            key: next(state for state in _WORST_FIRST if state in seen)
+        found = defaultdict(list)
+        for key, each in self._states(subject, numbers, self._names(subject)).items():
+            found[partitions.split(key)[0]].append(each)
+        states = {
+            key: views.Cell(
+                key,
+                min((each.state for each in seen), key=_WORST_FIRST.index),
+                frozen=all(each.frozen for each in seen),
+                outdated=any(each.outdated for each in seen),
+            )
             for key, seen in found.items()
         }
         chosen = {partitions.split(key)[0] for key in self._chosen(subject)}
@@ -270,4 +274,4 @@ class _Grids:
     def _newest(self, subject: Subject) -> list[Cell | None]:
         found = self._service.partitions.grid(subject.name, newest=COLUMNS).cells
         chosen = self._chosen(subject)
-        return [cell(c.partition, c.state, at, chosen, c.partition) for at, c in enumerate(found)]
+        return [cell(c, at, chosen, c.partition) for at, c in enumerate(found)]
