@@ -89,8 +89,8 @@ def measure() -> list[Figure]:
     loads, held = zip(*map(stressed, SEEDS[:4]), strict=True)
     first, rest = zip(*map(overloaded, SEEDS[:3]), strict=True)
     return [
-        Figure("Work over the lower bound, mean of the graphs", mean(ratios), "x", 1.18),
-        Figure("The same, worst graph", max(ratios), "x"),
+        Figure("Work over the lower bound, mean of the graphs", mean(ratios), "x", 1.15),
+        Figure("The same, worst graph", max(ratios), "x", 1.20),
         Figure("The same, one cron per target", mean(crons), "x"),
         Figure("Late time in those simulations", sum(late), "s", 0),
         Figure("Durations varying by 30%: workers busy", 100 * mean(loads), "%"),

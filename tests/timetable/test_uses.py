@@ -134,3 +134,28 @@ def test_check_sees_a_late_cron_job_beside_a_quick_target():
     with quiet(job("quick", max_lag="30s"), *LATE_BY_THE_CLOCK["a slow cron job"]()) as sim:
         [warning] = checked(sim)
         assert warning.startswith("t will be late at 2026-03-08 08:00:00")
+
+
+def test_a_step_too_long_for_the_gap_goes_right_after_one_pull():
+    jobs = job("t", seconds=60, max_lag="5m"), job("long", "x", seconds=180)
+    with simulate(*jobs, workers=1) as sim:
+        sim.advance("11m")
+        before = len(sim.runs())
+        sim.update("x")
+        sim.advance("3m")
+        assert [run.job for run in sorted(sim.runs()[before:], key=lambda run: run.started)] == [
+            "t",
+            "long",
+        ]
+
+
+def test_an_impossible_target_does_not_make_a_possible_one_late():
+    db = hw.Pool("db", 1)
+    with simulate(
+        job("a", seconds=300, pool=db),
+        job("bad", "a", seconds=60, max_lag="3m"),
+        job("good", seconds=60, pool=db, max_lag="20m"),
+        job("hourly", seconds=120, pool=db, schedule="0 * * * *"),
+    ) as sim:
+        sim.advance("12h")
+        assert [alert.time for alert in sim.alerts() if alert.asset == "good"] == []

@@ -43,9 +43,11 @@ class Claim(NamedTuple):
             return False  # that one waits for this run's room in any case
         if own is not None and run.start_by is not None:
             return True  # it has a place of its own to fall back on
-        # Other work must not starve. It gives way only to a target that leaves a gap large enough
-        # for it, and for no longer than such a gap takes to come round.
-        if self.seconds + 2 * (goal.ends_by - booking.start) > goal.lag:
+        # Other work must not starve. If it is too long for the gap between two pulls, it goes
+        # right after one, which harms least. Else it waits as long as a gap takes to come round.
+        gap = goal.lag - (goal.ends_by - booking.start) - (goal.deadline - booking.start)
+        just_pulled = not booking.wanted and goal.deadline - goal.lag >= self.since
+        if self.seconds > gap and just_pulled:
             return False
         patience = max(PATIENCE_SECONDS, min(goal.lag, _MOST_PATIENCE_SECONDS))
         return priority > run.priority or self.now < self.since + self.seconds + patience

@@ -129,7 +129,7 @@ class Planning:
             if (pull := self.alone(top)) and pull.start <= until:
                 # Others cannot count on the runs of a pull that will not be made on time.
                 behind = pull.start < self._state.now and top.promised > top.horizon
-                apart = behind or top.failing or self._state.now + top.seconds > pull.deadline
+                apart = behind or _is_lost(top) or self._state.now + top.seconds > pull.deadline
                 finish = draft.pull(top, (self._rank(top.ref[0]), apart), threshold_of(top))
                 coming[self._goal(top, top.promised, finish, made=False)] = pull
             if top.expected < NEVER and top.ref[0].mode is Mode.TARGET:
@@ -147,8 +147,7 @@ class Planning:
         # A pull that is still to be made may yet choose to be a small one.
         soonest = finish.time if made else self._state.now + top.seconds
         goal.made = made
-        # Runs that try again after a failure are extra, and must not make healthy targets late.
-        goal.hopeless = soonest > deadline or top.failing
+        goal.hopeless = soonest > deadline or _is_lost(top)
         return goal
 
     def _tick(self, draft: Draft, time: float, node: JobNode) -> Goal:
@@ -168,6 +167,13 @@ class Planning:
             return deadline - top.margin_seconds
         between = deadline - cron.before(deadline - 1) - top.path_seconds - top.margin_seconds
         return deadline - top.margin_seconds - max(min(room, between - JUST_AFTER), 0.0)
+
+
+def _is_lost(top: Member) -> bool:
+    """Whether a target is failing, or its lag is less than its path. It must not harm others."""
+    job = top.ref[0].job
+    impossible = job.due_by is None and (job.max_lag_seconds or NEVER) < top.path_seconds
+    return top.failing or impossible
 
 
 def _pulls(coming: dict[Goal, Pull], table: Table, now: float) -> dict[Ref, Pull]:
