@@ -143,3 +143,54 @@ def test_a_frozen_alert_that_makes_room_for_a_newer_one_is_closed():
         sim.thaw("booked", names[0], names[-1])
         for kind in ("frozen", "recovered"):
             assert sorted(a.partition for a in sim.alerts() if a.kind == kind) == sorted(names)
+
+
+def test_a_reinstated_key_takes_up_the_code_that_came_while_it_was_away():
+    amounts = {}
+    with simulate(books(amounts), start=START) as sim:
+        sim.advance("10m")
+        sim.retire("balance", "b")
+        amounts[f"{DAYS[0]}|b"] = 100
+        sim.reload([books(amounts, code_version="2")])
+        sim.advance("10m")
+        sim.reinstate("balance", "b")
+        sim.advance("10m")
+        assert_right(sim, amounts, DAYS)
+
+
+def working(*holidays, start=DAYS[5]):
+    work = hw.Calendar("mon-sun", list(holidays), since="2025-01-01", until="2030-01-01")
+    return hw.Daily(start, calendar=work)
+
+
+def test_a_window_of_a_reinstated_key_follows_a_holiday_that_came_while_it_was_away():
+    def jobs(*holidays):
+        options = {"partitions": working(*holidays) * hw.Keys(NAMES), "catchup": True}
+        pair = hw.asset("pair", reads={"two": hw.Window("sales", -1, 0)}, **options)
+        return [job("sales", **options), pair(lambda two: list(two))]
+
+    with simulate(*jobs(), start=START) as sim:
+        sim.advance("10m")
+        sim.retire("sales", "b")
+        sim.reload(jobs(DAYS[6]))
+        sim.advance("10m")
+        sim.reinstate("sales", "b")
+        sim.advance("10m")
+        assert sim.value("pair", f"{DAYS[7]}|b") == [f"{DAYS[5]}|b", f"{DAYS[7]}|b"]
+        assert len(sim.runs("pair", f"{DAYS[8]}|b")) == 1
+
+
+@pytest.mark.parametrize("before", [working(DAYS[6]), working(start=DAYS[6])])
+def test_a_complete_read_takes_in_a_past_day_that_an_edit_adds(before):
+    total = hw.asset("total", reads={"all": hw.Complete("sales")})(lambda all: list(all))
+    with simulate(job("sales", partitions=before), total, start=START) as sim:
+        sim.advance("10m")
+        sim.reload([job("sales", partitions=working()), total])
+        assert sim.status("total").state != "fresh"
+        sim.advance("10m")
+        assert sim.value("total") == DAYS[5:]
+
+
+def test_previous_of_another_asset_is_refused_with_the_fix():
+    with pytest.raises(hw.DefinitionError, match=r"takes no argument.*hw\.Window"):
+        hw.Previous("sales")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Never
 
 from headwater.define import arguments
 from headwater.define import partitions as schemes
@@ -180,8 +180,12 @@ class Previous:
     __slots__ = ()
 
     @checked
-    def __init__(self) -> None:
-        pass
+    def __init__(self, *nothing: Never) -> None:
+        if nothing:
+            raise UsageError(
+                "it takes no argument, as it reads the job's own partition before. "
+                "For another asset's, use hw.Window(asset, -1, -1)."
+            )
 
     def __repr__(self) -> str:
         return "Previous()"

@@ -7,7 +7,6 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.topology import JobNode
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.memory.state import State
-from headwater.plan.rules.freshness import earliest
 
 
 def follow_other_past(
@@ -24,12 +23,6 @@ def follow_other_past(
         # A period that was set aside heard of no change to those before it.
         if was.periods.has(number) and was.previous(key) == now.previous(key):
             continue
-        if not now.has(key):
-            # Its key is retired or removed. It is woken if that comes back.
-            slot.behind, slot.reason = earliest(slot.behind, change.time), reason
-            state.save_slot(slot)
-            state.book(node).pending.pop(key, None)
-            continue
-        waking.fall_behind((node, key), reason, change)
-        if slot.empty:
+        waking.outdate((node, key), reason, change)
+        if slot.empty and now.has(key):
             waking.carry_on((node, key), change)

@@ -22,7 +22,7 @@ from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.working_days import HolidayEdits
 from headwater.plan.memory import incidents, per_update
 from headwater.plan.memory.state import State
-from headwater.plan.rules.freshness import has_old_code
+from headwater.plan.rules.freshness import has_old_code, old_code_reasons
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import Sizes
@@ -111,13 +111,14 @@ class _Loader:
             self._catch_up(node, lambda key: True)
         elif not new and progress.partitions != job.partitions:
             self._catch_up(node, lambda key: not progress.partitions.has(key))
-            self._take_up_stopped(node, progress.partitions)
         if job.cascades and periods and before and before != periods and not new:
             follow_other_past(node, progress.partitions, self._waking, state, self._change)
         if rewired and not new:
             self._rewiring.follow(node, progress, keys, self._change)
         if not new and progress.wires is not None and (entering or progress.owns != owned):
             self._rewiring.overwritten(node, self._change)
+        if not entering and progress.partitions != job.partitions:
+            self._take_up_returned(node, progress.partitions, set(keys))
         if reshaped:
             self._reshape(node, keys, rewake=not new and progress.shape != shape)
         if new_code:
@@ -197,12 +198,15 @@ class _Loader:
                     reason = Reason(Why.NEW_INPUT, arrow.asset.name)
                     self._waking.fall_behind((node, key), reason, self._change)
 
-    def _take_up_stopped(self, node: JobNode, before: Partitions) -> None:
-        """A slot's run was stopped when its key left, and is still owed when the key is back."""
+    def _take_up_returned(self, node: JobNode, before: Partitions, current: set[str]) -> None:
+        """A key that is back owes the run that was stopped when it left, and any newer code."""
         state = self._state
         for key, slot in list(state.slots(node.name, node.scheme).items()):
-            stopped = slot.pending and not slot.woken and slot.outcome is not RunState.FAILED
-            if stopped and node.partitions.has(key) and not before.has(key):
+            if before.has(key) or not node.partitions.has(key):
+                continue
+            if key in current and (reasons := old_code_reasons(node, slot)):
+                self._waking.owe((node, key), reasons[-1], self._change)
+            elif slot.pending and not slot.woken and slot.outcome is not RunState.FAILED:
                 self._waking.wake((node, key), self._change)
 
     def _take_up_withheld(self, node: JobNode, slot: Slot, withheld: Reason) -> None:

@@ -133,7 +133,8 @@ class Rewiring:
             was, now = Mapping(mine, theirs, wire.read.window), self._topology.mapping(node, read)
             if was.problem():  # a `Latest` read of all that is there
                 was = Mapping(now.reader, theirs)
-            tests.append(self._test(asset, was, now))
+            whole = read.complete and now.open and _starts_earlier(was, now)
+            tests.append(_always if whole else self._test(asset, was, now))
         return tests
 
     def _test(self, asset: AssetNode, was: Mapping, now: Mapping) -> _Test:
@@ -157,6 +158,12 @@ class Rewiring:
 
 def _always(key: str) -> bool:
     return True
+
+
+def _starts_earlier(was: Mapping, now: Mapping) -> bool:
+    """Whether a reader of all periods has older ones to take in, built or not."""
+    old, new = was.asset.periods, now.asset.periods
+    return bool(old and new and new.first < old.first) and not now.reader.periods
 
 
 def _rebound(before: tuple[Wire, ...], wires: tuple[Wire, ...]) -> bool:

@@ -171,6 +171,16 @@ class Waking:
         if not change.quiet:
             self.wake(ref, change)
 
+    def outdate(self, ref: Ref, reason: Reason, change: Change) -> None:
+        """As `fall_behind`, for a slot whose key may be retired. That waits for its return."""
+        (node, key), slot = ref, self._state.slot(*ref)
+        if node.partitions.has(key):
+            self.fall_behind(ref, reason, change)
+            return
+        slot.behind, slot.reason = earliest(slot.behind, change.time), reason
+        self._state.save_slot(slot)
+        self._state.book(node).pending.pop(key, None)
+
     def catch_up(self, ref: Ref, arrows: list[Arrow], position: int, change: Change) -> bool:
         """Pass on the updates after a position that never reached a slot, and say if any."""
         relations, key = self._relations, ref[1]

@@ -56,6 +56,11 @@ def _topic(expiry: Expiry) -> str:
     return f"{CALENDAR_TOPIC}{expiry.last_date}:{expiry.tz}"
 
 
+def _with_retired(partitions: Partitions) -> Partitions:
+    """A retired key may come back, so its slots are judged too."""
+    return replace(partitions, retired=())
+
+
 class HolidayEdits:
     """Finds the slots that were built from other days than they read under an edited calendar.
 
@@ -91,7 +96,7 @@ class HolidayEdits:
                     reason = Reason(Why.NEW_DAYS, asset.name)
                     change = Change(state.now, state.new_root())
                     for key in keys:
-                        waking.fall_behind((node, key), reason, change)
+                        waking.outdate((node, key), reason, change)
             if calendars != progress.calendars:
                 progress.calendars = calendars
                 state.save(progress)
@@ -109,14 +114,18 @@ class HolidayEdits:
     ) -> Iterator[str]:
         if not (mine or theirs):
             return
-        state, node, now = self._state, arrow.reader, arrow.mapping
-        before = Mapping(mine or now.reader, theirs or now.asset, now.window)
+        state, node, window = self._state, arrow.reader, arrow.mapping.window
+        reader, asset = arrow.mapping.reader, arrow.mapping.asset
+        now = Mapping(_with_retired(reader), _with_retired(asset), window)
+        before = Mapping(_with_retired(mine or reader), _with_retired(theirs or asset), window)
         names = state.names(arrow.asset.name)
         # For a slot that takes whichever partitions are complete: those that came or went.
         days = self._changed_days(before.asset, now.asset) if now.open else []
-        moved = [key for key in now.asset.keys(days, names) if state.head(arrow.asset, key)]
+        moved = [
+            k for k in now.asset.keys(days, names) if arrow.complete or state.head(arrow.asset, k)
+        ]
         for key, slot in list(state.slots(node.name, node.scheme).items()):
-            if not (slot.complete or state.live(node, key)) or not node.partitions.has(key):
+            if not (slot.complete or state.live(node, key)) or not now.reader.has(key):
                 continue
             if not before.reader.has(key):
                 # While its day was a holiday it heard of no update, nor of edits to its window.
