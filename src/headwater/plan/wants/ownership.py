@@ -32,7 +32,8 @@ class Ownership:
         if order.request.quiet:
             return
         state, id = self._state, order.request.id
-        for node in self._topology.order:
+        # A new backfill has no total yet, and has woken nothing.
+        for node in self._topology.order if order.request.total else ():
             book = state.book(node)
             keys = [key for key, slot in book.pending.items() if id in slot.backfills]
             keys += [key for key, run in book.live.items() if id in run.backfills]
