@@ -8,7 +8,7 @@ from random import Random
 from headwater.ledger import Holder, Ledger
 from headwater.model import commands
 from headwater.model.facts import Worker, Workforce
-from headwater.model.records import Failure, Outcome, RunState, Value
+from headwater.model.records import Failure, Outcome, RequestState, RunState, Value
 from headwater.model.storage import Changes
 from headwater.model.topology import Topology
 from headwater.model.work import Produced, Result
@@ -45,6 +45,7 @@ class Harness:
     """It is also the executor. Attempts outlive a crash for as long as their lease."""
 
     lease_seconds = LEASE_SECONDS
+    soak_as = ""  # what selects it on the command line of `soak`
 
     def __init__(self, seed, ledger):
         self.random = Random(seed)
@@ -258,7 +259,30 @@ class Harness:
                 if design.code or (design.name, key) not in self.model.heads:
                     self.send(commands.Trigger(design.name, key or None))
             self.advance(150)
+            if left := self.left_by_cancels(design, keys):
+                for key in left:
+                    self.send(commands.Trigger(design.name, key or None))
+                self.advance(150)
         self.settle()
+
+    def left_by_cancels(self, design, keys):
+        """The slots that only a cancelled backfill had woken, which wait for a person."""
+        spans = [
+            (request.created, request.ended)
+            for request in self.ledger.requests("backfill")
+            if request.state is RequestState.CANCELLED
+        ]
+        if design.mode != "eager" or not spans:
+            return []
+        planner = self.scheduler.planner
+        node = planner.parts.topology.jobs[design.name]
+        slots = (planner.state.slot(node, key) for key in keys)
+        return [
+            slot.key
+            for slot in slots
+            if slot.behind is not None and not slot.woken
+            if any(first <= slot.changed_at <= last for first, last in spans)
+        ]
 
     def settle(self):
         boundaries = sum(
@@ -309,7 +333,7 @@ def run_seed(seed, *, faults=True, kind=Harness):
             harness.check_converged()
         except Exception as error:
             designs = "\n".join(map(str, harness.model.designs.values()))
-            again = f"python -m tests.faults.soak 1 {seed}{'' if kind is Harness else ' reshaping'}"
+            again = f"python -m tests.faults.soak 1 {seed} {kind.soak_as}"
             error.add_note(f"{designs}\nSeed {seed}. Again: {again}")
             raise
         finally:

@@ -18,6 +18,8 @@ CONDITIONS = ("all", "any", "each")  # they promise to lose no update, which an 
 
 
 class Reshaping(Harness):
+    soak_as = "reshaping"
+
     def __init__(self, seed, ledger):
         super().__init__(seed, ledger)
         self.original = dict(self.model.designs)

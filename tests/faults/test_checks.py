@@ -82,6 +82,7 @@ class CheckedModel(Model):
 
 
 class CheckedHarness(Harness):
+    soak_as = "checks"
     version = 0  # of every check's code
 
     def boot(self):
@@ -188,3 +189,7 @@ class CheckedHarness(Harness):
 @pytest.mark.parametrize("first", range(0, 24, 8))
 def test_no_fault_lets_an_unchecked_version_be_read(first):
     assert sum(run_seed(seed, kind=CheckedHarness) for seed in range(first, first + 8)) > 0
+
+
+def test_what_a_cancelled_backfill_leaves_stale_can_be_mended():
+    assert run_seed(27, kind=CheckedHarness) > 0
