@@ -114,6 +114,12 @@ def test_a_failed_check_of_a_retired_key_holds_nothing_back(checked):
         assert sim.value("total") == ["acme", "core"]
         assert [sim.status(name).state for name in (checked, "total")] == ["fresh", "fresh"]
         assert sim.alerts()[-1].kind == "recovered"
+        assert {(r.partition, r.passed) for r in sim.quality()} == {("acme", True), ("core", True)}
+        with pytest.raises(hw.UsageError, match="No check has refused"):
+            sim.refused(checked, "bolt")
+        sim.reinstate(checked, "bolt")
+        sim.advance("5m")
+        assert [r.partition for r in sim.quality() if not r.passed] == ["bolt"]
 
 
 def test_a_tick_and_a_backfill_go_on_without_the_key():

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headwater.model.commands import Accept
 from headwater.model.errors import NotFoundError, UsageError
@@ -12,6 +13,7 @@ from headwater.model.facts import Review
 from headwater.model.graph import Severity
 from headwater.model.keys import parse_key
 from headwater.model.names import redact
+from headwater.model.partitions import Partitions
 from headwater.model.reasons import label
 from headwater.model.records import CheckRecord, Update
 from headwater.model.topology import AssetNode
@@ -83,11 +85,11 @@ class Quality:
         for asset in self._assets(name, partition):
             key = parse_key(asset.partitions, partition) if partition else None
             places = {check.name: place for place, check in enumerate(asset.asset.checks)}
+            current = self._current(asset)
             found = [
                 record
                 for record in self._ledger.checks(asset.name, asset.scheme, key)
-                if record.verdict.check in places
-                and (not record.key or asset.partitions.has(record.key))
+                if record.verdict.check in places and (not record.key or current.has(record.key))
             ]
             order = asset.partitions.order
             records += sorted(found, key=lambda r: (order(r.key), places[r.verdict.check]))
@@ -108,11 +110,12 @@ class Quality:
         """What is unsettled among the checks of the assets that are defined."""
         with self._present.read() as reading:
             assets, found = reading.topology.assets, reading.facts(Review)
+            current = {asset.name: self._current(asset) for asset in reading.topology.checked}
         return [
             each
             for each in found
-            if (asset := assets.get(each.asset)) and asset.asset.checks
-            if asset.scheme == each.scheme and (not each.key or asset.partitions.has(each.key))
+            if each.asset in current and assets[each.asset].scheme == each.scheme
+            if not each.key or current[each.asset].has(each.key)
         ]
 
     def refused(self, name: str, partition: str | None = None, rows: int = 20) -> RefusedView:
@@ -151,6 +154,13 @@ class Quality:
     def accept(self, name: str, partition: str | None, reason: str) -> Accepted:
         self._send(Accept(name, partition, reason))
         return Accepted(self._present.topology.asset(name).name, partition, reason)
+
+    def _current(self, asset: AssetNode) -> Partitions:
+        """An asset's partitions without the retired keys, which the definitions do not know."""
+        if not asset.partitions.keyed:
+            return asset.partitions
+        with self._present.read() as reading:
+            return replace(asset.partitions, retired=reading.outlook.retired(asset.name))
 
     def _assets(self, name: str | None, partition: str | None) -> list[AssetNode]:
         topology = self._present.topology
