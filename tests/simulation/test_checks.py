@@ -476,6 +476,44 @@ def test_a_frozen_partition_is_not_held_and_cannot_be_accepted():
             sim.accept("sales", "2026-03-06")
 
 
+def test_a_refused_partition_that_freezes_keeps_its_job_failed_while_it_holds_readers():
+    good = [True]
+    jobs = [
+        job("sales", partitions=DAYS, catchup=True, freeze_after="5d", body=lambda _: good[0]),
+        hw.check("sales", name="good")(lambda sales: sales),
+        job("total", "sales"),
+    ]
+    with simulate(*jobs) as sim:
+        sim.advance("1m")
+        good[0] = False
+        sim.trigger("sales", "2026-03-04")
+        sim.advance("1m")
+        good[0] = True
+        sim.advance("5d")
+        assert sim.status("sales", "2026-03-04").frozen
+        assert states(sim, "sales", "total") == ["failed", "stale"]
+        why = sim.status("sales").why
+        assert "until it is thawed" in why
+        assert "quality accept" not in why
+        sim.thaw("sales", "2026-03-04", "2026-03-04")
+        sim.accept("sales", "2026-03-04")
+        sim.advance("1m")
+        assert states(sim, "sales", "total") == ["fresh", "fresh"]
+
+
+@pytest.mark.parametrize(
+    ("declare", "words"),
+    [
+        (lambda: hw.check("orders")(lambda: True), ": check: this function has no name"),
+        (lambda: hw.check("a")(hw.check("b")(states)), "decorated function states is not a plain"),
+        (lambda: hw.check(hw.task(states)), "To check a task, name what it writes"),
+    ],
+)
+def test_a_misplaced_check_says_what_is_wrong(declare, words):
+    with pytest.raises(hw.DefinitionError, match=words):
+        declare()
+
+
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_pandera_failure_reads_well(lazy):
     pa = pytest.importorskip("pandera.pandas")

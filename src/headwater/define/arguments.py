@@ -6,6 +6,7 @@ from datetime import UTC, timedelta, tzinfo
 from typing import Any, ParamSpec, TypeVar
 
 from headwater.define.location import mistake
+from headwater.define.registry import Definition
 from headwater.model.errors import UsageError, suggest
 from headwater.model.names import redact
 from headwater.model.times import parse_duration, zone
@@ -25,7 +26,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     known = [
         n for n in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if n != "self"
     ]
-    title = function.__qualname__.removesuffix(".__init__")
+    title = function.__qualname__.removesuffix(".__init__").partition(".<locals>")[0]
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -50,6 +51,8 @@ def _listed(words: Iterable[str]) -> str:
 
 def shown(value: object) -> str:
     """Return a short form of a wrong value, for a message."""
+    if isinstance(value, Definition) and callable(value):
+        return f"the decorated function {getattr(value, '__name__', value)}"
     if callable(value) and hasattr(value, "__name__"):
         return f"the plain {'class' if isinstance(value, type) else 'function'} {value.__name__}"
     return redact(repr(value))[:80]

@@ -71,6 +71,8 @@ def check(
     """
     if callable(asset) and not isinstance(asset, Named | Decorated):
         raise UsageError('say which asset it checks, as in @hw.check("orders").')
+    if isinstance(asset, Decorated) and not isinstance(asset, Named):
+        raise UsageError(f"{asset.name!r} is not an asset. To check a task, name what it writes.")
     subject = reference(asset)
     level = arguments.choice(severity, ("error", "warn"), "a severity")
 

@@ -120,8 +120,8 @@ def _truth(value: Any) -> bool:
     if isinstance(value, bool):
         return value
     raise UsageError(
-        f"It gave a {type(value).__name__}, which says neither yes nor no. Return True, False or "
-        "hw.CheckResult(True or False), as with `len(rows) > 0` or `(amounts > 0).all()`."
+        f"Its answer, of type {type(value).__name__}, says neither yes nor no. Return True, False "
+        "or hw.CheckResult(True or False), as with `len(rows) > 0` or `(amounts > 0).all()`."
     )
 
 

@@ -72,6 +72,7 @@ class Why(StrEnum):
     LINEAGE = "lineage"
     CHECK_FAILED = "check_failed"
     CHECK_REMEDY = "check_remedy"
+    CHECK_FROZEN = "check_frozen"
     CHECKS_MORE = "checks_more"
     CALENDAR_ENDS = "calendar_ends"
     # What a slot or a run waits for.
@@ -144,6 +145,8 @@ _SENTENCES = {
     Why.CHECK_FAILED: "{detail}",
     Why.CHECK_REMEDY: "All below {name} waits for a version that passes, or for "
     "`headwater quality accept {detail} --reason TEXT`.",
+    Why.CHECK_FROZEN: "{name} is frozen, so all below it waits until it is thawed and has a "
+    "version that passes or is accepted.",
     Why.CHECKS_MORE: "`headwater quality {name}` has {detail} more such partitions.",
     Why.AWAITS_CHECKS: "It waits for the checks of {name}.",
     Why.CHECK_HOLDS: "It is held back, because {name} failed the check {detail}.",

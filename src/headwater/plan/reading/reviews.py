@@ -4,6 +4,7 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.topology import AssetNode
 from headwater.plan.checking.alerts import describe
 from headwater.plan.memory.state import State
+from headwater.plan.rules.frozen import is_frozen
 
 _PARTITIONS_SHOWN = 5
 
@@ -24,6 +25,8 @@ def reasons(state: State, asset: AssetNode, key: str | None, said: str = "") -> 
         if state.reviews.has_work(review):
             kind = Why.CHECK_UPDATE if state.reviews.has_unchecked(review) else Why.CHECK_AGAIN
             found.append(Reason(kind, *place))
+        elif review.refused and asset.owner and is_frozen(state, asset.owner, review.key):
+            found.append(Reason(Why.CHECK_FROZEN, *place))
         elif review.blocks:
             option = f" --partition {review.key}" if review.key else ""
             found.append(Reason(Why.CHECK_REMEDY, *place, detail=f"{asset.name}{option}"))

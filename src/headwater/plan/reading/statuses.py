@@ -150,7 +150,7 @@ class Statuses:
                 counts[_at_rest(node, state.slot(node, key))] -= 1
             elif shown is SlotState.MISSING:
                 shown = SlotState.STALE  # an update that waits means that the job is behind
-            if state.live(*ref) or not is_frozen(state, *ref):
+            if state.live(*ref) or not is_frozen(state, *ref) or self._holds_readers(ref):
                 seen.add(shown)
             horizon, late = min(horizon, freshness.horizon(ref)), late or freshness.is_late(ref)
         if not progress.built:
@@ -169,6 +169,11 @@ class Statuses:
             frozen=bool(newest) and all(is_frozen(state, node, key) for key in newest),
             outdated=bool(state.incidents.get(("frozen", node.name))),
         )
+
+    def _holds_readers(self, ref: Ref) -> bool:
+        """Whether a check has failed a slot's partition. Freezing does not end that."""
+        failed = self._relations.holds.failed
+        return any(ref[1] in failed.listed(a) for a in ref[0].outputs if a.owner is ref[0])
 
     def _counts_at_rest(self, node: JobNode) -> Counter[SlotState]:
         """Count a job's due slots from its totals, as if nothing were pending or under way."""
