@@ -1,9 +1,12 @@
 """Checks: what is refused, what is held back, and how it is mended."""
 
+from datetime import date, timedelta
+
 import pandas as pd
 import pytest
 
 import headwater as hw
+from tests.support.counting import calls
 from tests.support.simulated import counts, job, keys, kinds, simulate
 
 DAYS = hw.Daily("2026-03-03")
@@ -561,3 +564,20 @@ def test_materialize_raises_for_a_blocking_check_and_warns_of_others():
         hw.materialize([shop.orders, shop.check, at_least(1)], inputs={"feed": 1})
     with pytest.raises(hw.CheckFailed, match="has_rows"):
         hw.materialize([job("report", "orders"), shop.check], inputs={"orders": []})
+
+
+def test_the_cost_of_a_target_below_refused_days_grows_with_their_number():
+    def cost(count):
+        days = hw.Daily((date(2026, 3, 7) - timedelta(count)).isoformat())
+        jobs = [
+            job("sales", partitions=days, catchup=True),
+            hw.check("sales", name="good")(lambda: False),
+            job("books", "sales", partitions=days, catchup=True),
+            job("total", "books", max_lag="1d"),
+        ]
+        with simulate(*jobs, workers=1) as sim:
+            entered = calls(sim.advance, f"{count + 1}s")
+            assert (len(sim.quality()), sim.runs("books")) == (count, [])
+        return entered
+
+    assert cost(450) < 3.5 * cost(150)

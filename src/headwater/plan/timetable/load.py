@@ -60,7 +60,9 @@ class Load:
 
     def refresh(self) -> None:
         """Work it out again if that costs little for each change."""
-        if 8 * self._changes > len(self._seconds) - 64 and self._changes:
+        # It visits each job, and walks down from each partition that a check withholds.
+        withheld = sum(map(len, self._state.reviews.withholding.by_asset.values()))
+        if 8 * self._changes > len(self._seconds) + withheld - 64 and self._changes:
             self.work_out()
 
     def rank(self, node: JobNode, lag: float) -> tuple[int, int]:
