@@ -19,6 +19,9 @@ from headwater.plan.timetable.table import Table
 from headwater.plan.wants.demand import Demand
 
 
+_Size = tuple[float, str]  # a pull's threshold, and a name for those that share runs with it
+
+
 class Pull(NamedTuple):
     """A target's next pull."""
 
@@ -62,7 +65,7 @@ class Planning:
         if not self._load.can_bind:
             return Table(), {}
         draft = Draft(self._state, self._demand, running)
-        goals, coming = self._goals(draft, list(tops), until, lambda top: NEVER)
+        goals, coming = self._goals(draft, list(tops), until, lambda top: (NEVER, "newest"))
         if not draft.bookings:
             return Table(), {}
         kept, fixed = list(draft.bookings), list(running.values())
@@ -96,14 +99,17 @@ class Planning:
     ) -> float:
         """How well all would fit if one pull went to a threshold, and the others were least."""
 
-        def threshold_of(top: Member) -> float:
+        def size_of(top: Member) -> _Size:
+            if top is chosen:
+                return threshold, "with the chosen"
             least = NEVER if due_by_alone(top.ref[0]) else top.promised + JUST_AFTER
-            return threshold if top is chosen else least
+            # A pull that needs newer data than the chosen one brings cannot share its runs.
+            if least <= threshold or threshold > self._state.now:
+                return least, "with the chosen"
+            return least, "newest" if least == NEVER else "least"
 
         draft = Draft(self._state, self._demand, running)
-        goals, _ = self._goals(
-            draft, sorted(tops, key=lambda t: t is not chosen), until, threshold_of
-        )
+        goals, _ = self._goals(draft, sorted(tops, key=lambda t: t is not chosen), until, size_of)
         recall(draft.bookings, before)
         self._fitting.fit(goals, draft.bookings, list(running.values()), same=False)
         return slack_of(draft.bookings, chosen.ref[0].job.priority)
@@ -113,7 +119,7 @@ class Planning:
         draft: Draft,
         tops: list[Member],
         until: float,
-        threshold_of: Callable[[Member], float],
+        size_of: Callable[[Member], _Size],
     ) -> tuple[list[Goal], dict[Goal, Pull]]:
         """Book the steps. Return every goal, and apart the pulls that are still to be made."""
         goals: list[Goal] = []
@@ -130,7 +136,8 @@ class Planning:
                 # Others cannot count on the runs of a pull that will not be made on time.
                 behind = pull.start < self._state.now and top.promised > top.horizon
                 apart = behind or _is_lost(top) or self._state.now + top.seconds > pull.deadline
-                finish = draft.pull(top, (self._rank(top.ref[0]), apart), threshold_of(top))
+                threshold, sharers = size_of(top)
+                finish = draft.pull(top, (self._rank(top.ref[0]), apart, sharers), threshold)
                 coming[self._goal(top, top.promised, finish, made=False)] = pull
             if top.expected < NEVER and top.ref[0].mode is Mode.TARGET:
                 # Its next pull will do for the boundary's change too, unless that is due first.

@@ -124,8 +124,10 @@ class Pulling:
         now, rebuild = self._state.now, self._load.rebuild_seconds
         ends_by, work = pull.deadline - _ON_TIME_SECONDS / 2, pull.work_seconds + _ON_TIME_SECONDS
         slack_with = None
-        if pull.pressed and self._timetable.can_try_sizes:
-            work, slack_with = NEVER, partial(self._timetable.slack_with, top)
+        # Even a smaller pull may not fit: others that would have shared it must then run again.
+        if self._timetable.table.crowded and self._timetable.can_try_sizes:
+            slack_with = partial(self._timetable.slack_with, top)
+            work = NEVER if pull.pressed else work
         if due_by_alone(top.ref[0]):
             oldest = min(pull.start, now) - max(top.path_seconds, pull.pressed * rebuild)
             return Room(ends_by, work, lambda threshold: threshold >= oldest, True, slack_with)

@@ -18,7 +18,7 @@ from headwater.plan.timetable.cone import Member, end_of_pull
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 
 _FITS_SECONDS = 0.1
-_SIZES_TRIED = 4  # on the timetable, where not all fits
+_SIZES_TRIED = 4  # on the timetable, where limits bind
 
 
 class Room(NamedTuple):
@@ -29,7 +29,7 @@ class Room(NamedTuple):
     #: Whether a threshold leaves time for the pull after it or, with `due_by` alone, is new enough.
     suffices: Callable[[float], bool]
     newest: bool  # it takes all that fits, whatever that wastes
-    #: Where not all fits: how long the most pressed step could wait, given a threshold.
+    #: Where limits bind: how long the most pressed step could wait, given a threshold.
     slack_with: Callable[[float], float] | None
 
 
@@ -84,7 +84,7 @@ def choose_threshold(
 
 def _best_fit(thresholds: list[float], slack_with: Callable[[float], float]) -> float:
     """The first that the timetable has room for, or else the one that comes nearest."""
-    tried = list(dict.fromkeys([*thresholds[: _SIZES_TRIED - 1], min(thresholds)]))
+    tried = list(dict.fromkeys([*thresholds[: _SIZES_TRIED - 2], max(thresholds), min(thresholds)]))
     best, most = tried[0], -NEVER
     for threshold in tried if len(tried) > 1 else ():
         if (slack := slack_with(threshold)) >= -_FITS_SECONDS:
