@@ -159,3 +159,20 @@ def test_an_impossible_target_does_not_make_a_possible_one_late():
     ) as sim:
         sim.advance("12h")
         assert [alert.time for alert in sim.alerts() if alert.asset == "good"] == []
+
+
+def test_a_late_target_catches_up_in_one_rebuild_once_its_pool_is_large_enough():
+    def definitions(slots):
+        db = hw.Pool("db", slots)
+        sources = [job(f"s{n}", seconds=60, pool=db) for n in range(10)]
+        return [*sources, job("report", *sources, max_lag="11m")]
+
+    with simulate(*definitions(1)) as sim:
+        sim.advance("1h")
+        sim.reload(definitions(2))
+        sim.advance("11m")
+        alerts, runs = len(sim.alerts()), len(sim.runs("report"))
+        sim.advance("1h")
+        assert not sim.status("report").late
+        assert len(sim.alerts()) == alerts
+        assert len(sim.runs("report")) - runs <= 11  # one for each pull of all ten, every 6 minutes

@@ -18,7 +18,6 @@ from headwater.plan.timetable.placement import Goal, Running
 from headwater.plan.timetable.table import Table
 from headwater.plan.wants.demand import Demand
 
-
 _Size = tuple[float, str]  # a pull's threshold, and a name for those that share runs with it
 
 
@@ -131,14 +130,21 @@ class Planning:
                 goals.append(self._goal(top, horizon, finish, made=True))
                 horizon = max(draft.reached_next(top, horizon), horizon + JUST_AFTER)
                 horizon = horizon if top.wanted else NEVER
+        late = {goal.ref for goal in goals if goal.hopeless}
         for top in tops:
             if (pull := self.alone(top)) and pull.start <= until:
                 # Others cannot count on the runs of a pull that will not be made on time.
                 behind = pull.start < self._state.now and top.promised > top.horizon
-                apart = behind or _is_lost(top) or self._state.now + top.seconds > pull.deadline
+                apart = (
+                    behind
+                    or top.ref in late
+                    or _is_lost(top)
+                    or self._state.now + top.seconds > pull.deadline
+                )
                 threshold, sharers = size_of(top)
                 finish = draft.pull(top, (self._rank(top.ref[0]), apart, sharers), threshold)
-                coming[self._goal(top, top.promised, finish, made=False)] = pull
+                coming[goal := self._goal(top, top.promised, finish, made=False)] = pull
+                goal.hopeless |= top.ref in late  # it waits for that pull, so nothing waits for it
             if top.expected < NEVER and top.ref[0].mode is Mode.TARGET:
                 # Its next pull will do for the boundary's change too, unless that is due first.
                 alone = top.expected < top.promised

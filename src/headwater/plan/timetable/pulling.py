@@ -123,6 +123,9 @@ class Pulling:
     def _room(self, top: Member, pull: Pull) -> Room:
         now, rebuild = self._state.now, self._load.rebuild_seconds
         ends_by, work = pull.deadline - _ON_TIME_SECONDS / 2, pull.work_seconds + _ON_TIME_SECONDS
+        spread = (
+            pull.deadline - pull.start > top.path_seconds + top.margin_seconds + _ON_TIME_SECONDS
+        )
         slack_with = None
         # Even a smaller pull may not fit: others that would have shared it must then run again.
         if self._timetable.table.crowded and self._timetable.can_try_sizes:
@@ -130,7 +133,9 @@ class Pulling:
             work = NEVER if pull.pressed else work
         if due_by_alone(top.ref[0]):
             oldest = min(pull.start, now) - max(top.path_seconds, pull.pressed * rebuild)
-            return Room(ends_by, work, lambda threshold: threshold >= oldest, True, slack_with)
+            return Room(
+                ends_by, work, lambda threshold: threshold >= oldest, True, spread, slack_with
+            )
         # The next pull starts after this one has ended, and may have to wait for all the others.
         lag = top.ref[0].job.max_lag_seconds or 0.0
         both = 2 * top.path_seconds + top.margin_seconds
@@ -138,7 +143,12 @@ class Pulling:
         next_by = max(max(now, pull.start) + both, pull.deadline + JUST_AFTER)
         deadline_at = partial(self._freshness.deadline_at, top.ref)
         return Room(
-            ends_by, work, lambda threshold: deadline_at(threshold) >= next_by, False, slack_with
+            ends_by,
+            work,
+            lambda threshold: deadline_at(threshold) >= next_by,
+            False,
+            spread,
+            slack_with,
         )
 
     def _note_made(self, top: Member) -> None:

@@ -29,6 +29,8 @@ class Room(NamedTuple):
     #: Whether a threshold leaves time for the pull after it or, with `due_by` alone, is new enough.
     suffices: Callable[[float], bool]
     newest: bool  # it takes all that fits, whatever that wastes
+    #: Limits spread its runs out. Their ages then differ by that alone, which is no waste.
+    spread: bool
     #: Where limits bind: how long the most pressed step could wait, given a threshold.
     slack_with: Callable[[float], float] | None
 
@@ -52,13 +54,16 @@ def choose_threshold(
     ranked: list[tuple[bool, float, float]] = []
     too_small: list[float] = []
     for threshold, work, waste, least_from_here in _sizes(top, present, promised, periods):
+        if room.spread:  # so it goes by the work for each second that it gains
+            least_from_here = work / (present - promised(top))
+            waste = work / ((threshold or present) - promised(top))
         if least_from_here > least + TOUCHING_SECONDS:
             break
         if threshold is not None and not room.suffices(threshold):
             too_small.append(threshold)
         elif threshold is not None:
             over = work > room.work_seconds + TOUCHING_SECONDS
-            cost = work if over else 0.0 if room.newest else round(waste, 3)
+            cost = work if over else 0.0 if room.newest else round(waste, 6)
             ranked.append((over, cost, -threshold))
             if not room.newest and room.slack_with is None:
                 least = min(least, waste)
