@@ -5,6 +5,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Import this fixture nowhere else. Each import would start a server of its own, while a process
+# has one AWS_ENDPOINT_URL and fsspec keeps its client for the first server that it met.
+from tests.support.aws import aws  # noqa: F401
+
 for name in [name for name in os.environ if name.startswith(("HEADWATER_", "AWS_"))]:
     del os.environ[name]
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # child processes start several times faster

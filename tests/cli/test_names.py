@@ -3,7 +3,6 @@
 import pytest
 
 from headwater.execute.store import Store
-from tests.support.aws import aws  # noqa: F401
 from tests.support.waiting import eventually
 
 SHOP = """

@@ -1,7 +1,6 @@
 import pytest
 
 from headwater import lineage
-from tests.support.aws import aws  # noqa: F401
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
 from tests.support.project import project  # noqa: F401
 

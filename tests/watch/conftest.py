@@ -2,7 +2,6 @@ from importlib import import_module
 
 import pytest
 
-from tests.support.aws import aws  # noqa: F401
 from tests.support.project import project  # noqa: F401
 from tests.watch.clouds import Cloud
 from tests.watch.rig import Rig
