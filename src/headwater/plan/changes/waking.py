@@ -237,7 +237,10 @@ class Waking:
             self._agenda.eased[node, key] = None
 
     def _take_over_wakes(self, arrow: Arrow, key: str) -> None:
-        """A first run that had no input until a backfill built one is that backfill's doing."""
+        """A first run that had no input until a backfill built one is that backfill's doing.
+
+        One that waits for a tick keeps its wake, which is how the tick finds it.
+        """
         state, node = self._state, arrow.reader
         if not node.needs or state.is_paused(node.name):
             return
@@ -245,7 +248,8 @@ class Waking:
             return
         for each in self._relations.readers(arrow, key):
             slot = state.slot(node, each)
-            if slot.woken and not (slot.complete or state.live(node, each)):
+            waiting = slot.woken and not (slot.complete or state.live(node, each))
+            if waiting and runs_when_woken(node, slot):
                 slot.woken = 0
                 state.save_slot(slot)
                 self._agenda.woken.setdefault((node, each), 0)
