@@ -45,6 +45,13 @@ class Region(NamedTuple):
         return self.width * sum(periods.count(*span) if periods else 1 for span in self.spans)
 
 
+class _Sample(NamedTuple):
+    """The slots of a region that are looked at."""
+
+    keys: dict[str, int]  # each with its period
+    step: int  # how many periods one stands for, or 0 if none is passed over
+
+
 class Excess(NamedTuple):
     problem: str  # ends a sentence that begins with what was asked for
     one_slot: bool  # a single slot reads too much, so asking for fewer would not help
@@ -119,6 +126,7 @@ class Sizes:
             node = heapq.heappop(turns)[2]
             entered[node] = region = self._with_past(node, waiting.pop(node), follows)
             sizes[node.name] = size = region.size(node.partitions)
+            owned: list[tuple[JobNode, Region]] = []
             for arrow in node.needs if size else ():
                 asset, owner = arrow.asset, arrow.asset.owner
                 each = 1 if arrow.mapping.open else self._read_by_one(arrow, region)
@@ -132,7 +140,10 @@ class Sizes:
                 above = self._open(asset) if arrow.mapping.open else self._above(arrow, region)
                 name = owner.name if owner else asset.name
                 sizes[name] = max(sizes.get(name, 0), above.size(asset.partitions))
-                if owner is not None and (above := self._followed(owner, above, follows)).spans:
+                if owner is not None:
+                    owned.append((owner, above))
+            for owner, above in self._followed(owned, follows):
+                if above.spans:
                     if owner not in waiting:
                         heapq.heappush(turns, (-owner.level, owner.name, owner))
                     waiting[owner] = _united(waiting.get(owner), above)
@@ -159,13 +170,28 @@ class Sizes:
         past = Region([(periods.first, region.spans[0][0] - 1)], region.width)
         if past.size(node.partitions) <= _LOOKED_AT:
             return region
-        return _united(region, self._followed(node, past, self._is_incomplete))
+        ((_, incomplete),) = self._followed([(node, past)], self._is_incomplete)
+        return _united(region, incomplete)
 
     def _is_incomplete(self, ref: Ref) -> bool:
         return not self._state.slot(*ref).complete
 
-    def _followed(self, node: JobNode, region: Region, follows: Follows) -> Region:
-        """The part of a region that a walk upstream enters."""
+    def _followed(
+        self, regions: list[tuple[JobNode, Region]], follows: Follows
+    ) -> Iterator[tuple[JobNode, Region]]:
+        """The part of each region that a walk upstream enters. One query gets all their slots."""
+        samples = [(node, region, self._sample(node, region)) for node, region in regions]
+        self._state.fetch_slots((node, key) for node, _, sample in samples for key in sample.keys)
+        for node, region, sample in samples:
+            entered = {number for key, number in sample.keys.items() if follows((node, key))}
+            if sample.step and entered:
+                low, high = min(entered) - sample.step, max(entered) + sample.step
+                spans = [(max(a, low), min(b, high)) for a, b in region.spans]
+            else:
+                spans = [(number, number) for number in entered]
+            yield node, Region.of(spans, region.width)
+
+    def _sample(self, node: JobNode, region: Region) -> _Sample:
         partitions, periods = node.partitions, node.partitions.periods
         numbers = [n for span in region.spans for n in (periods.between(*span) if periods else [0])]
         names = list(partitions.names or self._relations.names(node)) or [""]
@@ -177,13 +203,7 @@ class Sizes:
             for number in sample
             for name in names
         }
-        self._state.fetch_slots([(node, key) for key in keys])
-        entered = {number for key, number in keys.items() if follows((node, key))}
-        if whole or not entered:
-            return Region.of(((number, number) for number in entered), region.width)
-        step = len(numbers) // len(sample) + 1
-        low, high = max(min(entered) - step, numbers[0]), min(max(entered) + step, numbers[-1])
-        return Region.of(((max(a, low), min(b, high)) for a, b in region.spans), region.width)
+        return _Sample(keys, 0 if whole else len(numbers) // len(sample) + 1)
 
     def _open(self, asset: AssetNode) -> Region:
         """What may be built for a reader that takes whichever partitions exist."""
