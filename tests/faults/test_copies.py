@@ -37,6 +37,8 @@ def contents(thing):
         return {key: contents(value) for key, value in thing.items()}
     if hasattr(thing, "__slots__"):
         return {name: contents(getattr(thing, name)) for name in thing.__slots__}
+    if hasattr(thing, "__dict__"):
+        return contents(vars(thing))
     return deepcopy(thing)
 
 
