@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 import headwater as hw
+from headwater.plan.reading.statuses import Statuses
 
 START = "2026-01-06T06:00:00Z"
 DAYS = hw.Daily("2026-01-01")
@@ -129,3 +130,73 @@ def test_a_running_balance_goes_on_over_empty_days():
             sim.advance("1d")
         assert sim.grid("balance")[BAD] == "empty"
         assert [sim.value("balance", f"2026-01-0{day}") for day in (1, 2, 5, 6)] == [10, 20, 30, 40]
+
+
+def test_a_sum_without_a_day_that_fell_due_and_was_cancelled_is_stale_until_it_is_built():
+    sales = source(set(), catchup=True, expected_duration="10m")
+    with hw.Simulation([sales, summed(), report], START) as sim:
+        sim.until("2026-01-07T00:05Z")
+        sim.cancel(sim.runs("sales")[-1].id)
+        sim.outage("1m")
+        sim.advance("1h")
+        assert sim.value("report") == 500
+        assert "sales[2026-01-06], which was cancelled" in sim.status("total").why
+        for name in ("total", "report"):
+            assert sim.status(name).state == "stale"
+            assert "sales[2026-01-06]" in sim.status(name).why
+            assert "failed" not in sim.status(name).why
+        sim.trigger("sales", "2026-01-06")
+        sim.advance("1h")
+        assert (sim.value("report"), sim.status("report").state) == (600, "fresh")
+
+
+def test_a_sum_without_a_day_that_a_cancelled_backfill_had_woken_is_stale():
+    @hw.asset(partitions=DAYS, expected_duration="10m")
+    def clean(sales):
+        return sales
+
+    @hw.asset
+    def total(clean):
+        return sum(clean.values())
+
+    with hw.Simulation([source(set()), clean, total], START) as sim:
+        sim.advance("1h")
+        backfill = sim.backfill("sales", "2026-01-01", "2026-01-04", concurrency=1)
+        sim.advance("5m")
+        sim.steer(backfill, "cancel")
+        sim.advance("1h")
+        written = {run.partition for run in sim.runs("sales") if run.state == "succeeded"}
+        left = written - {run.partition for run in sim.runs("clean") if run.state == "succeeded"}
+        assert left
+        assert sim.status("total").state == "stale"
+        assert all(f"clean[{day}], which was cancelled" in sim.status("total").why for day in left)
+        sim.backfill("clean", "2026-01-01", "2026-01-04")
+        sim.advance("1h")
+        assert (sim.value("total"), sim.status("total").state) == (500, "fresh")
+
+
+def test_a_failed_partition_of_an_asset_with_several_writers_shows_failed_until_it_is_written():
+    sales = hw.Asset("sales", partitions=DAYS)
+
+    @hw.task(writes=[sales], partitions=DAYS, catchup=True)
+    def load(context):
+        if context.partition.key == BAD:
+            raise ValueError("no file")
+
+    @hw.task(writes=[sales], partitions=DAYS, schedule="manual")
+    def mend():
+        pass
+
+    def counts(sim):
+        statuses = Statuses(sim._world.scheduler.planner.parts)
+        return statuses.status(*statuses.find("sales", None)).counts
+
+    with hw.Simulation([load, mend], START) as sim:
+        sim.advance("1h")
+        assert sim.status("sales", BAD).state == "failed"
+        assert "no file" in sim.status("sales", BAD).why
+        assert counts(sim) == {"fresh": 4, "failed": 1}
+        sim.trigger("mend", BAD)
+        sim.advance("1h")
+        assert sim.status("sales", BAD).state == "fresh"
+        assert counts(sim) == {"fresh": 5}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from headwater.model.commands import MAX_RANGE_SLOTS
 from headwater.model.reasons import Reason, Why, label
-from headwater.model.records import RunState, Slot, Update
+from headwater.model.records import Slot, Update
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.agenda import Agenda
 from headwater.plan.changes.withholding import withhold_input, withhold_own
@@ -115,10 +115,11 @@ class Waking:
                     self.wake(ref, change)
 
     def gap_changed(self, ref: Ref) -> None:
-        """A slot has begun or ceased to be failed, and with it the lag of those that lack it."""
-        gaps, failed = self._relations.gaps, self._state.slot(*ref).outcome is RunState.FAILED
+        """A slot has begun or ceased to be stopped, and with it the lag of those that lack it."""
+        gaps = self._relations.gaps
+        stopped = gaps.is_stopped(ref[0], self._state.slot(*ref))
         for reader in gaps.readers_below(ref):
-            if failed:
+            if stopped:
                 self._agenda.lagging[reader] = earliest(
                     self._agenda.lagging.get(reader), gaps.since(ref)
                 )

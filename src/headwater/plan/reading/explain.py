@@ -332,6 +332,8 @@ class Explainer:
         if not live and slot.complete and (gaps := self._relations.gaps.left_out(ref)):
             gap = min(gaps, key=lambda each: each.since)
             if not late or gap.since <= oldest:
+                if gap.cancelled:
+                    return Reason(Why.UPSTREAM_BEHIND, gap.failed[0].name, gap.failed[1], gap.since)
                 return Reason(Why.UPSTREAM_FAILED, gap.failed[0].name, gap.failed[1])
         if cause is not None or live:
             return cause

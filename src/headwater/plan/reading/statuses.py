@@ -13,6 +13,7 @@ from headwater.plan.memory.state import Ref
 from headwater.plan.parts import Parts
 from headwater.plan.rules.freshness import has_old_code
 from headwater.plan.rules.frozen import is_frozen
+from headwater.plan.rules.gaps import keyed_alike
 from headwater.plan.rules.relations import Standing
 
 Subject = JobNode | AssetNode  # an asset that no single job owns is known by its updates alone
@@ -205,6 +206,7 @@ class Statuses:
             otherwise = _absent(asset)
             totals = Counter({SlotState.FRESH: count, otherwise: absent})
             checked = self._count_checked(asset, totals)
+            self._count_failed(asset, totals)
             counts = dict(+totals)
             shown = SlotState.FRESH if arrivals.count or asset.asset.present else otherwise
             shown = otherwise if any(not state.head(asset, each) for each in overdue) else shown
@@ -233,6 +235,27 @@ class Statuses:
         )
 
     def _asset_state(self, asset: AssetNode, key: str) -> SlotState:
+        return SlotState.FAILED if self._has_failed(asset, key) else self._as_written(asset, key)
+
+    def _has_failed(self, asset: AssetNode, key: str) -> bool:
+        """Whether a writer's last run of a partition failed, and nothing has written it since."""
+        for writer in keyed_alike(asset) if key else ():
+            slot = self._state.book(writer).pending.get(key)
+            if slot is not None and slot.outcome is RunState.FAILED:
+                head = self._state.head(asset, key)
+                if head is None or head.id <= slot.tried:
+                    return True
+        return False
+
+    def _count_failed(self, asset: AssetNode, counts: Counter[SlotState]) -> None:
+        pending = {key for writer in keyed_alike(asset) for key in self._state.book(writer).pending}
+        for key in pending:
+            if self._has_failed(asset, key) and asset.partitions.has(key):
+                counts[self._as_written(asset, key)] -= 1
+                counts[SlotState.FAILED] += 1
+
+    def _as_written(self, asset: AssetNode, key: str) -> SlotState:
+        """The state of a partition by its updates and their checks alone."""
         standing, held = self._relations.standing(asset, key), self._relations.holds.failed
         if key in held.listed(asset):
             return SlotState.FAILED
@@ -253,7 +276,7 @@ class Statuses:
         every = [head.key for head in self._state.heads(asset)] if None in reached else []
         found: set[SlotState] = set()
         for key in {*self._state.reviews.all.of(asset), *filter(None, reached), *every}:
-            shown = self._asset_state(asset, key)
+            shown = self._as_written(asset, key)
             if shown in (SlotState.FAILED, SlotState.STALE) and asset.partitions.has(key):
                 counts[SlotState.FRESH if self._state.head(asset, key) else _absent(asset)] -= 1
                 counts[shown] += 1

@@ -1,4 +1,4 @@
-"""Which failed partitions a slot leaves out.
+"""Which failed or cancelled partitions a slot leaves out.
 
 Most slots wait for a parent that failed. One that takes whichever partitions exist, or whose
 condition lets it go ahead, runs without it. Its value is then short, so it is not fresh.
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from headwater.model.reasons import Reason, Why, label
-from headwater.model.records import RunState
+from headwater.model.records import RunState, Slot
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.memory.state import Ref
@@ -19,18 +19,20 @@ if TYPE_CHECKING:
 
 
 class Gap(NamedTuple):
-    """A partition that has no value because of a failure."""
+    """A partition that has no value because of a failure or a cancel."""
 
     asset: AssetNode
     key: str
     failed: Ref  # its own slot, or the one upstream that keeps it from being built
     since: float  # the time from which its readers count lag
+    cancelled: bool
 
     @property
     def reason(self) -> Reason:
         node, key = self.failed
         own = node in self.asset.writers
-        detail = "which failed" if own else f"because {label(node.name, key)} failed"
+        fate = "was cancelled" if self.cancelled else "failed"
+        detail = f"which {fate}" if own else f"because {label(node.name, key)} {fate}"
         return Reason(Why.LEAVES_OUT, self.asset.name, self.key, detail=detail)
 
 
@@ -68,21 +70,40 @@ class Gaps:
         if asset not in self._of_asset:
             stopped = {
                 key: failed
-                for writer in _keyed_alike(asset)
+                for writer in keyed_alike(asset)
                 for key, failed in self._stopped_slots(writer).items()
             }
             self._state.fetch_heads([(asset, key) for key in stopped])
             self._of_asset[asset] = {
-                key: Gap(asset, key, stopped[key], self.since(stopped[key]))
+                key: self._gap(asset, key, stopped[key])
                 for key in sorted(stopped, key=asset.partitions.order)
                 if self._state.head(asset, key) is None
             }
         return self._of_asset[asset]
 
+    def is_stopped(self, node: JobNode, slot: Slot) -> bool:
+        """Whether a slot failed, or is called for and a cancel kept it from its first build.
+
+        A period that only a person had asked for is history again once they cancel that.
+        """
+        if slot.outcome is RunState.FAILED:
+            return True
+        if slot.complete or not slot.pending:
+            return False
+        if slot.outcome is RunState.CANCELLED:
+            return True
+        # With news and nothing to run it, it was left behind by the backfill that had woken it.
+        coming = slot.woken or slot.backfills or self._state.live(node, slot.key)
+        return node.mode is Mode.EAGER and slot.behind is not None and not coming
+
+    def _gap(self, asset: AssetNode, key: str, stopped: Ref) -> Gap:
+        cancelled = self._state.slot(*stopped).outcome is not RunState.FAILED
+        return Gap(asset, key, stopped, self.since(stopped), cancelled)
+
     def since(self, failed: Ref) -> float:
         """When the data that a failed slot owes was first called for. Retries do not move it."""
         slot = self._state.slot(*failed)
-        times = slot.behind, slot.owed, slot.failing_since or slot.ended
+        times = slot.behind, slot.owed, slot.failing_since or slot.ended or None
         return min((time for time in times if time is not None), default=NEVER)
 
     def readers_below(self, ref: Ref) -> Iterator[Ref]:
@@ -111,19 +132,19 @@ class Gaps:
 
     def _named(self, arrow: Arrow, key: str) -> Iterator[Gap]:
         state, asset = self._state, arrow.asset
-        for writer in _keyed_alike(asset):
+        for writer in keyed_alike(asset):
             pending = state.book(writer).pending
             for each in self._relations.required(arrow, key) or () if pending else ():
-                failed = each in pending and pending[each].outcome is RunState.FAILED
-                if failed and state.head(asset, each) is None:
-                    yield Gap(asset, each, (writer, each), self.since((writer, each)))
+                stopped = each in pending and self.is_stopped(writer, pending[each])
+                if stopped and state.head(asset, each) is None:
+                    yield self._gap(asset, each, (writer, each))
 
     def _stopped_slots(self, node: JobNode) -> dict[str, Ref]:
-        """A job's slots that failed, or that a failure keeps from being built, with the cause."""
+        """A job's slots that are stopped, or that wait for one that is, each with the cause."""
         state, known = self._state, self._stopped
         for each, _ in parents_first([node], _awaited_owners, known):
             pending = state.book(each).pending
-            found = {k: (each, k) for k, s in pending.items() if s.outcome is RunState.FAILED}
+            found = {k: (each, k) for k, s in pending.items() if self.is_stopped(each, s)}
             for arrow in _awaited(each):
                 for parent, failed in known.get(arrow.asset.owner or each, {}).items():
                     head = state.head(arrow.asset, parent)
@@ -145,7 +166,7 @@ def may_go_without(arrow: Arrow) -> bool:
     return arrow.mapping.open or (arrow.in_condition and bool(arrow.asset.scheme))
 
 
-def _keyed_alike(asset: AssetNode) -> list[JobNode]:
+def keyed_alike(asset: AssetNode) -> list[JobNode]:
     """The writers whose slots are the asset's partitions."""
     return [writer for writer in asset.writers if writer.scheme == asset.scheme]
 

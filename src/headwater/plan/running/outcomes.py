@@ -99,7 +99,8 @@ class Outcomes:
         ref, slot = (node, run.key), state.slot(node, run.key)
         slot.run, slot.ended = run.id, state.now
         slot.tried = run.position or state.counters.position
-        had_failed = slot.outcome is RunState.FAILED
+        before, had_failed = slot.outcome, slot.outcome is RunState.FAILED
+        unbuilt = not slot.complete
         if run.state is RunState.SUCCEEDED:
             self.succeeded(node, slot, run)
         else:
@@ -121,7 +122,8 @@ class Outcomes:
         self._agenda.touched[node.name, run.key] = None
         if node.feeds_target:
             self._agenda.eased[ref] = None
-            if had_failed != (slot.outcome is RunState.FAILED):
+            stops = (RunState.FAILED, RunState.CANCELLED) if unbuilt else (RunState.FAILED,)
+            if before is not slot.outcome and (before in stops or slot.outcome in stops):
                 self._waking.gap_changed(ref)
 
     def empty_unrun(self, ref: Ref, want: Want) -> None:
