@@ -23,6 +23,7 @@ def test_work_is_near_the_lower_bound_and_never_late():
 
 
 # In the second graph, looser targets also pull the urgent one.
+@pytest.mark.timeout(600)  # two days of overload, planned again at every step
 @pytest.mark.parametrize(("seed", "most", "least_without"), [(1, 0.001, 0.001), (3, 0.005, 0.1)])
 def test_under_overload_the_highest_priority_holds(seed, most, least_without):
     nodes = layered(seed)
