@@ -176,3 +176,15 @@ def test_a_late_target_catches_up_in_one_rebuild_once_its_pool_is_large_enough()
         assert not sim.status("report").late
         assert len(sim.alerts()) == alerts
         assert len(sim.runs("report")) - runs <= 11  # one for each pull of all ten, every 6 minutes
+
+
+def test_a_daily_deadline_behind_a_pool_is_served_as_late_as_is_safe():
+    db = hw.Pool("db", 1)
+    parts = [job(f"m{n}", "x", seconds=600, pool=db, max_lag="downstream") for n in range(4)]
+    with simulate(*parts, job("report", *parts, due_by="0 12 * * *")) as sim:
+        sim.update("x")
+        sim.advance("11h")
+        sim.update("x")
+        sim.advance("2h")
+        assert sim.runs("report")[-1].ended == at("2026-03-07T11:59:59Z")
+        assert sim.alerts() == []

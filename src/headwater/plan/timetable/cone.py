@@ -128,18 +128,25 @@ class Cones:
     @cached_property
     def tightest_lags(self) -> dict[JobNode, float]:
         """For each job that feeds a target, the least lag that is allowed at or below it."""
+        return self._least_lags(NEVER)
+
+    @cached_property
+    def _longest_backoffs(self) -> dict[JobNode, float]:
+        return self._least_lags(_LONGEST_BACKOFF_SECONDS)
+
+    def _least_lags(self, most_between_deadlines: float) -> dict[JobNode, float]:
         lags: dict[JobNode, float] = {}
         for node in reversed(self._topology.order):
             if node.feeds_target:
                 pullers = (lags[c] for c in node.children() if c in lags and not c.boundary)
-                lags[node] = min(self._own_lag(node), *pullers, NEVER)
+                lags[node] = min(self._own_lag(node, most_between_deadlines), *pullers, NEVER)
         return lags
 
-    def _own_lag(self, node: JobNode) -> float:
+    def _own_lag(self, node: JobNode, most_between_deadlines: float) -> float:
         if (cron := due_by_alone(node)) is None:
             return node.job.max_lag_seconds or NEVER
         tick = cron.after(self._state.progress[node.name, node.scheme].since)
-        return min(cron.after(tick) - tick, _LONGEST_BACKOFF_SECONDS)
+        return min(cron.after(tick) - tick, most_between_deadlines)
 
     def _parents(self, ref: Ref) -> list[Ref]:
         node, key = ref
@@ -266,6 +273,6 @@ class Cones:
 
     def _backoff_seconds(self, node: JobNode, failures: int) -> float:
         """How long a slot rests after a failure. The tightest target below it sets the pace."""
-        lag = self.tightest_lags.get(node, NEVER)
+        lag = self._longest_backoffs.get(node, NEVER)
         lag = _LONGEST_BACKOFF_SECONDS if lag == NEVER else lag
         return float(min(min(_FIRST_BACKOFF_SECONDS, lag / 4) * 2 ** min(failures - 1, 40), lag))
