@@ -37,12 +37,12 @@ if TYPE_CHECKING:
         Window,
         asset,
         check,
-        materialize,
         on_alert,
         resource,
         task,
     )
     from headwater.model.errors import DefinitionError, HeadwaterError, UsageError
+    from headwater.project.materializing import materialize
     from headwater.simulate import Simulation
 
 __version__ = "0.1.0"
@@ -94,13 +94,8 @@ if not TYPE_CHECKING:
             raise AttributeError(f"headwater has no {name!r}.{suggest(name, __all__)}")
         if name == "watch":
             return importlib.import_module("headwater.watch")
-        home = (
-            "simulate"
-            if name == "Simulation"
-            else "model.errors"
-            if name.endswith("Error")
-            else "define"
-        )
+        homes = {"Simulation": "simulate", "materialize": "project.materializing"}
+        home = homes.get(name, "model.errors" if name.endswith("Error") else "define")
         value = globals()[name] = getattr(importlib.import_module(f"headwater.{home}"), name)
         return value
 

@@ -26,6 +26,9 @@ def check(
     if json:
         emit_json(found)
     else:
+        for remark in found.remarks:
+            if remark.kind == "taken_over":
+                say(f"{remark.location}: " if remark.location else "", remark.message)
         for each in found.warnings:
             where = f"{each.location}: " if each.location else ""
             say(where, Styled("warning: ", "yellow"), each.message)

@@ -23,6 +23,14 @@ class Source:
     module: Annotated[
         str | None, Parameter(alias="-m", group=_DEFINITIONS, help="A module or a package.")
     ] = None
+    runtime: Annotated[
+        str | None,
+        Parameter(group=_DEFINITIONS, help="airflow or dagster: let the real package load them."),
+    ] = None
+
+    @property
+    def names_definitions(self) -> bool:
+        return self.file is not None or self.module is not None
 
 
 def _check_workers(_: object, workers: int | None) -> None:

@@ -82,7 +82,7 @@ def history(source: Source) -> "Iterator[Service]":
 
     settings = find_settings()
     with _to_read(settings) as ledger:
-        if source != Source():
+        if source.names_definitions:
             _scheduler_runs(ledger, source)
         yield Service(ledger, settings.store_url)
 
@@ -196,7 +196,7 @@ def _scheduler_runs(ledger: "Ledger", source: Source, *, acts: bool = False) -> 
         message = f"{holder} is running the definitions in {loaded.target}, not {named.target}."
         # Elsewhere, or under another kind of name, they may still be the same definitions.
         surely_other = named.kind == loaded.kind and holder.host == os.uname().nodename
-        if acts and surely_other and source != Source():
+        if acts and surely_other and source.names_definitions:
             raise UsageError(f"{message} Stop it, or set HEADWATER_HOME to another folder.")
         warn(f"{message} This command uses what it has loaded.")
     return True

@@ -8,9 +8,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from headwater.cli.origin import read_toml
 from headwater.cli.output import say
 from headwater.model.errors import UsageError
+from headwater.project.pyproject import read_toml
 
 _SECTION = '[tool.headwater]\nfile = "assets.py"\n'
 _IGNORED = ".headwater/"

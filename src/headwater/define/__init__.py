@@ -1,7 +1,6 @@
 """What users write, compiled to a `Graph`."""
 
 from headwater.define.assets import Asset, Complete, Latest, Previous, Window
-from headwater.define.building import materialize
 from headwater.define.calendars import Calendar
 from headwater.define.checks import check
 from headwater.define.conditions import AssetAll, AssetAny, Cron, Debounce
@@ -41,7 +40,6 @@ __all__ = [
     "Window",
     "asset",
     "check",
-    "materialize",
     "on_alert",
     "resource",
     "task",

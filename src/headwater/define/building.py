@@ -1,7 +1,7 @@
-"""`materialize`: build once, in this process, with no ledger and no store."""
+"""The work of `materialize`: build once, in this process, with no ledger and no store."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from copy import deepcopy
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 from headwater.define.definitions import Definitions
 from headwater.define.examining import address, examine, insist
 from headwater.define.invoke import Resources, invoke
-from headwater.define.loading import collect
 from headwater.model.errors import UsageError
 from headwater.model.graph import Job, Read
 from headwater.model.keys import parse_key
@@ -18,21 +17,16 @@ from headwater.model.topology import JobNode
 from headwater.model.work import Assignment, Input, Trial
 
 
-def materialize(
-    objects: Iterable[object],
-    partition: object = None,
-    inputs: Mapping[str, Any] | None = None,
-    resources: Mapping[str, Any] | None = None,
-    params: Mapping[str, Any] | None = None,
+def build(
+    definitions: Definitions,
+    partition: object,
+    inputs: Mapping[str, Any],
+    resources: Mapping[str, Any] | None,
+    params: dict[str, Any],
 ) -> dict[str, Any]:
-    """Run these jobs in dependency order, and return the values by name.
-
-    `partition` is built for the last partitioned jobs, and upstream whichever partitions they
-    read; an asset built for several gives `{key: value}`. `inputs` stand in for assets.
-    """
-    definitions = collect(objects, resources=resources or (), inputs=inputs or ())
+    """Run every job in dependency order, and return the values by name."""
     with closing(Resources(definitions, resources)) as built:
-        return _Build(definitions, built, inputs or {}, dict(params or {})).run(partition)
+        return _Build(definitions, built, inputs, params).run(partition)
 
 
 class _Build:

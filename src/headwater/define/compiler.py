@@ -13,6 +13,7 @@ from headwater.define.declarations import AlertHandler, DefaultPool, Pool, Resou
 from headwater.define.decorators import AssetFunction
 from headwater.define.definitions import Body, Definitions
 from headwater.define.registry import Definition
+from headwater.define.remarks import Remark
 from headwater.define.signature import signature
 from headwater.define.steps import Binder, Work
 from headwater.model import cron, graph
@@ -72,6 +73,7 @@ def compile_definitions(
         _schedules([each for each in objects if isinstance(each, Schedule)], jobs, catalog),
         {name: pool.slots for name, pool in pools.items()},
         tuple(handlers),
+        tuple(dict.fromkeys(each.compiled for each in objects if isinstance(each, Remark))),
     )
     _check_renames(compiled)
     functions = {name: handler.__wrapped__ for name, handler in handlers.items()}

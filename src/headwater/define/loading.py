@@ -3,7 +3,7 @@
 import gc
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from headwater.define import aliases, arguments
@@ -19,17 +19,28 @@ from headwater.model.names import redact
 MAX_FRAMES_SHOWN = 10
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
+# Returns the definitions of a project that is not written in Headwater's own terms.
+Finder = Callable[[Origin, Importer], Iterable[Definition]]
 
-def load(origin: Origin, *, resources: Collection[str] = ()) -> Definitions:
+
+def load(
+    origin: Origin,
+    *,
+    resources: Collection[str] = (),
+    inputs: Collection[str] = (),
+    finder: Finder | None = None,
+) -> Definitions:
     """Import the user's code in this process, and compile all that it defines.
 
-    `resources` names those that the caller will supply. A `DefinitionError` has the files that
-    were read so far in `files`, so that an edit to any of them can be noticed.
+    `resources` and `inputs` name what the caller will supply. A `DefinitionError` has the files
+    that were read so far in `files`, so that an edit to any of them can be noticed.
     """
     importer = Importer()
     try:
-        with aliases.active(), _rare_collections():
-            definitions = _compile(_find(importer, origin), resources, ())
+        # With a finder, `import airflow` means the real package and not the stand-in.
+        with nullcontext() if finder else aliases.active(), _rare_collections():
+            found = _ask(finder, importer, origin) if finder else _find(importer, origin)
+            definitions = _compile(found, resources, inputs)
             definitions.imports_aliases = aliases.were_imported()
     except (Exception, SystemExit) as error:
         failure = _explained(error, origin)
@@ -37,6 +48,12 @@ def load(origin: Origin, *, resources: Collection[str] = ()) -> Definitions:
         raise failure from None
     definitions.files = list(importer.files)
     return definitions
+
+
+def _ask(finder: Finder, importer: Importer, origin: Origin) -> list[Definition]:
+    with recording() as made:
+        returned = list(finder(origin, importer))
+    return list({id(each): each for each in (*made, *returned)}.values())
 
 
 def _find(importer: Importer, origin: Origin) -> list[Definition]:

@@ -26,7 +26,6 @@ from msgspec import json
 from msgspec.structs import replace
 
 from headwater.define.definitions import Definitions
-from headwater.define.loading import load
 from headwater.execute import worker
 from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children, serve_forks
@@ -35,9 +34,10 @@ from headwater.execute.redaction import environment_secrets, printable, scrub
 from headwater.execute.seeds import Unseeded
 from headwater.lineage import install
 from headwater.model.errors import DefinitionError
-from headwater.model.graph import Origin
+from headwater.model.graph import Graph, Origin
 from headwater.processes.launch import LINUX, signal_when_orphaned
 from headwater.processes.wire import line
+from headwater.project.loading import load
 
 _HARMLESS_THREADS = frozenset({"jemalloc_bg_thd"})  # the allocator handles forks itself
 _unseeded = Unseeded()
@@ -82,7 +82,9 @@ def _load(origin: Origin, descriptors: list[int]) -> None:
         worker.work(connection, definitions, digest, setup.store_url)
     else:
         forks = _can_fork(opened)
-        connection.sendall(line(Loaded(definitions.graph, definitions.files, digest, forks)))
+        connection.sendall(
+            line(Loaded(_shown(definitions.graph), definitions.files, digest, forks))
+        )
         if forks:
             worker.flush()
             gc.freeze()
@@ -97,6 +99,13 @@ def _work(definitions: Definitions, digest: str, descriptors: list[int]) -> None
     _unseeded.reseed()
     worker.work(connection, definitions, digest, setup.store_url)
     atexit._run_exitfuncs()
+
+
+def _shown(graph: Graph) -> Graph:
+    """A remark may quote an error of the user's code, with a secret in it."""
+    secrets = environment_secrets() if graph.remarks else []
+    remarks = (replace(r, message=scrub(printable(r.message), secrets)) for r in graph.remarks)
+    return replace(graph, remarks=tuple(remarks))
 
 
 def _refusal(error: BaseException) -> Refused:
@@ -119,7 +128,7 @@ def _digest(definitions: Definitions) -> str:
         with contextlib.suppress(OSError), open(path, "rb") as file:
             sources.append(hashlib.sha256(file.read().replace(b"\r\n", b"\n")).digest())
     release = sys.modules["headwater"].__version__  # the package itself is above this layer
-    placeless = json.encode((release, replace(graph, jobs=jobs, assets=assets)))
+    placeless = json.encode((release, replace(graph, jobs=jobs, assets=assets, remarks=())))
     return hashlib.sha256(placeless + b"".join(sorted(sources))).hexdigest()[:16]
 
 

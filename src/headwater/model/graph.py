@@ -14,6 +14,7 @@ from headwater.model.partitions import UNPARTITIONED, Partitions
 
 LineageMode = Literal["warn", "strict", "off"]
 Severity = Literal["error", "warn"]  # a failed check of the first kind blocks
+RemarkKind = Literal["left_out", "differs", "taken_over"]  # the first two are warnings
 
 
 class Read(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -108,17 +109,31 @@ class Schedule(Struct, frozen=True):
     jobs: tuple[str, ...]
 
 
+class Remark(Struct, frozen=True, omit_defaults=True):
+    """What a loader says of a project. The message stands alone, and names what it is about."""
+
+    kind: RemarkKind
+    message: str
+    location: str = ""
+
+    @property
+    def warns(self) -> bool:
+        return self.kind != "taken_over"
+
+
 class Graph(Struct, frozen=True, omit_defaults=True):
     jobs: tuple[Job, ...] = ()
     assets: tuple[Asset, ...] = ()  # every asset that is declared, written or read
     schedules: tuple[Schedule, ...] = ()
     pools: dict[str, int] = {}
     alert_handlers: tuple[str, ...] = ()
+    remarks: tuple[Remark, ...] = ()
 
 
-class Origin(Struct, frozen=True):
+class Origin(Struct, frozen=True, omit_defaults=True):
     """Where definitions come from: an absolute file or folder path, or a module name."""
 
     kind: Literal["file", "module"]
     target: str
     directory: str  # the working directory, which is also searched for modules
+    runtime: str | None = None  # which of `headwater.runtimes` loads them

@@ -18,7 +18,7 @@ from headwater.execute.host import Host
 from headwater.model.commands import SetPaused
 from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.facts import HELPER_TOPIC
-from headwater.model.graph import Origin
+from headwater.model.graph import Origin, Remark
 from headwater.model.storage import Changes
 from headwater.processes.pulse import Backoff
 from headwater.scheduler.settings import Settings
@@ -75,6 +75,7 @@ class Daemon:
         self._differs = False  # it has stood by for a leader with other definitions
         self._troubles: dict[str, str | None] = {}  # by helper
         self._last_said = ""
+        self._remarked: set[Remark] = set()
 
     def begin_loading(self) -> None:
         """Start on the definitions now, if the caller has other things to do before `serve`."""
@@ -143,6 +144,17 @@ class Daemon:
         if message != self._last_said:
             self._last_said = message
             log.log(level, "%s", message)
+
+    def _remark(self, host: Host) -> None:
+        """Log what the loader says of the project, less what it said of the last load."""
+        remarks = host.wait().graph.remarks
+        for each in remarks:
+            if each not in self._remarked:
+                where = f"{each.location}: " if each.location else ""
+                log.log(
+                    logging.WARNING if each.warns else logging.INFO, "%s%s", where, each.message
+                )
+        self._remarked = set(remarks)
 
     def _establish(self) -> None:
         if not self._established and self._on_start:
@@ -241,6 +253,7 @@ class Daemon:
             self._follow_edits(term, sidecar, host)
         self._establish()
         self._say(logging.INFO, f"Scheduling {_describe(host)}.")
+        self._remark(host)
         self._term = term
         try:
             self._show_troubles(term)
@@ -276,6 +289,7 @@ class Daemon:
                 sidecar.load(outcome.origin, outcome.wait().graph)
                 term.scheduler.notice("definitions", None)
                 log.info("Reloaded %s.", _describe(outcome))
+                self._remark(outcome)
 
         edits = Edits(first, self._host_started, lambda: term.scheduler.post(adopt))
         term.companions.callback(edits.close)

@@ -27,6 +27,7 @@ from headwater.service.views import (
     Page,
     ReasonView,
     Recorded,
+    RemarkView,
     Resumed,
     SchedulerView,
     Upcoming,
@@ -117,8 +118,14 @@ class Operations:
             pairs = reading.outlook.warnings()
         pairs += cycle_warnings(topology, reading.snapshot.facts)
         pairs += calendar_warnings(topology.graph, reading.now)
-        found = [CheckWarning(*pair) for pair in pairs]
-        return CheckView(len(topology.assets), len(topology.order), found)
+        remarks = topology.graph.remarks
+        pairs += [(each.location, each.message) for each in remarks if each.warns]
+        return CheckView(
+            len(topology.assets),
+            len(topology.order),
+            [CheckWarning(*pair) for pair in pairs],
+            [RemarkView(each.kind, each.location, each.message) for each in remarks],
+        )
 
     def set_paused(self, paused: bool, selection: Sequence[str] = ()) -> Health:
         """Pause or resume the jobs of a selection, or everything."""

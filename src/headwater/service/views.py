@@ -465,12 +465,21 @@ class CheckWarning(Struct, frozen=True):
     message: str
 
 
+class RemarkView(Struct, frozen=True):
+    """What loading a project has left out, taken over, or made behave differently."""
+
+    kind: str
+    location: str
+    message: str
+
+
 class CheckView(Struct, frozen=True):
     """What the definitions hold, and the warnings about them."""
 
     assets: int
     jobs: int
     warnings: list[CheckWarning]
+    remarks: list[RemarkView] = []  # those that are left out or differ are warnings too
 
 
 class Recorded(Struct, frozen=True):

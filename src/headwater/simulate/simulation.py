@@ -1,11 +1,10 @@
 """`hw.Simulation`: a user's definitions under the real scheduler, on a virtual clock."""
 
 import logging
-import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from datetime import date, datetime, timedelta
 from typing import Any, Literal, Self
@@ -14,19 +13,18 @@ import msgspec
 
 from headwater.define import Alert
 from headwater.define.invoke import Resources, call_handler
-from headwater.define.loading import collect, load
 from headwater.execute.attempt import Runner
 from headwater.execute.store import Store
 from headwater.ledger import Holder, Ledger
 from headwater.model import commands
 from headwater.model.errors import NotFoundError, UsageError
-from headwater.model.graph import Origin
 from headwater.model.keys import parse_key
 from headwater.model.storage import Changes
 from headwater.model.times import format_time, parse_duration, parse_time, to_datetime
 from headwater.model.work import Assignment, Result
 from headwater.plan import Outlook
 from headwater.plan.memory.durations import expected_seconds
+from headwater.project.loading import Given, take
 from headwater.service import Service, forgetting
 from headwater.service.quality import Quality, ResultView
 from headwater.service.selection import Selection
@@ -34,7 +32,6 @@ from headwater.simulate.pretending import pretend, step_of
 from headwater.simulate.views import Run, Status
 from headwater.simulate.world import World
 
-Definitions = str | os.PathLike[str] | Iterable[object]
 Key = str | date
 
 
@@ -47,13 +44,14 @@ class Simulation:
 
     def __init__(
         self,
-        definitions: Definitions,
+        definitions: Given,
         start: str | datetime | None = None,
         workers: int = 8,
         *,
         execute: bool = True,
         stubs: Mapping[str, Callable[..., Any]] | None = None,
         resources: Mapping[str, object] | None = None,
+        runtime: str | None = None,
     ) -> None:
         if not isinstance(workers, int) or workers < 1:
             raise UsageError(f"workers must be 1 or more, not {workers!r}.", "workers")
@@ -61,6 +59,7 @@ class Simulation:
         self._workers = workers
         self._looking: tuple[object, Outlook] | None = None
         self._execute = execute
+        self._runtime = runtime
         self._stubs = dict(stubs or {})
         self._overrides = dict(resources or {})
         with ExitStack() as stack:
@@ -194,7 +193,7 @@ class Simulation:
         """Return how many runs were waiting, and now start."""
         return self._ask(commands.SetPaused(False, tuple(map(_name, jobs)), skip_missed)).count
 
-    def reload(self, definitions: Definitions) -> None:
+    def reload(self, definitions: Given) -> None:
         """Take up changed definitions. If they are broken, the last good ones stay."""
         self._take(definitions, None)
         self._world.load(self._definitions.graph)
@@ -249,12 +248,8 @@ class Simulation:
             for a in reversed(self._ledger.alerts(limit=sys.maxsize >> 2))
         ]
 
-    def _take(self, given: Definitions, stubs: Mapping[str, Callable[..., Any]] | None) -> None:
-        if isinstance(given, str | os.PathLike):
-            origin = Origin("file", os.path.abspath(given), os.getcwd())
-            definitions = load(origin, resources=self._overrides)
-        else:
-            definitions = collect(given, resources=self._overrides)
+    def _take(self, given: Given, stubs: Mapping[str, Callable[..., Any]] | None) -> None:
+        definitions = take(given, self._runtime, self._overrides)
         if stubs is None:  # a reload may have removed some
             self._world.scheduler.renames(definitions.graph)  # refused before anything changes
             names = {*definitions.topology.jobs, *map(".".join, definitions.bodies)}

@@ -12,6 +12,7 @@ from typing import Any
 from headwater.compat.dagster.assets import AssetsDefinition, DagsterObject, Keyed, key_of
 from headwater.compat.refusing import Refusals, screen
 from headwater.define import arguments, building
+from headwater.define.loading import collect
 from headwater.define.location import here, mistake
 from headwater.define.registry import Definition, flatten, recording
 
@@ -130,4 +131,4 @@ def materialize(
     key = schemes[-1].native(partition_key) if schemes and partition_key else None
     with recording():  # these are no part of a load that is under way
         listed = Definitions(assets, resources=resources)
-    return ExecuteInProcessResult(building.materialize([listed], key))
+    return ExecuteInProcessResult(building.build(collect([listed]), key, {}, None, {}))

@@ -10,7 +10,6 @@ from concurrent.futures import Future
 
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import call_handler
-from headwater.define.loading import load
 from headwater.model.commands import RecordUpdates
 from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.facts import WatcherHealth
@@ -20,6 +19,7 @@ from headwater.model.records import Alert
 from headwater.model.watch import WatchSpec, watcher_ids
 from headwater.processes.channel import Channel, attend, threaded, to_parent
 from headwater.processes.launch import leave_with_group
+from headwater.project.loading import load
 from headwater.watch.loop import WatcherLoop
 
 

@@ -1,0 +1,1 @@
+"""A project: its definitions, together with what its pyproject.toml says of them."""

@@ -1,0 +1,124 @@
+"""Find and read the [tool.headwater] section of a pyproject.toml."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from headwater.model.errors import UsageError, suggest
+from headwater.model.graph import Origin
+from headwater.runtimes import runtime_named
+
+NAME = "pyproject.toml"
+EXAMPLE = 'Write file = "assets.py" or module = "my_package".'
+_NAMES = ("file", "module", "runtime")
+_KEYS = _NAMES
+# The settings that count beside -f and -m too, as they show in a file that does not parse.
+_BEYOND_NAMING = re.compile(rb"(?is)headwater.*\b(jobs|runtime|env_file)\b")
+
+
+class Section(Struct, frozen=True):
+    path: Path
+    file: str | None = None
+    module: str | None = None
+    runtime: str | None = None
+
+    @property
+    def where(self) -> str:
+        return f"[tool.headwater] in {self.path}"
+
+    def names(self, origin: Origin) -> bool:
+        """Whether its `file` or `module` is these very definitions."""
+        if origin.kind == "module":
+            return (self.module or "").strip() == origin.target
+        return self.file is not None and str(self.resolve(self.file)) == origin.target
+
+    def resolve(self, text: str) -> Path:
+        return spelled_path(text, self.path.parent)
+
+
+def spelled_path(text: str, directory: Path) -> Path:
+    """Return the path that a user means, who may have left a space or used backslashes."""
+    spellings = (text, text.strip(), text.strip().replace("\\", "/"))
+    paths = [directory / Path(spelling).expanduser() for spelling in spellings]
+    return next(filter(Path.exists, paths), paths[-1]).resolve()
+
+
+def nearest(start: Path) -> Path | None:
+    paths = (folder / NAME for folder in (start, *start.parents))
+    return next(filter(Path.is_file, paths), None)
+
+
+def starts(origin: Origin) -> list[Path]:
+    """Return the folders from which to look for the pyproject.toml of these definitions."""
+    if origin.kind == "module":
+        return [Path(origin.directory)]
+    target = Path(origin.target)
+    return list(
+        dict.fromkeys([target if target.is_dir() else target.parent, Path(origin.directory)])
+    )
+
+
+def section_for(origin: Origin) -> Section | None:
+    """Return the section that names these definitions, else the one nearest to them."""
+    found = []
+    for path in dict.fromkeys(filter(None, map(nearest, starts(origin)))):
+        try:
+            section = read_section(path)
+        except UsageError:
+            if _may_matter(path):
+                raise
+            continue  # naming the definitions with -f is a way round a broken file
+        if section and section.names(origin):
+            return section
+        found.append(section)
+    return next(filter(None, found), None)
+
+
+def _may_matter(path: Path) -> bool:
+    try:
+        return bool(_BEYOND_NAMING.search(path.read_bytes().replace(b"\0", b"")))
+    except OSError:
+        return False
+
+
+def raw_section(path: Path) -> dict[str, Any] | None:
+    tools = read_toml(path).get("tool")
+    for name, section in tools.items() if isinstance(tools, dict) else ():
+        if name.lower() == "headwater":
+            if not isinstance(section, dict):
+                raise UsageError(f"{path} needs a [tool.headwater] section. {EXAMPLE}")
+            return {key.lower().replace("-", "_"): value for key, value in section.items()}
+    return None
+
+
+def read_section(path: Path) -> Section | None:
+    if (given := raw_section(path)) is None:
+        return None
+    where = Section(path).where
+    for key, value in given.items():
+        if key not in _KEYS:
+            raise UsageError(
+                f"{where} has no setting {key!r}.{suggest(key, _KEYS)} "
+                f"Its settings are {', '.join(_KEYS)}."
+            )
+        if key in _NAMES and not isinstance(value, str):
+            raise UsageError(f"{key} under {where} must be one name, in quotes.")
+    if "runtime" in given:
+        given["runtime"] = runtime_named(given["runtime"], f"runtime under {where}")
+    return Section(path, **given)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UsageError(
+            f"{path} is not in UTF-8, as TOML must be. Save it with the encoding UTF-8."
+        ) from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Correct it.") from None
