@@ -34,7 +34,7 @@ REQUIREMENTS = {
         *_HEADWATER,
         *_DBT,
         "dagster>=1.13.27,<1.14",
-        "dagster-dbt",
+        "dagster-dbt>=0.29.27",  # left open, the resolver prefers a new sqlglot and a 2021 release
         "dagster-duckdb-pandas",
     ),
 }
