@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from headwater.model.questions import Desk, unattended
+
 if TYPE_CHECKING:
     from headwater.execute.dask import DaskExecutor
     from headwater.execute.host import Host
@@ -12,7 +14,12 @@ if TYPE_CHECKING:
 
 
 def open_executor(
-    url: str | None, host: "Host", store_url: str, report: "Callable[[Report], None]", workers: int
+    url: str | None,
+    host: "Host",
+    store_url: str,
+    report: "Callable[[Report], None]",
+    workers: int,
+    desk: Desk = unattended,
 ) -> "LocalExecutor | DaskExecutor":
     """Return the executor that `--executor` names. Once it is made, it owns the host."""
     from headwater.execute.store import Store, StoreUnavailable
@@ -22,7 +29,7 @@ def open_executor(
     if url is None or url.strip().lower() in ("", "local"):
         from headwater.execute.local import LocalExecutor
 
-        return LocalExecutor(host, store_url, report, workers)
+        return LocalExecutor(host, store_url, report, workers, desk)
     from headwater.execute.dask import DaskExecutor
 
-    return DaskExecutor(url, host, store_url, report)
+    return DaskExecutor(url, host, store_url, report, desk)

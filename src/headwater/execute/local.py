@@ -11,6 +11,7 @@ from headwater.execute.pool import WorkerPool
 from headwater.execute.store import Store
 from headwater.model.errors import UsageError
 from headwater.model.facts import Worker, Workforce
+from headwater.model.questions import Desk
 from headwater.model.work import Assignment, Report, Result
 
 MAX_WORKERS = 1024
@@ -45,7 +46,7 @@ class LocalExecutor:
     lease_seconds = 0.0  # its workers die with this process
 
     def __init__(
-        self, host: Host, store_url: str, report: Callable[[Report], None], workers: int
+        self, host: Host, store_url: str, report: Callable[[Report], None], workers: int, desk: Desk
     ) -> None:
         if not 1 <= workers <= MAX_WORKERS:
             raise UsageError(f"--workers must be from 1 to {MAX_WORKERS}.", "workers")
@@ -55,7 +56,7 @@ class LocalExecutor:
         host.wait()
         self._on_health(workers, None)
         self._pool = WorkerPool(
-            host, Store(store_url), workers, self._on_result, self._on_health, self._provides
+            host, Store(store_url), workers, self._on_result, self._on_health, self._provides, desk
         )
 
     def start(self, assignment: Assignment) -> None:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from headwater.model.graph import Graph
+from headwater.model.questions import Answer, Question
 from headwater.model.work import Result
 
 
@@ -30,6 +31,16 @@ class Refused(Struct, tag=True):
 class Ready(Struct, tag=True):
     digest: str
     secrets: list[str]  # the definitions may have added to the environment
+
+
+class Asked(Struct, tag=True):
+    number: int
+    question: Question
+
+
+class Answered(Struct):
+    number: int
+    answer: Answer
 
 
 class Finished(Struct, tag=True):

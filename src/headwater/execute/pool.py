@@ -17,10 +17,11 @@ from typing import Any
 
 from headwater.execute.forker import Exited, Forker, Stopped
 from headwater.execute.host import LOADER, Host
-from headwater.execute.messages import Finished, Ready, Refused
+from headwater.execute.messages import Answered, Asked, Finished, Ready, Refused
 from headwater.execute.process import WorkerProcess
 from headwater.execute.store import Store
 from headwater.model.errors import DefinitionError
+from headwater.model.questions import Answer, Desk
 from headwater.model.records import Outcome
 from headwater.model.work import Assignment, Result
 from headwater.processes.launch import describe_exit
@@ -64,7 +65,9 @@ class WorkerPool:
         on_result: Callable[[Result], None],
         on_health: Callable[[int, str | None], None],
         provides: Mapping[str, float],
+        desk: Desk,
     ) -> None:
+        self._desk = desk
         self._store = store
         self._size = size
         self._on_result = on_result
@@ -309,8 +312,18 @@ class WorkerPool:
                 else:
                     worker.finish(message.result, self._on_result)
                     self._rest(worker)
+            elif isinstance(message, Asked):
+                self._desk(message.question, functools.partial(self._tell, worker, message.number))
             else:
                 self._greet(worker, message)
+
+    def _tell(self, worker: WorkerProcess, number: int, answer: Answer) -> None:
+        with self._lock:
+            if worker.number in self._workers:
+                worker.tell(Answered(number, answer))
+                if worker.unsent:
+                    self._listen(worker)
+                    self._wake()
 
     def _greet(self, worker: WorkerProcess, message: Ready | Refused) -> None:
         worker.skip_output()

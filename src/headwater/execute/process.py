@@ -15,7 +15,7 @@ from collections.abc import Callable
 from headwater.execute.forker import Forker
 from headwater.execute.host import Host
 from headwater.execute.logs import LogWriter
-from headwater.execute.messages import Finished, Ready, Refused, Setup
+from headwater.execute.messages import Answered, Asked, Finished, Ready, Refused, Setup
 from headwater.execute.redaction import scrub, with_params
 from headwater.execute.store import Store
 from headwater.model.encoding import Decoder
@@ -23,12 +23,12 @@ from headwater.model.records import Failure, Outcome
 from headwater.model.times import format_duration
 from headwater.model.work import Assignment, Result
 from headwater.processes.launch import describe_exit
-from headwater.processes.wire import CHUNK_BYTES, Reader, line
+from headwater.processes.wire import CHUNK_BYTES, Reader, exact_line, line
 
 CLEANUP_SECONDS = 10.0  # for resources, when a worker is told to exit
 _BACKSTOP_SECONDS = 0.5  # after a timeout, the forker kills the worker if the pool has not
 _MAX_FAREWELL_BYTES = 16 << 10
-_MESSAGE = Decoder[Ready | Refused | Finished](Ready | Refused | Finished)
+_MESSAGE = Decoder[Ready | Refused | Asked | Finished](Ready | Refused | Asked | Finished)
 _logger = logging.getLogger(__name__)
 
 
@@ -69,6 +69,10 @@ class WorkerProcess:
         self.unsent = line(assignment)
         self.send()
 
+    def tell(self, answered: Answered) -> None:
+        self.unsent += exact_line(answered)
+        self.send()
+
     def send(self) -> None:
         try:
             self.unsent = self.unsent[self.connection.send(self.unsent) :]
@@ -77,7 +81,7 @@ class WorkerProcess:
         except OSError:  # it is dead, as its forker will report
             self.unsent = b""
 
-    def receive(self) -> list[Ready | Refused | Finished] | None:
+    def receive(self) -> list[Ready | Refused | Asked | Finished] | None:
         """Return the whole messages that have come, or None once no more can."""
         data = b""
         try:

@@ -11,8 +11,10 @@ import time
 from msgspec import json
 from msgspec.structs import replace
 
+from headwater.define import asking
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources
+from headwater.execute.asker import Asker
 from headwater.execute.attempt import Runner
 from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children
@@ -75,19 +77,23 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
     decode = json.Decoder(Assignment).decode
     pid = os.getpid()
     threads = set(threading.enumerate())
+    lines = connection.makefile("rb")
+    asker = Asker(connection, lines)
     try:
         flush()
         connection.sendall(line(Ready(digest, environment_secrets())))
-        for request in connection.makefile("rb"):
+        for request in lines:
             assignment = decode(request)
+            asker.begin()
             try:
-                result = runner.run(assignment)
+                with asking.through(asker):
+                    result = runner.run(assignment)
             except KeyboardInterrupt as error:
                 result = runner.failed(assignment, error)
             if os.getpid() != pid:  # the step forked, and this is its child
                 leave(int(result.outcome is Outcome.FAILED))
             flush()  # while the descriptors are still those that the step printed to
-            usable = isolation.restore() and flush()
+            usable = asker.end() and isolation.restore() and flush()
             # What a failed attempt started must not work on beside the retry.
             last = not usable or (result.outcome is Outcome.FAILED and _left_work(threads))
             try:

@@ -173,13 +173,13 @@ def _with_name(partitions: Partitions, numbers: Iterable[int], name: str) -> lis
 
 def _aligned(one: Periods, other: Periods) -> bool:
     """Whether the two number their periods alike. Hours do in any zones whole hours apart."""
-    if one.kind == other.kind == "hourly":
+    if one.kind == other.kind == "hourly" and one.seconds == other.seconds == 3600:
         return one.start % 3600 == other.start % 3600
     return one.scheme == other.scheme
 
 
 def _nests(inner: Periods, outer: Periods) -> bool:
-    if outer.kind not in _NESTS_IN.get(inner.kind, ()):
+    if outer.kind not in _NESTS_IN.get(inner.kind, ()) or 3600 % inner.seconds:
         return False
     if inner.kind == "hourly":
         # A whole year of midnights, since a zone may change its clocks by half an hour.

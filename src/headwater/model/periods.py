@@ -31,10 +31,13 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
     due_on: Cron | None = None  # a period then waits for the next tick before it falls due
     ticked_only: bool = False  # leave out the periods that hold no tick of `due_on`
     calendar: Calendar | None = None  # daily only, in place of `weekdays` and `skip`
+    seconds: int = 3600  # hourly only: another length, in whole minutes, for a runtime's schedule
 
     @cached_property
     def scheme(self) -> str:
         """What records belong to: the kind and zone, and not the start or end."""
+        if self.seconds != 3600:
+            return f"{self.seconds}s+{self.start % self.seconds:.0f}:{self.tz}"
         return f"{self.kind}:{self.tz}" + (f":{self.first_day}" if self.first_day else "")
 
     @cached_property
@@ -52,7 +55,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
 
     def starts(self, number: int) -> float:
         if self.kind == "hourly":
-            return number * 3600 + self.start % 3600
+            return number * self.seconds + self.start % self.seconds
         day = self._first_date(number)
         return datetime(day.year, day.month, day.day, tzinfo=zone(self.tz)).timestamp()
 
@@ -66,7 +69,7 @@ class Periods(Struct, frozen=True, dict=True, omit_defaults=True):
     def number_at(self, time: float) -> int:
         """Return the period that holds an instant."""
         if self.kind == "hourly":
-            return int((time - self.start % 3600) // 3600)
+            return int((time - self.start % self.seconds) // self.seconds)
         number = self._number_of(datetime.fromtimestamp(time, zone(self.tz)).date())
         # A clock set back across midnight shows yesterday's date after today has begun.
         return number + 1 if time >= self.starts(number + 1) else number

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from headwater.execute import open_executor
@@ -13,6 +14,7 @@ from headwater.model.errors import UsageError
 from headwater.model.facts import PASSING_TOPIC, Observed
 from headwater.model.graph import Graph, Origin
 from headwater.model.work import Assignment
+from headwater.scheduler import desk
 from headwater.scheduler.clock import SteadyClock
 from headwater.scheduler.core import Scheduler
 from headwater.scheduler.heartbeat import Heartbeat
@@ -137,6 +139,7 @@ class Term:
             store_url,
             self.scheduler.post,
             default_workers() if workers is None else workers,
+            partial(desk.answer, self.scheduler, self._ledger),
         )
         self._renew()
         self._load(host)

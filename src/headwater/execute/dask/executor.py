@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,6 +20,7 @@ from headwater.execute.files import LocalFiles
 from headwater.execute.host import Host
 from headwater.execute.pool import fits
 from headwater.execute.store import Store
+from headwater.model import questions
 from headwater.model.errors import HeadwaterError, UsageError, import_extra
 from headwater.model.facts import Worker, Workforce
 from headwater.model.names import redact
@@ -77,6 +79,7 @@ class _Link:
         self.issued = 0
         self.tickets: dict[int, _Ticket] = {}  # by attempt
         self.futures: set[Any] = set()  # of tasks that Dask has not finished
+        self.answers: dict[int, questions.Answer | None] = {}  # None until the scheduler gives it
         self.tried = asyncio.Event()
         self.urgent = asyncio.Event()
 
@@ -85,8 +88,14 @@ class DaskExecutor:
     """It connects before it returns, and from then on rides out a cluster that comes and goes."""
 
     def __init__(
-        self, url: str, host: Host, store_url: str, report: Callable[[Report], None]
+        self,
+        url: str,
+        host: Host,
+        store_url: str,
+        report: Callable[[Report], None],
+        desk: questions.Desk,
     ) -> None:
+        self._desk = desk
         self._address = _address(url)
         self._term_seconds = _lease_seconds()
         self.lease_seconds = self._term_seconds + _KILL_SECONDS
@@ -232,6 +241,7 @@ class DaskExecutor:
                 link.expires = time.monotonic() + self.lease_seconds
                 for result in answer.results:
                     self._finish(link, result)
+                self._pass_on(link, answer.asked)
             link.tried.set()
             self._review()
             loading = answer is not None and answer.digest != self._digest and not answer.problem
@@ -244,6 +254,21 @@ class DaskExecutor:
         self._abandon(link)
         self._review()
 
+    def _pass_on(self, link: _Link, asked: dict[int, questions.Question]) -> None:
+        """Put each of a station's questions to the scheduler once, and beat when it answers."""
+
+        def hold(number: int, answer: questions.Answer) -> None:
+            link.answers[number] = answer
+            link.urgent.set()
+
+        def reply(number: int, answer: questions.Answer) -> None:
+            with contextlib.suppress(RuntimeError):  # the loop is closed
+                self._loop.call_soon_threadsafe(hold, number, answer)
+
+        for number in asked.keys() - link.answers.keys():
+            self._desk(asked[number], partial(reply, number))
+        link.answers = {number: link.answers.get(number) for number in asked}
+
     def _beat(self, link: _Link) -> bytes:
         tickets = link.tickets.values()
         beat = Beat(None, self._origin, self._digest, self._store.url, self._term_seconds)
@@ -253,6 +278,7 @@ class DaskExecutor:
             beat.tickets = {ticket.number: ticket.assignment.attempt for ticket in tickets}
             beat.stop = [ticket.number for ticket in tickets if ticket.stopped]
             beat.revoke = [ticket.number for ticket in tickets if ticket.revoked]
+            beat.answers = {number: each for number, each in link.answers.items() if each}
         return json.encode(beat)
 
     async def _release(self, link: _Link) -> None:

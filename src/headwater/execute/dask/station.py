@@ -1,11 +1,12 @@
 """The part that lives in a Dask worker. Dask calls the three functions at the end by name."""
 
 import asyncio
+import itertools
 import logging
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct, json
@@ -15,6 +16,7 @@ from headwater.execute.host import Host
 from headwater.execute.local import read_provides
 from headwater.execute.pool import WorkerPool, mismatch
 from headwater.execute.store import Store
+from headwater.model import questions
 from headwater.model.graph import Origin
 from headwater.model.records import Outcome
 from headwater.model.work import Assignment, Result
@@ -32,6 +34,7 @@ class Beat(Struct):
     tickets: dict[int, int] = {}  # the attempt of each that has no result yet
     stop: Sequence[int] = ()
     revoke: Sequence[int] = ()  # Dask has dropped their tasks
+    answers: dict[int, questions.Answer] = {}  # to the questions of the last `Answer`
 
 
 class Answer(Struct):
@@ -44,6 +47,7 @@ class Answer(Struct):
     digest: str | None  # of the definitions that it is ready to run
     problem: str | None
     results: list[Result]
+    asked: dict[int, questions.Question] = {}  # by number, until a beat answers them
 
 
 class Task(Struct):
@@ -79,6 +83,8 @@ class _Station:
         self._changed = threading.Condition()
         self._claims: dict[int, _Claim] = {}  # by ticket
         self._running: dict[int, _Claim] = {}  # by attempt
+        self._asked: dict[int, tuple[questions.Question, Callable[[questions.Answer], None]]] = {}
+        self._numbers = itertools.count()
         self._pool: WorkerPool | None = None
         self._loading: Host | None = None
         self._digest: str | None = None
@@ -110,6 +116,7 @@ class _Station:
                 self._digest,
                 None if usable else problem,
                 [claim.result for claim in self._claims.values() if claim.result],
+                {number: question for number, (question, _) in self._asked.copy().items()},
             )
 
     def run(self, task: Task) -> Result | None:
@@ -148,6 +155,9 @@ class _Station:
             self._loading.keeper.lease(self._lease)
         for ticket in [t for t in self._claims if t <= beat.issued and t not in beat.tickets]:
             del self._claims[ticket]
+        for number, answer in beat.answers.items():
+            if asked := self._asked.pop(number, None):
+                asked[1](answer)
         for ticket in (*beat.stop, *beat.revoke):
             attempt, stopped = beat.tickets[ticket], ticket in beat.stop
             if ticket not in self._claims:
@@ -202,7 +212,13 @@ class _Station:
             if problem is None and time.monotonic() < self._lease:
                 if self._pool is None:
                     self._pool = WorkerPool(
-                        host, self._store, self._slots, self._settle, self._note, self._provides
+                        host,
+                        self._store,
+                        self._slots,
+                        self._settle,
+                        self._note,
+                        self._provides,
+                        self._ask,
                     )
                     self._pool.renew(self._lease)
                 else:
@@ -214,6 +230,9 @@ class _Station:
 
     def _settle(self, result: Result) -> None:
         self._running.pop(result.attempt).settle(result)
+
+    def _ask(self, question: questions.Question, reply: Callable[[questions.Answer], None]) -> None:
+        self._asked[next(self._numbers)] = question, reply
 
     def _note(self, usable: int, problem: str | None) -> None:
         self._health = usable, problem

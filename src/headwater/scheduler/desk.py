@@ -1,0 +1,43 @@
+"""Answers what running steps ask."""
+
+from collections.abc import Callable
+
+from headwater.ledger import Ledger
+from headwater.model.commands import RecordUpdates
+from headwater.model.facts import Pause
+from headwater.model.questions import (
+    PAGE_ROWS,
+    Answer,
+    CursorOf,
+    IsPaused,
+    Question,
+    RunsOf,
+    UpdatesOf,
+)
+from headwater.scheduler.core import Scheduler
+
+Reading = RunsOf | UpdatesOf | IsPaused | CursorOf
+
+
+def answer(
+    scheduler: Scheduler, ledger: Ledger, question: Question, reply: Callable[[Answer], None]
+) -> None:
+    """Given its first two arguments, this is a `Desk`. Any thread may call it."""
+    if isinstance(question, RecordUpdates):
+        scheduler.submit(question, lambda stored: reply(Answer(error=stored.error)))
+    else:
+        scheduler.post(lambda: reply(read(ledger, question)))
+
+
+def read(ledger: Ledger, question: Reading) -> Answer:
+    """Each answer is one page off an index, so the scheduler's loop can afford to fetch it."""
+    match question:
+        case RunsOf(job, key, before, limit):
+            limit = min(limit, PAGE_ROWS)
+            return Answer(runs=ledger.runs(job=job, key=key, before=before, limit=limit))
+        case UpdatesOf(asset, before):
+            return Answer(updates=ledger.updates(asset, before=before, limit=PAGE_ROWS))
+        case IsPaused(job):
+            return Answer(paused=any(each.job in (job, "") for each in ledger.facts(Pause)))
+        case CursorOf(name):
+            return Answer(entries=ledger.cursor(name))
