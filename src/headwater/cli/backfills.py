@@ -14,11 +14,13 @@ from headwater.cli.options import (
     Json,
     Last,
     Limit,
+    Params,
     Source,
     Terms,
     Wait,
     Workers,
     Yes,
+    json_object,
 )
 from headwater.cli.output import Styled, can_ask, confirm, emit_json, fields, note, say, table
 from headwater.cli.project import acting, history, looking
@@ -44,6 +46,7 @@ def backfill(
         Parameter(help="Only the partitions in this state."),
     ] = None,
     force: Annotated[bool, Parameter(help="Rerun the complete partitions too.")] = False,
+    params: Params = None,
     dry_run: Annotated[bool, Parameter(help="Show counts and an estimate; run nothing.")] = False,
     concurrency: Annotated[int | None, Parameter(help="At most this many runs at once.")] = None,
     no_wake: Annotated[bool, Parameter(help="Leave consumers stale; do not wake them.")] = False,
@@ -55,6 +58,7 @@ def backfill(
     source: Source = NO_SOURCE,
 ) -> int:
     """Make an inclusive range of partitions complete, and follow it to its end."""
+    values = json_object(params, "--params")
 
     def command(service: "Service") -> "Backfill":
         return service.requests.backfill(
@@ -65,6 +69,7 @@ def backfill(
             force=force,
             concurrency=concurrency,
             wake=not no_wake,
+            params=values,
         )
 
     if dry_run or (can_ask() and not yes):

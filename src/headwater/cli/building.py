@@ -12,6 +12,7 @@ from headwater.cli.options import (
     NO_SOURCE,
     ExecutorUrl,
     Json,
+    Params,
     Partition,
     Source,
     Terms,
@@ -33,6 +34,7 @@ def run(
     *selection: Terms,
     force: Annotated[bool, Parameter(help="Rebuild the selection even where it is fresh.")] = False,
     partition: Partition = None,
+    params: Params = None,
     workers: Workers = None,
     executor: ExecutorUrl = None,
     quiet: Annotated[
@@ -42,8 +44,9 @@ def run(
     source: Source = NO_SOURCE,
 ) -> int:
     """Build what is missing, stale, failed or late, with its upstream, then exit."""
+    values = json_object(params, "--params")
     with acting(source, "run", works=True, workers=workers, executor=executor) as session:
-        request = session.service.requests.build(selection, partition, force=force)
+        request = session.service.requests.build(selection, partition, force=force, params=values)
         return conclude(session, request, wait=True, json=json, quiet=quiet)
 
 
@@ -52,9 +55,10 @@ def trigger(
     /,
     *,
     partition: Partition = None,
-    params: Annotated[
-        str | None, Parameter(help="A JSON object for context.params, or @FILE.")
-    ] = None,
+    params: Params = None,
+    no_publish: Annotated[
+        bool, Parameter(help="Only try it: record no update, change no state and wake nobody.")
+    ] = False,
     wait: Wait = None,
     workers: Workers = None,
     json: Json = False,
@@ -63,7 +67,7 @@ def trigger(
     """Run one job now, whether or not it is fresh."""
     values = json_object(params, "--params")
     with acting(source, "trigger", works=wait is not False, workers=workers) as session:
-        request = session.service.requests.trigger(job, partition, values)
+        request = session.service.requests.trigger(job, partition, values, publish=not no_publish)
         return conclude(session, request, wait=wait, json=json)
 
 
@@ -87,6 +91,8 @@ def conclude(
     elif (followed and not interrupted) or not request.live:
         _print_end(request, attended=session.attended)
         _print_left_out(request)
+        if runs and runs[0].unpublished:
+            say(f"Nothing was published. See what it made with `headwater runs show {runs[0].id}`.")
     else:
         ids = words.some([str(each.id) for each in runs])
         _print_left(request, "" if backfill else ids, attended=session.attended)

@@ -55,6 +55,7 @@ Workers = Annotated[
     ),
 ]
 ExecutorUrl = Annotated[str | None, Parameter(help="Run steps on a cluster: dask://HOST:PORT.")]
+Params = Annotated[str | None, Parameter(help="A JSON object for context.params, or @FILE.")]
 Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask first.")]
 Wait = Annotated[
     bool | None,

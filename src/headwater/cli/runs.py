@@ -8,6 +8,7 @@ import msgspec
 from cyclopts import App, Parameter
 
 from headwater.cli import words
+from headwater.cli.assets import print_rows
 from headwater.cli.building import conclude
 from headwater.cli.following import POLL_SECONDS, print_failure
 from headwater.cli.options import NO_SOURCE, Json, Partition, Source, Wait, Workers
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from headwater.service.views import AttemptView, RunDetail
 
 _CANCEL_WAIT_SECONDS = 10.0
+_ROWS_SHOWN = 10
 _LIVE = ("queued", "running")
 
 app = App(name="runs", help="List, inspect, cancel and retry runs.")
@@ -70,7 +72,7 @@ def list_runs(
                     words.ago(run.started),
                     words.duration(run.duration_seconds),
                     str(run.attempts) if run.attempts > 1 else "",
-                    run.error or run.cause.text,
+                    "(unpublished) " * run.unpublished + (run.error or run.cause.text),
                 )
                 for run in page.items
             ),
@@ -86,6 +88,7 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
     """Show a run: its cause, steps and attempts, and the traceback if it failed."""
     with history(source) as service:
         run = service.runs.show(id)
+        made = service.runs.rows(id, _ROWS_SHOWN) if run.outputs and not json else None
     if json:
         emit_json(run)
         return
@@ -102,6 +105,8 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
             ("Took", words.duration(run.duration_seconds)),
             ("Code version", run.code_version),
             ("Params", msgspec.json.encode(run.params).decode() if run.params else None),
+            ("Published", "no" if run.unpublished else None),
+            ("Made", words.some([label(each.asset, each.partition) for each in run.outputs])),
         )
     )
     rows: list[tuple[str, ...]] = []
@@ -119,6 +124,8 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
         ] or [(step.name, "", step.state.replace("_", " "), "", "", "")]
     say()
     table(("step", "attempt", "state", "took", "worker", "error"), rows)
+    if made:
+        print_rows(made)
     if run.state == "failed":
         say()
         print_failure(run, sys.stdout)

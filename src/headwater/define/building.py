@@ -9,9 +9,11 @@ from typing import Any
 from headwater.define.definitions import Definitions
 from headwater.define.examining import address, examine, insist
 from headwater.define.invoke import Resources, invoke
+from headwater.define.params import plain
 from headwater.model.errors import UsageError
 from headwater.model.graph import Job, Read
 from headwater.model.keys import parse_key
+from headwater.model.params import share, takers
 from headwater.model.records import Value
 from headwater.model.topology import JobNode
 from headwater.model.work import Assignment, Input, Trial
@@ -40,9 +42,17 @@ class _Build:
         self._definitions = definitions
         self._topology = definitions.topology
         self._resources = resources
-        self._params = params
         self._store: list[object] = []
         self._given = {self._topology.asset(name).name: self._put(v) for name, v in inputs.items()}
+        self._jobs = [
+            job
+            for job in self._topology.order
+            if not job.outputs or any(asset.name not in self._given for asset in job.outputs)
+        ]
+        declared = {job.name: job.job.params for job in self._jobs}
+        if definitions.params:
+            params = plain(params)
+        self._params = {name: share(declared[name], params) for name in takers(declared, params)}
         self._assets: dict[str, dict[str, Value]] = {}
         self._results: dict[str, dict[str, Value]] = {}
         self._steps: dict[tuple[str, str], dict[str, Value]] = {}
@@ -64,12 +74,7 @@ class _Build:
 
     def _wanted(self, partition: object) -> list[tuple[JobNode, list[str]]]:
         wanted: dict[JobNode, set[str]] = {}
-        jobs = [
-            job
-            for job in self._topology.order
-            if not job.outputs or any(asset.name not in self._given for asset in job.outputs)
-        ]
-        for job in reversed(jobs):
+        for job in reversed(self._jobs):
             keys = wanted[job] = wanted.get(job) or self._own_keys(job, partition)
             for key in list(keys) if job.job.cascades else ():
                 while (earlier := job.partitions.previous(key)) and earlier not in keys:
@@ -78,7 +83,7 @@ class _Build:
                 if (owner := arrow.asset.owner) and not arrow.mapping.open:
                     for key in keys:
                         wanted.setdefault(owner, set()).update(arrow.mapping.parents(key) or ())
-        return [(job, sorted(wanted[job], key=job.partitions.order)) for job in jobs]
+        return [(job, sorted(wanted[job], key=job.partitions.order)) for job in self._jobs]
 
     @staticmethod
     def _own_keys(job: JobNode, partition: object) -> set[str]:
@@ -104,7 +109,7 @@ class _Build:
                 run_after=now,
                 now=now,
                 partition=key or None,
-                params=self._params,
+                params=self._params.get(job.name),
                 inputs=inputs,
                 results=dict(results),
                 previous=before,
@@ -146,7 +151,8 @@ class _Build:
         }
         version = address(asset.asset, key) if self._get(value) is None else value
         now = time.time()
-        assignment = Assignment(0, 0, name, "checks", 1, now, now, params=self._params)
+        params = next((self._params[w.name] for w in asset.writers if w.name in self._params), None)
+        assignment = Assignment(0, 0, name, "checks", 1, now, now, params=params)
         trial = Trial(name, key, version=version, inputs=inputs)
         insist(trial, examine(self._definitions, assignment, trial, self._copy, self._resources))
 

@@ -16,6 +16,7 @@ from headwater.define.registry import Definition
 from headwater.define.remarks import Remark
 from headwater.define.signature import signature
 from headwater.define.steps import Binder, Work
+from headwater.define.unasked import only_when_asked
 from headwater.model import cron, graph
 from headwater.model.conditions import AllOf, AnyOf, Condition, Updated
 from headwater.model.errors import DefinitionError, suggest
@@ -76,11 +77,13 @@ def compile_definitions(
         tuple(dict.fromkeys(each.compiled for each in objects if isinstance(each, Remark))),
     )
     _check_renames(compiled)
+    compiled = only_when_asked(compiled)
     functions = {name: handler.__wrapped__ for name, handler in handlers.items()}
     definitions = Definitions(
         compiled, bodies, resources, catalog.watchers, functions, catalog.secret_uris
     )
     definitions.checks = check_bodies
+    definitions.params = {n: cls for n, each in runnables.items() if (cls := each._options.params)}
     return definitions
 
 

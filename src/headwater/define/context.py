@@ -85,7 +85,8 @@ class Context:
         partition: str | date | Partition | None = None,
         *,
         partitions: schemes.Scheme | None = None,
-        params: Mapping[str, Any] | None = None,
+        params: object = None,
+        unpublished: bool = False,
         events: Iterable[Event] = (),
         previous: Any = None,
         missing: Mapping[str, Iterable[str]] | None = None,
@@ -103,7 +104,10 @@ class Context:
                 scheme = schemes.compiled(partitions)
                 partition = describe(scheme, parse_key(scheme, partition))
         self.partition = partition
-        self.params = dict(params or {})
+        #: An instance of the job's dataclass, or a dict if it declares none.
+        self.params: Any = dict(params or {}) if isinstance(params, Mapping | None) else params
+        #: True under `trigger --no-publish`. A step that writes elsewhere should then hold back.
+        self.unpublished = unpublished
         self.events = list(events)
         #: By asset, the keys of the failed partitions that this run lacks.
         self.missing = {name: list(keys) for name, keys in (missing or {}).items()}
@@ -158,6 +162,7 @@ class RunContext(Context):
         super().__init__(
             describe(scheme, key) if key and scheme else None,
             params=assignment.params and unshared(assignment.params),
+            unpublished=assignment.unpublished,
             events=map(event_of, assignment.events),
             missing=assignment.missing,
             run_id=assignment.run,

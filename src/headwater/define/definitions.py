@@ -49,8 +49,14 @@ class Definitions:
         self.alert_handlers = alert_handlers
         self.secret_uris = secret_uris
         self.checks: dict[tuple[str, str], Body] = {}  # by asset and check
+        self.params: dict[str, type] = {}  # the dataclass of each job that has one
         self.files: list[str] = []
         self.imports_aliases = False  # its files say `import airflow` or the like
+
+    def with_graph(self, graph: Graph) -> "Definitions":
+        other = copy.copy(self)
+        other.graph, other.topology = graph, Topology(graph)
+        return other
 
     def stubbed(self, stubs: Mapping[str, Callable[..., Any]]) -> "Definitions":
         """Replace functions by job or "job.step" name. A stub takes only what it asks for."""
@@ -62,21 +68,18 @@ class Definitions:
                 raise NotFoundError(f"There is no job or step {name!r}.{suggest(name, names)}")
             if not callable(stub):
                 raise UsageError(f"The stub for {name!r} must be a function, as in lambda: 1.")
-        other = copy.copy(self)
-        other.bodies = dict(self.bodies)
+        bodies = dict(self.bodies)
         jobs = []
         for job in self.graph.jobs:
             steps = []
             for step in job.steps:
                 if function := stubs.get(f"{job.name}.{step.name}") or stubs.get(job.name):
                     key = (job.name, step.name)
-                    step, other.bodies[key] = _stub(
-                        step, self.bodies[key], function, self.resources
-                    )
+                    step, bodies[key] = _stub(step, self.bodies[key], function, self.resources)
                 steps.append(step)
             jobs.append(replace(job, steps=tuple(steps)))
-        other.graph = replace(self.graph, jobs=tuple(jobs))
-        other.topology = Topology(other.graph)
+        other = self.with_graph(replace(self.graph, jobs=tuple(jobs)))
+        other.bodies = bodies
         return other
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import CoroutineType
@@ -15,6 +15,7 @@ from headwater.define.context import Reader, RunContext
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import load_input
 from headwater.define.outputs import plain_extra
+from headwater.define.params import filled
 from headwater.define.resources import Resources, call
 from headwater.model.errors import HeadwaterError, UsageError
 from headwater.model.graph import Asset, Check
@@ -75,6 +76,9 @@ def examine(
         if check.takes_context:
             context = keywords["context"] = _CheckContext(own, asset.partitions, read, None)
             context._last_published = partial(load, trial.previous)
+            if asset.owner and (cls := definitions.params.get(asset.owner.name)):
+                with suppress(HeadwaterError):  # a later check has no values for required fields
+                    context.params = filled(asset.owner.job, cls, assignment.params)
         with aliases.active() if definitions.imports_aliases else nullcontext():
             keywords.update({name: resources.get(name) for name in body.resources})
             returned = call(body.function, keywords)

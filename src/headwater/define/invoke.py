@@ -12,6 +12,7 @@ from headwater.define import aliases
 from headwater.define.context import Alert, Event, Reader, Recorder, RunContext
 from headwater.define.definitions import Definitions, ResultOf
 from headwater.define.outputs import MAX_OUTPUTS, Emitted, Output, Skip, emitted
+from headwater.define.params import filled
 from headwater.define.resources import Loop, Resources, call
 from headwater.define.steps import substitute
 from headwater.model import records
@@ -43,6 +44,8 @@ def invoke(
     body = definitions.bodies[job.name, step.name]
     context = RunContext(assignment, job.partitions, read, record)
     context.events = [_addressed(definitions, event) for event in context.events]
+    if cls := definitions.params.get(job.name):
+        context.params = filled(job.job, cls, assignment.params)
 
     def result(value: Any) -> Any:
         if not isinstance(value, ResultOf):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, TypedDict
 
-from headwater.define import arguments, partitions
+from headwater.define import arguments, params, partitions
 from headwater.define.arguments import Duration, Zone
 from headwater.define.assets import (
     Previous,
@@ -61,6 +61,7 @@ class JobOptions(TypedDict, total=False):
     priority: int
     tags: str | Iterable[str] | Mapping[str, object] | None
     description: str | None
+    params: type | None
 
 
 class StepOptions(TypedDict, total=False):
@@ -144,6 +145,7 @@ _JOB: _Table = {
     "priority": ("priority", lambda value: arguments.whole(value, -arguments.MAX_COUNT)),
     "tags": ("tags", _tags),
     "description": ("description", str),
+    "params": ("params", params.describe),
 }
 _STEP: _Table = {
     "writes": ("writes", lambda value: tuple(map(reference, arguments.several(value)))),
@@ -177,12 +179,13 @@ _ELSEWHERE = {
 class Options:
     """The checked arguments of one decorator or DAG."""
 
-    __slots__ = ("job", "step", "tz", "uri")
+    __slots__ = ("job", "params", "step", "tz", "uri")
 
     def __init__(self, kind: str, given: Mapping[str, Any]) -> None:
         self.job: Fields = {}
         self.step: Fields = {}
         self.uri: str | None = None
+        self.params: type | None = given.get("params")
         self.tz = arguments.zone_name(given.get("tz"))
         for key, value in given.items():
             if key not in _KNOWN[kind]:

@@ -31,10 +31,11 @@ from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children, serve_forks
 from headwater.execute.messages import Loaded, Refused, Setup
 from headwater.execute.redaction import environment_secrets, printable, scrub
+from headwater.execute.screening import without_secrets
 from headwater.execute.seeds import Unseeded
 from headwater.lineage import install
 from headwater.model.errors import DefinitionError
-from headwater.model.graph import Graph, Origin
+from headwater.model.graph import Origin
 from headwater.processes.launch import LINUX, signal_when_orphaned
 from headwater.processes.wire import line
 from headwater.project.loading import load
@@ -83,7 +84,7 @@ def _load(origin: Origin, descriptors: list[int]) -> None:
     else:
         forks = _can_fork(opened)
         connection.sendall(
-            line(Loaded(_shown(definitions.graph), definitions.files, digest, forks))
+            line(Loaded(without_secrets(definitions.graph), definitions.files, digest, forks))
         )
         if forks:
             worker.flush()
@@ -101,13 +102,6 @@ def _work(definitions: Definitions, digest: str, descriptors: list[int]) -> None
     atexit._run_exitfuncs()
 
 
-def _shown(graph: Graph) -> Graph:
-    """A remark may quote an error of the user's code, with a secret in it."""
-    secrets = environment_secrets() if graph.remarks else []
-    remarks = (replace(r, message=scrub(printable(r.message), secrets)) for r in graph.remarks)
-    return replace(graph, remarks=tuple(remarks))
-
-
 def _refusal(error: BaseException) -> Refused:
     if isinstance(error, DefinitionError):
         message = scrub(printable(error.message), environment_secrets())
@@ -119,7 +113,13 @@ def _digest(definitions: Definitions) -> str:
     """Identify the release, the graph and the source, wherever on a machine they are."""
     graph = definitions.graph
     jobs = tuple(
-        replace(job, location="", steps=tuple(replace(step, location="") for step in job.steps))
+        # The source stands for the params, whose defaults may be today's date or a variable.
+        replace(
+            job,
+            location="",
+            params=None,
+            steps=tuple(replace(step, location="") for step in job.steps),
+        )
         for job in graph.jobs
     )
     assets = tuple(replace(asset, location="") for asset in graph.assets)

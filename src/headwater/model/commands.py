@@ -45,12 +45,14 @@ class Trigger(Struct, frozen=True, tag="trigger"):
     job: str
     partition: str | None = None
     params: dict[str, Any] | None = None
+    unpublished: bool = False
 
 
 class Build(Struct, frozen=True, tag="build"):
     jobs: tuple[str, ...] = ()  # none: all but the manual ones
     partition: str | None = None
     force: bool = False
+    params: dict[str, Any] | None = None
 
 
 class Backfill(Struct, frozen=True, tag="backfill"):
@@ -61,6 +63,7 @@ class Backfill(Struct, frozen=True, tag="backfill"):
     force: bool = False
     concurrency: int | None = None
     quiet: bool = False  # consumers show as stale and do not wake
+    params: dict[str, Any] | None = None
 
 
 class SteerRequest(Struct, frozen=True, tag="steer"):

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from headwater.model.conditions import Condition, Debounce
 from headwater.model.cron import Cron
+from headwater.model.params import Param
 from headwater.model.partitions import UNPARTITIONED, Partitions
 
 LineageMode = Literal["warn", "strict", "off"]
@@ -70,6 +71,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     location: str = ""
     consistent: bool = False
     renamed_from: str = ""
+    params: tuple[Param, ...] | None = None  # None declares nothing, and takes any
 
 
 class Watch(Struct, frozen=True):

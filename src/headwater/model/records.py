@@ -196,6 +196,9 @@ class Run(Struct, omit_defaults=True):
     asked: bool = False  # a person wants it, so it starts even while paused
     request: int | None = None
     params: dict[str, Any] | None = None
+    # An unpublished run is ad hoc, though it reads what the slot of its key would.
+    unpublished: bool = False
+    outputs: tuple[Update, ...] = ()  # what such a run has made. They have no position
     priority: int = 0
     start_by: float | None = None
     root: int = 0  # the position of what caused it
@@ -222,6 +225,11 @@ class Run(Struct, omit_defaults=True):
     @property
     def live(self) -> bool:
         return self.state is RunState.QUEUED or self.state is RunState.RUNNING
+
+    @property
+    def reads_as_slot(self) -> bool:
+        """Whether its inputs are those of one slot, and not whatever there is."""
+        return not self.ad_hoc or (self.unpublished and bool(self.key or not self.scheme))
 
     @property
     def attempts(self) -> int:
@@ -258,6 +266,7 @@ class Request(Struct, omit_defaults=True):
     only: Literal["missing", "stale", "failed"] | None = None
     force: bool = False
     params: dict[str, Any] | None = None
+    takers: tuple[str, ...] = ()  # of a build or a backfill: the jobs that its params are for
     threshold: float | None = None  # absorb every change older than this
     deadline: float | None = None
     concurrency: int | None = None

@@ -44,6 +44,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     now: float
     partition: str | None = None
     ad_hoc: bool = False
+    unpublished: bool = False
     params: dict[str, Any] | None = None
     inputs: dict[str, Input] = {}  # by parameter
     results: dict[str, Value | None] = {}  # of the steps of this run that are over

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from headwater.define.building import build
+from headwater.define.params import plain
 from headwater.project.loading import Given, take
 
 
@@ -12,7 +13,7 @@ def materialize(
     partition: object = None,
     inputs: Mapping[str, Any] | None = None,
     resources: Mapping[str, Any] | None = None,
-    params: Mapping[str, Any] | None = None,
+    params: object = None,
     *,
     runtime: str | None = None,
 ) -> dict[str, Any]:
@@ -22,4 +23,5 @@ def materialize(
     read; an asset built for several gives `{key: value}`. `inputs` stand in for assets.
     """
     definitions = take(objects, runtime, resources or (), inputs or ())
-    return build(definitions, partition, inputs or {}, resources, dict(params or {}))
+    given = dict(params or {}) if isinstance(params, Mapping | None) else plain(params)
+    return build(definitions, partition, inputs or {}, resources, given)

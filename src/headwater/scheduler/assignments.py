@@ -24,8 +24,9 @@ def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
         number=attempt.number,
         run_after=run.run_after,
         now=attempt.started,
-        partition=run.key if node.partitions and not run.ad_hoc else None,
-        ad_hoc=run.ad_hoc,
+        partition=run.key if node.partitions and run.reads_as_slot else None,
+        ad_hoc=not run.reads_as_slot,
+        unpublished=run.unpublished,
         params=run.params,
         inputs={read.parameter: binding.input(read) for read in step.reads if read.parameter}
         | binding.own_inputs(step.previous),
@@ -62,7 +63,7 @@ class _Binding:
 
     def input(self, read: Read) -> Input:
         asset = self._topology.assets[read.asset]
-        if self._run.ad_hoc:
+        if not self._run.reads_as_slot:
             mapping = Mapping(UNPARTITIONED, asset.partitions)
         else:
             mapping = self._topology.mapping(self._node, read)
@@ -102,8 +103,12 @@ class _Binding:
 
     def previous(self) -> dict[str, Value]:
         node, run = self._node, self._run
-        key = self._previous_key() if node.partitions and not run.ad_hoc else run.key
-        if run.ad_hoc or node.job.per_update or (key is None and node.partitions.periods):
+        key = self._previous_key() if node.partitions and run.reads_as_slot else run.key
+        if (
+            not run.reads_as_slot
+            or node.job.per_update
+            or (key is None and node.partitions.periods)
+        ):
             return {}
         key = run.key if key is None else key
         if node.job.kind != "asset":
@@ -113,7 +118,7 @@ class _Binding:
 
     def events(self) -> tuple[Update, ...]:
         node, run = self._node, self._run
-        if run.ad_hoc or (node.job.per_update and not run.key):
+        if not run.reads_as_slot or (node.job.per_update and not run.key):
             return ()
         after, upto = run.consumed, run.position
         if node.job.per_update:
@@ -161,6 +166,9 @@ class _Binding:
         return mapping.parents(self._key, self._state.names(asset.name))
 
     def _head(self, asset: AssetNode, key: str) -> Update | None:
+        for own in self._run.outputs:
+            if (own.asset, own.key) == (asset.name, key):
+                return own
         head, position = self._state.head(asset, key), self._run.position
         if head is None or head.id <= position or head.run == self._run.id:
             return head

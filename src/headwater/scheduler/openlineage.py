@@ -98,7 +98,7 @@ class Emitter:
         self.remember(changes.facts)
         for run in changes.runs:
             job = self._started.get(run.id) or self._jobs.get(run.job)
-            if run.started is None or job is None:
+            if run.started is None or job is None or run.unpublished:
                 continue
             if run.id not in self._started:
                 self._started[run.id] = job

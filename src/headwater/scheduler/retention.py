@@ -94,6 +94,7 @@ class Retention:
         wanted_requests = {run.request for run in self._survey.snapshot.runs}
         for run in self._survey.runs():
             values = {step.value.path for step in run.steps.values() if step.value}
+            values.update(output.value.path for output in run.outputs if output.value)
             if (
                 self._is_recent(run)
                 or run.id in explaining

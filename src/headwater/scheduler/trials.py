@@ -35,7 +35,7 @@ def trials(
 
     if (asset := node.checks) is None:
         for asset in (assets[name] for name in step.writes if assets[name].asset.checks):
-            if not asset.scheme or (asset.scheme == node.scheme and not run.ad_hoc):
+            if not asset.scheme or (asset.scheme == node.scheme and run.reads_as_slot):
                 key = run.key if asset.scheme else ""
                 previous = part(asset, state.head(asset, key))
                 yield Trial(asset.name, key, previous=previous, inputs=inputs(asset, key))

@@ -173,7 +173,8 @@ class Assets:
                 for health in reading.facts(WatcherHealth)
                 if health.asset == subject.name
             ],
-            last_update=_update_view(newest[0]) if newest else None,
+            last_update=update_view(newest[0]) if newest else None,
+            params=None if node is None or node.job.params is None else list(node.job.params),
         )
 
     def consumers(
@@ -198,7 +199,7 @@ class Assets:
         key = parse_key(subject.partitions, partition) if partition else None
         return by_id(
             lambda before, n: self._ledger.updates(subject.name, key=key, before=before, limit=n),
-            _update_view,
+            update_view,
             cursor,
             limit,
         )
@@ -231,10 +232,14 @@ class Assets:
             head = self._ledger.archive.head(subject.name, subject.partitions.scheme, key)
         else:
             head = next(iter(self._ledger.updates(subject.name, limit=1)), None)
-        if head is None or head.value is None:
-            return None
-        table = self._store().preview(head.value, limit)
-        return None if table is None else TableView(table.columns, table.rows, table.total_rows)
+        return first_rows(self._store, head, limit)
+
+
+def first_rows(store: "Callable[[], Store]", update: Update | None, limit: int) -> TableView | None:
+    if update is None or update.value is None:
+        return None
+    table = store().preview(update.value, limit)
+    return None if table is None else TableView(table.columns, table.rows, table.total_rows)
 
 
 def lag_points(spans: list[tuple[float, float]]) -> list[LagPoint]:
@@ -265,7 +270,7 @@ def watcher_view(health: WatcherHealth) -> WatcherView:
     )
 
 
-def _update_view(update: Update) -> UpdateView:
+def update_view(update: Update) -> UpdateView:
     return UpdateView(
         id=update.id,
         asset=update.asset,

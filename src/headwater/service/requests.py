@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from headwater.execute.redaction import masked_params
 from headwater.model.commands import Backfill, Build, Command, RetryRun, SteerRequest, Trigger
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.records import Request, RequestState, RunState
@@ -24,17 +25,27 @@ class Requests:
         self._send = send
 
     def build(
-        self, selection: Sequence[str] = (), partition: str | None = None, *, force: bool = False
+        self,
+        selection: Sequence[str] = (),
+        partition: str | None = None,
+        *,
+        force: bool = False,
+        params: dict[str, Any] | None = None,
     ) -> RequestView:
         """Build what is missing, stale, failed or late in a selection, or in everything."""
         jobs = Selection(self._present.topology, selection).jobs if selection else ()
-        return self.start(Build(jobs, partition, force))
+        return self.start(Build(jobs, partition, force, checked_object(params, "params")))
 
     def trigger(
-        self, job: str, partition: str | None = None, params: dict[str, Any] | None = None
+        self,
+        job: str,
+        partition: str | None = None,
+        params: dict[str, Any] | None = None,
+        *,
+        publish: bool = True,
     ) -> RequestView:
         name = self._present.topology.job(job).name
-        return self.start(Trigger(name, partition, checked_object(params, "params")))
+        return self.start(Trigger(name, partition, checked_object(params, "params"), not publish))
 
     def retry(self, run: int) -> RequestView:
         if not is_id(run):
@@ -51,6 +62,7 @@ class Requests:
         force: bool = False,
         concurrency: int | None = None,
         wake: bool = True,
+        params: dict[str, Any] | None = None,
     ) -> Backfill:
         """Return the command, to `preview` or to `start`."""
         if concurrency is not None and not is_id(concurrency):
@@ -62,7 +74,8 @@ class Requests:
                 "only",
             )
         jobs = Selection(self._present.topology, selection).backfilled
-        return Backfill(jobs, first, last, only, force, concurrency, quiet=not wake)
+        given = checked_object(params, "params")
+        return Backfill(jobs, first, last, only, force, concurrency, not wake, given)
 
     def preview(self, backfill: Backfill, workers: int | None = None) -> PreviewView:
         serving = self._present.ledger.holder() is not None
@@ -129,6 +142,7 @@ class Requests:
             stalled=ReasonView.of(request.stalled) if request.stalled else None,
             left_out=list(request.left_out),
             frozen=request.frozen,
+            params=masked_params(request.params or {}),
         )
 
     def _left_seconds(self, request: Request) -> float | None:

@@ -12,6 +12,7 @@ from headwater.model.keys import parse_key
 from headwater.model.partitions import PER_UPDATE_SCHEME
 from headwater.model.records import Attempt, Run, RunState, StepProgress
 from headwater.model.topology import reach
+from headwater.service.assets import first_rows, update_view
 from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
 from headwater.service.present import Present
 from headwater.service.sending import Send
@@ -24,6 +25,7 @@ from headwater.service.views import (
     RunDetail,
     RunView,
     StepView,
+    TableView,
     moment,
 )
 
@@ -76,7 +78,7 @@ class Runs:
             runs += [
                 run
                 for run in self._ledger.runs(states=failed, limit=limit - len(runs))
-                if run.request != request.id and run.job in needed
+                if run.request != request.id and run.job in needed and not run.unpublished
                 if (run.ended or 0.0) >= request.created.timestamp()
             ]
         now = self._present.clock()
@@ -102,7 +104,12 @@ class Runs:
             waiting=ReasonView.of(waiting) if waiting else None,
             retries=self._retries(run),
             starts_over=self._starts_over(run),
+            outputs=list(map(update_view, run.outputs)),
         )
+
+    def rows(self, id: int, limit: int) -> TableView | None:
+        """Return the first rows of the last output of an unpublished run, if it is a table."""
+        return first_rows(self._store, next(reversed(self._run(id).outputs), None), limit)
 
     def log(self, id: int, attempt: int | None = None, offset: int = 0) -> LogView:
         """Read on in the log of the attempt with this id, or of the run's latest."""
@@ -216,6 +223,7 @@ def _run_view(run: Run, now: float) -> RunView:
         cancelling=run.cancelling and run.live,
         code_version=run.code_version or None,
         params=masked_params(run.params or {}),
+        unpublished=run.unpublished,
     )
 
 

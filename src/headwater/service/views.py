@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 from msgspec import Struct
 
 from headwater.ledger.holder import Activity
+from headwater.model.params import Param
 from headwater.model.reasons import Reason
 from headwater.model.records import AlertKind, Outcome, RequestKind, RequestState, RunState
 from headwater.model.status import SlotState
@@ -174,6 +175,7 @@ class AssetView(StatusView, frozen=True):
     watches: list[str]
     watchers: list[WatcherView]
     last_update: UpdateView | None
+    params: list[Param] | None = None  # the fields that its job declares
 
 
 class AssetRow(StatusView, frozen=True):
@@ -249,6 +251,7 @@ class RunView(Struct, frozen=True):
     cancelling: bool
     code_version: str | None
     params: dict[str, Any]
+    unpublished: bool
 
 
 class AttemptView(Struct, frozen=True):
@@ -284,6 +287,7 @@ class RunDetail(RunView, frozen=True):
     waiting: ReasonView | None
     retries: list[int] = []  # the runs that retried it, oldest first
     starts_over: str | None = None  # why a retry would do its finished steps again
+    outputs: list[UpdateView] = []  # what it made, if it is unpublished
 
 
 class LogView(Struct, frozen=True):
@@ -321,6 +325,7 @@ class RequestView(Struct, frozen=True):
     #: Of a build: jobs that stay stale, since they are or read manual jobs that it did not name.
     left_out: list[str]
     frozen: int  # left out, and not in `total`
+    params: dict[str, Any] = {}
 
     @property
     def live(self) -> bool:

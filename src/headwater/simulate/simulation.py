@@ -13,12 +13,14 @@ import msgspec
 
 from headwater.define import Alert
 from headwater.define.invoke import Resources, call_handler
+from headwater.define.params import plain
 from headwater.execute.attempt import Runner
 from headwater.execute.store import Store
 from headwater.ledger import Holder, Ledger
 from headwater.model import commands
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
+from headwater.model.reasons import label
 from headwater.model.storage import Changes
 from headwater.model.times import format_time, parse_duration, parse_time, to_datetime
 from headwater.model.work import Assignment, Result
@@ -116,13 +118,24 @@ class Simulation:
         self._ask(commands.RecordUpdates((news,)))
 
     def trigger(
-        self, job: object, partition: Key | None = None, params: Mapping[str, Any] | None = None
+        self,
+        job: object,
+        partition: Key | None = None,
+        params: object = None,
+        *,
+        publish: bool = True,
     ) -> None:
-        self._ask(commands.Trigger(_name(job), _key(partition), _plain(params, "params")))
+        self._ask(commands.Trigger(_name(job), _key(partition), _params(params), not publish))
 
-    def build(self, *jobs: object, partition: Key | None = None, force: bool = False) -> None:
+    def build(
+        self,
+        *jobs: object,
+        partition: Key | None = None,
+        force: bool = False,
+        params: object = None,
+    ) -> None:
         """Ask for what `headwater run` would build."""
-        self._ask(commands.Build(tuple(map(_name, jobs)), _key(partition), force))
+        self._ask(commands.Build(tuple(map(_name, jobs)), _key(partition), force, _params(params)))
 
     def backfill(
         self,
@@ -134,12 +147,15 @@ class Simulation:
         *,
         concurrency: int | None = None,
         quiet: bool = False,
+        params: object = None,
     ) -> int:
         """Start a backfill of a selection or a list of them, and return its id."""
         if only not in (None, "missing", "stale", "failed"):
             raise UsageError(f"only must be 'missing', 'stale' or 'failed', not {only!r}.", "only")
         jobs = self._select(selection)
-        command = commands.Backfill(jobs, _key(first), _key(last), only, force, concurrency, quiet)
+        command = commands.Backfill(
+            jobs, _key(first), _key(last), only, force, concurrency, quiet, _params(params)
+        )
         return self._ask(command).request or 0
 
     def steer(self, backfill: int, action: Literal["pause", "resume", "cancel"]) -> None:
@@ -230,6 +246,16 @@ class Simulation:
             )
         return None if head.value is None else self._store.get(head.value)
 
+    def unpublished(self, asset: object, partition: Key | None = None) -> object:
+        """Return what the newest run with `publish=False` made of an asset."""
+        found = self._definitions.topology.asset(_name(asset))
+        key = "" if partition is None else parse_key(found.partitions, partition)
+        for run in self._ledger.runs(limit=sys.maxsize >> 2):
+            for made in run.outputs:
+                if (made.asset, made.key) == (found.name, key):
+                    return None if made.value is None else self._store.get(made.value)
+        raise NotFoundError(f"No run with publish=False has made {label(found.name, key)}.")
+
     def quality(self, name: object = None, partition: Key | None = None) -> list[ResultView]:
         """Return the newest result of each check on each partition, failures first."""
         named = None if name is None else _name(name)
@@ -317,6 +343,10 @@ def _name(thing: object) -> str:
 
 def _key(key: Key | None) -> str | None:
     return key.isoformat() if isinstance(key, date) else key if key is None else str(key)
+
+
+def _params(given: object) -> dict[str, Any] | None:
+    return None if given is None else plain(given)
 
 
 def _plain(values: Mapping[str, Any] | None, field: str) -> dict[str, Any] | None:

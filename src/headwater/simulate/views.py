@@ -25,6 +25,7 @@ class Run:
     reason: Reason  # the cause as data
     params: dict[str, Any]
     error: str | None
+    unpublished: bool = False
 
     @classmethod
     def of(cls, run: records.Run) -> "Run":
@@ -41,6 +42,7 @@ class Run:
             run.cause,
             run.params or {},
             run.error or None,
+            unpublished=run.unpublished,
         )
 
 

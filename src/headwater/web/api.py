@@ -231,13 +231,15 @@ def retry_run(service: Service, given: shapes.ById) -> views.RequestView:
 @_on("POST", "/build")
 def build(service: Service, given: shapes.BuildBody) -> views.RequestView:
     """Build what is missing, stale, failed or late, with its upstream."""
-    return service.requests.build(terms(given.selection), given.partition, force=given.force)
+    return service.requests.build(
+        terms(given.selection), given.partition, force=given.force, params=given.params
+    )
 
 
 @_on("POST", "/trigger")
 def trigger(service: Service, given: shapes.TriggerBody) -> views.RequestView:
     """Run one job, whatever its state."""
-    return service.requests.trigger(given.job, given.partition, given.params)
+    return service.requests.trigger(given.job, given.partition, given.params, publish=given.publish)
 
 
 @_on("GET", "/requests/{id}")
@@ -382,4 +384,5 @@ def _backfill(service: Service, given: shapes.BackfillBody) -> Backfill:
         force=given.force,
         concurrency=given.concurrency,
         wake=given.wake,
+        params=given.params,
     )

@@ -114,12 +114,16 @@ class BuildBody(Input):
     selection: Terms = []
     partition: str | None = None
     force: bool = False
+    params: dict[str, Any] | None = None
 
 
 class TriggerBody(Input):
+    """With `publish` false the run records no update, changes no state and wakes nobody."""
+
     job: Name
     partition: str | None = None
     params: dict[str, Any] | None = None
+    publish: bool = True
 
 
 class BackfillBody(Input):
@@ -132,6 +136,7 @@ class BackfillBody(Input):
     force: bool = False
     concurrency: int | None = None
     wake: bool = True
+    params: dict[str, Any] | None = None
 
 
 class MarkBody(ByName):

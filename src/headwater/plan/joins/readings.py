@@ -22,7 +22,7 @@ class Readings:
         """Note what a run reads, and that it tears the runs that are reading what it writes."""
         if not run.ad_hoc and self._regions.arrows[node]:
             self._read(node, run, step, first)
-        for asset in node.outputs:
+        for asset in () if run.unpublished else node.outputs:
             for arrow in asset.readers:
                 if arrow not in self._regions.arrows.get(arrow.reader, ()):
                     continue

@@ -90,6 +90,8 @@ class Outcomes:
 
     def ended(self, node: JobNode, run: Run) -> None:
         state = self._state
+        if run.unpublished:
+            return
         if run.state is RunState.FAILED and not _told_by_check(node, run):
             incidents.failed(state, node, run.key, run.error, run.id)
         if run.ad_hoc:

@@ -15,6 +15,8 @@ class Resumption(NamedTuple):
 
 def resumption(state: State, node: JobNode, asked: Run) -> Resumption:
     """What a retry of a run would do now. After earlier retries, it goes on from the last."""
+    if asked.unpublished:
+        return Resumption(None, "The retry starts over, because the run was not published.")
     slot = None if asked.ad_hoc else state.slot(node, asked.key)
     last = asked
     if slot is not None:

@@ -19,6 +19,7 @@ from headwater.plan.running.losses import count_loss, must_wait_its_turn
 from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.resuming import resumption
 from headwater.plan.running.steps import Steps, carry_over, retry_delay
+from headwater.plan.running.unpublished import keep_outputs
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.lines import Lines, limit_reason
 from headwater.plan.wants.ownership import give_back, take_up
@@ -94,10 +95,9 @@ class Runs:
             run.run_after = want.cause.time
         elif node.partitions.periods and not (want.asked or slot.complete):
             run.run_after = node.partitions.falls_due(key)
-        if request is not None and want.force:
-            run.params = request.params
-            if request.resumes is not None:
-                self._resume(run, node, request.resumes, request.accepted)
+        run.params = want.params
+        if request is not None and want.force and request.resumes is not None:
+            self._resume(run, node, request.resumes, request.accepted)
         if node.partitions.growing:
             state.learn(node.name, node.partitions.split(key)[1])
         self.steps[run.id] = Steps(run, node, {})
@@ -106,11 +106,13 @@ class Runs:
         self._demand.refresh(ref)
         return run
 
-    def create_ad_hoc(self, node: JobNode, order: Order) -> Run:
+    def create_ad_hoc(self, node: JobNode, order: Order, key: str, unpublished: bool) -> Run:
         request = order.request
-        run = self._new(node, "", request.cause, order)
+        run = self._new(node, key, request.cause, order)
         run.ad_hoc, run.asked, run.params = True, True, request.params
-        if request.resumes is not None:
+        if unpublished:  # a retry of it starts over, since only a slot can tell what to resume
+            run.unpublished, run.consumed = True, self._state.slot(node, key).position
+        elif request.resumes is not None:
             self._resume(run, node, request.resumes)
         self.steps[run.id] = Steps(run, node, {})
         self._state.save_run(run)
@@ -216,7 +218,9 @@ class Runs:
         while self._put_off:
             self.advance(self._put_off.popitem()[1])
         step = node.step(attempt.step) if node else None
-        if node is not None and result.observation is not None:
+        if run.unpublished:
+            keep_outputs(run, result.outputs, state.now)
+        elif node is not None and result.observation is not None:
             self._outcomes.observed(run, attempt.step, result.observation)
         if made:
             progress.outcome, progress.value = outcome, result.value

@@ -68,10 +68,10 @@ class Admission:
             elif run := self._state.runs.get(waiter):
                 self._runs.advance(run)
 
-    def admit_ad_hoc(self, node: JobNode, order: Order) -> None:
+    def admit_ad_hoc(self, node: JobNode, order: Order, key: str, *, unpublished: bool) -> None:
         """A run with no slot has no obstacles, so it is made at once. It still waits for room."""
         assert self._runs is not None
-        self._runs.advance(self._runs.create_ad_hoc(node, order))
+        self._runs.advance(self._runs.create_ad_hoc(node, order, key, unpublished))
 
     def admit(self, refs: Collection[Ref]) -> None:
         if len(refs) > 1:
@@ -201,7 +201,7 @@ class Admission:
         if per_update.update_id(node, slot.key):
             return changed  # no update is handled twice, whoever asks
         if want.force:
-            own = request.params is not None or request.resumes is not None
+            own = want.params is not None or request.resumes is not None
             return own or slot.position < request.position or slot.behind is not None
         if is_missing_or_failed(slot):
             return True
@@ -227,7 +227,7 @@ class Admission:
 
 def _can_share(want: Want, params: object) -> bool:
     """Whether a run with these parameters gives a want what it asks for."""
-    return not want.force or want.params in (None, params)
+    return want.params in (None, params)
 
 
 def _precedence(want: Want) -> tuple[bool, bool, bool, bool]:

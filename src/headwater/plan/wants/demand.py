@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from headwater.model.params import share
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestState, Run, RunState
 from headwater.model.times import NEVER
@@ -86,7 +87,24 @@ class Want:
     @property
     def params(self) -> dict[str, Any] | None:
         """Those that its run must have, if it insists on any."""
-        return self.order.request.params if self.order and self.force else None
+        if self.order is None or not (self.force or self.kind.bulk):
+            return None
+        return params_for(self.order.request, self.ref[0])
+
+
+def params_for(request: Request, node: JobNode) -> dict[str, Any] | None:
+    """The params that a request has for a job that it names."""
+    if request.params is None or not request.takers:
+        return request.params
+    return share(node.job.params, request.params) if node.name in request.takers else None
+
+
+def forces(request: Request, node: JobNode) -> bool:
+    """Whether a request runs the slots that it names of a job, even where they are fresh.
+
+    Whoever builds with params wants a result made with them. A backfill has `force` to say so.
+    """
+    return request.force or (node.name in request.takers and not KINDS[request.kind].bulk)
 
 
 class Obstacle(NamedTuple):

@@ -20,7 +20,7 @@ from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import tell
 from headwater.plan.timetable.cone import Cones, Member, below
-from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.demand import Demand, Order, Want, forces
 from headwater.plan.wants.holding import awaits_checks, refused_output
 from headwater.plan.wants.kinds import Upstream
 from headwater.plan.wants.left_out import left_out
@@ -242,7 +242,7 @@ class Requests:
             if order.kind.looks_again:
                 order.seen.add(ref)
             want = Want(ref, request.cause, request.position, order)
-            want.force = request.force and ref in roots
+            want.force = ref in roots and forces(request, ref[0])
             want.threshold = request.created + JUST_AFTER if ref in refreshed else None
             want.filling = order.kind.bulk or (
                 ref not in roots and self._relations.is_history(ref[0], self._state.slot(*ref))

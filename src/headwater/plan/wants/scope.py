@@ -15,6 +15,7 @@ from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import STRICT, Inputs, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import Excess, Follows, Sizes
+from headwater.plan.wants.demand import forces, params_for
 from headwater.plan.wants.kinds import KINDS, Upstream
 
 
@@ -87,7 +88,7 @@ class Scope:
             if self._is_made_by_others(ref, request, ref in roots):
                 return False
             if ref in roots:
-                if request.force or is_missing_or_failed(slot) or has_old_code(node, slot):
+                if forces(request, node) or is_missing_or_failed(slot) or has_old_code(node, slot):
                     return True
             elif only_missing or self._relations.is_history(node, slot):
                 return False
@@ -99,9 +100,17 @@ class Scope:
         refs, undue = self._walk(
             named, self._follows(request, roots), is_wanted, past=not only_missing
         )
-        own = request.params is not None or request.resumes is not None
-        refs = [ref for ref in refs if (own and ref in roots) or is_untried(ref)]
+        refs = [r for r in refs if is_untried(r) or (r in roots and self._owes_own(request, r))]
         return Found(refs, refreshed, undue)
+
+    def _owes_own(self, request: Request, ref: Ref) -> bool:
+        """Whether a slot that has run since a request must still run for it, as after a restart."""
+        if not request.takers:
+            return request.params is not None or request.resumes is not None
+        if (params := params_for(request, ref[0])) is None:
+            return False
+        last = self._state.run(self._state.slot(*ref).run)
+        return last is not None and last.params != params
 
     def count_frozen(self, request: Request, named: list[Ref]) -> int:
         """How many of the slots that a request is about it leaves out as frozen."""

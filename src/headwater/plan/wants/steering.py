@@ -8,13 +8,15 @@ import msgspec
 from headwater.model.commands import MAX_EXTRA_BYTES, Backfill, Build, Reply, SteerRequest, Trigger
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
+from headwater.model.params import required, takers
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestState, Run, RunState
-from headwater.model.topology import JobNode, Topology
+from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.changes.retiring import retired_reason
 from headwater.plan.memory import per_update
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
+from headwater.plan.running.unpublished import refuse_unready
 from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.kinds import FOLLOWER
@@ -43,8 +45,7 @@ class Steering:
 
     def trigger(self, command: Trigger) -> Reply:
         node, params = self._topology.job(command.job), command.params or None
-        if params and len(msgspec.json.encode(params)) > MAX_EXTRA_BYTES:
-            raise UsageError(f"The params are over {MAX_EXTRA_BYTES:,} bytes.", "params")
+        _takers([node], params)
         key: str | None = ""
         if command.partition is not None:
             key = self._key(node, command.partition)
@@ -57,7 +58,7 @@ class Steering:
             )
         elif node.partitions:
             key = None
-        return self._force(node, key, Reason(Why.TRIGGERED), params=params)
+        return self._force(node, key, Reason(Why.TRIGGERED), command.unpublished, params=params)
 
     def retry(self, id: int) -> Reply:
         run = self._run(id)
@@ -75,22 +76,26 @@ class Steering:
                 checker.checks, run, lambda: self._demand.order(request())
             )
         node = self._topology.job(run.job)
-        if node.scheme != run.scheme or (not run.ad_hoc and not node.partitions.has(run.key)):
+        if node.scheme != run.scheme or (run.reads_as_slot and not node.partitions.has(run.key)):
             raise UsageError(f"The partitions of {node.name} have changed since run {id}.", "run")
         if per_update.is_done_with(self._state, node, run.key):
             raise UsageError(f"The update of run {id} has since been handled or given up.", "run")
-        key = None if run.ad_hoc else run.key
-        return self._force(node, key, Reason(Why.RETRIED, id=id), params=run.params, resumes=id)
+        _takers([node], run.params)
+        key, cause = run.key if run.reads_as_slot else None, Reason(Why.RETRIED, id=id)
+        return self._force(node, key, cause, run.unpublished, params=run.params, resumes=id)
 
     def build(self, command: Build) -> Reply:
         nodes = self._nodes(command.jobs)
-        keys = None
+        keys, params = None, command.params or None
+        if params and not nodes:
+            nodes = [node for node in self._topology.order if _is_built_with(node, params)]
         if command.partition is not None:
             nodes, keys = self._with_partition(nodes or self._topology.order, command.partition)
         jobs = tuple(node.name for node in nodes)
         request = self._requests.draft(
-            "build", Reason(Why.BUILD), jobs, keys=keys, force=command.force
+            "build", Reason(Why.BUILD), jobs, keys=keys, force=command.force, params=params
         )
+        request.takers = _takers(nodes if params else self._nodes(command.jobs), params)
         return Reply(request=self._requests.ask(request).id)
 
     def draft_backfill(self, command: Backfill) -> Request:
@@ -110,6 +115,8 @@ class Steering:
             force=command.force,
             concurrency=command.concurrency,
             quiet=command.quiet,
+            params=command.params or None,
+            takers=_takers(nodes, command.params),
         )
 
     def backfill(self, command: Backfill) -> Reply:
@@ -161,10 +168,15 @@ class Steering:
         if not any(want.order is not None or want.run is run for want in wants) and not run.woken:
             self._runs.cancel(run)
 
-    def _force(self, node: JobNode, key: str | None, cause: Reason, **details: Any) -> Reply:
-        if key is None:
+    def _force(
+        self, node: JobNode, key: str | None, cause: Reason, unpublished: bool, **details: Any
+    ) -> Reply:
+        if unpublished and key is not None:
+            refuse_unready(self._relations, (node, key))
+        if key is None or unpublished:
             request = self._requests.open("trigger", cause, (), keys=(), **details)
-            self._admission.admit_ad_hoc(node, self._demand.order(request))
+            order = self._demand.order(request)
+            self._admission.admit_ad_hoc(node, order, key or "", unpublished=unpublished)
         else:
             request = self._requests.draft(
                 "trigger", cause, (node.name,), keys=(key,), force=True, **details
@@ -205,3 +217,17 @@ class Steering:
         if (run := self._state.run(id)) is None:
             raise NotFoundError(f"There is no run {id}.", "run")
         return run
+
+
+def _takers(nodes: list[JobNode], params: dict[str, Any] | None) -> tuple[str, ...]:
+    """Refuse params that do not fit the jobs of a request, or return the jobs that get them."""
+    if params and len(msgspec.json.encode(params)) > MAX_EXTRA_BYTES:
+        raise UsageError(f"The params are over {MAX_EXTRA_BYTES:,} bytes.", "params")
+    if params and not nodes:
+        raise UsageError("Every job is manual, so name the one that the params are for.", "params")
+    return tuple(takers({node.name: node.job.params for node in nodes}, params or {}))
+
+
+def _is_built_with(node: JobNode, params: dict[str, Any]) -> bool:
+    """A build of everything passes over manual jobs, but for those that await these very params."""
+    return node.mode is not Mode.MANUAL or not params.keys().isdisjoint(required(node.job.params))

@@ -91,7 +91,8 @@ function connect() {
 }
 
 function formUrl(form) {
-  const fields = [...new FormData(form)].filter(([, value]) => value !== "");
+  // Params may hold a secret, which must stay out of the address and the browser's history.
+  const fields = [...new FormData(form)].filter(([name, value]) => value !== "" && name !== "params");
   const query = new URLSearchParams(fields).toString();
   return location.pathname + (query && `?${query}`);
 }
