@@ -1,6 +1,6 @@
 """`python -m headwater`."""
 
-from headwater.cli import main
+from headwater.cli import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(program())

@@ -1,5 +1,6 @@
 """The command line. Exit 0 is success, 1 is failed work or findings, 2 is bad usage."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,20 @@ from headwater.model.errors import HeadwaterError
 
 INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def program() -> int:
+    """Be the whole process for one command.
+
+    Imports make many objects and no garbage. By Python's default, collecting while they load and
+    again at the exit would take a quarter of a short command's time.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
