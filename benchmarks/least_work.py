@@ -21,7 +21,11 @@ SEEDS = range(10)
 
 
 def simulate(
-    nodes: dict[str, Node], workers: int, variation: float = 0.0, seconds: float = SECONDS
+    nodes: dict[str, Node],
+    workers: int,
+    variation: float = 0.0,
+    seconds: float = SECONDS,
+    warm_up_seconds: float = WARM_UP_SECONDS,
 ) -> tuple[float, dict[str, float]]:
     """Return the work done in seconds a second, and the share of the time each target was late."""
     definitions = collect(
@@ -41,7 +45,7 @@ def simulate(
         runs[assignment.job].append((assignment.now, assignment.now + taken))
         return pretend(definitions.topology, assignment), taken
 
-    start, end = START + WARM_UP_SECONDS, START + WARM_UP_SECONDS + seconds
+    start, end = START + warm_up_seconds, START + warm_up_seconds + seconds
     World(Scratch(), definitions.graph, START, workers, perform).run_until(end)
     work = sum(ended - began for each in runs.values() for began, ended in each if began >= start)
     late = late_seconds(nodes, runs, start, end)

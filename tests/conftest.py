@@ -1,5 +1,6 @@
 """Settings for every test: nothing leaves loopback, randomness is seeded, and CI skips nothing."""
 
+import gc
 import os
 
 import pytest
@@ -32,6 +33,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # Each collection would otherwise scan every library that any test imports.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)

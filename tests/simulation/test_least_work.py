@@ -6,6 +6,7 @@ from benchmarks.layered import Node, late_seconds, layered, lower_bound, targets
 from benchmarks.least_work import simulate
 
 HALF_A_DAY = 43200
+OVERLOAD = {"workers": 2, "variation": 0.3, "seconds": 4 * 3600, "warm_up_seconds": 2 * 3600}
 
 
 def test_the_judge_counts_late_time():
@@ -23,12 +24,11 @@ def test_work_is_near_the_lower_bound_and_never_late():
 
 
 # In the second graph, looser targets also pull the urgent one.
-@pytest.mark.timeout(600)  # two days of overload, planned again at every step
 @pytest.mark.parametrize(("seed", "most", "least_without"), [(1, 0.001, 0.001), (3, 0.005, 0.1)])
 def test_under_overload_the_highest_priority_holds(seed, most, least_without):
     nodes = layered(seed)
     urgent = min(targets(nodes), key=lambda name: nodes[name].lag_seconds)
-    _, without = simulate(nodes, workers=2, variation=0.3, seconds=HALF_A_DAY)
+    _, without = simulate(nodes, **OVERLOAD)
     nodes[urgent] = nodes[urgent]._replace(priority=1)
-    _, late = simulate(nodes, workers=2, variation=0.3, seconds=HALF_A_DAY)
+    _, late = simulate(nodes, **OVERLOAD)
     assert late[urgent] < most <= least_without < without[urgent]

@@ -28,6 +28,7 @@ import pytest
 
 from headwater.ledger import Ledger
 from headwater.scheduler.settings import Settings
+from tests.support import warm
 from tests.support.postgres import free_port
 from tests.support.waiting import eventually
 
@@ -129,15 +130,15 @@ class Project:
 
     def run(self, *arguments, expect=0):
         """Run a command to its end. `expect=None` takes any exit code."""
-        done = subprocess.run(
-            [COMMAND, *map(str, arguments)],
-            cwd=self.folder,
-            env={**os.environ, **self.env},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=150,
-        )
+        command, env = [COMMAND, *map(str, arguments)], {**os.environ, **self.env}
+        options = {"cwd": self.folder, "env": env, "timeout": 150}
+        if any(name.startswith(("PYTHON", "LC_", "LANG")) for name in self.env):
+            # Python reads these only as it starts.
+            done = subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options
+            )
+        else:
+            done = warm.run(command, **options)
         assert expect in (None, done.returncode), f"{done.returncode}\n{done.stdout}{done.stderr}"
         return done
 
