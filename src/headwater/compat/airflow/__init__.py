@@ -5,19 +5,21 @@ While Headwater loads or runs definitions, every module under `airflow` gives th
 
 from typing import TYPE_CHECKING
 
+from headwater.compat.airflow.advice import GENERAL as _GENERAL
+from headwater.compat.airflow.advice import advice as _advice
 from headwater.compat.airflow.assets import (
-    Asset,
     AssetWatcher,
-    Dataset,
     Metadata,
     S3AssetWatcher,
     SqsAssetWatcher,
     UnityCatalogAssetWatcher,
 )
-from headwater.compat.airflow.dags import DAG, Param, TaskGroup
+from headwater.compat.airflow.dags import Param, TaskGroup
 from headwater.compat.airflow.dates import days_ago, timezone
-from headwater.compat.airflow.decorators import asset, dag, task, task_group
+from headwater.compat.airflow.decorators import DAG, Asset, Dataset, asset, dag, task, task_group
 from headwater.compat.airflow.operators import (
+    AirflowException,
+    AirflowFailException,
     BaseOperator,
     BashOperator,
     EmptyOperator,
@@ -28,8 +30,6 @@ from headwater.compat.airflow.operators import (
 )
 from headwater.compat.airflow.ordering import Label, chain, chain_linear, cross_downstream
 from headwater.compat.airflow.runtime import (
-    AirflowException,
-    AirflowFailException,
     Context,
     DagRun,
     TaskInstance,
@@ -41,6 +41,7 @@ from headwater.compat.airflow.timetables import (
     CronDataIntervalTimetable,
     CronTriggerTimetable,
 )
+from headwater.compat.refusing import refuse_name as _refuse_name
 from headwater.define import AssetAll, AssetAny
 from headwater.define import Skip as AirflowSkipException
 
@@ -63,7 +64,4 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        from headwater.compat.airflow.modules import GENERAL, advice
-        from headwater.compat.refusing import refuse_name
-
-        refuse_name("Airflow", name, advice(name), __all__, GENERAL)
+        _refuse_name("Airflow", name, _advice(name), __all__, _GENERAL)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from headwater import define
-from headwater.compat.airflow.dags import AirflowObject
+from headwater.compat.airflow.dags import DAG
 from headwater.compat.refusing import screen
 from headwater.define import arguments
 from headwater.define.assets import Named
@@ -13,6 +13,8 @@ from headwater.define.conditions import Group, Operand
 from headwater.define.location import mistake
 from headwater.model.watch import S3, SQS, UnityCatalog, WatchSpec
 
+#: A task with one of these parameters unbound makes its DAG run once for each update.
+UPDATE_KEYS = ("uri", "event")
 _CONNECTIONS = "Credentials come from the environment, as the system's own client finds them."
 _REFUSED = {
     "aws_conn_id": (_CONNECTIONS, ["aws_default"]),
@@ -20,27 +22,28 @@ _REFUSED = {
 }
 
 
-class _Source:
+class Source:
     def __init__(self, spec: WatchSpec, others: Mapping[str, Any]) -> None:
         screen(type(self).__name__, others, refused=_REFUSED)
         self.spec = spec
+        self.name = spec.place.rstrip("*")  # of the asset that it stands for as a schedule
 
 
-class S3AssetWatcher(_Source):
+class S3AssetWatcher(Source):
     def __init__(self, bucket_name: str, key_prefix: str = "", **others: Any) -> None:
         whole_folder = not key_prefix or key_prefix.endswith("/")
         path = f"s3://{bucket_name}/{key_prefix}{'' if whole_folder else '*'}"
         super().__init__(S3(path), others)
 
 
-class SqsAssetWatcher(_Source):
+class SqsAssetWatcher(Source):
     def __init__(
         self, queue_url: str, max_messages: int = 10, wait_time_seconds: int = 20, **others: Any
     ) -> None:
         super().__init__(SQS(queue_url, max_messages=max_messages, wait=wait_time_seconds), others)
 
 
-class UnityCatalogAssetWatcher(_Source):
+class UnityCatalogAssetWatcher(Source):
     def __init__(self, table: str, **others: Any) -> None:
         super().__init__(UnityCatalog(table), others)
 
@@ -50,11 +53,11 @@ class AssetWatcher(Operand):
 
     def __init__(self, name: str, source: object = None, *, trigger: object = None) -> None:
         self.name = name
-        self.spec = _spec(source or trigger)
+        self.spec = spec_of(source or trigger)
 
 
-def _spec(source: object) -> WatchSpec:
-    if not isinstance(source, AssetWatcher | _Source | WatchSpec):
+def spec_of(source: object) -> WatchSpec:
+    if not isinstance(source, AssetWatcher | Source | WatchSpec):
         raise mistake(
             f"{arguments.shown(source)} cannot be watched. Use source=S3AssetWatcher(...), "
             "SqsAssetWatcher(...), UnityCatalogAssetWatcher(...) or any hw.watch.* object."
@@ -62,7 +65,9 @@ def _spec(source: object) -> WatchSpec:
     return source if isinstance(source, WatchSpec) else source.spec
 
 
-class Asset(define.Asset, AirflowObject):
+class Asset(define.Asset):
+    dag: DAG | None = None  # of an `@asset`, the one that writes it
+
     def __init__(
         self,
         name: str | None = None,
@@ -74,7 +79,7 @@ class Asset(define.Asset, AirflowObject):
         **others: Any,
     ) -> None:
         screen(type(self).__name__, others)
-        specs = [_spec(each) for each in arguments.several(watchers)]
+        specs = [spec_of(each) for each in arguments.several(watchers)]
         if name is None or name == uri:
             name, uri = uri, None
         super().__init__(name, uri, watch=specs)
@@ -84,15 +89,6 @@ class Asset(define.Asset, AirflowObject):
     @property
     def uri(self) -> str:
         return self._uri or self.name
-
-    @staticmethod
-    def ref(*, name: str | None = None, uri: str | None = None) -> "Asset":
-        return Asset(name or uri)
-
-
-class Dataset(Asset):
-    def __init__(self, uri: str, extra: Mapping[str, Any] | None = None, **options: Any) -> None:
-        super().__init__(options.pop("name", None), uri, extra=extra, **options)
 
 
 @dataclass(frozen=True)
@@ -105,10 +101,8 @@ class Metadata:
 
 def condition_of(schedule: Any) -> Any:
     """Return a schedule of assets with an asset in place of each bare watcher."""
-    if isinstance(schedule, AssetWatcher):
+    if isinstance(schedule, AssetWatcher | Source):
         return Asset(schedule.name, watchers=[schedule])
-    if isinstance(schedule, _Source):
-        return Asset(schedule.spec.place.rstrip("*"), watchers=[schedule])
     if isinstance(schedule, define.AssetAny):
         return define.AssetAny(*map(condition_of, schedule.parts))
     if isinstance(schedule, define.AssetAll) and schedule.within_seconds is None:
@@ -116,6 +110,15 @@ def condition_of(schedule: Any) -> Any:
     if isinstance(schedule, list | tuple | set):
         return define.AssetAll(*map(condition_of, arguments.several(schedule)))
     return schedule
+
+
+def update_keys(context: define.Context) -> dict[str, Any]:
+    """Return what `UPDATE_KEYS` stand for in a run. One that a person triggers has its params."""
+    update = context.events[-1] if context.events else None
+    return {
+        "uri": context.params.get("uri", update and update.uri),
+        "event": update.extra if update else context.params,
+    }
 
 
 def assets_in(condition: object) -> list[Named]:

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from headwater.compat.airflow.ordering import Orderable
+from headwater.compat.airflow.ordering import Orderable, Task
 from headwater.compat.refusing import Refusals, screen
 from headwater.define import arguments
 from headwater.define.location import here, mistake
-from headwater.define.registry import Foreign
-
-if TYPE_CHECKING:
-    from headwater.compat.airflow.operators import BaseOperator
+from headwater.define.registry import Definition
 
 _open: ContextVar[tuple["DAG | TaskGroup", ...]] = ContextVar("airflow", default=())
 ON_ALERT = "Use @hw.on_alert, which is told of failures, lateness and recoveries."
@@ -46,14 +43,6 @@ def param_values(params: Mapping[str, Any] | None) -> dict[str, Any]:
     return {k: v.value if isinstance(v, Param) else v for k, v in (params or {}).items()}
 
 
-class AirflowObject(Foreign):
-    @staticmethod
-    def translate(found: list[Any]) -> Iterable[object]:
-        from headwater.compat.airflow.translation import translate
-
-        return translate(found)
-
-
 class _Block:
     def __enter__(self: Any) -> Any:
         _open.set((*_open.get(), self))
@@ -63,7 +52,7 @@ class _Block:
         _open.set(_open.get()[:-1])
 
 
-class DAG(_Block, AirflowObject):
+class DAG(_Block, Definition):
     def __init__(
         self,
         dag_id: str,
@@ -108,33 +97,28 @@ class DAG(_Block, AirflowObject):
         self.user_defined_macros = dict(user_defined_macros or {})
         self.user_defined_filters = dict(user_defined_filters or {})
         self.render_template_as_native_obj = render_template_as_native_obj
-        self.task_dict: dict[str, BaseOperator] = {}
+        self.task_dict: dict[str, Any] = {}  # its operators
         self.decorated: list[Callable[[], object]] = []  # the @task functions in its block
         super().__init__(here())
 
     @property
-    def tasks(self) -> list["BaseOperator"]:
+    def tasks(self) -> list[Any]:
         return list(self.task_dict.values())
 
     @property
     def task_ids(self) -> list[str]:
         return list(self.task_dict)
 
-    def get_task(self, task_id: str) -> "BaseOperator":
+    def get_task(self, task_id: str) -> Any:
         return self.task_dict[task_id]
 
-    def add_task(self, task: "BaseOperator") -> None:
+    def add_task(self, task: Any) -> None:
         if (first := self.task_dict.setdefault(task.task_id, task)) is not task:
             raise mistake(
                 f"DAG {self.dag_id!r} already has a task {task.task_id!r}, at {first._location}. "
                 "Give this one another task_id."
             )
         task.dag = self
-
-    def task(self, *args: Any, **options: Any) -> Any:
-        from headwater.compat.airflow.decorators import task
-
-        return task(*args, dag=self, **options)
 
     def test(self, *_: object, **__: object) -> None:
         raise mistake("Run a DAG once with `headwater trigger DAG_ID -f FILE`.")
@@ -168,18 +152,18 @@ class TaskGroup(_Block, Orderable):
             **(self.parent.default_args if self.parent else {}),
             **(default_args or {}),
         }
-        self.members: dict[BaseOperator, None] = {}
+        self.members: dict[Task, None] = {}
 
-    def add(self, task: "BaseOperator") -> Self:
+    def add(self, task: Task) -> Self:
         self.members[task] = None
         if self.parent:
             self.parent.add(task)
         return self
 
-    def _first_tasks(self) -> list["BaseOperator"]:
+    def _first_tasks(self) -> list[Task]:
         return [task for task in self.members if self.members.keys().isdisjoint(task._upstream)]
 
-    def _last_tasks(self) -> list["BaseOperator"]:
+    def _last_tasks(self) -> list[Task]:
         followed = {earlier for task in self.members for earlier in task._upstream}
         return [task for task in self.members if task not in followed]
 

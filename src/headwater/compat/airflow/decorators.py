@@ -1,4 +1,4 @@
-"""`@dag`, `@task`, `@task_group` and `@asset`."""
+"""The DAGs and assets that a load picks up, and `@dag`, `@task`, `@task_group` and `@asset`."""
 
 import functools
 import inspect
@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping
 from types import SimpleNamespace
 from typing import Any, NoReturn, get_origin, get_type_hints
 
-from headwater.compat.airflow.assets import Asset
-from headwater.compat.airflow.dags import DAG, TaskGroup, open_dag, open_group
-from headwater.compat.airflow.modules import GENERAL, advice
+from headwater.compat.airflow import assets, dags
+from headwater.compat.airflow.advice import GENERAL, advice
+from headwater.compat.airflow.dags import TaskGroup, open_dag, open_group
 from headwater.compat.airflow.operators import (
     BashOperator,
     PythonOperator,
@@ -17,10 +17,32 @@ from headwater.compat.airflow.operators import (
     refuse_mapping,
 )
 from headwater.compat.airflow.templates import DagParam, render
+from headwater.compat.airflow.translation import translate
 from headwater.define.location import located, mistake, of_function
+from headwater.define.registry import Foreign
 from headwater.define.signature import signature
 
 Function = Callable[..., Any]
+
+
+class _Translated(Foreign):
+    translate = staticmethod(translate)
+
+
+class DAG(dags.DAG, _Translated):
+    def task(self, *args: Any, **options: Any) -> Any:
+        return task(*args, dag=self, **options)
+
+
+class Asset(assets.Asset, _Translated):
+    @staticmethod
+    def ref(*, name: str | None = None, uri: str | None = None) -> "Asset":
+        return Asset(name or uri)
+
+
+class Dataset(Asset):
+    def __init__(self, uri: str, extra: Mapping[str, Any] | None = None, **options: Any) -> None:
+        super().__init__(options.pop("name", None), uri, extra=extra, **options)
 
 
 def _decorator(make: Callable[[Function, dict[str, Any]], Any], first_argument: str) -> Function:
@@ -157,8 +179,8 @@ class _Dag(_Factory):
 class _AssetOperator(PythonOperator):
     def execute(self, context: Any) -> Any:
         (own,) = self.outlets
-        assets = {asset.name: asset for asset in self.inlets} | {"self": own, "context": context}
-        self.op_kwargs = {name: assets[name] for name in self._unbound() if name in assets}
+        known = {asset.name: asset for asset in self.inlets} | {"self": own, "context": context}
+        self.op_kwargs = {name: known[name] for name in self._unbound() if name in known}
         return super().execute(context)
 
 

@@ -11,6 +11,7 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import Any, NoReturn, TypeVar
 
+from headwater.compat.airflow.advice import advice
 from headwater.compat.airflow.dags import (
     DAG,
     ON_ALERT,
@@ -20,17 +21,17 @@ from headwater.compat.airflow.dags import (
     open_group,
     param_values,
 )
-from headwater.compat.airflow.modules import advice
-from headwater.compat.airflow.ordering import Orderable
-from headwater.compat.airflow.runtime import RETURN_KEY, AirflowException
+from headwater.compat.airflow.ordering import Orderable, Task
 from headwater.compat.refusing import Refusals, screen
 from headwater.define import Skip, arguments
 from headwater.define.context import job_logger
 from headwater.define.location import here, mistake
+from headwater.define.outputs import FinalError
 from headwater.define.signature import signature
 from headwater.define.steps import substitute
 
 F = TypeVar("F")
+RETURN_KEY = "return_value"
 UNUSED = "_"  # a parameter that needs no argument, and gets None
 
 _COSMETIC = (
@@ -70,6 +71,14 @@ TriggerRule = StrEnum(
 )
 
 
+class AirflowException(Exception):
+    pass
+
+
+class AirflowFailException(AirflowException, FinalError):
+    pass
+
+
 def apply_defaults(function: F) -> F:
     return function
 
@@ -98,7 +107,7 @@ class _WithDefaults(type):
         return operator
 
 
-class BaseOperator(Orderable, metaclass=_WithDefaults):
+class BaseOperator(Task, metaclass=_WithDefaults):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     partial = refuse_mapping
@@ -147,7 +156,7 @@ class BaseOperator(Orderable, metaclass=_WithDefaults):
         self.do_xcom_push = do_xcom_push
         self.multiple_outputs = multiple_outputs
         self._location = here()
-        self._upstream: dict[BaseOperator, None] = {}
+        self._upstream = {}
         self.dag = dag or open_dag()
         if self.dag:
             self.dag.add_task(self)
@@ -195,10 +204,7 @@ class BaseOperator(Orderable, metaclass=_WithDefaults):
     def __repr__(self) -> str:
         return f"<Task({type(self).__name__}): {self.task_id}>"
 
-    def _first_tasks(self) -> list["BaseOperator"]:
-        return [self]
-
-    def _follow(self, earlier: "BaseOperator") -> None:
+    def _follow(self, earlier: Any) -> None:
         dag = self.dag or earlier.dag
         if dag is None or (earlier.dag or dag) is not dag:
             raise mistake(
@@ -245,7 +251,7 @@ class XComArg(Orderable):
     def resolve(self, context: Mapping[str, Any]) -> Any:
         return context["ti"].resolve(self.operator.task_id, self.key, self.path)
 
-    def _first_tasks(self) -> list[BaseOperator]:
+    def _first_tasks(self) -> list[Task]:
         return [self.operator]
 
 

@@ -1,14 +1,11 @@
 """`>>`, `<<` and Airflow's helpers for putting tasks in order."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from headwater.define import arguments
 from headwater.define.location import mistake
 from headwater.define.registry import flatten
-
-if TYPE_CHECKING:
-    from headwater.compat.airflow.operators import BaseOperator
 
 T = TypeVar("T")
 
@@ -16,10 +13,10 @@ T = TypeVar("T")
 class Orderable:
     """A task, or something that stands for some."""
 
-    def _first_tasks(self) -> list["BaseOperator"]:
+    def _first_tasks(self) -> list["Task"]:
         raise NotImplementedError
 
-    def _last_tasks(self) -> list["BaseOperator"]:
+    def _last_tasks(self) -> list["Task"]:
         return self._first_tasks()
 
     def set_downstream(self, other: object, edge_modifier: object = None) -> None:
@@ -45,17 +42,30 @@ class Orderable:
         return self
 
 
+class Task(Orderable):
+    """As much of an operator as ordering and grouping need."""
+
+    task_id: str
+    _upstream: dict[Any, None]
+
+    def _first_tasks(self) -> list["Task"]:
+        return [self]
+
+    def _follow(self, earlier: Any) -> None:
+        raise NotImplementedError
+
+
 class Label(Orderable):
     """Text on an arrow. It only passes the order through."""
 
     def __init__(self, label: str) -> None:
-        self.before: list[BaseOperator] = []
-        self.after: list[BaseOperator] = []
+        self.before: list[Task] = []
+        self.after: list[Task] = []
 
-    def _first_tasks(self) -> list["BaseOperator"]:
+    def _first_tasks(self) -> list["Task"]:
         return self.after
 
-    def _last_tasks(self) -> list["BaseOperator"]:
+    def _last_tasks(self) -> list["Task"]:
         return self.before
 
 

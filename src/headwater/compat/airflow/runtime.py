@@ -11,30 +11,18 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import cache
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headwater.compat.airflow.assets import Asset
 from headwater.compat.airflow.dates import for_tasks
+from headwater.compat.airflow.operators import RETURN_KEY, BaseOperator
 from headwater.compat.airflow.timetables import Timing
 from headwater.define.context import Event, RunContext, event_of, unshared
-from headwater.define.outputs import FinalError
 from headwater.model.errors import UsageError, suggest
 from headwater.model.names import canonical
 
-if TYPE_CHECKING:
-    from headwater.compat.airflow.operators import BaseOperator
-
-Writers = Mapping[str, Sequence["BaseOperator"]]  # by the name of their outlet
-RETURN_KEY = "return_value"
+Writers = Mapping[str, Sequence[BaseOperator]]  # by the name of their outlet
 _MISSING: Any = object()
-
-
-class AirflowException(Exception):
-    pass
-
-
-class AirflowFailException(AirflowException, FinalError):
-    pass
 
 
 class Context(dict[str, Any]):
@@ -97,7 +85,7 @@ class XComs(dict[str, Any]):
 class TaskInstance:
     def __init__(
         self,
-        task: "BaseOperator",
+        task: BaseOperator,
         native: RunContext,
         asset_values: Mapping[str, Any],
         *,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from headwater.compat.airflow.operators import XComArg
 from headwater.define.steps import substitute
 from headwater.model.errors import UsageError
 
@@ -20,7 +21,6 @@ class DagParam:
 
 def render(value: Any, context: Mapping[str, Any], extensions: Sequence[str]) -> Any:
     """Only text in the DAG's file is a template: results and params arrive as they are."""
-    from headwater.compat.airflow.operators import XComArg
 
     def fill(each: Any) -> Any:
         if isinstance(each, XComArg):

@@ -6,13 +6,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from headwater import define
-from headwater.compat.airflow.assets import Asset, Metadata, assets_in
+from headwater.compat.airflow.assets import UPDATE_KEYS, Asset, Metadata, assets_in, update_keys
 from headwater.compat.airflow.dags import DAG
-from headwater.compat.airflow.decorators import AssetDefinition
-from headwater.compat.airflow.operators import UNUSED, BaseOperator, PythonOperator
+from headwater.compat.airflow.operators import RETURN_KEY, UNUSED, BaseOperator, PythonOperator
 from headwater.compat.airflow.runtime import (
     CONTEXT_KEYS,
-    RETURN_KEY,
     Context,
     TaskInstance,
     Writers,
@@ -29,16 +27,14 @@ from headwater.define.location import located, mistake
 from headwater.define.signature import signature
 from headwater.model.errors import UsageError, suggest
 
-_UPDATE_KEYS = ("uri", "event")
-
 
 def translate(found: list[DAG | Asset]) -> Iterator[object]:
     assets = [each for each in found if isinstance(each, Asset)]
     yield from assets
     # Of the objects with one name, a task is given the one that says most.
-    assets.sort(key=lambda each: (isinstance(each, AssetDefinition), each.uri != each.name))
+    assets.sort(key=lambda each: (each.dag is not None, each.uri != each.name))
     fullest = {each.name: each for each in assets}
-    owners = [each.dag if isinstance(each, AssetDefinition) else each for each in found]
+    owners = [each.dag if isinstance(each, Asset) else each for each in found]
     writers: dict[str, list[BaseOperator]] = {}  # whole by the time that any task runs
     for dag in dict.fromkeys(each for each in owners if isinstance(each, DAG)):
         with located(dag.location):
@@ -106,8 +102,10 @@ class _Translation:
         # What an `@asset` returns is its value, which its readers pull as an XCom. With a
         # start date it has partitions, and each run would load them all.
         named = self._named([*task.inlets, *self._awaited])
-        sources = [s for s in named if isinstance(s, AssetDefinition) and not s.dag.start_date]
-        reads.append({s.dag.dag_id: s if s.name in awaited else define.Latest(s) for s in sources})
+        sources = {dag.dag_id: s for s in named if (dag := _maker(s)) and not dag.start_date}
+        reads.append(
+            {id: s if s.name in awaited else define.Latest(s) for id, s in sources.items()}
+        )
 
         def run(context: RunContext, **values: Any) -> Any:
             return self._run(task, context, values)
@@ -136,7 +134,7 @@ class _Translation:
         if type(task).execute is BaseOperator.execute:
             raise mistake(f"{type(task).__name__} must define execute(self, context).")
         if type(task) is PythonOperator:
-            known = CONTEXT_KEYS.union(_UPDATE_KEYS if self._per_update else ())
+            known = CONTEXT_KEYS.union(UPDATE_KEYS if self._per_update else ())
             optional = signature(task.python_callable).optional
             for name in task._unbound():
                 # Its default would pass for a first run, each time.
@@ -168,16 +166,18 @@ class _Translation:
             if self._is_left_out(shared, context["logical_date"]):
                 raise define.Skip(f"{context['ts']} is outside this task's start_date and end_date")
             if self._per_update:
-                update = native.events[-1] if native.events else None
-                context["uri"] = native.params.get("uri", update and update.uri)
-                context["event"] = update.extra if update else native.params
+                context.update(update_keys(native))
             returned = _execute(task, context)
         if returned is not None and task.do_xcom_push:
             ti.pushed[RETURN_KEY] = returned
         for outlet, event in context["outlet_events"].items():
-            value = returned if isinstance(outlet, AssetDefinition) else None
+            value = returned if _maker(outlet) else None
             yield define.Output(value, extra=event.extra or None, asset=outlet)
         return ti.pushed if ti.pushed.keys() - {RETURN_KEY} else ti.pushed.get(RETURN_KEY)
+
+
+def _maker(asset: Named) -> DAG | None:
+    return asset.dag if isinstance(asset, Asset) else None
 
 
 def _dates_of(owner: DAG | BaseOperator) -> tuple[datetime | None, datetime | None]:
@@ -199,7 +199,7 @@ def _shortest(*timeouts: Any) -> timedelta | None:
 def _takes_update(task: BaseOperator) -> bool:
     if not isinstance(task, PythonOperator):
         return False
-    return any(name in _UPDATE_KEYS for name in task._unbound())
+    return any(name in UPDATE_KEYS for name in task._unbound())
 
 
 def _execute(task: BaseOperator, context: Context) -> object:
