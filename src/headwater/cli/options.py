@@ -27,10 +27,13 @@ class Source:
         str | None,
         Parameter(group=_DEFINITIONS, help="airflow or dagster: let the real package load them."),
     ] = None
+    workspace: Annotated[
+        Path | None, Parameter(group=_DEFINITIONS, help="A headwater.toml that lists projects.")
+    ] = None
 
     @property
     def names_definitions(self) -> bool:
-        return self.file is not None or self.module is not None
+        return (self.file, self.module, self.workspace) != (None, None, None)
 
 
 def _check_workers(_: object, workers: int | None) -> None:

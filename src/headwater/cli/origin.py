@@ -10,6 +10,8 @@ from headwater.cli.options import Source
 from headwater.model.errors import UsageError, suggest
 from headwater.model.graph import Origin
 from headwater.project import pyproject
+from headwater.project.origins import file_origin, module_origin, section_origin
+from headwater.project.workspace import find_workspace
 from headwater.runtimes import runtime_named
 from headwater.scheduler.settings import DEFAULT_HOME, Settings
 
@@ -17,7 +19,9 @@ _SCHEME = re.compile(r"([A-Za-z][\w+.-]+)(://?)")
 
 
 def named_origin(source: Source) -> Origin | None:
-    """Return what -f or -m names, else what the nearest pyproject.toml does."""
+    """Return what the options name, else a headwater.toml here, else the nearest pyproject.toml."""
+    if path := _workspace(source):
+        return Origin("workspace", str(path), str(path.parent))
     runtime = None if source.runtime is None else runtime_named(source.runtime, "--runtime")
     if (origin := _definitions(source)) is None:
         if runtime:
@@ -29,23 +33,25 @@ def named_origin(source: Source) -> Origin | None:
     return replace(origin, runtime=runtime)
 
 
+def _workspace(source: Source) -> Path | None:
+    if (source.file, source.module, source.runtime) == (None, None, None):
+        return find_workspace(source.workspace)
+    if source.workspace is not None:
+        raise UsageError("--workspace names the definitions itself. Remove -f, -m and --runtime.")
+    return None
+
+
 def _definitions(source: Source) -> Origin | None:
     if source.file is not None and source.module is not None:
         raise UsageError("Name the definitions with -f or with -m, not both.")
     if source.file is not None:
-        return _file(str(source.file), Path.cwd(), "-f")
+        return file_origin(str(source.file), Path.cwd(), "-f")
     if source.module is not None:
-        return _module(source.module, Path.cwd(), "-m")
+        return module_origin(source.module, Path.cwd(), "-m")
     path = pyproject.nearest(Path.cwd())
     if path is None or (section := pyproject.read_section(path)) is None:
         return None
-    if section.file is not None and section.module is None:
-        return _file(section.file, path.parent, section.where)
-    if section.module is not None and section.file is None:
-        return _module(section.module, path.parent, section.where)
-    if section.file is None and section != pyproject.Section(path):
-        return None  # it has other settings, for definitions that -f or -m has named
-    raise UsageError(f"{section.where} must set one of file and module. {pyproject.EXAMPLE}")
+    return section_origin(section)
 
 
 def find_settings() -> Settings:
@@ -53,6 +59,8 @@ def find_settings() -> Settings:
     settings = Settings.from_environment()
     _check_store(os.environ.get("HEADWATER_STORE", "").strip())
     if os.environ.get("HEADWATER_HOME", "").strip() or settings.home.exists():
+        return settings
+    if find_workspace(None):
         return settings
     try:
         path = pyproject.nearest(Path.cwd())
@@ -83,20 +91,3 @@ def _check_store(url: str) -> None:
         )
     if found[2] != "://":
         raise UsageError(f"HEADWATER_STORE starts with {found[0]!r}. Write {scheme}:// instead.")
-
-
-def _file(text: str, directory: Path, where: str) -> Origin:
-    if not (path := pyproject.spelled_path(text, directory)).exists():
-        hint = suggest(path.name, (each.name for each in path.parent.glob("*.py")))
-        raise UsageError(f"{where} names {path}, which does not exist.{hint}")
-    return Origin("file", str(path), str(directory))
-
-
-def _module(text: str, directory: Path, where: str) -> Origin:
-    name = text.strip()
-    if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
-        raise UsageError(
-            f"{where} names {text!r}, which is not a module's name such as my_package.assets. "
-            "Give a path with -f, or as `file` in pyproject.toml."
-        )
-    return Origin("module", name, str(directory))

@@ -10,13 +10,13 @@ from headwater.define.decorators import AssetFunction
 from headwater.model import graph
 from headwater.model.errors import DefinitionError
 from headwater.model.names import canonical, is_uri, redact
-from headwater.model.partitions import UNPARTITIONED, Partitions
-from headwater.model.periods import Periods
+from headwater.model.partitions import UNPARTITIONED, Partitions, common_partitions
 from headwater.model.watch import WatchSpec
 
 
 class Catalog:
-    def __init__(self, declarations: list[Named]) -> None:
+    def __init__(self, declarations: list[Named], partial: bool = False) -> None:
+        self.partial = partial  # other projects have assets too
         self.assets: dict[str, graph.Asset] = {}
         self.watchers: list[tuple[str, WatchSpec]] = []
         #: URIs as written, where the graph holds them without their passwords.
@@ -44,6 +44,12 @@ class Catalog:
             self.assets[name] = graph.Asset(name, self._public(name, uri), location=location)
         return name
 
+    def borrow(self, name: str, location: str) -> bool:
+        """Take an unknown name for an asset of another project, if there are others."""
+        if self.partial:
+            self.assets[name] = graph.Asset(name, location=location, borrowed=True)
+        return self.partial
+
     def stand_in(self, names: set[str], jobs: Iterable[graph.Job]) -> None:
         """A test's input to a `Window` has no declaration, so it takes its reader's partitions."""
         for job in jobs:
@@ -62,7 +68,9 @@ class Catalog:
                     undeclared.setdefault(name, []).append(job.partitions)
         for name, schemes in undeclared.items():
             if any(schemes):
-                self.assets[name] = replace(self.assets[name], partitions=_common(schemes))
+                self.assets[name] = replace(
+                    self.assets[name], partitions=common_partitions(schemes)
+                )
         for asset in self.assets.values():
             if asset.complete_by_time and not asset.partitions.periods:
                 raise DefinitionError(
@@ -141,22 +149,6 @@ class Catalog:
                 "Give @hw.asset the same partitions=.",
                 job.location,
             )
-
-
-def _common(schemes: list[Partitions]) -> Partitions:
-    """Return partitions that hold whatever these writers write, or none if they disagree."""
-    if all(each == schemes[0] for each in schemes):
-        return schemes[0]
-    if len({each.scheme for each in schemes}) > 1:
-        return UNPARTITIONED
-    periods = None
-    if spans := [each.periods for each in schemes if each.periods]:
-        first = min(spans, key=lambda each: each.start)
-        early = any(each.due_at_start for each in spans)
-        periods = Periods(first.kind, first.start, None, first.tz, early, first_day=first.first_day)
-    if any(each.growing for each in schemes):
-        return Partitions(periods, growing=True)
-    return Partitions(periods, tuple({name: None for each in schemes for name in each.names}))
 
 
 def _merged(earlier: graph.Asset, later: graph.Asset) -> graph.Asset:

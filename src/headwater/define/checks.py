@@ -17,8 +17,7 @@ from headwater.define.signature import signature
 from headwater.define.steps import Binder
 from headwater.model import graph
 from headwater.model.errors import DefinitionError, UsageError, suggest
-from headwater.model.mapping import Mapping as KeyMapping
-from headwater.model.topology import checker_name
+from headwater.model.topology import check_comparison, checker_name
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -123,7 +122,7 @@ def compile_checks(
         bodies[asset.name, each.name] = Body(each.__wrapped__, resources)
     return tuple(
         replace(asset, checks=tuple(found[asset.name].values())) if asset.name in found else asset
-        for asset in assets
+        for asset in catalog.assets.values()
     ), bodies
 
 
@@ -133,6 +132,8 @@ def _known(
     name = catalog.resolve(given)
     if asset := catalog.assets.get(name):
         return asset
+    if name not in jobs and catalog.borrow(name, check.location):
+        return catalog.assets[name]
     fix = f"Correct the name, or declare hw.Asset({name!r}) if it comes from outside."
     if name in jobs:
         fix = "That is a job: name an asset that it writes."
@@ -177,6 +178,8 @@ def _bind(
             continue
         elif not asset.name.isidentifier() and all(r.asset != asset.name for r in reads.values()):
             reads[parameter] = graph.Read(asset.name, parameter)  # no parameter could spell it
+        elif catalog.borrow(parameter, check.location):
+            reads[parameter] = graph.Read(parameter, parameter)
         else:
             raise DefinitionError(
                 f"The check {check.name!r} has the parameter {parameter!r}, but no asset or "
@@ -188,10 +191,6 @@ def _bind(
     others = tuple(read for parameter, read in reads.items() if parameter not in subject)
     for read in others:
         theirs = catalog.assets[read.asset].partitions
-        if problem := KeyMapping(asset.partitions, theirs, read.window).problem():
-            raise DefinitionError(
-                f"The check {check.name!r} of {asset.name!r} reads {read.asset!r}, but their "
-                f"partitions do not map: {problem}.",
-                check.location,
-            )
+        if theirs or not catalog.partial:
+            check_comparison(check.name, asset, read, theirs, check.location)
     return subject, others, tuple(resources)

@@ -21,14 +21,17 @@ from headwater.model import cron, graph
 from headwater.model.conditions import AllOf, AnyOf, Condition, Updated
 from headwater.model.errors import DefinitionError, suggest
 from headwater.model.partitions import UNPARTITIONED
-from headwater.model.renames import declared_renames
+from headwater.model.renames import check_renames
 
 Runnable = Work | DAG
 N = TypeVar("N", bound=Any)
 
 
 def compile_definitions(
-    found: Iterable[Definition], supplied: Collection[str] = (), inputs: Collection[str] = ()
+    found: Iterable[Definition],
+    supplied: Collection[str] = (),
+    inputs: Collection[str] = (),
+    partial: bool = False,
 ) -> Definitions:
     """`supplied` names resources, and `inputs` assets, that a test will provide."""
     objects = _with_members(found)
@@ -52,7 +55,7 @@ def compile_definitions(
         for each in {id(each): each for each in declared}.values()
         if isinstance(each, Asset) or runnables.get(each.name, each) is each
     ]
-    catalog = Catalog(declared)
+    catalog = Catalog(declared, partial)
     for reference, location in (*mentions, *((name, "") for name in inputs)):
         catalog.mention(reference, location)
 
@@ -75,8 +78,9 @@ def compile_definitions(
         {name: pool.slots for name, pool in pools.items()},
         tuple(handlers),
         tuple(dict.fromkeys(each.compiled for each in objects if isinstance(each, Remark))),
+        partial,
     )
-    _check_renames(compiled)
+    check_renames(compiled)
     compiled = only_when_asked(compiled)
     functions = {name: handler.__wrapped__ for name, handler in handlers.items()}
     definitions = Definitions(
@@ -85,22 +89,6 @@ def compile_definitions(
     definitions.checks = check_bodies
     definitions.params = {n: cls for n, each in runnables.items() if (cls := each._options.params)}
     return definitions
-
-
-def _check_renames(compiled: graph.Graph) -> None:
-    heirs: dict[str, graph.Job | graph.Asset] = {}
-    for each in declared_renames(compiled):
-        if each.renamed_from == each.name:
-            raise DefinitionError(
-                f"{each.name!r} has its own name as renamed_from. Give the one that it had.",
-                each.location,
-            )
-        if (first := heirs.setdefault(each.renamed_from, each)).name != each.name:
-            raise DefinitionError(
-                f"{each.name!r} and {first.name!r} ({first.location}) both have renamed_from="
-                f"{each.renamed_from!r}, and only one can have its history. Remove one of the two.",
-                each.location,
-            )
 
 
 def _with_members(found: Iterable[Definition]) -> list[Definition]:

@@ -40,7 +40,7 @@ def load(
         # With a finder, `import airflow` means the real package and not the stand-in.
         with nullcontext() if finder else aliases.active(), _rare_collections():
             found = _ask(finder, importer, origin) if finder else _find(importer, origin)
-            definitions = _compile(found, resources, inputs)
+            definitions = _compile(found, resources, inputs, bool(origin.project))
             definitions.imports_aliases = aliases.were_imported()
     except (Exception, SystemExit) as error:
         failure = _explained(error, origin)
@@ -72,7 +72,11 @@ def _find(importer: Importer, origin: Origin) -> list[Definition]:
 
 
 def collect(
-    objects: Iterable[object], *, resources: Collection[str] = (), inputs: Collection[str] = ()
+    objects: Iterable[object],
+    *,
+    resources: Collection[str] = (),
+    inputs: Collection[str] = (),
+    partial: bool = False,
 ) -> Definitions:
     """Compile these objects, which may be in nested lists, and nothing else."""
     found: list[Any] = list(flatten(arguments.several(objects)))
@@ -83,7 +87,7 @@ def collect(
                 "Pass functions decorated with @hw.asset or @hw.task, DAGs and the like."
             )
     with _rare_collections():
-        return _compile(found, resources, inputs)
+        return _compile(found, resources, inputs, partial)
 
 
 def _is_definition(value: object) -> bool:
@@ -91,7 +95,7 @@ def _is_definition(value: object) -> bool:
 
 
 def _compile(
-    found: list[Definition], resources: Collection[str], inputs: Collection[str]
+    found: list[Definition], resources: Collection[str], inputs: Collection[str], partial: bool
 ) -> Definitions:
     native: list[Any] = []
     foreign: dict[Callable[[list[Any]], Iterable[object]], dict[int, Foreign]] = {}
@@ -103,7 +107,7 @@ def _compile(
     for translate, objects in foreign.items():
         with recording():  # keeps the translations out of any load that is under way
             native += translate(list(objects.values()))
-    return compile_definitions(native, resources, inputs)
+    return compile_definitions(native, resources, inputs, partial)
 
 
 @contextmanager

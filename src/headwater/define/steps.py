@@ -95,7 +95,9 @@ class Binder:
                 if not (parameter in takes.optional and parameter in fields["writes"]):
                     _bind_by_name(reads, parameter)
             elif parameter not in takes.optional:
-                raise self._unknown(work, parameter)
+                if not catalog.borrow(parameter, work.location):
+                    raise self._unknown(work, parameter)
+                _bind_by_name(reads, parameter)
         fields["reads"], fields["previous"] = tuple(reads), tuple(previous)
         if "pool" in fields:
             fields["pool"] = self._pool(work, fields["pool"])

@@ -31,6 +31,14 @@ class DefinitionError(HeadwaterError, ValueError):
         self.location = location
 
 
+class ConflictError(DefinitionError):
+    """Definitions that do not fit together. In a workspace, `projects` are those concerned."""
+
+    def __init__(self, message: str, location: str = "", projects: Iterable[str] = ()) -> None:
+        super().__init__(message, location)
+        self.projects = tuple(dict.fromkeys(projects))
+
+
 class MissingExtraError(HeadwaterError, ImportError):
     """An optional library is needed and not installed."""
 

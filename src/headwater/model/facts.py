@@ -205,10 +205,16 @@ class Worker(Struct, frozen=True, omit_defaults=True):
     slots: int = 1  # attempts at once
     provides: dict[str, float] = {}
     problem: str | None = None  # why it takes no work
+    projects: tuple[str, ...] = ()  # those whose steps it can run. None listed: all
+
+    def serves(self, project: str) -> bool:
+        return not self.projects or project in self.projects
 
 
 class Workforce(_Fact, tag="workers"):
     workers: tuple[Worker, ...] = ()
+    capacity: int | None = None  # of all projects together, where each lists workers of its own
+    limits: dict[str, int] = {}  # the most attempts at once, for the projects that have a limit
 
     @property
     def subject(self) -> tuple[str, ...]:

@@ -72,6 +72,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     consistent: bool = False
     renamed_from: str = ""
     params: tuple[Param, ...] | None = None  # None declares nothing, and takes any
+    project: str = ""  # set by merging. A single project has no name
 
 
 class Watch(Struct, frozen=True):
@@ -89,6 +90,7 @@ class Check(Struct, frozen=True, omit_defaults=True, gc=False):
     reads: tuple[Read, ...] = ()  # what it compares that with
     takes_context: bool = False
     location: str = ""
+    project: str = ""
 
 
 class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -103,6 +105,8 @@ class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
     checks: tuple[Check, ...] = ()
     declared: bool = False  # by an `Asset`, and not only by being read or written
     renamed_from: str = ""
+    borrowed: bool = False  # only a parameter or a check names it, so another project must have it
+    watched_by: tuple[str, ...] = ()  # in a workspace, the project that runs each of `watches`
 
 
 class Schedule(Struct, frozen=True):
@@ -130,12 +134,14 @@ class Graph(Struct, frozen=True, omit_defaults=True):
     pools: dict[str, int] = {}
     alert_handlers: tuple[str, ...] = ()
     remarks: tuple[Remark, ...] = ()
+    partial: bool = False  # of a workspace, where another project may have what this graph lacks
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
     """Where definitions come from: an absolute file or folder path, or a module name."""
 
-    kind: Literal["file", "module"]
+    kind: Literal["file", "module", "workspace"]
     target: str
     directory: str  # the working directory, which is also searched for modules
     runtime: str | None = None  # which of `headwater.runtimes` loads them
+    project: str = ""  # its name in a workspace

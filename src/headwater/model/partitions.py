@@ -108,3 +108,19 @@ class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
 UNPARTITIONED = Partitions()
 # A `per_update` job keeps one slot for each update that it has yet to handle, under its id.
 PER_UPDATE_SCHEME = "update"
+
+
+def common_partitions(schemes: list[Partitions]) -> Partitions:
+    """Return partitions that hold whatever these writers write, or none if they disagree."""
+    if all(each == schemes[0] for each in schemes):
+        return schemes[0]
+    if len({each.scheme for each in schemes}) > 1:
+        return UNPARTITIONED
+    periods = None
+    if spans := [each.periods for each in schemes if each.periods]:
+        first = min(spans, key=lambda each: each.start)
+        early = any(each.due_at_start for each in spans)
+        periods = Periods(first.kind, first.start, None, first.tz, early, first_day=first.first_day)
+    if any(each.growing for each in schemes):
+        return Partitions(periods, growing=True)
+    return Partitions(periods, tuple({name: None for each in schemes for name in each.names}))

@@ -123,6 +123,22 @@ def declared_renames(graph: Graph) -> list[Job | Asset]:
     return [each for each in everything if each.renamed_from]
 
 
+def check_renames(graph: Graph) -> None:
+    heirs: dict[str, Job | Asset] = {}
+    for each in declared_renames(graph):
+        if each.renamed_from == each.name:
+            raise DefinitionError(
+                f"{each.name!r} has its own name as renamed_from. Give the one that it had.",
+                each.location,
+            )
+        if (first := heirs.setdefault(each.renamed_from, each)).name != each.name:
+            raise DefinitionError(
+                f"{each.name!r} and {first.name!r} ({first.location}) both have renamed_from="
+                f"{each.renamed_from!r}, and only one can have its history. Remove one of the two.",
+                each.location,
+            )
+
+
 def pending_renames(graph: Graph, facts: Iterable[Fact]) -> Renames:
     """Those that the ledger has yet to follow. Raises `DefinitionError` if it cannot."""
     found = Renames()

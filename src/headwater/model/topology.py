@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from headwater.model.conditions import Updated, leaves
 from headwater.model.cron import Cron
-from headwater.model.errors import DefinitionError, NotFoundError, suggest
+from headwater.model.errors import ConflictError, DefinitionError, NotFoundError, suggest
 from headwater.model.graph import Asset, Graph, Job, Read, Schedule, Step
 from headwater.model.mapping import Mapping
 from headwater.model.names import canonical
@@ -143,9 +143,15 @@ class Topology:
         self.jobs = {job.name: JobNode(job) for job in graph.jobs}
         self._uris = {canonical(a.uri): a.name for a in graph.assets if a.uri}
         self._mappings: dict[tuple[Partitions, Partitions, tuple[int, int] | None], Mapping] = {}
+        #: By job, a window on an asset whose partitions it is left to another project to give.
+        self.unmapped: dict[str, ConflictError] = {}
         for schedule in graph.schedules:
             for name in schedule.jobs:
                 self.jobs[name].schedules += (schedule,)
+        for node in self.jobs.values():
+            for name in dict.fromkeys(name for step in node.job.steps for name in step.writes):
+                node.outputs.append(self.assets[name])
+                self.assets[name].writers.append(node)
         for node in self.jobs.values():
             self._connect(node)
         for asset in self.assets.values():
@@ -206,18 +212,22 @@ class Topology:
         if problem := mapping.problem():
             if read.latest:
                 return Mapping(UNPARTITIONED, asset.partitions)
-            raise DefinitionError(
-                f"{node.name!r} reads {asset.name!r}, but their partitions do not map: {problem}.",
+            theirs = _whose(asset.writers[0]) if asset.writers else ""
+            error = ConflictError(
+                f"{node.name!r}{_whose(node)} reads {asset.name!r}{theirs}, but their partitions "
+                f"do not map: {problem}.",
                 node.job.location,
+                [each.job.project for each in (node, *asset.writers)],
             )
+            if asset.partitions or asset.writers or not self.graph.partial:
+                raise error
+            self.unmapped[node.name] = error
+            return Mapping(node.partitions, UNPARTITIONED)
         return mapping
 
     def _connect(self, node: JobNode) -> None:
         job = node.job
-        written = dict.fromkeys(name for step in job.steps for name in step.writes)
-        for name in written:
-            node.outputs.append(self.assets[name])
-            self.assets[name].writers.append(node)
+        written = set(node.outputs)
         reads = [read for step in job.steps for read in step.reads]
         awaited: dict[str, None] = {}
         if job.condition is not None:
@@ -229,7 +239,7 @@ class Topology:
         for read in {(read.asset, read.window, read.latest): read for read in reads}.values():
             asset = self.assets[read.asset]
             arrow = Arrow(asset, node, self.mapping(node, read))
-            if read.latest or asset.name in written:
+            if read.latest or asset in written:
                 node.latest.append(arrow)
                 asset.latest.append(arrow)
             else:
@@ -267,6 +277,18 @@ def reach(start: Iterable[JobNode], *, upstream: bool) -> set[JobNode]:
     return found
 
 
+def check_comparison(
+    check: str, asset: Asset, read: Read, theirs: Partitions, location: str
+) -> None:
+    """Refuse a check that reads another asset whose partitions do not map to its own."""
+    if problem := Mapping(asset.partitions, theirs, read.window).problem():
+        raise DefinitionError(
+            f"The check {check!r} of {asset.name!r} reads {read.asset!r}, but their "
+            f"partitions do not map: {problem}.",
+            location,
+        )
+
+
 def checker_name(asset: str) -> str:
     return f"{asset}:checks"
 
@@ -282,7 +304,8 @@ def _checker(asset: AssetNode) -> JobNode:
         step = replace(
             step, pool=own.pool, requires=own.requires, timeout_seconds=own.timeout_seconds
         )
-    node = JobNode(Job(checker_name(asset.name), (step,), "task", manual=True))
+    project = asset.asset.checks[0].project
+    node = JobNode(Job(checker_name(asset.name), (step,), "task", manual=True, project=project))
     node.checks, node.mode, node.boundary = asset, Mode.MANUAL, True
     return node
 
@@ -319,9 +342,15 @@ def _cycle(stuck: dict[JobNode, None]) -> DefinitionError:
     while node not in path:
         path[node] = len(path)
         node = next(parent for parent in node.parents() if parent in stuck)
-    names = [each.name for each in reversed([*path, node][path[node] :])]
-    return DefinitionError(
+    cycle = [*path, node][path[node] :]
+    names = [each.name + _whose(each) for each in reversed(cycle)]
+    return ConflictError(
         f"These jobs form a cycle: {' -> '.join(names)}. Remove one of the reads, or make it "
         "hw.Latest(...), which takes what is there and never waits.",
         node.job.location,
+        [each.job.project for each in cycle],
     )
+
+
+def _whose(node: JobNode) -> str:
+    return f" (project {node.job.project})" if node.job.project else ""

@@ -1,5 +1,6 @@
 """Find and read the [tool.headwater] section of a pyproject.toml."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -40,10 +41,14 @@ class Section(Struct, frozen=True):
 
 
 def spelled_path(text: str, directory: Path) -> Path:
+    return spelled_link(text, directory).resolve()
+
+
+def spelled_link(text: str, directory: Path) -> Path:
     """Return the path that a user means, who may have left a space or used backslashes."""
     spellings = (text, text.strip(), text.strip().replace("\\", "/"))
-    paths = [directory / Path(spelling).expanduser() for spelling in spellings]
-    return next(filter(Path.exists, paths), paths[-1]).resolve()
+    paths = [directory / os.path.expanduser(spelling) for spelling in spellings]
+    return next(filter(os.path.exists, paths), paths[-1])
 
 
 def nearest(start: Path) -> Path | None:
