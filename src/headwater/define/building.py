@@ -6,17 +6,24 @@ from contextlib import closing, suppress
 from copy import deepcopy
 from typing import Any
 
+from msgspec.structs import replace
+
+from headwater.define.building_batches import Collector, calls, in_order
 from headwater.define.definitions import Definitions
 from headwater.define.examining import address, examine, insist
-from headwater.define.invoke import Resources, invoke
+from headwater.define.groups import call_group
+from headwater.define.invoke import Resources, Returned, invoke
 from headwater.define.params import plain
+from headwater.define.ranges import call_range
+from headwater.define.reports import NONE_GIVEN, Verdicts
 from headwater.model.errors import UsageError
-from headwater.model.graph import Job, Read
+from headwater.model.graph import Job, Read, Step
 from headwater.model.keys import parse_key
 from headwater.model.params import share, takers
+from headwater.model.ranges import is_shared, united
 from headwater.model.records import Value
 from headwater.model.topology import JobNode
-from headwater.model.work import Assignment, Input, Trial
+from headwater.model.work import Assignment, Input, Produced, Trial
 
 
 def build(
@@ -61,8 +68,12 @@ class _Build:
     def run(self, partition: object) -> dict[str, Any]:
         for name, value in self._given.items():
             self._check(name, self._given_key(name, partition), value)
-        for job, keys in self._wanted(partition):
-            for key in keys:
+        left = dict(self._wanted(partition))
+        while left:
+            job = next(iter(left))
+            if job.job.batch or job.job.group:
+                self._run_batches(job, left)
+            for key in left.pop(job, ()):
                 self._run(job, key)
         for name, key, value in self._postponed:
             self._check(name, key, value, last=True)
@@ -95,39 +106,79 @@ class _Build:
         return set(scheme.keys(()))
 
     def _run(self, job: JobNode, key: str) -> None:
-        results = self._steps[job.name, key] = {}
-        before = self._steps.get((job.name, job.partitions.previous(key) or ""), {}) if key else {}
-        now = time.time()
+        self._steps[job.name, key] = {}
         for step in job.job.steps:
-            inputs = {r.parameter: self._input(job, key, r) for r in step.reads if r.parameter}
-            assignment = Assignment(
-                attempt=0,
-                run=0,
-                job=job.name,
-                step=step.name,
-                number=1,
-                run_after=now,
-                now=now,
-                partition=key or None,
-                params=self._params.get(job.name),
-                inputs=inputs,
-                results=dict(results),
-                previous=before,
-            )
+            assignment = self._assignment(job, key, step)
             returned = invoke(self._definitions, assignment, self._copy, self._resources)
-            for output in returned.outputs:
-                self._check(output.asset, output.key, self._put(output.value))
-                self._assets.setdefault(output.asset, {})[output.key] = self._put(output.value)
-            if returned.skipped:
-                continue
-            if job.job.kind == "asset":
-                results[step.name] = self._put(returned.outputs[0].value)
+            self._keep(assignment, returned, {})
+
+    def _run_batches(self, job: JobNode, left: dict[JobNode, list[str]]) -> None:
+        """Build a job, with those of its group that can share its calls, and strike them off."""
+        params = self._params.get(job.name)
+        for slots in list(calls(job, left, lambda each: self._params.get(each.name) == params)):
+            members = [self._assignment(each, key, each.job.steps[0]) for each, key in slots]
+            whole = replace(members[0], members=in_order(slots, members))
+            collector = Collector(self._keep)
+            if job.job.group:
+                call_group(self._definitions, whole, self._copy, self._resources, collector)
             else:
-                results[step.name] = self._put(returned.value)
-                name = f"{job.name}.{step.name}" if job.job.kind == "dag" else job.name
-                self._results.setdefault(name, {})[key] = results[step.name]
-        if job.job.depends_on_past and not results:
-            self._steps[job.name, key] = before  # the next period reaches over an empty one
+                whole = replace(whole, inputs=self._inputs_of_range(job, members))
+                call_range(self._definitions, whole, self._copy, self._resources, collector)
+            if collector.error is not None:
+                raise collector.error
+            for each, _ in slots:
+                left.pop(each, None)
+
+    def _inputs_of_range(self, job: JobNode, members: list[Assignment]) -> dict[str, Input]:
+        inputs = dict(members[0].inputs)
+        for name, given in inputs.items():
+            partitions = self._topology.assets[given.asset].partitions
+            if not (given.asset in self._given or is_shared(job.partitions, partitions)):
+                inputs[name] = united(partitions, [each.inputs[name] for each in members])
+        return inputs
+
+    def _assignment(self, job: JobNode, key: str, step: Step) -> Assignment:
+        now = time.time()
+        return Assignment(
+            attempt=0,
+            run=0,
+            job=job.name,
+            step=step.name,
+            number=1,
+            run_after=now,
+            now=now,
+            partition=key or None,
+            params=self._params.get(job.name),
+            inputs={r.parameter: self._input(job, key, r) for r in step.reads if r.parameter},
+            results=dict(self._steps.get((job.name, key), {})),
+            previous=self._before(job, key),
+        )
+
+    def _before(self, job: JobNode, key: str) -> dict[str, Value]:
+        """The results of the period before. `depends_on_past` reaches over empty ones."""
+        earlier = job.partitions.previous(key) if key else None
+        while earlier and job.job.depends_on_past and self._steps.get((job.name, earlier)) == {}:
+            earlier = job.partitions.previous(earlier)
+        return self._steps.get((job.name, earlier), {}) if earlier else {}
+
+    def _keep(self, made: Assignment, returned: Returned, verdicts: Verdicts) -> list[Produced]:
+        job, key = self._topology.jobs[made.job], made.partition or ""
+        results, outputs = self._steps.setdefault((job.name, key), {}), []
+        for output in returned.outputs:
+            self._check(output.asset, output.key, self._put(output.value), given=verdicts)
+            value = self._assets.setdefault(output.asset, {})[output.key] = self._put(output.value)
+            outputs.append(
+                Produced(output.asset, output.key, None if output.value is None else value)
+            )
+        if returned.skipped:
+            return outputs
+        if job.job.kind == "asset":
+            results[made.step] = self._put(returned.outputs[0].value)
+        else:
+            results[made.step] = self._put(returned.value)
+            name = f"{job.name}.{made.step}" if job.job.kind == "dag" else job.name
+            self._results.setdefault(name, {})[key] = results[made.step]
+        return outputs
 
     def _given_key(self, name: str, partition: object) -> str:
         scheme = self._topology.assets[name].partitions
@@ -135,13 +186,17 @@ class _Build:
             return parse_key(scheme, partition) if scheme and partition is not None else ""
         return ""
 
-    def _check(self, name: str, key: str, value: Value, *, last: bool = False) -> None:
+    def _check(
+        self, name: str, key: str, value: Value, *, last: bool = False, given: Verdicts = NONE_GIVEN
+    ) -> None:
         """Run an asset's checks, or leave them for the end if they read what is not built yet."""
         asset = self._topology.assets[name]
         if not (checks := asset.asset.checks):
             return
         others = {read.asset for check in checks for read in check.reads} - {name, *self._given}
-        if not last and any(self._topology.assets[n].writers for n in others - {*self._assets}):
+        if not (last or given) and any(
+            self._topology.assets[n].writers for n in others - {*self._assets}
+        ):
             self._postponed.append((name, key, value))
             return
         reader = JobNode(Job(f"the checks of {name}", (), partitions=asset.partitions))
@@ -154,7 +209,8 @@ class _Build:
         params = next((self._params[w.name] for w in asset.writers if w.name in self._params), None)
         assignment = Assignment(0, 0, name, "checks", 1, now, now, params=params)
         trial = Trial(name, key, version=version, inputs=inputs)
-        insist(trial, examine(self._definitions, assignment, trial, self._copy, self._resources))
+        examined = examine(self._definitions, assignment, trial, self._copy, self._resources, given)
+        insist(trial, examined)
 
     def _input(self, job: JobNode, key: str, read: Read) -> Input:
         if read.asset in self._given:

@@ -48,6 +48,7 @@ class Check(Decorated[P, R]):
             )
         self._reads: tuple[tuple[str | None, Reading], ...] = fields.get("reads", ())
         self._code_version = str(code_version)
+        self._by_group = False
 
     def _declares(self) -> Iterator[Asset]:
         """An `Asset` object declares itself wherever it is used. A name must be known already."""
@@ -117,8 +118,9 @@ def compile_checks(
         version = digests.of(each.__wrapped__, each._code_version, each._severity, subject, reads)
         takes_context = "context" in signature(each.__wrapped__).names
         others[each.name] = graph.Check(
-            each.name, version, each._severity, subject, reads, takes_context, each.location
-        )
+            each.name, version, each._severity, subject, reads, takes_context, each.location,
+            by_group=each._by_group,
+        )  # fmt: skip
         bodies[asset.name, each.name] = Body(each.__wrapped__, resources)
     return tuple(
         replace(asset, checks=tuple(found[asset.name].values())) if asset.name in found else asset

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal, TypeVar
 
+from msgspec.structs import replace
+
 from headwater.define.assets import Asset, Named, Reading, Reference
 from headwater.define.catalog import Catalog
 from headwater.define.checks import Check, compile_checks
@@ -71,6 +73,9 @@ def compile_definitions(
     )
     _check_resources(resources, binder)
     handlers = by_name("alert handler", (o for o in objects if isinstance(o, AlertHandler)))
+    groups = by_name(
+        "group", filter(None, (j._options.job.get("group") for j in runnables.values()))
+    )
     compiled = graph.Graph(
         tuple(jobs.values()),
         assets,
@@ -79,6 +84,7 @@ def compile_definitions(
         tuple(handlers),
         tuple(dict.fromkeys(each.compiled for each in objects if isinstance(each, Remark))),
         partial,
+        groups=tuple(group.compiled for group in groups.values()),
     )
     check_renames(compiled)
     compiled = only_when_asked(compiled)
@@ -87,6 +93,7 @@ def compile_definitions(
         compiled, bodies, resources, catalog.watchers, functions, catalog.secret_uris
     )
     definitions.checks = check_bodies
+    definitions.groups = {name: group.function for name, group in groups.items()}
     definitions.params = {n: cls for n, each in runnables.items() if (cls := each._options.params)}
     return definitions
 
@@ -178,6 +185,14 @@ def _job(
     for step, body in bound:
         bodies[source.name, step.name] = body
     steps = tuple([step for step, _ in bound])
+    if group := fields.get("group"):
+        if fields.get("per_update"):
+            raise DefinitionError(
+                f"{source.name!r} is run by {group.name}, so it cannot have per_update=True.",
+                source.location,
+            )
+        fields["group"] = group.name
+        steps = (replace(steps[0], exclusive=group.name if group.compiled.exclusive else ""),)
     if any(step.previous for step in steps) or any(
         work._options.step.get("previous") for work in _works(source)
     ):

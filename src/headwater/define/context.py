@@ -48,6 +48,9 @@ class Partition:
         return self.key
 
 
+_Key = str | date | Partition
+
+
 @dataclass(frozen=True)
 class Event:
     """An update that a run consumes."""
@@ -82,7 +85,7 @@ class Context:
 
     def __init__(
         self,
-        partition: str | date | Partition | None = None,
+        partition: _Key | list[_Key] | None = None,
         *,
         partitions: schemes.Scheme | None = None,
         params: object = None,
@@ -97,13 +100,13 @@ class Context:
         job: str = "test",
         log: "logging.Logger | None" = None,
     ) -> None:
-        if not (partition is None or isinstance(partition, Partition)):
-            if partitions is None:
-                partition = _guess(partition)
-            else:
-                scheme = schemes.compiled(partitions)
-                partition = describe(scheme, parse_key(scheme, partition))
-        self.partition = partition
+        keys = (
+            partition if isinstance(partition, list) else [] if partition is None else [partition]
+        )
+        #: All that this call builds, oldest first. Only a job with `batch` has several.
+        self.partitions = [_partition(key, partitions) for key in keys]
+        if len(keys) <= 1:
+            self.partition = self.partitions[0] if keys else None
         #: An instance of the job's dataclass, or a dict if it declares none.
         self.params: Any = dict(params or {}) if isinstance(params, Mapping | None) else params
         #: True under `trigger --no-publish`. A step that writes elsewhere should then hold back.
@@ -146,6 +149,11 @@ class Context:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> object:
+            if name == "partition" and len(vars(self).get("partitions", ())) > 1:
+                raise AttributeError(
+                    f"This call builds {len(self.partitions):,} partitions, as its job has batch=. "
+                    "Use context.partitions, a list."
+                )
             known = [each for each in dir(self) if not each.startswith("_")]
             if name in known:  # a property raised AttributeError; let that one be seen
                 return object.__getattribute__(self, name)
@@ -158,9 +166,9 @@ class RunContext(Context):
     def __init__(
         self, assignment: Assignment, scheme: Partitions, read: Reader, record: Recorder | None
     ) -> None:
-        key = assignment.partition
+        keys = (each.partition for each in assignment.members or [assignment])
         super().__init__(
-            describe(scheme, key) if key and scheme else None,
+            [describe(scheme, key) for key in keys if key and scheme],
             params=assignment.params and unshared(assignment.params),
             unpublished=assignment.unpublished,
             events=map(event_of, assignment.events),
@@ -182,7 +190,7 @@ class RunContext(Context):
         return self._previous_of(self.step)
 
     def _previous_of(self, step: str) -> Any:
-        own = self.partition.key if self.partition else None
+        own = self.partitions[0].key if self.partitions else None
         key = own and (self._scheme.previous(own) or own)  # keys without periods have no order
         value = self._assignment.previous.get(step)
         return value and self._read(value, step, key or "")
@@ -226,6 +234,15 @@ def describe(scheme: Partitions, key: str) -> Partition:
     tz = zone(scheme.periods.tz)
     start, end = (datetime.fromtimestamp(time, tz) for time in (parts.start, parts.end))
     return Partition(key, start, end, parts.name)
+
+
+def _partition(key: _Key, partitions: schemes.Scheme | None) -> Partition:
+    if isinstance(key, Partition):
+        return key
+    if partitions is None:
+        return _guess(key)
+    scheme = schemes.compiled(partitions)
+    return describe(scheme, parse_key(scheme, key))
 
 
 def _guess(given: str | date) -> Partition:

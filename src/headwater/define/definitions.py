@@ -50,6 +50,7 @@ class Definitions:
         self.secret_uris = secret_uris
         self.checks: dict[tuple[str, str], Body] = {}  # by asset and check
         self.params: dict[str, type] = {}  # the dataclass of each job that has one
+        self.groups: dict[str, Callable[[Any], object]] = {}  # the function of each
         self.files: list[str] = []
         self.imports_aliases = False  # its files say `import airflow` or the like
 
@@ -77,7 +78,10 @@ class Definitions:
                     key = (job.name, step.name)
                     step, bodies[key] = _stub(step, self.bodies[key], function, self.resources)
                 steps.append(step)
-            jobs.append(replace(job, steps=tuple(steps)))
+            if job.group and (job.name in stubs or f"{job.name}.{steps[0].name}" in stubs):
+                jobs.append(replace(job, steps=tuple(steps), group="", batch=0))
+            else:
+                jobs.append(replace(job, steps=tuple(steps)))
         other = self.with_graph(replace(self.graph, jobs=tuple(jobs)))
         other.bodies = bodies
         return other

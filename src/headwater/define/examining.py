@@ -60,8 +60,12 @@ def examine(
     trial: Trial,
     read: Reader,
     resources: Resources,
+    given: Mapping[tuple[str, str], Verdict] = {},
 ) -> Iterator[Examined]:
-    """Run each check of a trial, whatever the others do. Each reads a copy of its own."""
+    """Run each check of a trial, whatever the others do. Each reads a copy of its own.
+
+    A check is not run if its verdict is `given`, by asset and name.
+    """
     asset = definitions.topology.assets[trial.asset]
     own = replace(assignment, partition=trial.key or None, events=trial.events or assignment.events)
 
@@ -71,8 +75,8 @@ def examine(
     def answer(check: Check) -> object:
         body = definitions.checks[trial.asset, check.name]
         keywords = {parameter: load(trial.version) for parameter in check.subject}
-        for parameter, given in trial.inputs.get(check.name, {}).items():
-            keywords[parameter] = load_input(definitions, given, read)
+        for parameter, each in trial.inputs.get(check.name, {}).items():
+            keywords[parameter] = load_input(definitions, each, read)
         if check.takes_context:
             context = keywords["context"] = _CheckContext(own, asset.partitions, read, None)
             context._last_published = partial(load, trial.previous)
@@ -89,7 +93,7 @@ def examine(
             continue
         verdict, raised = Verdict(check.name, check.version, False, check.severity), None
         try:
-            verdict = _understood(verdict, answer(check))
+            verdict = given.get((trial.asset, check.name)) or understood(verdict, answer(check))
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -97,7 +101,7 @@ def examine(
         yield verdict, raised
 
 
-def _understood(verdict: Verdict, returned: object) -> Verdict:
+def understood(verdict: Verdict, returned: object) -> Verdict:
     if returned is None:  # it asserts, and nothing was raised
         return replace(verdict, passed=True)
     if not isinstance(returned, CheckResult):

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
@@ -17,6 +18,7 @@ from headwater.define.resources import Loop, Resources, call
 from headwater.define.steps import substitute
 from headwater.model import records
 from headwater.model.errors import UsageError
+from headwater.model.graph import Step
 from headwater.model.names import is_uri, redact
 from headwater.model.times import to_datetime
 from headwater.model.watch import PLACEHOLDER
@@ -39,23 +41,40 @@ def invoke(
     record: Recorder | None = None,
 ) -> Returned:
     """Run one step. The user's exceptions, other than `Skip`, pass through."""
+    body = definitions.bodies[assignment.job, assignment.step]
+    context = context_of(definitions, assignment, read, record)
+    try:
+        with aliases.active() if definitions.imports_aliases else nullcontext():
+            keywords = keywords_of(definitions, assignment, read, resources, context)
+            args = substitute(body.args, partial(_result, context))
+            value, outputs = _unpack(call(body.function, keywords, args), resources.loop)
+    except Skip:
+        return Returned(skipped=True)
+    return returned_of(definitions, assignment, value, outputs)
+
+
+def context_of(
+    definitions: Definitions, assignment: Assignment, read: Reader, record: Recorder | None
+) -> RunContext:
     job = definitions.topology.jobs[assignment.job]
-    step = next(each for each in job.job.steps if each.name == assignment.step)
-    body = definitions.bodies[job.name, step.name]
     context = RunContext(assignment, job.partitions, read, record)
     context.events = [_addressed(definitions, event) for event in context.events]
     if cls := definitions.params.get(job.name):
         context.params = filled(job.job, cls, assignment.params)
+    return context
 
-    def result(value: Any) -> Any:
-        if not isinstance(value, ResultOf):
-            return value
-        found = context._result_of(value.step)
-        for key in value.path if found is not None else ():
-            found = found[key]
-        return found
 
-    keywords = substitute(body.kwargs or {}, result)
+def keywords_of(
+    definitions: Definitions,
+    assignment: Assignment,
+    read: Reader,
+    resources: Resources,
+    context: RunContext,
+) -> dict[str, Any]:
+    """What a step's function is given by name."""
+    step = _step(definitions, assignment)
+    body = definitions.bodies[assignment.job, step.name]
+    keywords: dict[str, Any] = substitute(body.kwargs or {}, partial(_result, context))
     for each in step.reads:
         if each.parameter:
             given = assignment.inputs.get(each.parameter)
@@ -65,13 +84,29 @@ def invoke(
         keywords[parameter] = load_input(definitions, given, read) if given else context.previous
     if step.takes_context:
         keywords["context"] = context
-    try:
-        with aliases.active() if definitions.imports_aliases else nullcontext():
-            keywords.update({name: resources.get(name) for name in body.resources})
-            returned = call(body.function, keywords, substitute(body.args, result))
-            value, outputs = _unpack(returned, resources.loop)
-    except Skip:
-        return Returned(skipped=True)
+    return keywords | {name: resources.get(name) for name in body.resources}
+
+
+def _step(definitions: Definitions, assignment: Assignment) -> Step:
+    step = definitions.topology.jobs[assignment.job].step(assignment.step)
+    assert step is not None
+    return step
+
+
+def _result(context: RunContext, value: Any) -> Any:
+    if not isinstance(value, ResultOf):
+        return value
+    found = context._result_of(value.step)
+    for key in value.path if found is not None else ():
+        found = found[key]
+    return found
+
+
+def returned_of(
+    definitions: Definitions, assignment: Assignment, value: object, outputs: list[Output]
+) -> Returned:
+    """What a step's value and outputs come to."""
+    job, step = definitions.topology.jobs[assignment.job], _step(definitions, assignment)
     is_asset = job.job.kind == "asset"
     if is_asset and len(outputs) > 1:
         raise UsageError(

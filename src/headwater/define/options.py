@@ -33,6 +33,7 @@ from headwater.model.names import is_uri
 from headwater.model.partitions import UNPARTITIONED
 from headwater.model.times import parse_duration
 
+MAX_BATCH = 10_000
 MAX_LOOKBACK = 10_000
 MAX_RETRIES = 1_000
 
@@ -57,6 +58,7 @@ class JobOptions(TypedDict, total=False):
     consistent: bool
     renamed_from: str | None
     max_active_runs: int | None
+    batch: int | None
     code_version: str | int | None
     priority: int
     tags: str | Iterable[str] | Mapping[str, object] | None
@@ -141,6 +143,7 @@ _JOB: _Table = {
     "consistent": ("consistent", arguments.flag),
     "renamed_from": ("renamed_from", lambda value: identify(value, None)[0]),
     "max_active_runs": ("max_active_runs", lambda value: arguments.whole(value, 1)),
+    "batch": ("batch", lambda value: arguments.whole(value, 1, MAX_BATCH)),
     "code_version": ("code_version", _code_version),
     "priority": ("priority", lambda value: arguments.whole(value, -arguments.MAX_COUNT)),
     "tags": ("tags", _tags),
@@ -161,12 +164,13 @@ _STEP: _Table = {
 _KNOWN = {
     "asset": AssetOptions.__optional_keys__,
     "task": TaskOptions.__optional_keys__,
-    "DAG": JobOptions.__optional_keys__ | {"name"},
+    "DAG": JobOptions.__optional_keys__ - {"batch"} | {"name"},
 }
 _ELSEWHERE = {
     ("asset", "writes"): "An asset writes itself; use @hw.task(writes=[...]) to write others.",
     ("asset", "watch"): "Watch an external asset, hw.Asset(..., watch=...), and read that.",
     ("asset", "deps"): "Use reads=[...].",
+    ("DAG", "batch"): "A range is one call of one function: use it on an @hw.asset or a lone task.",
     ("task", "uri"): "Put it on what the task writes: writes=[hw.Asset(name, uri=...)].",
     **{
         ("DAG", key): "Put it on the DAG's tasks."
@@ -251,6 +255,8 @@ def _conflict(job: Fields) -> str | None:
             return f'{key} needs time partitions. Add partitions=hw.Daily("...") or remove it.'
     if "freeze_after_seconds" in job and not scheme.periods:
         return 'freeze_after needs time partitions. Add partitions=hw.Daily("...") or remove it.'
+    if "batch" in job and not scheme:
+        return 'batch needs partitions. Add partitions=hw.Daily("...") or remove it.'
     if job.get("latest_only") and (job.get("catchup") or job.get("depends_on_past")):
         return "latest_only skips periods that catchup and depends_on_past build. Remove one."
     if job.get("per_update"):

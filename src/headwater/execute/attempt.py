@@ -1,13 +1,18 @@
 """Run one attempt in this process: load its inputs, call the step and store what it gives."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources, Returned, invoke
+from headwater.define.reports import Verdicts
+from headwater.execute.batches import BatchRun
 from headwater.execute.checks import Examiner
 from headwater.execute.failures import describe_error
 from headwater.execute.fingerprint import fingerprint
 from headwater.execute.lazy import Snapshots
+from headwater.execute.messages import Partial
 from headwater.execute.store import DamagedValue, Store, UnloadableValue
 from headwater.lineage import Observer
 from headwater.model.records import Failure, Outcome, Value
@@ -38,8 +43,14 @@ class Runner:
         self._observer = observer
         self._examiner = Examiner(definitions, self._read, resources)
 
-    def run(self, assignment: Assignment) -> Result:
-        """Whatever the step raises becomes a failed result, except `KeyboardInterrupt`."""
+    def run(self, assignment: Assignment, tell: Callable[[Partial], None] | None = None) -> Result:
+        """Whatever the step raises becomes a failed result, except `KeyboardInterrupt`.
+
+        A batch needs `tell`, which is given its members' results as they are reported.
+        """
+        if assignment.members:
+            assert tell is not None
+            return self._run_batch(assignment, tell)
         if (node := self._definitions.topology.jobs.get(assignment.job)) and node.checks:
             return self._examiner.of_stored(assignment)
         watching = self._observer.watch(assignment) if self._observer else None
@@ -87,6 +98,19 @@ class Runner:
             elif error.slot[0] == assignment.job and error.is_intact:
                 failure, damaged = replace(failure, final=True), None
         return Result(assignment.attempt, Outcome.FAILED, failure=failure, damaged=damaged)
+
+    def _run_batch(self, assignment: Assignment, tell: Callable[[Partial], None]) -> Result:
+        def keep(member: Assignment, returned: Returned, verdicts: Verdicts) -> Result:
+            result = self._keep(member, returned)
+            if self._definitions.checks:
+                return self._examiner.of_outputs(member, result, verdicts)
+            return result
+
+        # What a group's function touches cannot be put down to any one of its jobs.
+        grouped = self._definitions.topology.jobs[assignment.job].job.group
+        watching = self._observer.watch(assignment) if self._observer and not grouped else None
+        batch = BatchRun(assignment, self._store, keep, self.failed, tell, watching)
+        return batch.run(self._definitions, self._read, self._resources)
 
     def _read(self, value: Value, name: str, key: str) -> object:
         try:

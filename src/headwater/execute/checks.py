@@ -9,6 +9,7 @@ from headwater.define.context import Reader
 from headwater.define.definitions import Definitions
 from headwater.define.examining import address, examine
 from headwater.define.invoke import Resources
+from headwater.define.reports import NONE_GIVEN, Verdicts
 from headwater.execute.failures import describe_error, fit_message
 from headwater.execute.redaction import environment_secrets, printable, scrub, with_params
 from headwater.model.reasons import label
@@ -31,7 +32,10 @@ class Examiner:
         )
         return Result(assignment.attempt, Outcome.SUCCEEDED, outputs)
 
-    def of_outputs(self, assignment: Assignment, result: Result) -> Result:
+    def of_outputs(
+        self, assignment: Assignment, result: Result, given: Verdicts = NONE_GIVEN
+    ) -> Result:
+        """`given` are the verdicts of checks that a group's tool has run itself."""
         trials = {(trial.asset, trial.key): trial for trial in assignment.trials}
         outputs = []
         for output in result.outputs:
@@ -43,11 +47,13 @@ class Examiner:
                 trial = Trial(output.asset, output.key)
             if trial is not None and asset.checks:
                 trial = replace(trial, version=output.value or address(asset, output.key))
-                output = replace(output, verdicts=self._verdicts(assignment, trial))
+                output = replace(output, verdicts=self._verdicts(assignment, trial, given))
             outputs.append(output)
         return replace(result, outputs=tuple(outputs))
 
-    def _verdicts(self, assignment: Assignment, trial: Trial) -> tuple[Verdict, ...]:
+    def _verdicts(
+        self, assignment: Assignment, trial: Trial, given: Verdicts = NONE_GIVEN
+    ) -> tuple[Verdict, ...]:
         definitions, verdicts = self._definitions, []
         secrets = with_params(environment_secrets(), assignment.params)
 
@@ -58,7 +64,8 @@ class Examiner:
                 return [clean(each) for each in value]
             return scrub(printable(value), secrets) if isinstance(value, str) else value
 
-        for verdict, error in examine(definitions, assignment, trial, self._read, self._resources):
+        examined = examine(definitions, assignment, trial, self._read, self._resources, given)
+        for verdict, error in examined:
             message = fit_message(clean(verdict.message))
             if error is not None:
                 failure = describe_error(error, definitions.files, assignment.params)

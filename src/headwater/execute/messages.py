@@ -43,6 +43,15 @@ class Answered(Struct):
     answer: Answer
 
 
+class Partial(Struct, tag=True):
+    """Members of a batch were reported, or one has started."""
+
+    results: list[Result]
+    retimed: bool = False  # the call's timeout is replaced by what follows
+    seconds_left: float | None = None
+    timed: int | None = None  # the one member that fails when that time is up
+
+
 class Finished(Struct, tag=True):
     result: Result
     last: bool = False  # the worker now exits, and the result counts once it has

@@ -17,7 +17,7 @@ from typing import Any
 
 from headwater.execute.forker import Exited, Forker, Stopped
 from headwater.execute.host import LOADER, Host
-from headwater.execute.messages import Answered, Asked, Finished, Ready, Refused
+from headwater.execute.messages import Answered, Asked, Finished, Partial, Ready, Refused
 from headwater.execute.process import WorkerProcess
 from headwater.execute.store import Store
 from headwater.model.errors import DefinitionError
@@ -312,6 +312,8 @@ class WorkerPool:
                 else:
                     worker.finish(message.result, self._on_result)
                     self._rest(worker)
+            elif isinstance(message, Partial):
+                worker.pass_on(message, self._on_result)
             elif isinstance(message, Asked):
                 self._desk(message.question, functools.partial(self._tell, worker, message.number))
             else:

@@ -12,10 +12,12 @@ import termios
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from headwater.execute.forker import Forker
 from headwater.execute.host import Host
 from headwater.execute.logs import LogWriter
-from headwater.execute.messages import Answered, Asked, Finished, Ready, Refused, Setup
+from headwater.execute.messages import Answered, Asked, Finished, Partial, Ready, Refused, Setup
 from headwater.execute.redaction import scrub, with_params
 from headwater.execute.store import Store
 from headwater.model.encoding import Decoder
@@ -28,7 +30,9 @@ from headwater.processes.wire import CHUNK_BYTES, Reader, exact_line, line
 CLEANUP_SECONDS = 10.0  # for resources, when a worker is told to exit
 _BACKSTOP_SECONDS = 0.5  # after a timeout, the forker kills the worker if the pool has not
 _MAX_FAREWELL_BYTES = 16 << 10
-_MESSAGE = Decoder[Ready | Refused | Asked | Finished](Ready | Refused | Asked | Finished)
+_MESSAGE = Decoder[Ready | Refused | Asked | Partial | Finished](
+    Ready | Refused | Asked | Partial | Finished
+)
 _logger = logging.getLogger(__name__)
 
 
@@ -48,6 +52,9 @@ class WorkerProcess:
         self._log: LogWriter | None = None
         self._reader = Reader(_MESSAGE)
         self._farewell = b""
+        self._unreported = 0  # members of its batch
+        self._last_members: list[Result] = []
+        self._timed: int | None = None  # the member whose timeout the deadline is
         self.connection, theirs = socket.socketpair()
         self.output, pipe = os.pipe()
         with theirs:
@@ -63,6 +70,7 @@ class WorkerProcess:
 
     def begin(self, assignment: Assignment) -> None:
         self.assignment = assignment
+        self._unreported, self._timed = len(assignment.members), None
         if assignment.timeout_seconds is not None:
             self.deadline = time.monotonic() + assignment.timeout_seconds
             self._forker.kill(self.number, self.deadline + _BACKSTOP_SECONDS)
@@ -81,7 +89,7 @@ class WorkerProcess:
         except OSError:  # it is dead, as its forker will report
             self.unsent = b""
 
-    def receive(self) -> list[Ready | Refused | Asked | Finished] | None:
+    def receive(self) -> list[Ready | Refused | Asked | Partial | Finished] | None:
         """Return the whole messages that have come, or None once no more can."""
         data = b""
         try:
@@ -122,9 +130,30 @@ class WorkerProcess:
         poll.register(self.output, select.POLLIN)
         return any(events & select.POLLHUP for _, events in poll.poll(0))
 
+    def pass_on(self, message: Partial, report: Callable[[Result], None]) -> None:
+        """Report members of a batch. The last wait for the end of the call, as the worker does."""
+        if self.assignment is None:
+            return
+        if message.retimed and not self.leaving:
+            left, self._timed = message.seconds_left, message.timed
+            self.deadline = None if left is None else time.monotonic() + left
+            self._forker.kill(self.number, self.deadline and self.deadline + _BACKSTOP_SECONDS)
+        self._unreported -= len(message.results)
+        if not self._unreported:
+            self._last_members += message.results
+        elif members := tuple(message.results):
+            self.read_output()
+            report(
+                Result(self.assignment.attempt, Outcome.SUCCEEDED, members=members, partial=True)
+            )
+
     def finish(self, result: Result, report: Callable[[Result], None]) -> None:
         """Report the attempt's result once its log is whole."""
         self.read_output()
+        if self._last_members:
+            result, self._last_members = replace(result, members=tuple(self._last_members)), []
+        elif self._timed is not None and result.failure and result.failure.kind == "timeout":
+            result = _timeout_of_member(result, self._timed)
         log, self._log = self._log, None
         if self.deadline is not None and not self.leaving:
             self._forker.kill(self.number, None)
@@ -155,7 +184,9 @@ class WorkerProcess:
         return self.deadline is not None and self.deadline <= time.monotonic()
 
     def time_out(self) -> None:
-        seconds = self.assignment and self.assignment.timeout_seconds
+        members = self.assignment.members if self.assignment else ()
+        timed = next((each for each in members if each.attempt == self._timed), self.assignment)
+        seconds = timed and timed.timeout_seconds
         message = f"Timed out after {format_duration(seconds or 0)}"
         self.kill(Outcome.FAILED, Failure("timeout", message))
 
@@ -171,3 +202,9 @@ class WorkerProcess:
             _logger.warning("A worker printed as it stopped: %s", scrub(text, self.secrets))
         self.connection.close()
         os.close(self.output)
+
+
+def _timeout_of_member(result: Result, attempt: int) -> Result:
+    """The other members were only stopped with it, which costs them no retry."""
+    own = Result(attempt, Outcome.FAILED, failure=result.failure)
+    return Result(result.attempt, Outcome.CANCELLED, members=(own,))

@@ -19,7 +19,7 @@ from headwater.execute.attempt import Runner
 from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children
 from headwater.execute.isolation import Isolation
-from headwater.execute.messages import Finished, Ready
+from headwater.execute.messages import Finished, Partial, Ready
 from headwater.execute.redaction import environment_secrets
 from headwater.execute.store import Store
 from headwater.lineage import Observer
@@ -79,6 +79,12 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
     threads = set(threading.enumerate())
     lines = connection.makefile("rb")
     asker = Asker(connection, lines)
+
+    def tell(message: Partial) -> None:
+        if os.getpid() == pid:
+            flush()
+            connection.sendall(line(message))
+
     try:
         flush()
         connection.sendall(line(Ready(digest, environment_secrets())))
@@ -87,7 +93,7 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
             asker.begin()
             try:
                 with asking.through(asker):
-                    result = runner.run(assignment)
+                    result = runner.run(assignment, tell)
             except KeyboardInterrupt as error:
                 result = runner.failed(assignment, error)
             if os.getpid() != pid:  # the step forked, and this is its child

@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, Self, get_args
 
 from headwater.lineage import audit, hooks, scope
@@ -73,6 +74,19 @@ class Watching:
     def __exit__(self, *_: object) -> None:
         if self._mode != "off":
             scope.leave(self._capture, self._token)
+
+    @property
+    def is_strict(self) -> bool:
+        return self._mode == "strict"
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Take no note of what this thread does meanwhile."""
+        scope.reporting.now = True
+        try:
+            yield
+        finally:
+            scope.reporting.now = False
 
     def record(
         self, kind: Literal["read", "write"], name_or_uri: str, partition: str | None = None

@@ -93,6 +93,8 @@ class Progress(_Fact, tag="progress"):
     # Those two as they were before its last long run, which a jump of the clock may have faked.
     before_long_run: tuple[Timing | None, dict[str, Timing]] | None = None
     freezes: Freezes | None = None
+    range: tuple[int, float] | None = None  # the size and the seconds of a call for many
+    startup: Timing | None = None  # the fixed cost of a call of its group
 
     @property
     def subject(self) -> tuple[str, ...]:

@@ -42,6 +42,7 @@ class Step(Struct, frozen=True, omit_defaults=True, gc=False):
     lineage: LineageMode | None = None  # None takes the default
     fingerprint: bool = False
     location: str = ""  # "file:line"
+    exclusive: str = ""  # a group that has one call at a time
 
 
 class Job(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -71,6 +72,8 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     location: str = ""
     consistent: bool = False
     renamed_from: str = ""
+    batch: int = 0  # the most neighbouring partitions in one call, if it takes ranges
+    group: str = ""  # whose function runs it
     params: tuple[Param, ...] | None = None  # None declares nothing, and takes any
     project: str = ""  # set by merging. A single project has no name
 
@@ -90,6 +93,7 @@ class Check(Struct, frozen=True, omit_defaults=True, gc=False):
     reads: tuple[Read, ...] = ()  # what it compares that with
     takes_context: bool = False
     location: str = ""
+    by_group: bool = False  # the function of its asset's group gives the verdict on a new version
     project: str = ""
 
 
@@ -127,6 +131,15 @@ class Remark(Struct, frozen=True, omit_defaults=True):
         return self.kind != "taken_over"
 
 
+class Group(Struct, frozen=True, omit_defaults=True):
+    """Jobs that one function runs together."""
+
+    name: str
+    exclusive: bool = False  # it has one call at a time
+    whole: bool = False  # when one of its jobs runs, so do the others
+    startup_seconds: float = 0.0  # the declared fixed cost of a call
+
+
 class Graph(Struct, frozen=True, omit_defaults=True):
     jobs: tuple[Job, ...] = ()
     assets: tuple[Asset, ...] = ()  # every asset that is declared, written or read
@@ -135,6 +148,7 @@ class Graph(Struct, frozen=True, omit_defaults=True):
     alert_handlers: tuple[str, ...] = ()
     remarks: tuple[Remark, ...] = ()
     partial: bool = False  # of a workspace, where another project may have what this graph lacks
+    groups: tuple[Group, ...] = ()
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):

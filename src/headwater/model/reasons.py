@@ -31,6 +31,7 @@ class Why(StrEnum):
     RETRIED = "retried"
     DAMAGED = "damaged"
     ALIGNED = "aligned"
+    SAME_BATCH = "same_batch"
     ACCEPTED = "accepted"
     CHECK_UPDATE = "check_update"
     CHECK_AGAIN = "check_again"
@@ -104,6 +105,10 @@ class Why(StrEnum):
     HELD_STILL = "held_still"
     OVERTAKEN = "overtaken"
     KEPT_FREE = "kept_free"
+    GROUP_BUSY = "group_busy"
+    AWAITS_NEIGHBOURS = "awaits_neighbours"
+    RELEASED = "released"
+    NOT_NEEDED = "not_needed"
     # When it runs next.
     NEXT_TICK = "next_tick"
     NEXT_DUE = "next_due"
@@ -204,6 +209,11 @@ _SENTENCES = {
     Why.BACKOFF: "A target needs it, so it is tried again at {time}.",
     Why.RETRY_DELAY: "Step {detail} is retried at {time}.",
     Why.LIMIT: "It waits for room under {detail}.",
+    Why.GROUP_BUSY: "It waits for the call of {detail} that is under way.",
+    Why.AWAITS_NEIGHBOURS: "It waits for {name} to be ready, so that the two can share a call.",
+    Why.SAME_BATCH: "It follows {name} in the same batch.",
+    Why.RELEASED: "It was left out of its batch, as {name} did not succeed there.",
+    Why.NOT_NEEDED: "It was left out of its batch, as nothing that it reads changed.",
     Why.POOL_FULL: "It waits for room in the pool {detail}.",
     Why.WORKERS_BUSY: "It waits for a free worker.",
     Why.ALIGNED: "A consistent join needs it to be in step with {name}.",

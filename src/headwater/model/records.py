@@ -220,6 +220,8 @@ class Run(Struct, omit_defaults=True):
     missing: dict[str, list[str]] | None = None  # by asset, the failed partitions that it lacks
     cancelling: bool = False
     mistimed: bool = False  # the clock jumped while it ran, so its durations teach nothing
+    batch: int = 0  # that of its last attempt
+    after: tuple[int, ...] = ()  # the runs of that batch whose results it has yet to be given
     error: str = ""
 
     @property
@@ -237,6 +239,14 @@ class Run(Struct, omit_defaults=True):
         return max((step.attempts for step in self.steps.values()), default=0)
 
 
+class Batch(Struct, frozen=True, array_like=True, gc=False):
+    """One call that served several attempts. Its id is taken from those of attempts."""
+
+    id: int
+    first_run: int  # with whose logs that of the call is kept
+    size: int
+
+
 class Attempt(Struct, omit_defaults=True):
     id: int
     run: int
@@ -249,6 +259,7 @@ class Attempt(Struct, omit_defaults=True):
     worker: str = ""
     lease_seconds: float = 0.0  # how long it may go on once its scheduler is gone
     excused: bool = False  # its scheduler was told to stop, so losing it is not its fault
+    batch: Batch | None = None
 
 
 class Request(Struct, omit_defaults=True):

@@ -161,6 +161,12 @@ class Topology:
         self.order = self._sorted()
         for node in reversed(self.order):
             _classify(node)
+        self.groups = {group.name: group for group in graph.groups}
+        #: The jobs of each group, by level.
+        self.grouped: dict[str, list[JobNode]] = {}
+        for node in sorted(self.order, key=lambda node: node.level) if self.groups else ():
+            if node.job.group:
+                self.grouped.setdefault(node.job.group, []).append(node)
         self.checked = [asset for asset in self.assets.values() if asset.asset.checks]
         for asset in self.checked:
             self.jobs[checker_name(asset.name)] = _checker(asset)
@@ -301,6 +307,7 @@ def _checker(asset: AssetNode) -> JobNode:
     step = Step("checks", location=asset.asset.checks[0].location)
     for writer in asset.writers[:1]:
         own = writer.steps_writing(asset.name)[0]
+        step = replace(step, exclusive=own.exclusive)
         step = replace(
             step, pool=own.pool, requires=own.requires, timeout_seconds=own.timeout_seconds
         )

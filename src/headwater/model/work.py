@@ -55,6 +55,12 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     timeout_seconds: float | None = None
     requires: tuple[tuple[str, float], ...] = ()
     trials: tuple[Trial, ...] = ()
+    #: Of a batch, whose id is then `attempt`. Parents come before their children.
+    members: "tuple[Assignment, ...]" = ()
+    after: tuple[int, ...] = ()  # of a member: the runs of the batch that must pass first
+    new_code: bool = False  # today's code has never built its slot
+    only_data: bool = False  # today's code has built its slot, and only its inputs are new
+    optional: bool = False  # it need not run if all those before it skip
 
 
 class Produced(Struct, frozen=True, omit_defaults=True):
@@ -77,6 +83,11 @@ class Result(Struct, frozen=True, omit_defaults=True):
     damaged: tuple[str, str] | None = None  # the asset and key whose stored value was unreadable
     observation: Observation | None = None
     worker: str = ""
+    #: Of a batch: those that were reported. Its own outcome is that of all the others.
+    members: "tuple[Result, ...]" = ()
+    partial: bool = False  # the call goes on, so this says nothing of the others
+    released: bool = False  # of a member that was not run
+    seconds: float | None = None  # a member's own part of the call
 
 
 Report = Result | Workforce
@@ -86,7 +97,8 @@ class Executor(Protocol):
     """Runs attempts. It is made with a thread-safe function to which it gives each `Report`.
 
     It reports a `Workforce` when ready and whenever that changes, and exactly one `Result` for
-    each attempt. No method blocks on user code or on the network.
+    each attempt. A batch is one attempt here, which may have `partial` results before that one.
+    No method blocks on user code or on the network.
     """
 
     #: How long an attempt can outlive the scheduler that started it.

@@ -6,6 +6,9 @@ the same path: the parts are built afresh.
 
 from headwater.model.topology import Topology
 from headwater.plan.agenda import Agenda, Reactions
+from headwater.plan.batches.calls import Calls
+from headwater.plan.batches.forming import Means
+from headwater.plan.batches.pacing import Pacing
 from headwater.plan.changes.calendar import Calendar
 from headwater.plan.changes.clock import mend_future
 from headwater.plan.changes.freezing import Freezing
@@ -68,6 +71,12 @@ class Parts:
             relations, freshness, demand, requests, timers, agenda, lines,
             runs if deciding else None, rounds,
         )  # fmt: skip
+        admission.pacing = pacing = Pacing(relations, demand, agenda, rounds.regions)
+        means = Means(
+            topology, relations, demand, admission, lines, queue, runs, rounds.regions, pacing
+        )
+        self.calls = Calls(means, agenda)
+        runs.start_batch = self.calls.start
         makers = Makers(
             topology, relations, waking, agenda, outcomes, requests if deciding else None
         )

@@ -31,6 +31,7 @@ from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.model.work import Result
+from headwater.plan.batches.calls import of_members
 from headwater.plan.changes.names import check_forgettable
 from headwater.plan.changes.retiring import set_retired
 from headwater.plan.memory import incidents
@@ -122,10 +123,14 @@ class Planner:
             return Reply(str(error), error.field, isinstance(error, NotFoundError))
 
     def finish(self, result: Result) -> None:
+        if result.attempt in self.state.seats.batches:
+            for each in of_members(self.state, result):
+                self.finish(each)
+            return
         for renames in self._renamed.pop(result.attempt, ()):
             result = renames.of(result)
         if result.attempt not in self._orphans:
-            self.parts.runs.finish(result)
+            self.parts.calls.finish(result)
 
     def staff(self, workforce: Workforce) -> None:
         self.state.save(workforce)
@@ -156,7 +161,7 @@ class Planner:
         if self._orphans_expire <= self.state.now:
             orphans, self._orphans, self._orphans_expire = self._orphans, set(), NEVER
             for attempt in sorted(orphans):
-                parts.runs.finish(Result(attempt, Outcome.LOST), outage=True)
+                parts.calls.finish(Result(attempt, Outcome.LOST), outage=True)
         parts.react()
         starts: list[tuple[Run, Attempt]] = []
         # A start changes the timetable, which may let another step go or call for a pull.
@@ -166,7 +171,7 @@ class Planner:
                 break
             starts += started
             parts.react()
-        stops, parts.runs.stops = parts.runs.stops, []
+        stops, parts.runs.stops = parts.calls.stops(parts.runs.stops), []
         return starts, [attempt for attempt in stops if attempt not in self._orphans]
 
     def _apply(self, command: Command) -> Reply:

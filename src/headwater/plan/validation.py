@@ -14,6 +14,7 @@ from headwater.model.storage import Changes
 from headwater.model.times import NEVER
 from headwater.plan.memory.answers import Answers
 from headwater.plan.memory.rows import copied
+from headwater.plan.memory.seats import Seats
 from headwater.plan.parts import Parts
 from headwater.plan.running.steps import Steps
 from headwater.plan.timetable.cone import Member
@@ -136,6 +137,13 @@ def _work(parts: Parts) -> Iterator[_Check]:
 def _runs(parts: Parts) -> Iterator[_Check]:
     state, runs = parts.state, parts.runs
     yield "runs with steps", sorted(runs.steps), sorted(state.runs)
+    yield "seats", vars(state.seats), vars(Seats(state.runs.values(), state.attempts.values()))
+    running = {attempt.run for attempt in state.attempts.values() if attempt.batch}
+    yield (
+        "runs that wait in no batch",
+        {r.id for r in state.runs.values() if r.after} - running,
+        set(),
+    )
     for run in state.runs.values():
         under_way = {a.step: a.id for a in state.attempts.values() if a.run == run.id}
         kept, afresh = runs.steps[run.id], Steps(copied(run), runs.node_of(run), under_way)
@@ -164,7 +172,8 @@ def _lines(parts: Parts) -> Iterator[_Check]:
 
 def _queue(parts: Parts) -> Iterator[_Check]:
     state, queue = parts.state, parts.queue
-    yield "attempts that hold a pool or a tag", queue.held.keys() - state.attempts.keys(), set()
+    holders = state.attempts.keys() | state.seats.batches.keys()
+    yield "attempts that hold a pool or a tag", queue.held.keys() - holders, set()
     use: Counter[Limit] = Counter()
     for limit, amount in chain.from_iterable(queue.held.values()):
         use[limit] += round(amount * 1e6)

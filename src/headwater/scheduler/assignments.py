@@ -1,12 +1,12 @@
 """Turns a started attempt into what a worker needs: its inputs as they were when the run began."""
 
-from headwater.model.graph import Read
+from headwater.model.graph import Read, Step
 from headwater.model.mapping import Mapping
 from headwater.model.partitions import UNPARTITIONED
 from headwater.model.reasons import Why
 from headwater.model.records import Attempt, Run, Update, Value
 from headwater.model.topology import AssetNode, JobNode
-from headwater.model.work import Assignment, Input
+from headwater.model.work import Assignment, Input, Trial
 from headwater.plan import Planner
 from headwater.scheduler.trials import trials
 
@@ -15,7 +15,7 @@ def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
     node = planner.topology.jobs[run.job]
     step = node.step(attempt.step)
     assert step is not None
-    binding = _Binding(planner, node, run)
+    binding = Binding(planner, node, run)
     return Assignment(
         attempt=attempt.id,
         run=run.id,
@@ -37,10 +37,12 @@ def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
         latest=binding.latest(step.reads) if step.takes_context else (),
         timeout_seconds=step.timeout_seconds,
         requires=step.requires,
-        trials=tuple(trials(planner, node, step, run, binding.gather, _address))
-        if planner.topology.checked
-        else (),
+        trials=trials_of(planner, node, step, run) if planner.topology.checked else (),
     )
+
+
+def trials_of(planner: Planner, node: JobNode, step: Step, run: Run) -> tuple[Trial, ...]:
+    return tuple(trials(planner, node, step, run, Binding(planner, node, run).gather, _address))
 
 
 def _may_be_too_coarse(node: JobNode, run: Run) -> bool:
@@ -51,7 +53,7 @@ def _may_be_too_coarse(node: JobNode, run: Run) -> bool:
     )
 
 
-class _Binding:
+class Binding:
     def __init__(self, planner: Planner, node: JobNode, run: Run) -> None:
         self._state = planner.state
         self._topology = planner.topology

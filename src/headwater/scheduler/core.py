@@ -24,7 +24,7 @@ from headwater.model.storage import Changes, Journal
 from headwater.model.topology import Topology
 from headwater.model.work import Executor, Report, Result
 from headwater.plan import Planner
-from headwater.scheduler.assignments import assignment
+from headwater.scheduler.batches import assignments
 from headwater.scheduler.suspects import Order, Suspects
 
 _BATCH = 1000  # things applied in one transaction, from the queue and again from the inbox
@@ -173,8 +173,8 @@ class Scheduler:
         if executor:
             for attempt in stops:
                 executor.stop(attempt)
-            for run, started in starts:
-                executor.start(assignment(planner, run, started))
+            for each in assignments(planner, starts) if starts else ():
+                executor.start(each)
             planner.state.trim()
 
     def _take(self, item: Item) -> None:

@@ -15,12 +15,14 @@ from headwater.define import Alert
 from headwater.define.invoke import Resources, call_handler
 from headwater.define.params import plain
 from headwater.execute.attempt import Runner
+from headwater.execute.messages import Partial
 from headwater.execute.store import Store
 from headwater.ledger import Holder, Ledger
 from headwater.model import commands
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
 from headwater.model.reasons import label
+from headwater.model.records import Outcome
 from headwater.model.storage import Changes
 from headwater.model.times import format_time, parse_duration, parse_time, to_datetime
 from headwater.model.work import Assignment, Result
@@ -30,6 +32,7 @@ from headwater.project.loading import Given, take
 from headwater.service import Service, forgetting
 from headwater.service.quality import Quality, ResultView
 from headwater.service.selection import Selection
+from headwater.simulate.batches import Timeline, timeline
 from headwater.simulate.pretending import pretend, step_of
 from headwater.simulate.views import Run, Status
 from headwater.simulate.world import World
@@ -292,10 +295,19 @@ class Simulation:
         )
         self._world.scheduler.on_commit.append(self._deliver)
 
-    def _perform(self, assignment: Assignment) -> tuple[Result, float]:
+    def _perform(self, assignment: Assignment) -> tuple[Result, float] | Timeline:
         topology, job = self._definitions.topology, assignment.job
         stubbed = job in self._stubs or f"{job}.{assignment.step}" in self._stubs
         real = self._execute or stubbed
+        if assignment.members:
+            told: list[Partial] = []
+            if real:
+                end = self._runner.run(assignment, told.append)
+            else:
+                end = Result(assignment.attempt, Outcome.SUCCEEDED)
+                results = (pretend(topology, member) for member in assignment.members)
+                told.append(Partial([msgspec.structs.replace(r, seconds=1.0) for r in results]))
+            return timeline(topology, assignment, told, end)
         result = self._runner.run(assignment) if real else pretend(topology, assignment)
         return result, expected_seconds(step_of(topology, assignment))
 

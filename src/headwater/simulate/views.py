@@ -26,6 +26,7 @@ class Run:
     params: dict[str, Any]
     error: str | None
     unpublished: bool = False
+    batch: int | None = None  # the call that it shared with other runs
 
     @classmethod
     def of(cls, run: records.Run) -> "Run":
@@ -43,6 +44,7 @@ class Run:
             run.params or {},
             run.error or None,
             unpublished=run.unpublished,
+            batch=run.batch or None,
         )
 
 

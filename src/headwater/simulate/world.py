@@ -1,6 +1,7 @@
 """A scheduler whose clock moves only when told, with workers that take virtual time."""
 
 import heapq
+from collections import deque
 from collections.abc import Callable
 
 from headwater.model.commands import Command, Reply
@@ -13,7 +14,8 @@ from headwater.model.work import Assignment, Result
 from headwater.scheduler.core import Scheduler
 
 #: Does an attempt's work at once, and returns its result and the virtual seconds that it takes.
-Perform = Callable[[Assignment], tuple[Result, float]]
+#: For a batch it may return several, of which all but the last are partial.
+Perform = Callable[[Assignment], tuple[Result, float] | list[tuple[Result, float]]]
 
 
 class World:
@@ -29,7 +31,7 @@ class World:
         self._workers = workers
         self._perform = perform
         self._ends: list[tuple[float, int]] = []
-        self._results: dict[int, Result] = {}
+        self._results: dict[int, deque[Result]] = {}
         self.load(graph)
 
     def load(self, graph: Graph) -> None:
@@ -56,17 +58,26 @@ class World:
                 return
             self.now = max(self.now, time)
             while self._ends and self._ends[0][0] <= self.now:
-                if result := self._results.pop(heapq.heappop(self._ends)[1], None):
-                    self.scheduler.post(result)
+                if results := self._results.get(attempt := heapq.heappop(self._ends)[1]):
+                    self.scheduler.post(results.popleft())
+                    if not results:
+                        del self._results[attempt]
             self._pass()
 
     def start(self, assignment: Assignment) -> None:
-        result, seconds = self._perform(assignment)
-        if (timeout := assignment.timeout_seconds) is not None and seconds > timeout:
+        made = self._perform(assignment)
+        timed = made if isinstance(made, list) else [made]
+        # The members of a group have timeouts of their own, which `perform` has applied.
+        timeout = assignment.timeout_seconds
+        if any(member.timeout_seconds for member in assignment.members):
+            timeout = None
+        if timeout is not None and timed[-1][1] > timeout:
             failure = Failure("timeout", f"It timed out after {format_duration(timeout)}.")
-            result, seconds = Result(assignment.attempt, Outcome.FAILED, failure=failure), timeout
-        self._results[assignment.attempt] = result
-        heapq.heappush(self._ends, (self.now + seconds, assignment.attempt))
+            late = Result(assignment.attempt, Outcome.FAILED, failure=failure), timeout
+            timed = [*(each for each in timed if each[1] <= timeout), late]
+        self._results[assignment.attempt] = deque(result for result, _ in timed)
+        for _, seconds in timed:
+            heapq.heappush(self._ends, (self.now + seconds, assignment.attempt))
 
     def stop(self, attempt: int) -> None:
         if self._results.pop(attempt, None):

@@ -65,6 +65,7 @@ class _Ticket:
         self.link = link
         self.stopped = False
         self.revoked = False
+        self.taken = 0  # results of a batch's members
 
 
 class _Link:
@@ -278,6 +279,7 @@ class DaskExecutor:
             beat.tickets = {ticket.number: ticket.assignment.attempt for ticket in tickets}
             beat.stop = [ticket.number for ticket in tickets if ticket.stopped]
             beat.revoke = [ticket.number for ticket in tickets if ticket.revoked]
+            beat.taken = {ticket.number: ticket.taken for ticket in tickets if ticket.taken}
             beat.answers = {number: each for number, each in link.answers.items() if each}
         return json.encode(beat)
 
@@ -399,5 +401,8 @@ class DaskExecutor:
             ticket.link.urgent.set()
 
     def _finish(self, link: _Link, result: Result) -> None:
-        if link.tickets.pop(result.attempt, None):
+        if ticket := link.tickets.get(result.attempt):
+            ticket.taken += len(result.members)
+            if not result.partial:
+                del link.tickets[result.attempt]
             self._report(replace(result, worker=link.answer.name if link.answer else ""))

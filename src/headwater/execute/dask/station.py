@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from headwater.execute.files import LocalFiles
 from headwater.execute.host import Host
@@ -34,6 +35,7 @@ class Beat(Struct):
     tickets: dict[int, int] = {}  # the attempt of each that has no result yet
     stop: Sequence[int] = ()
     revoke: Sequence[int] = ()  # Dask has dropped their tasks
+    taken: dict[int, int] = {}  # by ticket, how many results of a batch's members have arrived
     answers: dict[int, questions.Answer] = {}  # to the questions of the last `Answer`
 
 
@@ -61,11 +63,18 @@ class _Claim:
     def __init__(self, attempt: int) -> None:
         self.attempt = attempt
         self.result: Result | None = None
+        self.members: list[Result] = []  # of a batch, as they were reported
         self.over = threading.Event()
 
     def settle(self, result: Result) -> None:
-        self.result = result
+        """The last result repeats all members, since it may overtake a beat's answer."""
+        self.result = replace(result, members=(*self.members, *result.members))
         self.over.set()
+
+    def news(self, taken: int) -> Result | None:
+        members = tuple(self.members[taken:])
+        so_far = Result(self.attempt, Outcome.SUCCEEDED, members=members, partial=True)
+        return self.result or (so_far if members else None)
 
 
 class _Station:
@@ -115,7 +124,7 @@ class _Station:
                 list(self._resources),
                 self._digest,
                 None if usable else problem,
-                [claim.result for claim in self._claims.values() if claim.result],
+                [n for t, c in self._claims.items() if (n := c.news(beat.taken.get(t, 0)))],
                 {number: question for number, (question, _) in self._asked.copy().items()},
             )
 
@@ -229,7 +238,10 @@ class _Station:
         return problem
 
     def _settle(self, result: Result) -> None:
-        self._running.pop(result.attempt).settle(result)
+        if result.partial:
+            self._running[result.attempt].members.extend(result.members)
+        else:
+            self._running.pop(result.attempt).settle(result)
 
     def _ask(self, question: questions.Question, reply: Callable[[questions.Answer], None]) -> None:
         self._asked[next(self._numbers)] = question, reply

@@ -49,20 +49,22 @@ def step_timing(state: State, node: JobNode, step: Step) -> Timing:
 def measure(progress: Progress, job: Job, run: Run) -> None:
     """Learn from a run that has succeeded. Time spent waiting for a worker does not count."""
     timed = {name: each.seconds for name, each in run.steps.items() if each.seconds is not None}
-    if not timed or run.mistimed:
+    if not timed or run.mistimed or (job.batch and not job.group):  # a range times its calls
         return
     if (run.ended or 0.0) > (progress.updated or 0.0) + JUMP_SECONDS:
         progress.before_long_run = None
     if max(timed.values()) > JUMP_SECONDS and progress.before_long_run is None:
         progress.before_long_run = progress.duration, progress.steps
     if len(job.steps) == 1:
-        progress.duration = _updated(progress.duration, job.steps[0], max(timed.values()))
+        progress.duration = updated(
+            progress.duration, job.steps[0].expected_seconds, max(timed.values())
+        )
         return
     known: dict[str, Timing] = {}
     for step in job.steps:
         before = progress.steps.get(step.name)
         if step.name in timed:
-            known[step.name] = _updated(before, step, timed[step.name])
+            known[step.name] = updated(before, step.expected_seconds, timed[step.name])
         elif before is not None:
             known[step.name] = before
     progress.steps = known
@@ -83,9 +85,8 @@ def forget_jump(progress: Progress) -> None:
         )
 
 
-def _updated(known: Timing | None, step: Step, seconds: float) -> Timing:
+def updated(known: Timing | None, declared: float | None, seconds: float) -> Timing:
     if known is None:
-        declared = step.expected_seconds
         surprise = 0.0 if declared is None else min(abs(seconds - declared), seconds / 2)
         if declared is not None and abs(seconds - declared) < _CLOCK_NOISE_SECONDS:
             return Timing(declared)

@@ -36,6 +36,7 @@ from headwater.model.storage import Archive, Changes, Snapshot
 from headwater.model.topology import AssetNode, JobNode
 from headwater.plan.memory.reviews import Reviews
 from headwater.plan.memory.rows import Copier, copied_snapshot
+from headwater.plan.memory.seats import Seats
 
 Ref = tuple[JobNode, str]  # a slot: its job and key
 
@@ -92,6 +93,7 @@ class State:
         self.reviews = Reviews()
         self.runs = {run.id: run for run in snapshot.runs}
         self.attempts = {attempt.id: attempt for attempt in snapshot.attempts}
+        self.seats = Seats(snapshot.runs, snapshot.attempts)
         self.requests = {request.id: request for request in snapshot.requests}
         self.changes = Changes()
         self._arrivals: dict[tuple[str, str], Arrivals] = {}
@@ -139,6 +141,7 @@ class State:
         twin.reviews = self.reviews.copy()
         twin.runs, twin._runs = rows.index(self.runs), rows.index(self._runs)
         twin.attempts, twin._attempts = rows.index(self.attempts), rows.index(self._attempts)
+        twin.seats = Seats(twin.runs.values(), twin.attempts.values())
         twin.requests, twin._requests = rows.index(self.requests), rows.index(self._requests)
         twin._slots, twin._facts = rows.index(self._slots), rows.index(self._facts)
         twin.workforce, twin.bookings = rows.row(self.workforce), rows.row(self.bookings)
@@ -273,6 +276,10 @@ class State:
         return self.asked_only or self.is_paused(job)
 
     @property
+    def busy_workers(self) -> int:
+        return len(self.attempts) - self.seats.riding_attempts
+
+    @property
     def workforce(self) -> Workforce:
         return self._workforce
 
@@ -350,6 +357,8 @@ class State:
         self.note_change(run.job)
         self.edition += 1
         self._runs[run.id] = run
+        if run.batch:
+            self.seats.note_run(run)
         live = {} if run.ad_hoc else self._books[run.job, run.scheme].live
         if run.live:
             self.runs[run.id] = live[run.key] = run
@@ -357,8 +366,16 @@ class State:
             self.runs.pop(run.id, None)
             live.pop(run.key, None)
 
+    def leave_batch(self, run: Run) -> None:
+        if run.batch:
+            run.batch = 0
+            self.seats.note_run(run)
+            self.save_run(run)
+
     def save_attempt(self, attempt: Attempt) -> None:
         self._attempts[attempt.id] = attempt
+        if attempt.batch:
+            self.seats.note_attempt(attempt)
         if attempt.outcome is None:
             self.attempts[attempt.id] = attempt
         else:

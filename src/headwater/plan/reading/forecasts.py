@@ -117,7 +117,7 @@ class Forecasts:
     def waiting(self, run: Run) -> Reason | None:
         """What a live run waits for. With a worker free, it is the timetable that holds it."""
         reason, state = self._parts.runs.waiting(run), self._state
-        held = reason and reason.kind is Why.WORKERS_BUSY and len(state.attempts) < state.capacity
+        held = reason and reason.kind is Why.WORKERS_BUSY and state.busy_workers < state.capacity
         if held and (planner := self._deciding_now) and run.id in planner.state.runs:
             return planner.parts.runs.waiting(planner.state.runs[run.id]) or reason
         return reason

@@ -6,7 +6,9 @@ future comes from here, so it cannot differ from what the planner then decides.
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
 
 from headwater.model.commands import NewUpdate, RecordUpdates
 from headwater.model.facts import Worker, Workforce
@@ -15,7 +17,8 @@ from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.model.work import Produced, Result
 from headwater.plan.memory import incidents
-from headwater.plan.memory.durations import step_timing
+from headwater.plan.memory.call_times import member_ends
+from headwater.plan.memory.durations import step_timing, timing
 from headwater.plan.memory.state import State
 from headwater.plan.planner import Planner
 
@@ -93,8 +96,7 @@ class Rehearsal:
         for (kind, name), keys in state.incidents.items():
             for key in keys if kind == "late" else ():
                 self._begin_late(name, key)
-        for attempt in state.attempts.values():
-            self._begin(state.runs[attempt.run], attempt)
+        self._begin(state.attempts.values())
 
     @property
     def effort(self) -> float:
@@ -137,8 +139,8 @@ class Rehearsal:
         state = self.state
         self._passes += 1
         starts, _ = self.planner.decide(0.0)
-        for run, attempt in starts:
-            self._begin(run, attempt)
+        self._begin(attempt for _, attempt in starts)
+        for run, _ in starts:
             if run.id not in self._started:
                 self._started.add(run.id)
                 self.runs.append(run)
@@ -161,11 +163,19 @@ class Rehearsal:
             self._late_now[name, key] = len(self.late[name])
             self.late[name].append((key, self.state.now, NEVER))
 
-    def _begin(self, run: Run, attempt: Attempt) -> None:
-        node = self.planner.parts.runs.node_of(run)
-        step = node and node.step(attempt.step)
-        seconds = step_timing(self.state, node, step).mean if node and step else 0.0
-        heapq.heappush(self._ends, (attempt.started + seconds, attempt.id))
+    def _begin(self, attempts: Iterable[Attempt]) -> None:
+        batches: dict[int, None] = {}
+        for attempt in attempts:
+            if attempt.batch is not None:
+                batches[attempt.batch.id] = None
+                continue
+            node = self.planner.parts.runs.node_of(self.state.runs[attempt.run])
+            step = node and node.step(attempt.step)
+            seconds = step_timing(self.state, node, step).mean if node and step else 0.0
+            heapq.heappush(self._ends, (attempt.started + seconds, attempt.id))
+        for id in batches:
+            for attempt, end in member_ends(self.planner.topology, self.state, id):
+                heapq.heappush(self._ends, (end, attempt.id))
 
     def _finish(self, attempt: Attempt) -> None:
         run = self.state.runs[attempt.run]
@@ -173,6 +183,8 @@ class Rehearsal:
         if not run.cancelling and (node := self.planner.parts.runs.node_of(run)):
             key = run.key if node.partitions else ""
             result = pretended(self.topology, node, attempt.step, key, attempt.id)
+            if node.job.group:  # or it would learn the whole call as this member's time
+                result = replace(result, seconds=timing(self.state, node).mean)
         self.planner.finish(result)
 
     def _bring_news(self) -> None:

@@ -55,7 +55,7 @@ class Remedies:
         until = max(watched_until(node, now), watched_until(node, late_at - lag))
         needs = (needs_of(n, step) for n in reach([node], upstream=True) for step in n.job.steps)
         limits = sorted({limit for each in needs for limit, _ in each if self._limits.size(limit)})
-        raised: Sizes = dict.fromkeys(limits, PLENTY)
+        raised: Sizes = {limit: PLENTY for limit in limits if limit.kind != "group"}
         # The deadline at hand may be past saving, and then it is a matter of those after it.
         # Catching up is given time, or the limit would be raised further than the target needs.
         for after, end in ((now, until), (now + 2 * lag if lag else late_at + 1, until + lag)):

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from headwater.model.graph import Step
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import Run
+from headwater.model.records import Attempt, Run
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
 from headwater.plan.memory.durations import step_timing, timing
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
+from headwater.plan.timetable.calls import running_in_batches
 from headwater.plan.timetable.cone import planned_seconds
 from headwater.plan.timetable.giving_way import PATIENCE_SECONDS, Claim
 from headwater.plan.timetable.limits import WORKERS, Limit, Limits, Needs, needs_of
@@ -33,7 +34,7 @@ class _Entry(NamedTuple):
     step: str
 
 
-_Kind = tuple[str | None, tuple[tuple[str, float], ...], int, bool]
+_Kind = tuple[str | None, tuple[tuple[str, float], ...], str, int, bool]
 
 
 class Queue:
@@ -51,7 +52,7 @@ class Queue:
         # One heap for each kind of step, so that a full pool holds up nothing else.
         self._heaps: dict[_Kind, list[_Entry]] = {}
         self.queued: dict[tuple[int, str], _Entry] = {}
-        self.held: dict[int, Needs] = {}  # by attempt, beyond its worker
+        self.held: dict[int, Needs] = {}  # by attempt or batch, beyond its worker
         self.use: defaultdict[Limit, float] = defaultdict(float)
 
     def follow(self, table: Table) -> None:
@@ -76,7 +77,8 @@ class Queue:
         entry = _Entry(-run.priority, filling, start_by, slot, run.id, step.name)
         if self.queued.get((run.id, step.name)) != entry:
             self.queued[run.id, step.name] = entry
-            kind = step.pool, step.requires, run.priority, booking is not None or run.asked
+            urgent = booking is not None or run.asked
+            kind = step.pool, step.requires, step.exclusive, run.priority, urgent
             heapq.heappush(self._heaps.setdefault(kind, []), entry)
 
     def discard(self, run: Run, step: Step) -> None:
@@ -84,7 +86,7 @@ class Queue:
 
     def pop(self) -> tuple[int, str] | None:
         """Take the most urgent step that can start now: its run's id and its name."""
-        if not self.queued or len(self._state.attempts) >= self._state.capacity:
+        if not self.queued or self._state.busy_workers >= self._state.capacity:
             return None
         best, self._newly_held = None, True
         # Some may have given way to a step that then turned out to be held itself.
@@ -98,13 +100,26 @@ class Queue:
             self._table.begin(booking)
         return best.run, best.step
 
-    def hold(self, attempt: int, step: Step) -> None:
-        if step.pool or step.requires:
+    def take(self, run: Run, step: Step) -> None:
+        """Take a step out of its turn, for a batch that has a worker."""
+        if self.queued.pop((run.id, step.name), None) and (booking := self._booking(run, step)):
+            self._table.begin(booking)
+
+    def is_pool_full(self, pool: str | None) -> bool:
+        return pool is not None and self._is_full(Limit("pool", pool), 1.0)
+
+    def hold(self, attempt: Attempt, step: Step) -> None:
+        """The members of a batch hold together as much of each limit as any one of them needs."""
+        if step.pool or step.requires or step.exclusive:
             needs = [(Limit("tag", tag), amount) for tag, amount in step.requires]
             needs += [(Limit("pool", step.pool), 1.0)] if step.pool else []
-            self.held[attempt] = tuple(needs)
+            needs += [(Limit("group", step.exclusive), 1.0)] if step.exclusive else []
+            holder = attempt.batch.id if attempt.batch else attempt.id
+            held = dict(self.held.get(holder, ()))
             for limit, amount in needs:
-                self.use[limit] += amount
+                self.use[limit] += max(amount - held.get(limit, 0.0), 0.0)
+                held[limit] = max(amount, held.get(limit, 0.0))
+            self.held[holder] = tuple(held.items())
 
     def release(self, attempt: int) -> None:
         for limit, amount in self.held.pop(attempt, ()):
@@ -114,6 +129,8 @@ class Queue:
         """The attempts under way, by run and step, with when they should end."""
         state, found = self._state, {}
         for attempt in state.attempts.values():
+            if attempt.batch is not None:
+                continue
             run = state.runs[attempt.run]
             node = self._topology.jobs.get(run.job)
             step = node.step(attempt.step) if node and node.scheme == run.scheme else None
@@ -125,7 +142,7 @@ class Queue:
             if end < state.now - TOUCHING_SECONDS:
                 end += 2 * (state.now - end)  # it may well overrun by as much again
             found[run.id, attempt.step] = Running(attempt.started, end, needs)
-        return found
+        return found | running_in_batches(self._topology, state) if state.seats.batches else found
 
     def waiting(self, run: Run, step: Step) -> Reason:
         """Why a queued step has no worker."""
@@ -133,18 +150,18 @@ class Queue:
         if not state.capacity:
             problem = next((each.problem for each in state.workforce.workers if each.problem), None)
             return Reason(Why.NO_WORKER, detail=problem or "none is running.")
-        if lack := self._lack(step.pool, step.requires):
+        if lack := self._lack(step.pool, step.requires, step.exclusive):
             return lack
-        if len(state.attempts) < state.capacity and (booking := self._in_the_way(run, step)):
+        if state.busy_workers < state.capacity and (booking := self._in_the_way(run, step)):
             target = booking.goal.ref
             return Reason(Why.KEPT_FREE, target[0].name, target[1], kept_from(booking))
         return Reason(Why.WORKERS_BUSY)
 
     def _best(self) -> _Entry | None:
         best: _Entry | None = None
-        for (pool, requires, *_), heap in self._heaps.items():
+        for (pool, requires, group, *_), heap in self._heaps.items():
             if self._front(heap) and (best is None or heap[0] < best):
-                found = None if self._lack(pool, requires) else self._first_allowed(heap)
+                found = None if self._lack(pool, requires, group) else self._first_allowed(heap)
                 best = min(filter(None, (best, found)), default=None)
         return best
 
@@ -218,9 +235,13 @@ class Queue:
         assert step is not None
         return run, step
 
-    def _lack(self, pool: str | None, requires: tuple[tuple[str, float], ...]) -> Reason | None:
-        if pool is not None and self._is_full(Limit("pool", pool), 1.0):
+    def _lack(
+        self, pool: str | None, requires: tuple[tuple[str, float], ...], group: str
+    ) -> Reason | None:
+        if pool is not None and self.is_pool_full(pool):
             return Reason(Why.POOL_FULL, detail=pool)
+        if group and self._is_full(Limit("group", group), 1.0):
+            return Reason(Why.GROUP_BUSY, detail=group)
         if not requires:
             return None
         workers = [worker for worker in self._state.workforce.workers if not worker.problem]

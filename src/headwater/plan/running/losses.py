@@ -28,12 +28,12 @@ def count_loss(attempt: Attempt, progress: StepProgress, *, outage: bool) -> Fai
     return Failure("crash", message, final=True) if progress.outages >= MAX_LOST_ATTEMPTS else None
 
 
+def is_suspect(progress: StepProgress | None) -> bool:
+    return progress is not None and progress.outages >= _SUSPECT_AFTER
+
+
 def must_wait_its_turn(state: State, progress: StepProgress | None) -> bool:
-    return (
-        progress is not None
-        and progress.outages >= _SUSPECT_AFTER
-        and any(
-            state.runs[attempt.run].steps[attempt.step].outages >= _SUSPECT_AFTER
-            for attempt in state.attempts.values()
-        )
+    return is_suspect(progress) and any(
+        is_suspect(state.runs[attempt.run].steps[attempt.step])
+        for attempt in state.attempts.values()
     )

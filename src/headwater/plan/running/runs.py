@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from headwater.model.graph import Step
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import Attempt, Failure, Outcome, Run, RunState, StepProgress
+from headwater.model.records import Attempt, Batch, Failure, Outcome, Run, RunState, StepProgress
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Topology
 from headwater.model.work import Result
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 class Runs:
     checkers: "Checkers"  # which makes runs itself, and so is given afterwards
+    start_batch: Callable[[JobNode, Run, float], list[tuple[Run, Attempt]]]  # likewise
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class Runs:
             under_way[attempt.run][attempt.step] = attempt.id
             node = self.node_of(state.runs[attempt.run])
             if step := node and node.step(attempt.step):
-                self._queue.hold(attempt.id, step)
+                self._queue.hold(attempt, step)
         runs = list(state.runs.values())
         for run in runs:
             node = self.node_of(run)
@@ -173,28 +174,42 @@ class Runs:
                 self._put_off[run.id] = run
                 continue
             node = self._topology.jobs[run.job]
-            if first := run.started is None:
-                if reason := self.checkers.against_start(node, run):
-                    self.withdraw(run, reason)
-                    continue
-                self._bind(run, node)
-            progress = run.steps.setdefault(name, StepProgress())
-            progress.attempts, progress.retry_at = progress.attempts + 1, None
-            run.state = RunState.RUNNING
-            attempt = Attempt(state.next("attempt"), run.id, name, progress.attempts, state.now)
-            attempt.lease_seconds = lease_seconds
-            state.save_attempt(attempt)
-            state.save_run(run)
-            self.steps[run.id].began(name, attempt.id)
-            if step := node.step(name):
-                self._queue.hold(attempt.id, step)
-            if step and self.on_attempt:
-                self.on_attempt(node, run, step, first)
-            if run.backfills and not first and self._demand.is_held(run):
-                self._demand.refresh((node, run.key))  # it only makes up for a lost attempt
-                self.advance(run)
-            started.append((run, attempt))
+            if run.started is None and (reason := self.checkers.against_start(node, run)):
+                self.withdraw(run, reason)
+            elif node.job.group or (node.job.batch and run.reads_as_slot):
+                started += self.start_batch(node, run, lease_seconds)
+            else:
+                started.append((run, self.begin(node, run, name, lease_seconds, None)))
         return started
+
+    def begin(
+        self, node: JobNode, run: Run, name: str, lease_seconds: float, batch: Batch | None
+    ) -> Attempt:
+        state = self._state
+        if first := run.started is None:
+            self.bind(run, node)
+        progress = run.steps.setdefault(name, StepProgress())
+        progress.attempts, progress.retry_at = progress.attempts + 1, None
+        run.state = RunState.RUNNING
+        attempt = Attempt(state.next("attempt"), run.id, name, progress.attempts, state.now)
+        attempt.lease_seconds, attempt.batch = lease_seconds, batch
+        state.save_attempt(attempt)
+        state.save_run(run)
+        self.steps[run.id].began(name, attempt.id)
+        if step := node.step(name):
+            self._queue.hold(attempt, step)
+        if step and self.on_attempt:
+            self.on_attempt(node, run, step, first)
+        if run.backfills and not first and self._demand.is_held(run):
+            self._demand.refresh((node, run.key))  # it only makes up for a lost attempt
+            self.advance(run)
+        return attempt
+
+    def could_start(self, run: Run) -> bool:
+        """Whether a run of one step lacks nothing but a worker and room."""
+        steps = self.steps[run.id]
+        due = any((steps.retry_at(step) or 0.0) <= self._state.now for step in steps.open.values())
+        return due and not (run.cancelling or self._demand.is_held(run) or self.kept(run))
 
     def finish(self, result: Result, *, outage: bool = False) -> None:
         """Record how an attempt ended. Only a current attempt counts, and only once."""
@@ -345,7 +360,7 @@ class Runs:
         elif starts_over is not None:
             run.cause = Reason(Why.RETRIED, id=earlier_id, detail=f" {starts_over}")
 
-    def _bind(self, run: Run, node: JobNode) -> None:
+    def bind(self, run: Run, node: JobNode) -> None:
         run.started, run.code_version = self._state.now, node.job.code_version
         if run.ad_hoc:
             run.position = run.position or self._state.counters.position
@@ -387,6 +402,7 @@ class Runs:
             ):
                 # A backfill may stay paused for days, so its run gives up its room meanwhile.
                 self._lines.leave(run, self.node_of(run), self._demand.orders.get(run.request or 0))
+                self._state.leave_batch(run)
             return False
         if run.cancelling or self.kept(run):
             return False

@@ -212,12 +212,13 @@ class Cones:
         member.seconds = planned_seconds(timing(state, node))
         own = self._freshness.direct(node, slot)
         member.horizon = min(own, inherited)
-        if run is not None and run.started is not None:
+        begun = run is not None and run.started is not None and not run.after
+        if run is not None and run.started is not None and begun:
             own = earliest(run.behind, run.owed)
             own = min(own, run.started + JUST_AFTER) if node.reads_outside else own
             member.ends = run.started + member.seconds
         member.after_run = min(own, inherited)
-        threshold, since = -NEVER, None if run is None or run.started else run.created
+        threshold, since = -NEVER, None if run is None or begun else run.created
         for want in self._demand.on(ref):
             if not want.unblocked:
                 continue

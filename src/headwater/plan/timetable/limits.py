@@ -9,7 +9,7 @@ from headwater.plan.memory.state import State
 
 
 class Limit(NamedTuple):
-    kind: Literal["workers", "pool", "tag", "job"]
+    kind: Literal["workers", "pool", "tag", "job", "group"]
     name: str = ""
 
 
@@ -21,11 +21,15 @@ _ONLY_A_WORKER: Needs = ((WORKERS, 1.0),)
 
 
 def needs_of(node: JobNode, step: Step) -> Needs:
-    if not (step.pool or step.requires or (node.job.max_active_runs and node.scheme)):
+    if not (
+        step.pool or step.requires or step.exclusive or (node.job.max_active_runs and node.scheme)
+    ):
         return _ONLY_A_WORKER
     needs = [*_ONLY_A_WORKER, *((Limit("tag", tag), amount) for tag, amount in step.requires)]
     if step.pool:
         needs.append((Limit("pool", step.pool), 1.0))
+    if step.exclusive:
+        needs.append((Limit("group", step.exclusive), 1.0))
     if node.job.max_active_runs and node.scheme:
         needs.append((Limit("job", node.name), 1.0))
     return tuple(needs)
@@ -42,6 +46,8 @@ class Limits:
             return self._topology.graph.pools.get(limit.name, 1)
         if limit.kind == "job":
             return self._topology.jobs[limit.name].job.max_active_runs or NEVER
+        if limit.kind == "group":
+            return 1
         if limit.kind == "workers":
             return self._state.capacity
         workers = self._state.workforce.workers

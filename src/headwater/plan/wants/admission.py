@@ -7,6 +7,7 @@ from functools import partial
 from headwater.model.records import Run, Slot
 from headwater.model.topology import JobNode
 from headwater.plan.agenda import Agenda
+from headwater.plan.batches.pacing import Pacing
 from headwater.plan.changes.waking import runs_when_woken
 from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory import per_update
@@ -27,6 +28,8 @@ from headwater.plan.wants.requests import Requests
 
 class Admission:
     """With `runs` None it finds each want's obstacle, and starts and writes nothing."""
+
+    pacing: Pacing
 
     def __init__(
         self,
@@ -79,10 +82,20 @@ class Admission:
         for ref in refs:
             self._admit(ref, at_front=False)
 
-    def _admit(self, ref: Ref, *, at_front: bool) -> None:
-        """Judge the wants of a slot, and make or find a run for those that are ready."""
+    def ready(self, ref: Ref) -> list[Want]:
+        """Judge a slot that has no run, and return the wants that a run made now would serve."""
+        if ref not in self._demand.wants:
+            return []
+        slot = self._state.slot(*ref)
+        ready = self._judge(ref, slot, None)
+        if ready and self._is_empty_unrun(ready, slot):
+            self._agenda.look_at(ref)
+            return []
+        return ready
+
+    def _judge(self, ref: Ref, slot: Slot, run: Run | None) -> list[Want]:
+        """Find what becomes of each want of a slot, and return those that are ready."""
         demand, state = self._demand, self._state
-        slot, run = state.slot(*ref), state.live(*ref)
         ready = []
         frozen = is_frozen(state, *ref)
         for want in list(demand.wants.get(ref, ())):
@@ -94,28 +107,38 @@ class Admission:
                 demand.remove(want, None)
             elif self._was_not_woken(want, run):
                 demand.remove(want, self._counts_as_done(ref))
-            elif run is not None and (run.position or not _can_share(want, run.params)):
+            elif run is not None and (run.position or not can_share(want, run.params)):
                 self._wait_for(run, want)
             elif not self._is_blocked(want, slot):
                 if run is None and not self._can_gain(want, slot):
                     self._dismiss(want, slot)
                 else:
                     ready.append(want)
-        if not ready or self._runs is None:
+        if ref[0].job.batch:
+            self.pacing.judged(ref)
+        return ready
+
+    def _admit(self, ref: Ref, *, at_front: bool) -> None:
+        """Make or find a run for the wants of a slot that are ready."""
+        slot, run = self._state.slot(*ref), self._state.live(*ref)
+        if not (ready := self._judge(ref, slot, run)) or self._runs is None:
             return
-        first = min(ready, key=_precedence) if len(ready) > 1 else ready[0]
+        first = leading(ready)
         if run is None:
             if self._is_empty_unrun(ready, slot):
                 self._runs.complete_empty(ref, first)
                 return
-            if limit := self._lines.holds_up(first, at_front=at_front):
+            limit = self._lines.holds_up(first, at_front=at_front)
+            if limit is None and ref[0].job.batch:
+                limit = self.pacing.holds_up(first)
+            if limit:
                 for want in ready:
                     want.obstacle = limit
                 return
             run = self._runs.create(ref, first)
         for want in ready:
             # A resumed run keeps its old inputs, so it answers only the retry that it was made for.
-            if _can_share(want, run.params) and (want is first or not run.position):
+            if can_share(want, run.params) and (want is first or not run.position):
                 self._runs.serve(run, want)
             else:
                 self._wait_for(run, want)
@@ -225,11 +248,15 @@ class Admission:
         return self._relations.inputs_empty(node, key)
 
 
-def _can_share(want: Want, params: object) -> bool:
+def can_share(want: Want, params: object) -> bool:
     """Whether a run with these parameters gives a want what it asks for."""
     return want.params in (None, params)
 
 
-def _precedence(want: Want) -> tuple[bool, bool, bool, bool]:
+def leading(wants: list[Want]) -> Want:
     """Which of several wants a run is made for, and takes its cause from."""
+    return min(wants, key=_precedence) if len(wants) > 1 else wants[0]
+
+
+def _precedence(want: Want) -> tuple[bool, bool, bool, bool]:
     return want.kind.bulk, not want.force, want.filling, want.order is None

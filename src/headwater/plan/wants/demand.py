@@ -163,13 +163,20 @@ class Demand:
             self._paused.pop(order.request.id, None)
 
     def room_taken_by_backfills(self) -> int:
-        """Their live runs. Those of a paused one count only while they have a worker."""
-        if not self._paused:
-            return self.bulk_runs
-        state, paused = self._state, self._paused
-        busy = {each.run for each in state.attempts.values()}
-        finishing = sum(state.runs[id].request in paused for id in busy)
-        return self.bulk_runs - sum(order.live_runs for order in paused.values()) + finishing
+        """Their live runs, a batch being one. Those of a paused one count only with a worker."""
+        state, paused, taken = self._state, self._paused, self.bulk_runs
+        for gate, riding in state.seats.riding_runs.items():
+            order = self.orders.get(gate) if isinstance(gate, int) else None
+            if order is not None and order.kind.bulk and gate not in paused:
+                taken -= riding
+        if not paused:
+            return taken
+        finishing = {
+            (each.batch, 0 if each.batch else each.run)
+            for each in state.attempts.values()
+            if state.runs[each.run].request in paused
+        }
+        return taken - sum(order.live_runs for order in paused.values()) + len(finishing)
 
     def count_runs(self, order: Order, change: int) -> None:
         order.live_runs += change

@@ -93,6 +93,12 @@ class Lines:
         if order is not None and order.kind.bulk:
             self._agenda.gates[order] = None
 
+    def make_way(self, node: JobNode, run: Run) -> None:
+        """A run has joined a batch, whose members take one place together."""
+        for gate in (node, self._demand.orders.get(run.request or 0)):
+            if gate in self.lines:
+                self._agenda.gates[gate] = None
+
     def reopen_all(self) -> None:
         """The number of workers has changed, and with it the limits that follow from it."""
         self._agenda.gates.update(dict.fromkeys(self.lines))
@@ -115,15 +121,16 @@ class Lines:
                     del self.backfills[gate]
 
     def has_room(self, gate: Gate) -> bool:
-        state = self._state
+        state, riding = self._state, self._state.seats.riding_runs.get
         if isinstance(gate, JobNode):
             if limit := gate.job.max_active_runs:
-                return self.admitted_of[gate.name] < limit
-            return len(state.book(gate).live) < max(_LIVE_RUNS, 2 * state.capacity)
+                return self.admitted_of[gate.name] - riding(gate.name, 0) < limit
+            calls = len(state.book(gate).live) - riding(gate.name, 0)
+            return calls < max(_LIVE_RUNS, 2 * state.capacity)
         request = gate.request
         if request.state is not RequestState.OPEN:
             return False
-        if request.concurrency is not None and gate.live_runs >= request.concurrency:
+        if gate.live_runs - riding(request.id, 0) >= (request.concurrency or NEVER):
             return False
         return not gate.live_runs or self._backfills_have_room()
 
