@@ -5,6 +5,8 @@ While Headwater loads or runs definitions, `import dagster` gives these names to
 
 from typing import TYPE_CHECKING
 
+from headwater.compat.dagster.advice import GENERAL as _GENERAL
+from headwater.compat.dagster.advice import advice as _advice
 from headwater.compat.dagster.assets import (
     AssetDep,
     AssetIn,
@@ -14,6 +16,7 @@ from headwater.compat.dagster.assets import (
     SourceAsset,
     asset,
 )
+from headwater.compat.dagster.assets import DagsterObject as _DagsterObject
 from headwater.compat.dagster.automation import (
     AutomationConditionSensorDefinition,
     DefaultScheduleStatus,
@@ -64,7 +67,10 @@ from headwater.compat.dagster.runtime import (
     get_dagster_logger,
 )
 from headwater.compat.dagster.selection import AssetSelection
+from headwater.compat.dagster.translation import translate as _translate
+from headwater.compat.refusing import refuse_name as _refuse_name
 
+_DagsterObject.translator = _translate
 LegacyFreshnessPolicy = FreshnessPolicy
 OpExecutionContext = AssetExecutionContext
 
@@ -87,7 +93,4 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        from headwater.compat.dagster.modules import GENERAL, advice
-        from headwater.compat.refusing import refuse_name
-
-        refuse_name("Dagster", name, advice(name), __all__, GENERAL)
+        _refuse_name("Dagster", name, _advice(name), __all__, _GENERAL)

@@ -1,11 +1,13 @@
 """Dagster's assets and their keys."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
+from headwater.compat.dagster.advice import screen
 from headwater.compat.dagster.partitions import PartitionsDefinition, TimeWindowPartitionMapping
 from headwater.compat.dagster.policies import AutomationCondition, FreshnessPolicy, RetryPolicy
-from headwater.compat.refusing import Refusals, screen
+from headwater.compat.dagster_terms import name_of
+from headwater.compat.refusing import Refusals
 from headwater.define import arguments
 from headwater.define.assets import Named
 from headwater.define.location import here, mistake, of_function
@@ -35,11 +37,12 @@ _REFUSED: Refusals = {
 
 
 class DagsterObject(Foreign):
+    #: The package sets it, because the translation knows every kind of object and so comes last.
+    translator: ClassVar[Callable[[list[Any]], Iterable[object]]]
+
     @staticmethod
     def translate(found: list[Any]) -> Iterable[object]:
-        from headwater.compat.dagster.translation import translate
-
-        return translate(found)
+        return DagsterObject.translator(found)
 
 
 class AssetKey:
@@ -59,7 +62,7 @@ class AssetKey:
     @property
     def name(self) -> str:
         """The asset's name in Headwater."""
-        return ".".join(self.path)
+        return name_of(self.path)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, AssetKey) and self.path == other.path

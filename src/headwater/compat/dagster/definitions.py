@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from headwater.compat.dagster.advice import screen, unsupported
 from headwater.compat.dagster.assets import AssetsDefinition, DagsterObject, Keyed, key_of
-from headwater.compat.refusing import Refusals, screen
+from headwater.compat.refusing import Refusals
 from headwater.define import arguments, building
 from headwater.define.loading import collect
 from headwater.define.location import here, mistake
@@ -44,7 +45,7 @@ class Definitions(DagsterObject):
                     "a sensor. Decorate it with @asset, or remove it."
                 )
         if "io_manager" in self.resources:
-            raise mistake(
+            raise unsupported(
                 "Definitions: an io_manager is not supported. Headwater stores returned values "
                 "itself; set HEADWATER_STORE to choose where."
             )

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from headwater.compat.calendars import DAY_NAMES, Calendar, calendar_of
-from headwater.compat.refusing import screen
+from headwater.compat.dagster.advice import screen, unsupported
+from headwater.compat.dagster_terms import windows
 from headwater.define.arguments import checked, zone_name
 from headwater.define.conditions import parse_cron
 from headwater.define.context import describe
@@ -69,20 +70,9 @@ class TimeWindowPartitionsDefinition(PartitionsDefinition):
             raise UsageError(
                 f"the periods of {cron_schedule!r} are not supported. {_WHOLE_PERIODS}"
             )
-        if end_offset not in (0, 1):
-            raise UsageError(
-                "end_offset may be 0 or 1. To run later, give a native asset hw.Daily(delay=)."
-            )
         self.calendar: Calendar = calendar
-        # Dagster counts only the periods that lie wholly between the start and the end.
-        first = cron.after(self._moment(start).timestamp() - 1)
-        stop = None if end is None else cron.before(self._moment(end).timestamp())
-        self.scheme = calendar.scheme(
-            datetime.fromtimestamp(first, zone(self.timezone)),
-            None if stop is None else datetime.fromtimestamp(stop, zone(self.timezone)),
-            tz=self.timezone,
-            due="start" if end_offset else "end",
-        )
+        stop = None if end is None else self._moment(end).timestamp()
+        self.scheme = windows(cron, self._moment(start).timestamp(), stop, end_offset)
 
     def _moment(self, value: str | datetime) -> datetime:
         if not isinstance(value, datetime):
@@ -187,7 +177,7 @@ class MultiPartitionsDefinition(PartitionsDefinition):
         timed = [(n, each) for n, each in items if isinstance(each, TimeWindowPartitionsDefinition)]
         fixed = [(n, each) for n, each in items if isinstance(each, StaticPartitionsDefinition)]
         if not (len(timed) == len(fixed) == 1 and len(items) == 2):
-            raise mistake(
+            raise unsupported(
                 "MultiPartitionsDefinition is supported with one time and one static dimension. "
                 "Join two static ones into one list of keys, such as 'eu-web'."
             )

@@ -5,10 +5,10 @@ from enum import Enum
 from typing import Any, NoReturn
 
 from headwater.compat.crons import cron_of
-from headwater.compat.refusing import screen
+from headwater.compat.dagster.advice import screen, unsupported
+from headwater.compat.dagster_terms import freshness_options
 from headwater.define.arguments import checked
 from headwater.define.conditions import Cron
-from headwater.define.location import mistake
 from headwater.model.errors import UsageError
 
 _NATIVE_CONDITIONS = (
@@ -28,14 +28,11 @@ class FreshnessPolicy:
         if not isinstance(maximum_lag_minutes, int | float) or not 0 <= maximum_lag_minutes < 1e7:
             raise UsageError("maximum_lag_minutes is a number of minutes, such as 30.")
         self.maximum_lag_minutes = maximum_lag_minutes
-        self.options: dict[str, Any] = {
-            "max_lag": timedelta(seconds=max(maximum_lag_minutes * 60, 1)),
-            "due_by": cron_schedule and cron_of(cron_schedule, cron_schedule_timezone),
-        }
+        self.options = freshness_options(maximum_lag_minutes, cron_schedule, cron_schedule_timezone)
 
     @staticmethod
     def time_window(*_: object, **__: object) -> NoReturn:
-        raise mistake(
+        raise unsupported(
             "This FreshnessPolicy only reports, which is not supported. Use "
             "FreshnessPolicy(maximum_lag_minutes=...), or max_lag= on a native asset."
         )
@@ -47,7 +44,7 @@ class _OtherConditions(type):
     def __getattr__(cls, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise mistake(f"{cls.__name__}.{name} is not supported. {_NATIVE_CONDITIONS}")
+        raise unsupported(f"{cls.__name__}.{name} is not supported. {_NATIVE_CONDITIONS}")
 
 
 class AutomationCondition(metaclass=_OtherConditions):
@@ -68,7 +65,7 @@ class AutomationCondition(metaclass=_OtherConditions):
         return self
 
     def _combined(self, *_: object, **__: object) -> NoReturn:
-        raise mistake(f"Combined automation conditions are not supported. {_NATIVE_CONDITIONS}")
+        raise unsupported(f"Combined automation conditions are not supported. {_NATIVE_CONDITIONS}")
 
     __and__ = __or__ = __invert__ = without = replace = allow = ignore = since = _combined
     with_rules = without_rules = _combined

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from headwater.compat.dagster.advice import screen, unsupported
 from headwater.compat.dagster.assets import AssetKey, AssetsDefinition
 from headwater.compat.dagster.partitions import PartitionKeyRange, TimeWindow
-from headwater.compat.refusing import screen
 from headwater.define.context import Context, job_logger
-from headwater.define.location import mistake
 from headwater.define.outputs import FinalError
 from headwater.model.errors import UsageError, suggest
 
@@ -108,7 +107,7 @@ class ConfigurableResource:
     def __init_subclass__(cls) -> None:
         for hook in vars(cls):
             if hook.endswith(("_for_execution", "_after_execution")) or hook == "create_resource":
-                raise mistake(
+                raise unsupported(
                     f"{cls.__name__}.{hook} is not supported. Use @hw.resource, whose function "
                     "may yield the resource and clean up after."
                 )

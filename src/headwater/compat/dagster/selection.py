@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from headwater.compat.dagster.advice import unsupported
 from headwater.compat.dagster.assets import Keyed, SourceAsset, key_of
 from headwater.define.location import mistake
 from headwater.model.errors import suggest
@@ -24,7 +25,7 @@ class _OtherSelections(type):
     def __getattr__(cls, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise mistake(f"AssetSelection.{name} is not supported. {_NATIVE}")
+        raise unsupported(f"AssetSelection.{name} is not supported. {_NATIVE}")
 
 
 class AssetSelection(metaclass=_OtherSelections):
@@ -126,7 +127,7 @@ def _query(text: str) -> AssetSelection:
     if group := re.fullmatch(r'group:"?(\w+)"?', text):
         return AssetSelection.groups(group[1])
     if not (query := _QUERY.fullmatch(text)):
-        raise mistake(f"The selection {text!r} is not supported. {_NATIVE}")
+        raise unsupported(f"The selection {text!r} is not supported. {_NATIVE}")
     named = AssetSelection.assets(query[2])
     up, down = (None if marks == "*" else len(marks) for marks in (query[1], query[3]))
     return named.upstream(up) | named.downstream(down)

@@ -1,8 +1,7 @@
 """Dagster's objects as native ones."""
 
 import inspect
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -20,7 +19,7 @@ from headwater.compat.dagster.definitions import Definitions
 from headwater.compat.dagster.partitions import PartitionsDefinition, tick_of
 from headwater.compat.dagster.runtime import AssetExecutionContext, Output, ready
 from headwater.compat.dagster.selection import AssetGraph, selection
-from headwater.compat.dagster.tags import options_of
+from headwater.compat.dagster_terms import extra_of, tag_options
 from headwater.compat.running import taking, to_the_end
 from headwater.define import aliases
 from headwater.define.compiler import by_name
@@ -114,12 +113,12 @@ class _Project:
         jobs = [each for each in runners if isinstance(each, AssetJob)]
         for each in (*jobs, *(each for each in self._found if not isinstance(each, AssetJob))):
             with located(each.location):
-                if given := options_of(getattr(each, "run_tags", {})):
+                if given := tag_options(getattr(each, "run_tags", {})):
                     for name in self._covered_by(each):
                         options.setdefault(name, {}).update(given)
         for name, asset in self._functions.items():
             with located(asset.location):
-                options.setdefault(name, {}).update(options_of({**asset.tags, **asset.op_tags}))
+                options.setdefault(name, {}).update(tag_options({**asset.tags, **asset.op_tags}))
         return options
 
     def _covered_by(self, runner: Any) -> Iterable[str]:
@@ -294,13 +293,4 @@ def _output(asset: AssetsDefinition, context: AssetExecutionContext, returned: A
         raise UsageError(f"{asset.name!r} may yield one Output or MaterializeResult, and no more.")
     output = yielded[0] if yielded else value if isinstance(value, Output) else Output(value)
     version = None if output.data_version is None else str(output.data_version)
-    return define.Output(output.value, version, _extra({**context._metadata, **output.metadata}))
-
-
-def _extra(metadata: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Metadata is only for show, so what JSON cannot hold becomes text and fails nothing."""
-
-    def plain(value: Any) -> object:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
-    return json.loads(json.dumps(metadata, default=plain, skipkeys=True)) or None
+    return define.Output(output.value, version, extra_of({**context._metadata, **output.metadata}))
