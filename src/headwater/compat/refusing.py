@@ -10,6 +10,7 @@ from headwater.model.errors import DefinitionError, suggest
 
 #: For each refused argument: the native way, and the values that change nothing.
 Refusals = Mapping[str, tuple[str, Collection[object]]]
+RUNTIME = "Or install the real package, and pass --runtime with its name."
 _UNSET: tuple[object, ...] = (None, False, [], (), {}, set())
 
 
@@ -25,6 +26,8 @@ def refuse_name(
     if name.startswith("_") or (asker.startswith(STANDARD_LIBRARY) and not is_installed(asker)):
         raise AttributeError(name)  # `inspect`, `pickle` and their kin probe every module
     advice = advice or f"{general}{suggest(name, known)}"
+    if tool in ("Airflow", "Dagster"):
+        advice += f" Or install {tool} and pass --runtime {tool.lower()}, to use its own code."
     raise UnsupportedName(f"{tool}'s {name} is not supported. {advice}", here())
 
 
@@ -47,8 +50,10 @@ def screen(
             known = (*cosmetic, *(signature(taker).names if taker else ()))
             raise mistake(
                 f"{owner}: the argument {key!r} is not supported.{suggest(key, known)} "
-                "Remove it, or write this definition with headwater's own names."
+                f"Remove it, or write this definition with headwater's own names. {RUNTIME}"
             )
         advice, harmless = refused[key]
         if value not in _UNSET and value not in harmless:
-            raise mistake(f"{owner}: {key} would change behaviour and is not supported. {advice}")
+            raise mistake(
+                f"{owner}: {key} would change behaviour and is not supported. {advice} {RUNTIME}"
+            )

@@ -36,6 +36,8 @@ class Asset(Named):
     With `present=True` an external asset is taken to exist before its first update.
     """
 
+    _stream = False  # a runtime sets it; see `graph.Asset.stream`
+
     @checked
     def __init__(
         self,

@@ -64,7 +64,7 @@ class Catalog:
         for job in jobs:
             for name in (name for step in job.steps for name in step.writes):
                 self._check_writer(name, job)
-                if not self.assets[name].partitions:
+                if not (self.assets[name].partitions or self.assets[name].stream):
                     undeclared.setdefault(name, []).append(job.partitions)
         for name, schemes in undeclared.items():
             if any(schemes):
@@ -115,6 +115,7 @@ class Catalog:
                 named.location,
                 declared=True,
                 renamed_from=named._renamed_from,
+                stream=named._stream,
             )
         else:
             assert isinstance(named, AssetFunction)
@@ -166,6 +167,7 @@ def _merged(earlier: graph.Asset, later: graph.Asset) -> graph.Asset:
         earlier,
         complete_by_time=earlier.complete_by_time or later.complete_by_time,
         present=earlier.present or later.present,
+        stream=earlier.stream or later.stream,
         declared=earlier.declared or later.declared,
         watches=earlier.watches + later.watches,
         **changes,

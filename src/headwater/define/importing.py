@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -70,6 +71,14 @@ class Importer:
 
     def run(self, origin: Origin) -> list[ModuleType]:
         """Import what an origin names, and return those modules."""
+        with self.following(origin.directory):
+            if origin.kind == "module":
+                return self._module(origin.target)
+            return self._path(Path(os.path.abspath(Path(origin.directory, origin.target))))
+
+    @contextmanager
+    def following(self, *folders: str) -> Iterator[None]:
+        """Search these folders. Each of the user's files that is imported is read afresh."""
         if Importer._last:
             Importer._last._forget()
         Importer._last = self
@@ -79,10 +88,9 @@ class Importer:
         place = sys.meta_path.index(PathFinder) if PathFinder in sys.meta_path else 0
         sys.meta_path.insert(place, self)
         try:
-            self._search(origin.directory)
-            if origin.kind == "module":
-                return self._module(origin.target)
-            return self._path(Path(os.path.abspath(Path(origin.directory, origin.target))))
+            for folder in folders:
+                self._search(folder)
+            yield
         finally:
             sys.meta_path.remove(self)
 

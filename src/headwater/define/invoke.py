@@ -114,9 +114,10 @@ def returned_of(
             "To write several, use @hw.task(writes=[...])."
         )
     key = assignment.partition or ""
+    recorded = not assignment.ad_hoc or definitions.topology.are_streams(step.writes)
     updates = [
         update
-        for output in (() if assignment.ad_hoc else outputs)
+        for output in (outputs if recorded else ())
         for update in emitted(definitions.topology, job, step, key, output)
     ]
     return Returned(is_asset and not outputs, None if is_asset else value, updates)

@@ -111,6 +111,7 @@ class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
     renamed_from: str = ""
     borrowed: bool = False  # only a parameter or a check names it, so another project must have it
     watched_by: tuple[str, ...] = ()  # in a workspace, the project that runs each of `watches`
+    stream: bool = False  # it takes no partitions from its writers, and ad hoc runs update it too
 
 
 class Schedule(Struct, frozen=True):

@@ -173,6 +173,11 @@ class Topology:
             names = {read.asset: None for check in asset.asset.checks for read in check.reads}
             asset.compared = [self.assets[name] for name in names]
 
+    def are_streams(self, names: Iterable[str]) -> bool:
+        """Whether an ad hoc run may update these assets: it has no partition, nor have they."""
+        assets = [self.assets.get(name) for name in names]
+        return bool(assets) and all(a and a.asset.stream and not a.partitions for a in assets)
+
     def find_asset(self, name: str) -> AssetNode | None:
         """Look an asset up by its name or its URI."""
         identity = canonical(name.strip())

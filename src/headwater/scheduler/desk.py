@@ -29,6 +29,14 @@ def answer(
         scheduler.post(lambda: reply(read(ledger, question)))
 
 
+def answer_now(scheduler: Scheduler, ledger: Ledger, question: Question) -> Answer:
+    """For a step that runs on the loop's own thread, after a commit. The next pass stores it."""
+    if isinstance(question, Reading):
+        return read(ledger, question)
+    scheduler.nudge()
+    return Answer(error=scheduler.planner.apply(question).error)
+
+
 def read(ledger: Ledger, question: Reading) -> Answer:
     """Each answer is one page off an index, so the scheduler's loop can afford to fetch it."""
     match question:

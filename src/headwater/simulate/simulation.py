@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from headwater.define import Alert
+from headwater.define import Alert, asking
 from headwater.define.invoke import Resources, call_handler
 from headwater.define.params import plain
 from headwater.execute.attempt import Runner
@@ -21,6 +21,7 @@ from headwater.ledger import Holder, Ledger
 from headwater.model import commands
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
+from headwater.model.questions import Answer, Question
 from headwater.model.reasons import label
 from headwater.model.records import Outcome
 from headwater.model.storage import Changes
@@ -29,6 +30,7 @@ from headwater.model.work import Assignment, Result
 from headwater.plan import Outlook
 from headwater.plan.memory.durations import expected_seconds
 from headwater.project.loading import Given, take
+from headwater.scheduler import desk
 from headwater.service import Service, forgetting
 from headwater.service.quality import Quality, ResultView
 from headwater.service.selection import Selection
@@ -296,6 +298,13 @@ class Simulation:
         self._world.scheduler.on_commit.append(self._deliver)
 
     def _perform(self, assignment: Assignment) -> tuple[Result, float] | Timeline:
+        with asking.through(self._answer):
+            return self._attempt(assignment)
+
+    def _answer(self, question: Question) -> Answer:
+        return desk.answer_now(self._world.scheduler, self._ledger, question)
+
+    def _attempt(self, assignment: Assignment) -> tuple[Result, float] | Timeline:
         topology, job = self._definitions.topology, assignment.job
         stubbed = job in self._stubs or f"{job}.{assignment.step}" in self._stubs
         real = self._execute or stubbed

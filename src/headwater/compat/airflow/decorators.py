@@ -18,6 +18,7 @@ from headwater.compat.airflow.operators import (
 )
 from headwater.compat.airflow.templates import DagParam, render
 from headwater.compat.airflow.translation import translate
+from headwater.compat.refusing import RUNTIME
 from headwater.define.location import located, mistake, of_function
 from headwater.define.registry import Foreign
 from headwater.define.signature import signature
@@ -148,7 +149,7 @@ class _Tasks:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise mistake(f"@task.{name} is not supported. {advice(name) or GENERAL}")
+        raise mistake(f"@task.{name} is not supported. {advice(name) or GENERAL} {RUNTIME}")
 
 
 class _Group(_Factory):
@@ -211,7 +212,7 @@ class AssetDefinition(Asset):
 
 
 def _refuse_multi(*_: object, **__: object) -> NoReturn:
-    raise mistake("@asset.multi is not supported. Use @task(outlets=[...]) in a DAG.")
+    raise mistake(f"@asset.multi is not supported. Use @task(outlets=[...]) in a DAG. {RUNTIME}")
 
 
 task = _Tasks()

@@ -22,7 +22,7 @@ from headwater.compat.airflow.dags import (
     param_values,
 )
 from headwater.compat.airflow.ordering import Orderable, Task
-from headwater.compat.refusing import Refusals, screen
+from headwater.compat.refusing import RUNTIME, Refusals, screen
 from headwater.define import Skip, arguments
 from headwater.define.context import job_logger
 from headwater.define.location import here, mistake
@@ -84,7 +84,7 @@ def apply_defaults(function: F) -> F:
 
 
 def refuse_mapping(*_: object, **__: object) -> NoReturn:
-    raise mistake(f"Dynamic task mapping is not supported. {advice('expand')}")
+    raise mistake(f"Dynamic task mapping is not supported. {advice('expand')} {RUNTIME}")
 
 
 class _WithDefaults(type):
