@@ -1,11 +1,20 @@
 """How a running step asks about other jobs' runs and updates, and keeps small texts."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from headwater.model.commands import CursorChange, RecordUpdates
 from headwater.model.errors import HeadwaterError
-from headwater.model.questions import PAGE_ROWS, Answer, CursorOf, Question, RunsOf, UpdatesOf
+from headwater.model.questions import (
+    PAGE_ROWS,
+    Answer,
+    CursorOf,
+    Launch,
+    NewRun,
+    Question,
+    RunsOf,
+    UpdatesOf,
+)
 from headwater.model.records import Run, Update
 
 Asker = Callable[[Question], Answer]
@@ -76,3 +85,9 @@ def kept(name: str) -> dict[str, str]:
 def keep(name: str, entries: Mapping[str, str | None]) -> None:
     """Store texts under a name at once, however the attempt ends. None removes an entry."""
     ask(RecordUpdates((), CursorChange(name, dict(entries))))
+
+
+def launch(by: str, runs: Iterable[NewRun], news: RecordUpdates | None = None) -> None:
+    """Have runs started, however this attempt ends. `news` is stored in the same transaction."""
+    news = news or RecordUpdates(())
+    ask(Launch(news.updates, news.cursor, by, tuple(runs)))

@@ -13,6 +13,7 @@ from headwater.define.definitions import Definitions
 from headwater.define.examining import address, examine, insist
 from headwater.define.groups import call_group
 from headwater.define.invoke import Resources, Returned, invoke
+from headwater.define.outputs import Elsewhere
 from headwater.define.params import plain
 from headwater.define.ranges import call_range
 from headwater.define.reports import NONE_GIVEN, Verdicts
@@ -79,7 +80,7 @@ class _Build:
             self._check(name, key, value, last=True)
         found = {}
         for name, parts in (self._results | self._assets).items():
-            values = {key: self._get(value) for key, value in parts.items()}
+            values = {key: _fetched(self._get(value)) for key, value in parts.items()}
             found[name] = next(iter(values.values())) if len(values) == 1 else values
         return found
 
@@ -247,3 +248,7 @@ class _Build:
             with suppress(Exception):  # what cannot be copied is shared
                 return deepcopy(self._get(value))
         return self._get(value)
+
+
+def _fetched(value: object) -> object:
+    return value.fetched() if isinstance(value, Elsewhere) else value

@@ -1,7 +1,7 @@
 """What a step returns, and the updates that follow from it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,19 @@ class Output:
     extra: Mapping[str, Any] | None = None
     asset: Reference | None = None
     partition: Any = None
+
+
+class Elsewhere:
+    """A value that another tool keeps. What is stored is how to fetch it, and readers get that."""
+
+    def __init__(self, fetch: Callable[..., object], *arguments: object) -> None:
+        self._call = fetch, arguments
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return self._call
+
+    def fetched(self) -> object:
+        return self._call[0](*self._call[1])
 
 
 class Emitted(Struct, frozen=True):

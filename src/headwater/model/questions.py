@@ -1,13 +1,15 @@
 """What a step may ask of the scheduler while it runs. Only the runtimes' steps do."""
 
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 
-from headwater.model.commands import RecordUpdates
+from headwater.model.commands import RecordUpdates, SetRetired
 from headwater.model.records import Run, Update
 
 PAGE_ROWS = 100
+MAX_LAUNCHED_SLOTS = 100_000
 
 
 class RunsOf(Struct, frozen=True, tag="runs"):
@@ -36,7 +38,29 @@ class CursorOf(Struct, frozen=True, tag="cursor"):
     name: str
 
 
-Question = RunsOf | UpdatesOf | IsPaused | CursorOf | RecordUpdates
+class KeysOf(Struct, frozen=True, tag="keys"):
+    """The keys that the growing `Keys()` of these jobs or assets have so far."""
+
+    names: tuple[str, ...]
+
+
+class NewRun(Struct, frozen=True, omit_defaults=True):
+    """Slots to run once each, parents first, whether or not they are fresh."""
+
+    jobs: tuple[str, ...]
+    partitions: tuple[str | None, ...]  # one for each job
+    params: dict[str, Any] | None = None
+    once: bool = False  # leave out a slot that has ever run, or that a request wants already
+
+
+class Launch(RecordUpdates, frozen=True, tag="launch"):
+    """Runs to start. They are stored together with the updates and the cursor, or nothing is."""
+
+    by: str = ""  # who asks, as the start of a sentence
+    runs: tuple[NewRun, ...] = ()
+
+
+Question = RunsOf | UpdatesOf | IsPaused | CursorOf | RecordUpdates | KeysOf | Launch | SetRetired
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
@@ -44,6 +68,8 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     updates: list[Update] = []
     paused: bool = False
     entries: dict[str, str] = {}
+    keys: list[str] = []
+    retired: list[str] = []  # not among `keys`
     error: str | None = None
 
 

@@ -25,6 +25,7 @@ class Why(StrEnum):
     TARGET = "target"
     PULLED = "pulled"
     TRIGGERED = "triggered"
+    LAUNCHED = "launched"
     BUILD = "build"
     BACKFILL = "backfill"
     FOLLOWS_BACKFILL = "follows_backfill"
@@ -139,6 +140,7 @@ _SENTENCES = {
     Why.TARGET: "The target of {name} needs it by {time}.",
     Why.PULLED: "{name} needs it.",
     Why.TRIGGERED: "A person triggered it.",
+    Why.LAUNCHED: "{detail} launched it.",
     Why.BUILD: "A person asked for a build.",
     Why.BACKFILL: "Backfill {id} asks for it.",
     Why.FOLLOWS_BACKFILL: "Backfill {id} changed what it reads.",

@@ -44,7 +44,7 @@ class RequestState(StrEnum):
 AlertKind = Literal[
     "failed", "late", "overdue", "watcher", "lineage", "dropped", "frozen", "check", "recovered"
 ]
-RequestKind = Literal["trigger", "build", "backfill", "tick", "schedule", "target"]
+RequestKind = Literal["trigger", "build", "backfill", "tick", "schedule", "target", "launch"]
 
 
 class Value(Struct, frozen=True, array_like=True):

@@ -34,6 +34,7 @@ from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.holding import Holding
 from headwater.plan.wants.kinds import KINDS
+from headwater.plan.wants.launching import Launching
 from headwater.plan.wants.lines import Lines
 from headwater.plan.wants.requests import Requests
 from headwater.plan.wants.steering import Steering
@@ -91,6 +92,7 @@ class Parts:
         )
         self.intake = Intake(topology, relations, waking, agenda, versions)
         self.steering = Steering(topology, relations, demand, requests, admission, runs)
+        self.launching = Launching(topology, state, demand, requests, self.steering)
         self.calendar = Calendar(relations, waking, demand, requests)
         self.freezing = Freezing(topology, relations, waking, demand, agenda, self.calendar, runs)
         self.targets = targets = Targets(

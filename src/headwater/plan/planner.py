@@ -25,6 +25,7 @@ from headwater.model.commands import (
 )
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.facts import Notice, Workforce
+from headwater.model.questions import Launch
 from headwater.model.records import Attempt, Outcome, Run
 from headwater.model.renames import Renames
 from headwater.model.storage import Archive, Snapshot
@@ -177,6 +178,8 @@ class Planner:
     def _apply(self, command: Command) -> Reply:
         intake, steering = self.parts.intake, self.parts.steering
         match command:
+            case Launch():
+                return self.parts.launching.launch(command, intake.record)
             case RecordUpdates():
                 return intake.record(command)
             case ReportWatcher():

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from headwater.ledger import Ledger
-from headwater.model.commands import RecordUpdates
+from headwater.model.commands import RecordUpdates, SetRetired
 from headwater.model.facts import Pause
 from headwater.model.questions import (
     PAGE_ROWS,
     Answer,
     CursorOf,
     IsPaused,
+    KeysOf,
     Question,
     RunsOf,
     UpdatesOf,
@@ -23,8 +24,10 @@ def answer(
     scheduler: Scheduler, ledger: Ledger, question: Question, reply: Callable[[Answer], None]
 ) -> None:
     """Given its first two arguments, this is a `Desk`. Any thread may call it."""
-    if isinstance(question, RecordUpdates):
+    if isinstance(question, RecordUpdates | SetRetired):
         scheduler.submit(question, lambda stored: reply(Answer(error=stored.error)))
+    elif isinstance(question, KeysOf):
+        scheduler.post(lambda: reply(_keys(scheduler, question)))
     else:
         scheduler.post(lambda: reply(read(ledger, question)))
 
@@ -33,8 +36,17 @@ def answer_now(scheduler: Scheduler, ledger: Ledger, question: Question) -> Answ
     """For a step that runs on the loop's own thread, after a commit. The next pass stores it."""
     if isinstance(question, Reading):
         return read(ledger, question)
+    if isinstance(question, KeysOf):
+        return _keys(scheduler, question)
     scheduler.nudge()
     return Answer(error=scheduler.planner.apply(question).error)
+
+
+def _keys(scheduler: Scheduler, question: KeysOf) -> Answer:
+    state = scheduler.planner.state
+    retired = {key for owner, key in state.retired if owner in question.names}
+    known = {key for name in question.names for key in state.names(name)}
+    return Answer(keys=sorted(known - retired), retired=sorted(retired))
 
 
 def read(ledger: Ledger, question: Reading) -> Answer:

@@ -41,6 +41,8 @@ class Kind:
     looks_again: bool = False
     #: A run of it that meets a damaged value goes again once that value is rebuilt.
     outlasts_repair: bool = True
+    #: It starts only when those before it that name one of its slots are over.
+    in_turn: bool = False
 
 
 #: Wants that belong to no request: a woken slot's own, and those of the parents that it pulls.
@@ -61,6 +63,7 @@ KINDS: dict[RequestKind, Kind] = {
     "build": Kind(
         Upstream.EVERYTHING, Awaits.PARENTS, ON_SCHEDULE, fails_when_blocked=True, looks_again=True
     ),
+    "launch": Kind(Upstream.MISSING, Awaits.PARENTS, ON_SCHEDULE, in_turn=True),
     "backfill": Kind(Upstream.NEEDED, Awaits.PARENTS, ON_SCHEDULE, bulk=True),
     "tick": Kind(Upstream.PULLED, Awaits.ARRIVING, ON_SCHEDULE, from_cron=True),
     "schedule": Kind(Upstream.NOTHING, Awaits.ANCESTORS, ON_SCHEDULE, from_cron=True),

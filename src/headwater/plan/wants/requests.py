@@ -26,6 +26,7 @@ from headwater.plan.wants.kinds import Upstream
 from headwater.plan.wants.left_out import left_out
 from headwater.plan.wants.ownership import Ownership, disown
 from headwater.plan.wants.scope import Scope
+from headwater.plan.wants.turns import Turns
 
 
 class Requests:
@@ -49,6 +50,7 @@ class Requests:
         self._timers = timers
         self._agenda = agenda
         self._cones = cones
+        self._turns = Turns()
 
     def draft(
         self, kind: RequestKind, cause: Reason, jobs: tuple[str, ...], **details: Any
@@ -112,6 +114,8 @@ class Requests:
     def expand(self, request: Request) -> None:
         """Add a want for each slot that a request needs and does not have one for."""
         order = self._demand.order(request)
+        if order.kind.in_turn and not self._turns.join(order.request):
+            return
         request, named = order.request, self.scope.named(request)
         if order.kind.from_cron:
             self._expand_ticked(order, named)
@@ -171,7 +175,7 @@ class Requests:
     def conclude(self, order: Order) -> bool:
         """Bring a request's row up to date, and return whether it has ended."""
         request = order.request
-        if not request.live:
+        if not request.live or self._turns.waits(request):
             return False
         if order.absent:
             request.stalled = Reason(Why.ABSENT, order.absent)
@@ -202,6 +206,8 @@ class Requests:
             self.close(order, RequestState.FAILED if request.failed else RequestState.SUCCEEDED)
         elif stuck and order.kind.fails_when_blocked:
             self.close(order, RequestState.FAILED)
+        elif order.kind.in_turn:
+            self._go_on_with_launch(order)
         elif request.asked:
             self._state.save_request(request)
         return not request.live
@@ -212,6 +218,23 @@ class Requests:
         self._demand.close(order)
         order.request.state, order.request.ended = outcome, self._state.now
         self._state.save_request(order.request)
+        for request in self._turns.leave(order.request):
+            self.restore(request)
+
+    def _go_on_with_launch(self, order: Order) -> None:
+        request, stalled = order.request, order.request.stalled
+        if stalled and request.failed:
+            self.close(order, RequestState.FAILED)
+            return
+        # It names only what is left, or a restart would run its finished slots again.
+        left = [(node.name, key) for (node, key), want in order.wants.items() if want.force]
+        if left and len(left) < len(request.jobs):
+            request.jobs, request.keys = zip(*left, strict=True)
+            self._state.save_request(request)
+        # A later launch may be the very one that mends what this one waits for.
+        if stalled and stalled.kind is not Why.PAUSED:
+            for each in self._turns.give_way(request):
+                self.restore(each)
 
     def _expand_ticked(self, order: Order, named: list[Ref]) -> None:
         request = order.request

@@ -45,20 +45,24 @@ class Steering:
 
     def trigger(self, command: Trigger) -> Reply:
         node, params = self._topology.job(command.job), command.params or None
+        key = self.key_to_run(node, command.partition, params)
+        return self.force(node, key, Reason(Why.TRIGGERED), command.unpublished, params=params)
+
+    def key_to_run(
+        self, node: JobNode, partition: str | None, params: dict[str, Any] | None
+    ) -> str | None:
+        """Check what one run is asked to be, and return its key, or None if it is ad hoc."""
         _takers([node], params)
-        key: str | None = ""
-        if command.partition is not None:
-            key = self._key(node, command.partition)
-        elif node.partitions and node.job.kind == "asset":
+        if partition is not None:
+            return self._key(node, partition)
+        if node.partitions and node.job.kind == "asset":
             example = self._relations.newest(node)[:1]
             raise UsageError(
                 f"{node.name} is partitioned, so name a partition"
                 + (f", such as {example[0]!r}." if example else "."),
                 "partition",
             )
-        elif node.partitions:
-            key = None
-        return self._force(node, key, Reason(Why.TRIGGERED), command.unpublished, params=params)
+        return None if node.partitions else ""
 
     def retry(self, id: int) -> Reply:
         run = self._run(id)
@@ -82,7 +86,7 @@ class Steering:
             raise UsageError(f"The update of run {id} has since been handled or given up.", "run")
         _takers([node], run.params)
         key, cause = run.key if run.reads_as_slot else None, Reason(Why.RETRIED, id=id)
-        return self._force(node, key, cause, run.unpublished, params=run.params, resumes=id)
+        return self.force(node, key, cause, run.unpublished, params=run.params, resumes=id)
 
     def build(self, command: Build) -> Reply:
         nodes = self._nodes(command.jobs)
@@ -168,7 +172,7 @@ class Steering:
         if not any(want.order is not None or want.run is run for want in wants) and not run.woken:
             self._runs.cancel(run)
 
-    def _force(
+    def force(
         self, node: JobNode, key: str | None, cause: Reason, unpublished: bool, **details: Any
     ) -> Reply:
         if unpublished and key is not None:
