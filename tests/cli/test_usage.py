@@ -190,7 +190,7 @@ def test_init_adds_to_a_project_that_exists(cli):
     (cli.folder / "pyproject.toml").write_bytes(before)
     cli("init")
     after = (cli.folder / "pyproject.toml").read_bytes()
-    assert after == before + b'\r\n[tool.headwater]\r\nfile = "assets.py"\r\n'
+    assert after == before + b'\r\n[tool.headwater]\r\nfile = "assets.py"\r\nenv_file = ".env"\r\n'
     assert set(cli.states()) == {"orders", "revenue", "report"}
 
 

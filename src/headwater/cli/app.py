@@ -7,6 +7,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from headwater import __version__
 from headwater.cli.commands import COMMANDS, PURPOSE
 from headwater.model.errors import UsageError
+from headwater.project import environment
 
 
 def build_app(called: str = "") -> App:
@@ -37,7 +38,8 @@ def dispatch(arguments: list[str]) -> int:
             f"{arguments[0]} goes after the command, as in `headwater status -f assets.py`."
         )
     try:
-        return int(build_app(*arguments[:1])(arguments) or 0)
+        with environment.temporary():  # `main` may be called by a program that goes on
+            return int(build_app(*arguments[:1])(arguments) or 0)
     except CycloptsError as error:
         error.verbose = False
         command = " ".join(("headwater", *(error.command_chain or ())))

@@ -30,6 +30,10 @@ class Source:
     workspace: Annotated[
         Path | None, Parameter(group=_DEFINITIONS, help="A headwater.toml that lists projects.")
     ] = None
+    env_file: Annotated[
+        Path | None,
+        Parameter(group=_DEFINITIONS, help="Variables, in place of env_file in pyproject.toml."),
+    ] = None
 
     @property
     def names_definitions(self) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from headwater.cli.options import Source
 from headwater.model.errors import UsageError, suggest
 from headwater.model.graph import Origin
-from headwater.project import pyproject
+from headwater.project import environment, pyproject
 from headwater.project.origins import file_origin, module_origin, section_origin
 from headwater.project.workspace import find_workspace
 from headwater.runtimes import runtime_named
@@ -24,13 +24,36 @@ def named_origin(source: Source) -> Origin | None:
         return Origin("workspace", str(path), str(path.parent))
     runtime = None if source.runtime is None else runtime_named(source.runtime, "--runtime")
     if (origin := _definitions(source)) is None:
-        if runtime:
-            raise UsageError("--runtime goes with -f or -m. Name the definitions too.")
+        if runtime or source.env_file:
+            flag = "--runtime" if runtime else "--env-file"
+            raise UsageError(f"{flag} goes with -f or -m. Name the definitions too.")
         return None
     # A worker on another machine may have the definitions and no pyproject.toml.
     if runtime is None and (section := pyproject.section_for(origin)):
         runtime = section.runtime
-    return replace(origin, runtime=runtime)
+    env_file = _named_env_file(source)
+    return replace(origin, runtime=runtime, env_file=env_file and str(env_file))
+
+
+def _named_env_file(source: Source) -> Path | None:
+    if source.env_file is None:
+        return None
+    if not (path := pyproject.spelled_path(str(source.env_file), Path.cwd())).exists():
+        raise UsageError(f"--env-file names {path}, which does not exist.")
+    return path
+
+
+def _env_file(source: Source) -> Path | None:
+    if named := _named_env_file(source):
+        return named
+    try:
+        if _workspace(source):
+            return None  # each project's own file is for that project alone
+        origin = _definitions(source) if source.names_definitions else None
+        section = pyproject.section_for(origin or Origin("module", "", os.getcwd()))
+    except UsageError:
+        return None  # reported by a command that needs the definitions
+    return section.env_path if section else None
 
 
 def _workspace(source: Source) -> Path | None:
@@ -54,8 +77,13 @@ def _definitions(source: Source) -> Origin | None:
     return section_origin(section)
 
 
-def find_settings() -> Settings:
-    """Return the environment's settings. In a project's subfolder, state is the project's."""
+def find_settings(source: Source) -> Settings:
+    """Return the settings of the environment, to which this first adds the project's env file.
+
+    In a project's subfolder, state is the project's.
+    """
+    if env_file := _env_file(source):
+        environment.take_up(env_file)
     settings = Settings.from_environment()
     _check_store(os.environ.get("HEADWATER_STORE", "").strip())
     if os.environ.get("HEADWATER_HOME", "").strip() or settings.home.exists():

@@ -80,7 +80,7 @@ def history(source: Source) -> "Iterator[Service]":
     """For what the ledger alone can show. It works while the definitions are broken."""
     from headwater.service import Service
 
-    settings = find_settings()
+    settings = find_settings(source)
     with _to_read(settings) as ledger:
         if source.names_definitions:
             _scheduler_runs(ledger, source)
@@ -95,7 +95,7 @@ def looking(source: Source, *, on_disk: bool = False) -> "Iterator[Service]":
     """
     from headwater.service import Service
 
-    settings, origin = find_settings(), named_origin(source)
+    settings, origin = find_settings(source), named_origin(source)
     with _to_read(settings) as ledger:
         graph: Graph | None = None
         if on_disk or not _scheduler_runs(ledger, source):
@@ -124,7 +124,7 @@ def acting(
     from headwater.scheduler.standin import StandIn
     from headwater.service import Service
 
-    settings, origin = find_settings(), named_origin(source)
+    settings, origin = find_settings(source), named_origin(source)
     with ExitStack() as stack:
         ledger = stack.enter_context(_to_read(settings))
         attended = _scheduler_runs(ledger, source, acts=True)

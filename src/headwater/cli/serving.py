@@ -64,7 +64,7 @@ def _serve(
     paused: bool,
     reload: bool,
 ) -> None:
-    settings, origin = find_settings(), named_origin(source)
+    settings, origin = find_settings(source), named_origin(source)
     with closing(_bind(settings, host, port)) as web:
         from headwater.scheduler.daemon import Daemon
 

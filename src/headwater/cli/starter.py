@@ -12,8 +12,8 @@ from headwater.cli.output import say
 from headwater.model.errors import UsageError
 from headwater.project.pyproject import read_toml
 
-_SECTION = '[tool.headwater]\nfile = "assets.py"\n'
-_IGNORED = ".headwater/"
+_SECTION = '[tool.headwater]\nfile = "assets.py"\nenv_file = ".env"\n'
+_IGNORED = (".headwater/", ".env")
 
 
 def init(
@@ -39,8 +39,13 @@ def init(
     head = "" if project.exists() else _template("pyproject.toml").format(name=name) + "\n"
     _add(project, head + _SECTION)
     ignore = folder / ".gitignore"
-    if not ignore.exists() or _IGNORED.encode() not in ignore.read_bytes():
-        _add(ignore, f"{_IGNORED}\n")
+    listed = ignore.read_bytes().split() if ignore.exists() else []
+    if unlisted := [name for name in _IGNORED if name.encode() not in listed]:
+        _add(ignore, "".join(f"{name}\n" for name in unlisted))
+    if not (env := folder / ".env").exists():
+        env.write_text(_template("env"), "utf-8")
+        env.chmod(0o600)
+        say("Wrote ", str(env))
     say("\nNext:")
     if folder.resolve() != Path.cwd():
         say(f"  cd {shlex.quote(str(folder))}")

@@ -51,7 +51,7 @@ def upgrade(*, json: Json = False, source: Source = NO_SOURCE) -> None:
     """Bring the ledger's schema up to this release, or create it."""
     from headwater.service.upkeep import upgrade_ledger
 
-    done = upgrade_ledger(find_settings().db_url)
+    done = upgrade_ledger(find_settings(source).db_url)
     if json:
         emit_json(done)
     elif done.before == done.after:
@@ -75,7 +75,7 @@ def backup(
     """Write the ledger to a new SQLite file. A scheduler may be running."""
     from headwater.service.upkeep import back_up
 
-    done = back_up(find_settings(), path)
+    done = back_up(find_settings(source), path)
     if json:
         emit_json(done)
     else:
@@ -95,7 +95,7 @@ def copy(
     """Copy a whole ledger: to move from SQLite to PostgreSQL, or to restore a backup."""
     from headwater.service.upkeep import copy_ledger
 
-    done = copy_ledger(origin or find_settings().db_url, to)
+    done = copy_ledger(origin or find_settings(source).db_url, to)
     if json:
         emit_json(done)
     else:

@@ -198,15 +198,15 @@ class Options:
                 raise UsageError(arguments.unknown_argument(key, _KNOWN[kind]))
             if value is not None:
                 try:
-                    self._take(key, value)
+                    self.take(key, value)
                 except UsageError as error:
                     raise UsageError(f"bad {key}: {error}") from None
-        if self.job and (conflict := _conflict(self.job)):
-            raise UsageError(conflict)
+        if self.job and (problem := conflict(self.job)):
+            raise UsageError(problem)
         if self.job.get("depends_on_past"):
             self.job["catchup"] = True
 
-    def _take(self, key: str, value: Any) -> None:
+    def take(self, key: str, value: Any) -> None:
         if key == "reads":
             self.step.update(parse_reads(value))
         elif key in _STEP:
@@ -247,7 +247,7 @@ def _schedule(value: object, tz: str) -> Fields:
     return {"condition": value if isinstance(value, Operand) else AssetAll(value)}  # type: ignore[arg-type]
 
 
-def _conflict(job: Fields) -> str | None:
+def conflict(job: Fields) -> str | None:
     scheme = job.get("partitions", UNPARTITIONED)
     timed = "cron" in job or "manual" in job
     for key in ("lookback", "depends_on_past", "catchup", "latest_only"):

@@ -15,7 +15,7 @@ from headwater.model.partitions import UNPARTITIONED, Partitions
 
 LineageMode = Literal["warn", "strict", "off"]
 Severity = Literal["error", "warn"]  # a failed check of the first kind blocks
-RemarkKind = Literal["left_out", "differs", "taken_over"]  # the first two are warnings
+RemarkKind = Literal["left_out", "differs", "taken_over", "setting"]  # the first two are warnings
 
 
 class Read(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -43,6 +43,22 @@ class Step(Struct, frozen=True, omit_defaults=True, gc=False):
     fingerprint: bool = False
     location: str = ""  # "file:line"
     exclusive: str = ""  # a group that has one call at a time
+
+
+class Override(Struct, frozen=True, array_like=True, gc=False):
+    """An option of a job that a table in pyproject.toml has set."""
+
+    option: str
+    value: str  # as JSON
+    selection: str
+
+    def __str__(self) -> str:
+        what = "is taken off" if self.value == '""' else f"= {self.value} is set"
+        return f"{self.option} {what} by {table_name(self.selection)} in pyproject.toml."
+
+
+def table_name(selection: str) -> str:
+    return f'[tool.headwater.jobs."{selection}"]'
 
 
 class Job(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -75,6 +91,8 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     batch: int = 0  # the most neighbouring partitions in one call, if it takes ranges
     group: str = ""  # whose function runs it
     params: tuple[Param, ...] | None = None  # None declares nothing, and takes any
+    overrides: tuple[Override, ...] = ()
+    partitions_are_schedule: bool = False  # they stand for another tool's schedule, and go with it
     project: str = ""  # set by merging. A single project has no name
 
 
@@ -129,7 +147,7 @@ class Remark(Struct, frozen=True, omit_defaults=True):
 
     @property
     def warns(self) -> bool:
-        return self.kind != "taken_over"
+        return self.kind in ("left_out", "differs")
 
 
 class Group(Struct, frozen=True, omit_defaults=True):
@@ -159,4 +177,5 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     target: str
     directory: str  # the working directory, which is also searched for modules
     runtime: str | None = None  # which of `headwater.runtimes` loads them
+    env_file: str | None = None  # an absolute path, in place of the one in pyproject.toml
     project: str = ""  # its name in a workspace

@@ -5,6 +5,7 @@ from typing import Any
 
 from headwater.define.building import build
 from headwater.define.params import plain
+from headwater.project import environment
 from headwater.project.loading import Given, take
 
 
@@ -22,6 +23,7 @@ def materialize(
     `partition` is built for the last partitioned jobs, and upstream whichever partitions they
     read; an asset built for several gives `{key: value}`. `inputs` stand in for assets.
     """
-    definitions = take(objects, runtime, resources or (), inputs or ())
     given = dict(params or {}) if isinstance(params, Mapping | None) else plain(params)
-    return build(definitions, partition, inputs or {}, resources, given)
+    with environment.temporary():
+        definitions = take(objects, runtime, resources or (), inputs or ())
+        return build(definitions, partition, inputs or {}, resources, given)

@@ -9,13 +9,14 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.model.errors import UsageError, suggest
-from headwater.model.graph import Origin
+from headwater.model.graph import Origin, table_name
 from headwater.runtimes import runtime_named
 
 NAME = "pyproject.toml"
 EXAMPLE = 'Write file = "assets.py" or module = "my_package".'
-_NAMES = ("file", "module", "runtime")
-_KEYS = _NAMES
+_NAMES = ("file", "module", "runtime", "env_file")
+_KEYS = (*_NAMES, "jobs")
+_MAY_BE_TABLES = ("debounce", "pool", "requires", "tags")
 # The settings that count beside -f and -m too, as they show in a file that does not parse.
 _BEYOND_NAMING = re.compile(rb"(?is)headwater.*\b(jobs|runtime|env_file)\b")
 
@@ -25,6 +26,12 @@ class Section(Struct, frozen=True):
     file: str | None = None
     module: str | None = None
     runtime: str | None = None
+    env_file: str | None = None
+    jobs: dict[str, dict[str, Any]] = {}  # by selection, in the order of the file
+
+    @property
+    def env_path(self) -> Path | None:
+        return self.resolve(self.env_file) if self.env_file else None
 
     @property
     def where(self) -> str:
@@ -56,7 +63,7 @@ def nearest(start: Path) -> Path | None:
     return next(filter(Path.is_file, paths), None)
 
 
-def starts(origin: Origin) -> list[Path]:
+def _starts(origin: Origin) -> list[Path]:
     """Return the folders from which to look for the pyproject.toml of these definitions."""
     if origin.kind == "module":
         return [Path(origin.directory)]
@@ -66,10 +73,16 @@ def starts(origin: Origin) -> list[Path]:
     )
 
 
+def candidates(origin: Origin) -> list[Path]:
+    """Return the files that have, or may come to have, the settings of these definitions."""
+    paths = (path for start in _starts(origin) for path in (start / NAME, nearest(start)))
+    return list(dict.fromkeys(filter(None, paths)))
+
+
 def section_for(origin: Origin) -> Section | None:
     """Return the section that names these definitions, else the one nearest to them."""
     found = []
-    for path in dict.fromkeys(filter(None, map(nearest, starts(origin)))):
+    for path in dict.fromkeys(filter(None, map(nearest, _starts(origin)))):
         try:
             section = read_section(path)
         except UsageError:
@@ -95,7 +108,7 @@ def raw_section(path: Path) -> dict[str, Any] | None:
         if name.lower() == "headwater":
             if not isinstance(section, dict):
                 raise UsageError(f"{path} needs a [tool.headwater] section. {EXAMPLE}")
-            return {key.lower().replace("-", "_"): value for key, value in section.items()}
+            return {_key(key): value for key, value in section.items()}
     return None
 
 
@@ -113,7 +126,29 @@ def read_section(path: Path) -> Section | None:
             raise UsageError(f"{key} under {where} must be one name, in quotes.")
     if "runtime" in given:
         given["runtime"] = runtime_named(given["runtime"], f"runtime under {where}")
+    given["jobs"] = _tables(given.get("jobs", {}), path)
     return Section(path, **given)
+
+
+def _tables(jobs: object, path: Path) -> dict[str, dict[str, Any]]:
+    if not (isinstance(jobs, dict) and all(isinstance(each, dict) for each in jobs.values())):
+        raise UsageError(
+            f"In {path}, options for jobs go in a table for each selection, such as "
+            f"{table_name('tag:finance')}, or {table_name('*')} for all."
+        )
+    for selection, table in jobs.items():
+        for key, value in table.items():
+            if isinstance(value, dict) and _key(key) not in _MAY_BE_TABLES:
+                whole = table_name(f"{selection}.{key}")
+                raise UsageError(
+                    f"In {path}, {key} under {table_name(selection)} cannot be a table. If the dot "
+                    f"is part of a name, put all of it in quotes: {whole}."
+                )
+    return {name: {_key(k): value for k, value in table.items()} for name, table in jobs.items()}
+
+
+def _key(text: str) -> str:
+    return text.strip().lower().replace("-", "_")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

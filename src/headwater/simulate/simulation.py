@@ -29,6 +29,7 @@ from headwater.model.times import format_time, parse_duration, parse_time, to_da
 from headwater.model.work import Assignment, Result
 from headwater.plan import Outlook
 from headwater.plan.memory.durations import expected_seconds
+from headwater.project import environment
 from headwater.project.loading import Given, take
 from headwater.scheduler import desk
 from headwater.service import Service, forgetting
@@ -72,6 +73,7 @@ class Simulation:
         with ExitStack() as stack:
             self._store = Store(stack.enter_context(tempfile.TemporaryDirectory("-headwater")))
             self._ledger = stack.enter_context(Ledger.throwaway())
+            stack.enter_context(environment.temporary())
             self._cleanup = stack
             self._take(definitions, self._stubs)
             self._start(now)
