@@ -96,6 +96,9 @@ class Why(StrEnum):
     DEBOUNCED = "debounced"
     BACKOFF = "backoff"
     RETRY_DELAY = "retry_delay"
+    WAITING = "waiting"
+    LISTENING = "listening"
+    ITEMS = "items"
     LIMIT = "limit"
     POOL_FULL = "pool_full"
     WORKERS_BUSY = "workers_busy"
@@ -210,6 +213,9 @@ _SENTENCES = {
     Why.DEBOUNCED: "Its debounce holds it until {time}.",
     Why.BACKOFF: "A target needs it, so it is tried again at {time}.",
     Why.RETRY_DELAY: "Step {detail} is retried at {time}.",
+    Why.WAITING: "Step {detail}, and runs again at {time}.",
+    Why.LISTENING: "Step {detail}. It began at {time}.",
+    Why.ITEMS: "Step {detail}.",
     Why.LIMIT: "It waits for room under {detail}.",
     Why.GROUP_BUSY: "It waits for the call of {detail} that is under way.",
     Why.AWAITS_NEIGHBOURS: "It waits for {name} to be ready, so that the two can share a call.",
