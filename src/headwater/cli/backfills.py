@@ -192,8 +192,9 @@ def _estimate(preview: "PreviewView") -> str:
     selected = f"{words.count(preview.selected, 'partition')} in the range"
     if not preview.runs:
         return f"{selected}, and nothing to run."
+    calls = f" in {words.count(preview.calls, 'call')}" if preview.calls < preview.runs else ""
     return (
-        f"{selected}: at most {words.count(preview.runs, 'run')}, "
+        f"{selected}: at most {words.count(preview.runs, 'run')}{calls}, "
         f"{words.duration(preview.work_seconds)} of work, "
         f"about {words.duration(preview.elapsed_seconds)} "
         f"with {words.count(preview.workers, 'worker')}."

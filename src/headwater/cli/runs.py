@@ -103,6 +103,7 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
             ("Run after", words.instant(run.run_after)),
             ("Started", words.when(run.started)),
             ("Took", words.duration(run.duration_seconds)),
+            ("Batch", _batch(run)),
             ("Code version", run.code_version),
             ("Params", msgspec.json.encode(run.params).decode() if run.params else None),
             ("Published", "no" if run.unpublished else None),
@@ -138,6 +139,7 @@ def logs(
     *,
     step: Annotated[str | None, Parameter(help="Only this step's attempts.")] = None,
     attempt: Annotated[int | None, Parameter(help="Only attempts with this number.")] = None,
+    batch: Annotated[bool, Parameter(help="Print the log of its batch's whole call.")] = False,
     follow: Annotated[bool, Parameter(help="Keep printing until the run ends.")] = False,
     json: Json = False,
     source: Source = NO_SOURCE,
@@ -151,6 +153,12 @@ def logs(
         if not chosen and (step or attempt) and not follow:
             steps = ", ".join(f"{each.name} ({len(each.attempts)})" for each in run.steps)
             raise NotFoundError(f"Run {id} has no such attempt. Its steps and attempts: {steps}.")
+        if batch:
+            if follow or not (calls := [each.batch for each in chosen if each.batch]):
+                raise UsageError("--batch is for a run that was in a batch, and without --follow.")
+            found = [service.runs.whole_log(id, each) for each in calls]
+            emit_json(found) if json else say(*(each.text.rstrip("\n") for each in found))
+            return
         if json:
             emit_json([service.runs.whole_log(id, each.id) for each in chosen])
             return
@@ -198,6 +206,13 @@ def retry(
         if starts_over := session.service.runs.show(id).starts_over:
             note(starts_over)
         return conclude(session, session.service.requests.retry(id), wait=wait, json=json)
+
+
+def _batch(run: "RunDetail") -> str | None:
+    last = next((a for step in run.steps for a in reversed(step.attempts) if a.batch), None)
+    if last is None:
+        return None
+    return f"{last.batch}, one call for {words.count(last.batch_size or 1, 'run')}"
 
 
 def _attempts(run: "RunDetail", step: str | None, number: int | None) -> "list[AttemptView]":

@@ -26,6 +26,7 @@ def merge(graphs: Mapping[str, Graph]) -> Topology:
     if list(graphs) == [SINGLE]:
         return Topology(graphs[SINGLE])
     graphs = by_proper_names(dict(sorted(graphs.items())))
+    graphs = {project: _with_own_groups(project, graph) for project, graph in graphs.items()}
     jobs = _jobs(graphs)
     assets = merge_assets(graphs)
     _check_checks(jobs, assets)
@@ -46,6 +47,7 @@ def merge(graphs: Mapping[str, Graph]) -> Topology:
             *(_unclaimed(asset) for asset in assets.values() if asset.borrowed),
         ),
         partial=True,
+        groups=tuple(group for graph in graphs.values() for group in graph.groups),
     )
     check_renames(merged)
     return Topology(merged)
@@ -96,6 +98,20 @@ def share_of(graph: Graph, project: str) -> Graph:
     prefix = _qualified(project, "")
     handlers = (name[len(prefix) :] for name in graph.alert_handlers if name.startswith(prefix))
     return Graph(assets=tuple(assets), alert_handlers=tuple(handlers))
+
+
+def _with_own_groups(project: str, graph: Graph) -> Graph:
+    """Two projects may give a group the same name, and their jobs cannot share a call."""
+    if not graph.groups:
+        return graph
+    names = {"": ""} | {group.name: _qualified(project, group.name) for group in graph.groups}
+
+    def own(job: Job) -> Job:
+        steps = tuple(replace(step, exclusive=names[step.exclusive]) for step in job.steps)
+        return replace(job, steps=steps, group=names[job.group])
+
+    groups = tuple(replace(group, name=names[group.name]) for group in graph.groups)
+    return replace(graph, jobs=tuple(map(own, graph.jobs)), groups=groups)
 
 
 def _qualified(project: str, name: str) -> str:

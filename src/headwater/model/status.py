@@ -52,6 +52,7 @@ class Preview(Struct, frozen=True):
     work_seconds: float
     elapsed_seconds: float  # given the workers and the concurrency limit
     frozen: int = 0  # slots in the range that are left out
+    calls: int = 0  # as many as the runs, unless some share a batch
 
 
 class CarryPreview(Struct, frozen=True):

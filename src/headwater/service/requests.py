@@ -86,6 +86,7 @@ class Requests:
             selected=preview.selected,
             runs=sum(preview.runs.values()),
             runs_by_job=preview.runs,
+            calls=preview.calls,
             work_seconds=round(preview.work_seconds, 3),
             elapsed_seconds=round(preview.elapsed_seconds, 3),
             workers=workers,

@@ -112,19 +112,33 @@ class Runs:
         return first_rows(self._store, next(reversed(self._run(id).outputs), None), limit)
 
     def log(self, id: int, attempt: int | None = None, offset: int = 0) -> LogView:
-        """Read on in the log of the attempt with this id, or of the run's latest."""
+        """Read on in the log of the attempt with this id, or of the run's latest.
+
+        The id of an attempt's batch gives the log of that whole call.
+        """
         from headwater.execute.logs import read_log
 
-        self._run(id)
+        run = self._run(id)
         if offset and not is_id(offset):
             raise UsageError("The offset is 0, or the `next_offset` of the part before.", "offset")
-        found = [each for each in self._ledger.attempts(id) if attempt in (None, each.id)]
+        found = [
+            each
+            for each in self._ledger.attempts(id)
+            if attempt in (None, each.id, each.batch and each.batch.id)
+        ]
         if not found:
             which = "attempts yet" if attempt is None else f"attempt {attempt}"
             raise NotFoundError(f"Run {id} has no {which}.", "attempt")
         chosen = found[-1]
-        text, next_offset = read_log(self._store(), id, chosen.id, offset)
-        live = chosen.outcome is None
+        store, batch, live = self._store(), chosen.batch, chosen.outcome is None
+        place = id, chosen.id
+        if batch is not None:
+            # A member of a group may have lines of its own, or get some while it is under way.
+            node = self._present.topology.jobs.get(run.job)
+            own = (live and node and node.job.group) or read_log(store, *place, limit=1)[0]
+            if attempt == batch.id or not own:
+                place = batch.first_run, batch.id
+        text, next_offset = read_log(store, *place, offset)
         return LogView(id, chosen.id, chosen.step, chosen.number, text, next_offset, live)
 
     def whole_log(self, id: int, attempt: int) -> LogView:
@@ -202,6 +216,14 @@ def _seconds(started: float, ended: float | None, now: float) -> float:
     return round(max((now if ended is None else ended) - started, 0.0), 4)
 
 
+def _duration(run: Run, now: float) -> float | None:
+    """In a batch, a run takes only its own part of the call."""
+    for step in run.steps.values() if run.batch else ():
+        if step.seconds is not None:
+            return round(step.seconds, 4)
+    return None if run.started is None else _seconds(run.started, run.ended, now)
+
+
 def _run_view(run: Run, now: float) -> RunView:
     per_update = run.scheme == PER_UPDATE_SCHEME
     return RunView(
@@ -215,7 +237,8 @@ def _run_view(run: Run, now: float) -> RunView:
         created=moment(run.created),
         started=moment(run.started),
         ended=moment(run.ended),
-        duration_seconds=None if run.started is None else _seconds(run.started, run.ended, now),
+        duration_seconds=_duration(run, now),
+        batch=run.batch or None,
         error=run.error or None,
         request=run.request,
         update=int(run.key) if per_update and run.key.isdigit() else None,
@@ -238,6 +261,8 @@ def _attempt_view(attempt: Attempt, now: float) -> AttemptView:
         ended=moment(attempt.ended),
         duration_seconds=_seconds(attempt.started, attempt.ended, now),
         worker=attempt.worker or None,
+        batch=attempt.batch.id if attempt.batch else None,
+        batch_size=attempt.batch.size if attempt.batch else None,
         failure=failure.kind if failure else None,
         error=failure.message if failure else None,
         traceback=(failure.traceback or None) if failure else None,

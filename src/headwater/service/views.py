@@ -252,6 +252,7 @@ class RunView(Struct, frozen=True):
     code_version: str | None
     params: dict[str, Any]
     unpublished: bool
+    batch: int | None = None  # the call that its last attempt shared with other runs
 
 
 class AttemptView(Struct, frozen=True):
@@ -268,6 +269,8 @@ class AttemptView(Struct, frozen=True):
     failure: str | None  # error, crash, timeout, lineage or damaged
     error: str | None
     traceback: str | None
+    batch: int | None = None
+    batch_size: int | None = None  # how many runs that call served
 
 
 class StepView(Struct, frozen=True):
@@ -280,7 +283,7 @@ class StepView(Struct, frozen=True):
     attempts: list[AttemptView]
 
 
-class RunDetail(RunView, frozen=True):
+class RunDetail(RunView, frozen=True, kw_only=True):
     """A run with its steps, and what it waits for."""
 
     steps: list[StepView]
@@ -342,6 +345,7 @@ class PreviewView(Struct, frozen=True):
     elapsed_seconds: float
     workers: int
     frozen: int  # partitions in the range that are left out
+    calls: int = 0  # as many as the runs, unless some share a batch
 
 
 class CarryView(Struct, frozen=True):

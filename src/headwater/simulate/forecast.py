@@ -1,7 +1,7 @@
 """What the scheduler would run over some time, beside what one cron per target would."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
@@ -51,6 +51,7 @@ def forecast(
     )
     counts = Counter(run.job for run in runs)
     durations = {node.name: timing(rehearsal.state, node).mean for node in topology.order}
+    in_batches = _work_in_batches(rehearsal)
     by_cron = _cron_runs(topology, durations, counts, now, end)
     remedies = Remedies(topology, state, EFFORT)
     jobs = []
@@ -60,7 +61,7 @@ def forecast(
         late = [(start, until) for start, until in spans if until > start]
         jobs.append(
             JobForecast(
-                name, counts[name], counts[name] * durations[name],
+                name, counts[name], in_batches.get(name, counts[name] * durations[name]),
                 sum(until - start for start, until in late),
                 by_cron[name], by_cron[name] * durations[name],
                 late[0][0] if late else None,
@@ -69,6 +70,17 @@ def forecast(
         )  # fmt: skip
     ordered = tuple(sorted(runs, key=lambda run: run.start))
     return Forecast(now, end, tuple(jobs), ordered, cut_short=end < now + seconds)
+
+
+def _work_in_batches(rehearsal: Rehearsal) -> dict[str, float]:
+    """The time of each call, put down to the job whose member it was working towards."""
+    work: defaultdict[str, float] = defaultdict(float)
+    last: dict[int, float] = {}  # when each call reported its last member so far
+    for run in sorted((r for r in rehearsal.runs if r.batch), key=lambda r: r.ended or 0.0):
+        if run.started is not None and run.ended is not None:
+            work[run.job] += run.ended - last.get(run.batch, run.started)
+            last[run.batch] = run.ended
+    return work
 
 
 def _cron_runs(

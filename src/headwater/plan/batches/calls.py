@@ -6,7 +6,6 @@ only as they report. If one of them does not succeed it is *released*, as if it 
 """
 
 from collections import defaultdict
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,17 +17,9 @@ from headwater.model.work import Result
 from headwater.plan.agenda import Agenda
 from headwater.plan.batches.forming import Forming, Means, Seat, may_wait
 from headwater.plan.batches.within import parents_among
-from headwater.plan.memory.call_times import measure_range, measure_startup
+from headwater.plan.memory.call_times import Stopwatch
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.wants.admission import leading
-
-
-class _Watch(NamedTuple):
-    """What is known of a call that this planner started, to learn its timing from."""
-
-    started: float
-    size: int
-    startup: list[float]  # once its first member has done some work
 
 
 def of_members(state: State, result: Result) -> list[Result]:
@@ -52,7 +43,7 @@ class Calls:
         self._runs = means.runs
         self._agenda = agenda
         self._waiting: defaultdict[int, list[Run]] = defaultdict(list)  # by the run that they await
-        self._watches: dict[int, _Watch] = {}
+        self._watches: dict[int, Stopwatch] = {}
         self._doubted = set(self._state.seats.batches)  # those that may have nothing left to do
         self._stopped: set[int] = set()
         for run in self._state.runs.values():
@@ -65,7 +56,7 @@ class Calls:
         if not lead.ad_hoc:
             members = self._enrol(Forming(self._means, node, lead))
         batch = Batch(state.next("attempt"), next(iter(members.values())).id, len(members))
-        self._watches[batch.id] = _Watch(state.now, batch.size, [])
+        self._watches[batch.id] = Stopwatch(state, batch.size)
         started = []
         for (each, _), run in members.items():
             run.batch = batch.id
@@ -85,6 +76,7 @@ class Calls:
         run = state.runs[attempt.run]
         node, waiting = self._runs.node_of(run), self._waiting.pop(run.id, ())
         waiting = [each for each in waiting if each.live]
+        watch = self._watches.get(batch.id)  # none if an earlier planner started the call
         if run.after or result.released:
             self._release(node, run, attempt)
         else:
@@ -92,16 +84,18 @@ class Calls:
                 attempt.started = max(attempt.started, state.now - result.seconds)
             unabsorbed = [each.behind for each in waiting]
             self._runs.finish(result, outage=outage)
-            if run.state is RunState.SUCCEEDED and node is not None:
-                self._learn(node, run, batch, result)
-                if self._is_published(node, run):
-                    for each, behind in zip(waiting, unabsorbed, strict=True):
-                        self._feed(each, run, behind)
+            if watch is not None and node is not None:
+                watch.reported(node, run, result)
+            passed = run.state is RunState.SUCCEEDED
+            if waiting and passed and node is not None and self._is_published(node, run):
+                for each, behind in zip(waiting, unabsorbed, strict=True):
+                    self._feed(each, run, behind)
         self._doubted.add(batch.id)
         if batch.id not in state.seats.batches:
             self._means.queue.release(batch.id)
             self._means.pacing.batch_ended(batch.id)
-            self._watches.pop(batch.id, None)
+            if watch is not None:
+                self._watches.pop(batch.id).stop()
             self._stopped.discard(batch.id)
 
     def stops(self, attempts: list[int]) -> list[int]:
@@ -201,16 +195,3 @@ class Calls:
             return
         run.started, run.position = None, 0
         self._runs.withdraw(run, Reason(Why.RELEASED, awaited.job, awaited.key))
-
-    def _learn(self, node: JobNode, run: Run, batch: Batch, result: Result) -> None:
-        watch, state = self._watches.get(batch.id), self._state
-        if watch is None or run.mistimed or result.outcome is Outcome.SKIPPED:
-            return
-        elapsed = state.now - watch.started
-        if not node.job.group:
-            if batch.id not in state.seats.batches:
-                measure_range(state, node, watch.size, elapsed)
-        elif result.seconds:
-            if not watch.startup:
-                watch.startup.append(max(elapsed - result.seconds, 0.0))
-            measure_startup(state, node, watch.startup[0])

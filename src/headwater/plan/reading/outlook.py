@@ -17,6 +17,7 @@ from headwater.model.topology import Topology
 from headwater.plan.changes.carry import carry
 from headwater.plan.changes.orphans import orphan_warnings
 from headwater.plan.joins.mixing import mixing_joins
+from headwater.plan.memory.call_times import calls_for
 from headwater.plan.memory.durations import timing
 from headwater.plan.memory.renamed import as_renamed
 from headwater.plan.memory.state import State
@@ -164,19 +165,22 @@ class Outlook:
         refs = scope.of_request(request, named).refs
         runs = Counter(node for node, _ in refs)
         if not request.quiet:
-            runs += self._parts.requests.ownership.followers.of(refs).runs
-        work = sum(timing(self._state, node).mean * count for node, count in runs.items())
+            following = self._parts.requests.ownership.followers.of(refs)
+            runs, refs = runs + following.runs, [*refs, *following.refs]
+        calls = {node: (n, n * timing(self._state, node).mean) for node, n in runs.items()}
+        calls |= calls_for(self._topology, self._state, refs)
         state = self._state.copy()
         state.asked_only = not serving
         if workers != state.capacity:
             state.workforce = with_workers(self._topology, state, workers)
-        elapsed = backfill_seconds(self._topology, state, command, runs)
+        elapsed = backfill_seconds(self._topology, state, command, runs, calls)
         return Preview(
             len(named),
             {node.name: count for node, count in runs.items()},
-            work,
+            sum(seconds for _, seconds in calls.values()),
             elapsed,
             frozen=scope.count_frozen(request, named),
+            calls=sum(count for count, _ in calls.values()),
         )
 
     def preview_resume(self, command: SetPaused) -> tuple[int, int]:

@@ -314,6 +314,8 @@ class Runs:
             return None
         if held := self._demand.held_by(run) or self.kept(run):
             return held
+        if run.after and (parent := self._state.runs.get(run.after[0])):
+            return Reason(Why.SAME_BATCH, parent.job, parent.key)
         if run.id not in self._lines.admitted:
             return limit_reason(node)
         steps = self.steps[run.id]

@@ -7,13 +7,14 @@ older than it, and takes the rest as they are. That is how targets share work.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
-from functools import cached_property
+from functools import cached_property, partial
 
 from headwater.model.facts import Timing
-from headwater.model.records import RunState
+from headwater.model.records import Run, RunState
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.memory.answers import Answers
+from headwater.plan.memory.call_times import added_seconds
 from headwater.plan.memory.durations import longest_path, step_timing, timing
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.walks import parents_first
@@ -43,9 +44,9 @@ class Member:
     """One slot of a cone. Its horizons count only the changes that a pull can bring."""
 
     __slots__ = (
-        "after_run", "boundaries", "ends", "expected", "failing", "held_seconds", "horizon",
-        "needs", "parents", "path_seconds", "path_with_retries_seconds", "promised", "ref",
-        "retry_at", "seconds", "slowest_seconds", "stuck", "variance", "wanted", "width",
+        "after_run", "boundaries", "call_seconds", "ends", "expected", "failing", "held_seconds",
+        "horizon", "needs", "parents", "path_seconds", "path_with_retries_seconds", "promised",
+        "ref", "retry_at", "seconds", "slowest_seconds", "stuck", "variance", "wanted", "width",
     )  # fmt: skip
 
     def __init__(self, ref: Ref) -> None:
@@ -71,10 +72,12 @@ class Member:
         self.slowest_seconds = 0.0
         self.variance = 0.0  # of the longest path
         self.held_seconds = 0.0  # for which consistent joins may hold that pull up
+        self.call_seconds = 0.0  # what the calls of batches add to the durations on its path
 
     @property
     def margin_seconds(self) -> float:
-        return MIN_MARGIN_SECONDS + _JITTERS_OF_PATH * math.sqrt(self.variance) + self.held_seconds
+        allowed = MIN_MARGIN_SECONDS + self.held_seconds + self.call_seconds
+        return allowed + _JITTERS_OF_PATH * math.sqrt(self.variance)
 
     def feeders(self, threshold: float) -> list["Member"]:
         """The parents that must run, or finish running, for it to reach a threshold."""
@@ -212,13 +215,14 @@ class Cones:
         member.seconds = planned_seconds(timing(state, node))
         own = self._freshness.direct(node, slot)
         member.horizon = min(own, inherited)
-        begun = run is not None and run.started is not None and not run.after
-        if run is not None and run.started is not None and begun:
+        if run is not None and run.after:  # it will read what its parents in the batch make
+            inherited = min(map(partial(self._as_read_by, run), member.parents), default=NEVER)
+        if run is not None and run.started is not None:
             own = earliest(run.behind, run.owed)
             own = min(own, run.started + JUST_AFTER) if node.reads_outside else own
             member.ends = run.started + member.seconds
         member.after_run = min(own, inherited)
-        threshold, since = -NEVER, None if run is None or begun else run.created
+        threshold, since = -NEVER, None if run is None or run.started else run.created
         for want in self._demand.on(ref):
             if not want.unblocked:
                 continue
@@ -240,6 +244,10 @@ class Cones:
             elif threshold == -NEVER:
                 member.wanted = run.started is None
 
+    def _as_read_by(self, run: Run, parent: Member) -> float:
+        live = self._state.live(*parent.ref)
+        return parent.after_run if live is not None and live.id in run.after else parent.horizon
+
     def _find_path(self, member: Member) -> None:
         path = with_retries = variance = slowest = 0.0
         for parent in member.parents:
@@ -251,7 +259,10 @@ class Cones:
                 slowest = max(slowest, parent.slowest_seconds)
                 member.retry_at = max(member.retry_at, parent.retry_at)
                 member.failing |= parent.failing
+                member.call_seconds = max(member.call_seconds, self._in_calls(parent, member))
         node = member.ref[0]
+        if node.job.batch or node.job.group:
+            member.call_seconds += added_seconds(self._topology, self._state, node)
         if self.held_seconds is not None:
             above = (parent.held_seconds for parent in member.parents)
             member.held_seconds = max([self.held_seconds(node), *above])
@@ -259,6 +270,13 @@ class Cones:
         member.path_with_retries_seconds = with_retries + self._seconds_with_retries(member)
         member.slowest_seconds = max(slowest, member.seconds)
         member.variance = variance + timing(self._state, node).jitter ** 2
+
+    def _in_calls(self, parent: Member, member: Member) -> float:
+        """What calls add to the path through a parent. One that shares its call adds it once."""
+        above, node = parent.ref[0], member.ref[0]
+        if parent.call_seconds and (above is node or (above.job.group or None) == node.job.group):
+            return parent.call_seconds - added_seconds(self._topology, self._state, above)
+        return parent.call_seconds
 
     def _seconds_with_retries(self, member: Member) -> float:
         node = member.ref[0]

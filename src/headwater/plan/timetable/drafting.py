@@ -6,8 +6,10 @@ still to be made. Those of one rank share that run, as they will if they are mad
 
 from collections.abc import Callable, Hashable
 
+from headwater.model.ranges import beyond
 from headwater.model.records import Outcome
 from headwater.model.times import NEVER
+from headwater.model.topology import JobNode
 from headwater.plan.memory.durations import step_timing
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.memory.walks import parents_first
@@ -42,6 +44,7 @@ class Draft:
         self._begun: dict[Member, Finish] = {}
         self._wanted: dict[_Asked, Finish] = {}
         self._coming: dict[Hashable, dict[Member, Finish]] = {}
+        self._calls: dict[tuple[JobNode, str, bool], list[str]] = {}  # the range of each slot
 
     def under_way(self, top: Member, threshold: float) -> Finish:
         """Book what is asked for already, as far as a slot needs it to reach a threshold."""
@@ -133,6 +136,20 @@ class Draft:
             self._begun[member] = self._book(member.ref, Finish(self._state.now), True, begun=True)
         return self._begun[member]
 
+    def _rides(self, ref: Ref, wanted: bool) -> bool:
+        """Whether a slot can share the call of a neighbour, which has booked the room for it."""
+        node, key = ref
+        for later in (True, False):
+            other = next(
+                beyond(node.partitions, key, self._state.names(node.name), later=later), ""
+            )
+            if (call := self._calls.get((node, other, wanted))) and len(call) < node.job.batch:
+                call.append(key)
+                self._calls[node, key, wanted] = call
+                return True
+        self._calls[node, key, wanted] = [key]
+        return False
+
     def _book(self, ref: Ref, before: Finish, wanted: bool, *, begun: bool = False) -> Finish:
         """Book the steps of one run. Of a run that has `begun`, those that have yet to start."""
         state, node = self._state, ref[0]
@@ -152,7 +169,9 @@ class Draft:
                 finish.time = attempt.end
             elif progress is None or progress.outcome in (None, Outcome.LOST):
                 seconds = planned_seconds(step_timing(state, node, step))
-                booking = Booking(ref, step.name, seconds, needs_of(node, step), wanted)
+                rides = node.job.batch and not node.job.group and self._rides(ref, wanted)
+                needs = () if rides else needs_of(node, step)
+                booking = Booking(ref, step.name, seconds, needs, wanted)
                 booking.after = start.bookings
                 booking.earliest = max(start.time, (progress and progress.retry_at) or -NEVER)
                 self.bookings.append(booking)

@@ -21,15 +21,15 @@ _ONLY_A_WORKER: Needs = ((WORKERS, 1.0),)
 
 
 def needs_of(node: JobNode, step: Step) -> Needs:
-    if not (
-        step.pool or step.requires or step.exclusive or (node.job.max_active_runs and node.scheme)
-    ):
+    # For all that is known the members of a call take turns, so a group is planned as one worker.
+    group = node.job.group or step.exclusive
+    if not (step.pool or step.requires or group or (node.job.max_active_runs and node.scheme)):
         return _ONLY_A_WORKER
     needs = [*_ONLY_A_WORKER, *((Limit("tag", tag), amount) for tag, amount in step.requires)]
     if step.pool:
         needs.append((Limit("pool", step.pool), 1.0))
-    if step.exclusive:
-        needs.append((Limit("group", step.exclusive), 1.0))
+    if group:
+        needs.append((Limit("group", group), 1.0))
     if node.job.max_active_runs and node.scheme:
         needs.append((Limit("job", node.name), 1.0))
     return tuple(needs)

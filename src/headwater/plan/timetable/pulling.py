@@ -5,7 +5,7 @@ from functools import partial
 
 from headwater.model.reasons import Reason, Why
 from headwater.model.times import NEVER
-from headwater.model.topology import Mode
+from headwater.model.topology import Mode, Topology
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.rules.freshness import Freshness, due_by_alone
 from headwater.plan.timetable.cone import MIN_MARGIN_SECONDS, Cones, Member, end_of_pull
@@ -13,6 +13,7 @@ from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.planning import Pull
 from headwater.plan.timetable.sharing import Room, choose_threshold
 from headwater.plan.timetable.timetable import Timetable
+from headwater.plan.timetable.together import Together
 from headwater.plan.wants.requests import Requests
 
 _ON_TIME_SECONDS = MIN_MARGIN_SECONDS / 2  # a real timer fires a little late
@@ -21,6 +22,7 @@ _ON_TIME_SECONDS = MIN_MARGIN_SECONDS / 2  # a real timer fires a little late
 class Pulling:
     def __init__(
         self,
+        topology: Topology,
         state: State,
         freshness: Freshness,
         cones: Cones,
@@ -28,6 +30,7 @@ class Pulling:
         load: Load,
         timetable: Timetable,
     ) -> None:
+        self._topology = topology
         self._state = state
         self._freshness = freshness
         self._cones = cones
@@ -76,6 +79,14 @@ class Pulling:
         def promised(member: Member) -> float:
             return max(member.promised, reached.get(member, -NEVER))
 
+        def choose(top: Member, threshold: float) -> None:
+            chosen[threshold].append(top.ref)
+            self._note_made(top)
+            frontier = [top]
+            while frontier:
+                reached[member := frontier.pop()] = threshold
+                frontier += [p for p in member.parents if promised(p) < threshold]
+
         due.sort(key=lambda ref: (-ref[0].job.priority, pulls[ref].start, -ref[0].level))
         for ref in due:
             top, pull = self._cones.of(ref), pulls[ref]
@@ -95,12 +106,19 @@ class Pulling:
             else:
                 room = self._room(top, pull)
                 threshold = choose_threshold(top, now, room, promised, self._load.periods)
-                chosen[threshold].append(ref)
-                self._note_made(top)
-                frontier = [top]
-                while frontier:
-                    reached[member := frontier.pop()] = threshold
-                    frontier += [p for p in member.parents if promised(p) < threshold]
+                choose(top, threshold)
+        if chosen and self._topology.groups:
+            tops = {self._cones.of(ref): pulls[ref] for refs in chosen.values() for ref in refs}
+            together = Together(self._topology, self._state, self._load.periods, tops, reached)
+            for ref in together.candidates(pulls) if together.groups else ():
+                top, pull = self._cones.of(ref), pulls[ref]
+                if top in reached or top.promised != top.horizon or top.horizon > now:
+                    continue
+                if top.call_seconds and self.not_before(top) <= now:
+                    room = self._room(top, pull)._replace(slack_with=None)
+                    threshold = choose_threshold(top, now, room, promised, self._load.periods)
+                    if together.takes(top, pull, threshold, promised):
+                        choose(top, threshold)
         for threshold, refs in chosen.items():
             self._request(refs, threshold)
         return bool(chosen)
@@ -123,6 +141,7 @@ class Pulling:
     def _room(self, top: Member, pull: Pull) -> Room:
         now, rebuild = self._state.now, self._load.rebuild_seconds
         ends_by, work = pull.deadline - _ON_TIME_SECONDS / 2, pull.work_seconds + _ON_TIME_SECONDS
+        ends_by -= top.call_seconds
         spread = (
             pull.deadline - pull.start > top.path_seconds + top.margin_seconds + _ON_TIME_SECONDS
         )

@@ -42,7 +42,9 @@ class Targets:
         self.timetable = Timetable(
             topology, state, freshness, demand, cones, queue.limits, self._load, queue.running
         )
-        self._pulling = Pulling(state, freshness, cones, requests, self._load, self.timetable)
+        self._pulling = Pulling(
+            topology, state, freshness, cones, requests, self._load, self.timetable
+        )
         self.active = False  # it has been started, and there are targets
         self._changed: dict[Ref, None] = {}
         self._wide: dict[Ref, int] = {}  # the targets with wide cones, and how wide
