@@ -43,7 +43,7 @@ class Running:
         self._log = log
         with log.open("wb") as output:
             self.process = subprocess.Popen(
-                [COMMAND, *map(str, arguments)],
+                [project.command, *map(str, arguments)],
                 cwd=project.folder,
                 env={**os.environ, **project.env},
                 stdin=subprocess.DEVNULL,
@@ -111,7 +111,9 @@ class Server(Running):
 
 
 class Project:
-    def __init__(self, folder):
+    def __init__(self, folder, command=COMMAND):
+        """`command` may be the `headwater` of another environment."""
+        self.command = str(command)
         self.folder = folder / "project"
         self.folder.mkdir()
         self.home = self.folder / ".headwater"
@@ -130,10 +132,11 @@ class Project:
 
     def run(self, *arguments, expect=0):
         """Run a command to its end. `expect=None` takes any exit code."""
-        command, env = [COMMAND, *map(str, arguments)], {**os.environ, **self.env}
+        command, env = [self.command, *map(str, arguments)], {**os.environ, **self.env}
         options = {"cwd": self.folder, "env": env, "timeout": 150}
-        if any(name.startswith(("PYTHON", "LC_", "LANG")) for name in self.env):
-            # Python reads these only as it starts.
+        # Python reads these only as it starts.
+        settings = any(name.startswith(("PYTHON", "LC_", "LANG")) for name in self.env)
+        if settings or self.command != COMMAND:
             done = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options
             )
