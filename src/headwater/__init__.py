@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from headwater import watch
+    from headwater import dbt, watch
     from headwater.define import (
         DAG,
         Alert,
@@ -78,6 +78,7 @@ __all__ = [
     "Window",
     "asset",
     "check",
+    "dbt",
     "materialize",
     "on_alert",
     "resource",
@@ -92,8 +93,8 @@ if not TYPE_CHECKING:
             from headwater.model.errors import suggest
 
             raise AttributeError(f"headwater has no {name!r}.{suggest(name, __all__)}")
-        if name == "watch":
-            return importlib.import_module("headwater.watch")
+        if name in ("dbt", "watch"):
+            return importlib.import_module(f"headwater.{name}")
         homes = {"Simulation": "simulate", "materialize": "project.materializing"}
         home = homes.get(name, "model.errors" if name.endswith("Error") else "define")
         value = globals()[name] = getattr(importlib.import_module(f"headwater.{home}"), name)

@@ -36,6 +36,7 @@ class Asset(Named):
     With `present=True` an external asset is taken to exist before its first update.
     """
 
+    _description = ""  # a translation sets it
     _stream = False  # a runtime sets it; see `graph.Asset.stream`
 
     @checked

@@ -113,6 +113,7 @@ class Catalog:
                 named._due_by,
                 named._present,
                 named.location,
+                description=named._description,
                 declared=True,
                 renamed_from=named._renamed_from,
                 stream=named._stream,
@@ -166,6 +167,7 @@ def _merged(earlier: graph.Asset, later: graph.Asset) -> graph.Asset:
     return replace(
         earlier,
         complete_by_time=earlier.complete_by_time or later.complete_by_time,
+        description=earlier.description or later.description,
         present=earlier.present or later.present,
         stream=earlier.stream or later.stream,
         declared=earlier.declared or later.declared,

@@ -47,7 +47,7 @@ def compile_definitions(
             or (isinstance(each, Task) and each not in in_dags)
         ),
     )
-    mentions = [(each, job.location) for job in runnables.values() for each in _mentions(job)]
+    mentions = [(each, job.location) for job in runnables.values() for each in mentioned_by(job)]
     checks = [each for each in objects if isinstance(each, Check)]
     mentions += [(each, check.location) for check in checks for each in check._declares()]
     declared = [each for each in (*objects, *(m for m, _ in mentions)) if isinstance(each, Named)]
@@ -130,11 +130,11 @@ def _works(job: Runnable) -> Iterable[Work]:
     return job._calls if isinstance(job, DAG) else (job,)
 
 
-def _written(job: Runnable) -> list[Reference]:
+def written_by(job: Runnable) -> list[Reference]:
     return [each for work in _works(job) for each in work._options.step.get("writes", ())]
 
 
-def _mentions(job: Runnable) -> Iterator[Reference]:
+def mentioned_by(job: Runnable) -> Iterator[Reference]:
     for work in _works(job):
         yield from work._options.step.get("writes", ())
         for _, reading in work._options.step.get("reads", ()):
@@ -151,7 +151,7 @@ def _mentions(job: Runnable) -> Iterator[Reference]:
         elif isinstance(part, str | Named):
             yield part
         elif isinstance(part, Task | DAG):
-            yield from _written(part)
+            yield from written_by(part)
 
 
 def _pools(objects: list[Definition], jobs: Iterable[Runnable]) -> dict[str, Pool]:
@@ -218,7 +218,7 @@ def _condition(
     if isinstance(part, Cron):
         return parse_cron(part, job._options.tz).apart_from(crons)
     if isinstance(part, Task | DAG):
-        if not (written := _written(part)):
+        if not (written := written_by(part)):
             raise DefinitionError(
                 f"{job.name!r} waits for {part.name!r}, which writes no asset. Jobs depend on "
                 "data: give that one writes=['some.name'], and wait for the name.",

@@ -42,6 +42,10 @@ class CheckResult:
         return bool(self.passed)
 
 
+class Warned(CheckResult):
+    """A tool's failure that holds nothing back, of a check that can also block."""
+
+
 class CheckFailed(HeadwaterError):
     """`materialize` made a value that a blocking check refuses."""
 
@@ -110,6 +114,8 @@ def understood(verdict: Verdict, returned: object) -> Verdict:
         return replace(verdict, passed=(is_table and _is_data(returned)) or _truth(returned))
     extra = plain_extra(returned.extra, "A CheckResult", MAX_EXTRA_BYTES)
     message = str(returned.message or "")
+    if isinstance(returned, Warned):
+        verdict = replace(verdict, severity="warn")
     return replace(verdict, passed=_truth(returned.passed), message=message, extra=extra)
 
 

@@ -24,7 +24,7 @@ from headwater.model.errors import HeadwaterError, UsageError, suggest
 from headwater.model.reasons import label
 from headwater.model.records import Outcome, Verdict
 from headwater.model.times import parse_duration
-from headwater.model.work import Assignment, Input, Result
+from headwater.model.work import Assignment, Input, Produced, Result
 
 _Added = TypeVar("_Added", bound=AssetFunction[..., Any] | Task[..., Any] | Check[..., Any])
 
@@ -166,12 +166,21 @@ class Member:
         self._report(partial(keep, self._assignment, Returned(skipped=True), {}), seconds)
 
     def fail(
-        self, error: str | BaseException, *, final: bool = False, seconds: float | None = None
+        self,
+        error: str | BaseException,
+        *,
+        final: bool = False,
+        seconds: float | None = None,
+        checks: Mapping[Any, object] | None = None,
     ) -> None:
+        """`checks` holds the verdicts of those that ran first, and kept it from being built."""
         raised = HeadwaterError(error) if isinstance(error, str) else error
+        key = self._assignment.partition or ""
+        verdicts = self._verdicts(checks).items()
+        judged = tuple(Produced(asset, key, verdicts=(each,)) for (asset, _), each in verdicts)
 
         def result() -> Result:
-            made = self._call._recorder.fail(self._assignment, raised)
+            made = replace(self._call._recorder.fail(self._assignment, raised), outputs=judged)
             if final and made.failure is not None:
                 return replace(made, failure=replace(made.failure, final=True))
             return made

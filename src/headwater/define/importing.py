@@ -18,6 +18,7 @@ from headwater.model.errors import DefinitionError, suggest
 from headwater.model.graph import Origin
 
 MAX_FILES = 20_000
+DBT_PROJECT = "dbt_project.yml"
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages", "tests"}
 _SKIPPED_FILES = {"__main__.py", "conftest.py", "setup.py"}
 # Python's words for a file in a code page, and for one in UTF-16.
@@ -162,7 +163,7 @@ class Importer:
             ) from None
         for folder in _search_locations(modules[0]):
             self._folders.append(folder)
-            for file in _sources(Path(folder)):
+            for file in sources(Path(folder)):
                 modules.append(self._file(file, [name, *_parts(file, Path(folder))]))
         return modules
 
@@ -180,7 +181,7 @@ class Importer:
         self._search(str(folder))
         self._search(str(root))
         self._take_over(str(folder))
-        files = list(_sources(path)) if path.is_dir() else [path]
+        files = list(sources(path)) if path.is_dir() else [path]
         return [self._file(file, _parts(file, root), root) for file in files]
 
     def _file(self, file: Path, parts: list[str], root: Path | None = None) -> ModuleType:
@@ -239,10 +240,14 @@ def _parts(file: Path, root: Path) -> list[str]:
     return list(parts[:-1] if file.name == "__init__.py" else parts)
 
 
-def _sources(top: Path) -> Iterator[Path]:
+def sources(top: Path) -> Iterator[Path]:
     """Yield a folder's Python files in a fixed order, without tests and virtual environments."""
     found = []
+    of_dbt: tuple[str, ...] = ()  # dbt projects, whose packages and Python models are dbt's to run
     for folder, folders, files in _walk(top):
+        if DBT_PROJECT in files:
+            of_dbt += (folder + os.sep,)
+            folders[:] = [name for name in folders if name not in ("dbt_packages", "target")]
         folders[:] = sorted(
             name
             for name in folders
@@ -251,14 +256,19 @@ def _sources(top: Path) -> Iterator[Path]:
             and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
         )
         for name in sorted(files, key=lambda name: (name != "__init__.py", name)):
-            if _is_source(name):
-                found.append(Path(folder, name))
+            path = Path(folder, name)
+            if _is_source(name) and not (str(path).startswith(of_dbt) and _is_dbt_model(path)):
+                found.append(path)
         if len(found) > MAX_FILES:
             raise DefinitionError(
                 f"{str(top)!r} holds over {MAX_FILES:,} Python files. "
                 "Name the folder or file that holds the definitions."
             )
     yield from found
+
+
+def _is_dbt_model(path: Path) -> bool:
+    return path.is_file() and bool(re.search(rb"(?m)^def model\(\s*dbt\b", path.read_bytes()))
 
 
 def _walk(top: Path) -> Iterator[tuple[str, list[str], list[str]]]:

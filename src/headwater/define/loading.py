@@ -11,7 +11,7 @@ from headwater.define.compiler import compile_definitions
 from headwater.define.definitions import Definitions
 from headwater.define.importing import Importer
 from headwater.define.location import is_installed, is_machinery, mistake
-from headwater.define.registry import Definition, Foreign, flatten, recording
+from headwater.define.registry import Definition, Foreign, Surrounded, flatten, recording
 from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.graph import Origin
 from headwater.model.names import redact
@@ -36,6 +36,7 @@ def load(
     that were read so far in `files`, so that an edit to any of them can be noticed.
     """
     importer = Importer()
+    found: list[Definition] = []
     try:
         # With a finder, `import airflow` means the real package and not the stand-in.
         with nullcontext() if finder else aliases.active(), _rare_collections():
@@ -44,10 +45,15 @@ def load(
             definitions.imports_aliases = aliases.were_imported()
     except (Exception, SystemExit) as error:
         failure = _explained(error, origin)
-        vars(failure)["files"] = list(importer.files)
+        vars(failure)["files"] = _files(importer, found)
         raise failure from None
-    definitions.files = list(importer.files)
+    definitions.files = _files(importer, found)
     return definitions
+
+
+def _files(importer: Importer, found: list[Definition]) -> list[str]:
+    others = (file for each in found if isinstance(each, Surrounded) for file in each.files)
+    return [*importer.files, *others]
 
 
 def _ask(finder: Finder, importer: Importer, origin: Origin) -> list[Definition]:
@@ -99,14 +105,20 @@ def _compile(
 ) -> Definitions:
     native: list[Any] = []
     foreign: dict[Callable[[list[Any]], Iterable[object]], dict[int, Foreign]] = {}
+    last: dict[type[Surrounded], dict[int, Surrounded]] = {}
     for each in found:
         if isinstance(each, Foreign):
             foreign.setdefault(type(each).translate, {})[id(each)] = each
+        elif isinstance(each, Surrounded):
+            last.setdefault(type(each), {})[id(each)] = each
         else:
             native.append(each)
     for translate, objects in foreign.items():
         with recording():  # keeps the translations out of any load that is under way
             native += translate(list(objects.values()))
+    for kind, projects in last.items():
+        with recording():
+            native += kind.translate(list(projects.values()), list(native))
     return compile_definitions(native, resources, inputs, partial)
 
 

@@ -1,6 +1,6 @@
 """Finding definitions: those made while a load runs, and those inside containers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -25,6 +25,17 @@ class Foreign(Definition):
 
     @staticmethod
     def translate(found: list[Any]) -> Iterable[object]:
+        """Return native definitions for all the objects that share this function."""
+        raise NotImplementedError
+
+
+class Surrounded(Definition):
+    """Another tool's project, which is translated last because its neighbours bear on it."""
+
+    files: Sequence[str] = ()  # those that the translation has read, even if it then failed
+
+    @staticmethod
+    def translate(found: list[Any], others: list[Any]) -> Iterable[object]:
         """Return native definitions for all the objects that share this function."""
         raise NotImplementedError
 

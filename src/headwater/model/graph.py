@@ -90,6 +90,11 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     renamed_from: str = ""
     batch: int = 0  # the most neighbouring partitions in one call, if it takes ranges
     group: str = ""  # whose function runs it
+    # The inputs that may change unannounced, until they have an update. None: if it has no
+    # inputs, it reads such data itself.
+    outside: tuple[str, ...] | None = None
+    news_looks_back: bool = False  # an update with no period reaches those of `lookback` too
+    sql: str = ""  # to show, where that is its code
     params: tuple[Param, ...] | None = None  # None declares nothing, and takes any
     overrides: tuple[Override, ...] = ()
     partitions_are_schedule: bool = False  # they stand for another tool's schedule, and go with it
@@ -125,6 +130,7 @@ class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
     present: bool = False  # external, and taken to exist before its first update
     location: str = ""
     checks: tuple[Check, ...] = ()
+    description: str = ""  # of one that no job describes
     declared: bool = False  # by an `Asset`, and not only by being read or written
     renamed_from: str = ""
     borrowed: bool = False  # only a parameter or a check names it, so another project must have it

@@ -88,7 +88,7 @@ class JobNode:
         self.level = 0  # more than that of every job upstream
         self.mode = Mode.EAGER
         self.boundary = False
-        self.reads_outside = False  # a source whose data may change at any moment, unannounced
+        self.reads_outside = False  # it may read data that changes at any moment, unannounced
         self.targeted = job.max_lag_seconds is not None or job.due_by is not None  # can be late
         self.has_retries = any(step.retries for step in job.steps)
         self.feeds_target = False  # it, or something that its lag reaches, can be late
@@ -341,6 +341,8 @@ def _classify(node: JobNode) -> None:
         node.mode = Mode.EAGER if node.inputs else Mode.SOURCE
     node.boundary = node.mode in (Mode.CRON, Mode.CONDITION, Mode.MANUAL)
     node.reads_outside = not (node.inputs or node.boundary or job.partitions.periods)
+    if job.outside is not None:
+        node.reads_outside = bool(job.outside) and not node.boundary
     node.feeds_cascade = job.partitions.periods is not None and (
         job.cascades
         or any(c.job.cascades or (c.feeds_cascade and c.follows_changes) for c in consumers)

@@ -2,16 +2,22 @@
 
 import importlib
 import os
+import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from headwater.define import loading
 from headwater.define.definitions import Definitions
+from headwater.define.importing import DBT_PROJECT, sources
 from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.graph import Origin
 from headwater.project.pyproject import section_for
 from headwater.runtimes import RUNTIMES, runtime_named
 
 Given = str | os.PathLike[str] | Iterable[object]
+
+_DBT = "headwater.dbt.project"
+_DEFINES = re.compile(rb"\b(import|from)\s+(headwater|airflow|dagster)")
 
 
 def load(
@@ -23,7 +29,8 @@ def load(
     except UsageError as error:
         raise DefinitionError(str(error)) from None
     runtime = origin.runtime or (section.runtime if section else None)
-    return loading.load(origin, resources=resources, inputs=inputs, finder=_finder(runtime))
+    finder = _finder(RUNTIMES[runtime] if runtime else _DBT if _is_bare_dbt(origin) else None)
+    return loading.load(origin, resources=resources, inputs=inputs, finder=finder)
 
 
 def take(
@@ -39,10 +46,18 @@ def take(
     return loading.collect(given, resources=resources, inputs=inputs)
 
 
-def _finder(runtime: str | None) -> loading.Finder | None:
-    if runtime is None:
+def _finder(module: str | None) -> loading.Finder | None:
+    if module is None:
         return None
     # Imported within the load, so that a missing library is reported like any other mistake.
-    return lambda origin, importer: importlib.import_module(RUNTIMES[runtime]).find(
-        origin, importer
+    return lambda origin, importer: importlib.import_module(module).find(origin, importer)
+
+
+def _is_bare_dbt(origin: Origin) -> bool:
+    """Whether it names a dbt project with no definitions in it. Other scripts there are not run."""
+    path = Path(origin.directory, origin.target)
+    if origin.kind != "file" or path.name == DBT_PROJECT:
+        return origin.kind == "file"
+    return (path / DBT_PROJECT).is_file() and not any(
+        file.is_file() and _DEFINES.search(file.read_bytes()) for file in sources(path)
     )

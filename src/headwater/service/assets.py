@@ -160,7 +160,9 @@ class Assets:
         return AssetView(
             **asdict(status),
             job=node.name if node else None,
-            description=node.job.description if node else "",
+            description=(asset.asset.description if asset else "")
+            or (node.job.description if node else ""),
+            sql=(node.job.sql or None) if node else None,
             location=(node.job.location if node else "") or (asset.asset.location if asset else ""),
             code_version=(node.job.code_version or None) if node else None,
             writers=declared.writers(asset) if asset else [],

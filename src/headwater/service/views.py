@@ -176,6 +176,7 @@ class AssetView(StatusView, frozen=True):
     watchers: list[WatcherView]
     last_update: UpdateView | None
     params: list[Param] | None = None  # the fields that its job declares
+    sql: str | None = None  # of a dbt model, as it is written
 
 
 class AssetRow(StatusView, frozen=True):

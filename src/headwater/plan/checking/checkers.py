@@ -123,6 +123,16 @@ class Checkers:
         found = {verdict.check: verdict for output in outputs for verdict in output.verdicts}
         self._conclude(asset, run, found, "The worker that ran it has other definitions.")
 
+    def prevented(self, run: Run, outputs: Iterable[Produced]) -> None:
+        """Checks kept a version from being made. They hold what is there, and refuse nothing."""
+        for output in outputs:
+            asset = self._topology.assets.get(output.asset)
+            today = {(c.name, c.version) for c in asset.asset.checks} if asset else set()
+            verdicts = [each for each in output.verdicts if (each.check, each.version) in today]
+            if asset is not None and verdicts:
+                review = self._versions.review(asset, output.key)
+                self._versions.conclude(asset, review, verdicts, review.refused, run)
+
     def ended(self, node: JobNode, run: Run) -> None:
         if node.checks is None:
             if self._topology.checked and not run.ad_hoc:
@@ -243,15 +253,20 @@ class Checkers:
             for update in version:
                 self._state.drop(Unchecked(update))
         verdicts = [
-            replace(
-                found.get(check.name) or Verdict(check.name, "", False, message=otherwise),
-                version=check.version,
-                severity=check.severity,
+            _as_of(
+                check, found.get(check.name) or Verdict(check.name, "", False, message=otherwise)
             )
             for check in asset.asset.checks
             if check.name in names
         ]
         self._versions.conclude(asset, review, verdicts, version, run)
+
+
+def _as_of(check: Check, verdict: Verdict) -> Verdict:
+    """A verdict of today's check has its own severity. One of an earlier version takes today's."""
+    if verdict.version == check.version:
+        return verdict
+    return replace(verdict, version=check.version, severity=check.severity)
 
 
 def _alike(asset: AssetNode, waiting: list[Update]) -> list[Update]:

@@ -216,9 +216,8 @@ class Explainer:
         if len(gaps) > _NOTES_SHOWN:
             reasons.append(Reason(Why.LEAVES_OUT_MORE, detail=f"{len(gaps) - _NOTES_SHOWN:,}"))
         if not reasons and not self._freshness.is_stale(ref):
-            kind = (
-                Why.EMPTY if slot.empty else Why.OUTSIDE_MOVES if node.reads_outside else Why.FRESH
-            )
+            moves = self._freshness.reads_outside(node, key)
+            kind = Why.EMPTY if slot.empty else Why.OUTSIDE_MOVES if moves else Why.FRESH
             reasons.append(Reason(kind, node.name, key, slot.started))
         return reasons
 

@@ -221,7 +221,7 @@ class Forecasts:
         past = node.boundary or not relations.is_newest(*ref)
         if node.partitions.periods and past and not slot.pending:
             return None  # if it is missing or has old code, its record says that it is history
-        on_demand = node.reads_outside or node.mode is Mode.DOWNSTREAM
+        on_demand = (node.reads_outside and not node.inputs) or node.mode is Mode.DOWNSTREAM
         return Reason(Why.ON_DEMAND if on_demand else Why.ON_CHANGE)
 
     def next_due(self, node: JobNode) -> Reason | None:

@@ -38,10 +38,18 @@ class Freshness:
         self.horizons = Answers(self._state, self.pulled_from, self._horizon)
         self.staleness = Answers(self._state, relations.upstream, self._spreads_staleness)
 
+    def reads_outside(self, node: JobNode, key: str) -> bool:
+        """Whether what a slot reads may have changed at any moment since it last ran."""
+        if not (node.reads_outside and node.job.outside):
+            return node.reads_outside
+        assets = (a.asset for name in node.job.outside for a in node.inputs_from(name))
+        silent = any(not self._state.arrivals(asset).count for asset in assets)
+        return silent and self._relations.is_open(node, key)
+
     def direct(self, node: JobNode, slot: Slot) -> float:
         """The oldest change that a run of this slot alone would absorb."""
         oldest = earliest(slot.behind, slot.owed)
-        if not node.reads_outside:
+        if not (node.reads_outside and self.reads_outside(node, slot.key)):
             return oldest
         if slot.complete:
             return min(oldest, slot.started + JUST_AFTER)

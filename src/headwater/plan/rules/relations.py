@@ -78,6 +78,20 @@ class Relations:
         periods = node.partitions.periods
         return not periods or node.partitions.number(key) == periods.newest_due(self.clock(node))
 
+    def open_periods(self, node: JobNode) -> list[str]:
+        """The slots that a change with no period reaches: the newest, and any it looks back to."""
+        keys = list(self.newest(node))
+        for key in list(keys) if node.job.news_looks_back else ():
+            earlier: str | None = key
+            for _ in range(node.job.lookback):
+                if earlier := earlier and node.partitions.previous(earlier):
+                    keys.append(earlier)
+        return keys
+
+    def is_open(self, node: JobNode, key: str) -> bool:
+        looks_back = node.job.news_looks_back
+        return self.is_newest(node, key) or (looks_back and key in self.open_periods(node))
+
     def is_due(self, node: JobNode, key: str) -> bool:
         if not node.partitions.periods:
             return True
@@ -174,6 +188,8 @@ class Relations:
         names = () if arrow.asset.partitions.keyed else self.names(reader)
         if arrow.mapping.identical:
             return [key]
+        if reader.job.news_looks_back and not arrow.asset.partitions:
+            return self._fetched(reader, self.open_periods(reader))
         if numbers := self.periods_too_wide(arrow, key):
             partitions, stored = reader.partitions, self.state.slots(reader.name, reader.scheme)
             keys = dict.fromkeys((*stored, *self.newest(reader)))
@@ -278,7 +294,7 @@ class Relations:
 
     def reaches(self, arrow: Arrow, key: str) -> bool:
         """Whether a change to the input would reach this slot, and not only a newer period's."""
-        return arrow.asset.partitions.periods is not None or self.is_newest(arrow.reader, key)
+        return arrow.asset.partitions.periods is not None or self.is_open(arrow.reader, key)
 
     def owner_slots(self, arrow: Arrow, key: str) -> list[Ref]:
         """The slots behind one input. Of an open-ended one, only those that are not settled."""
@@ -325,7 +341,7 @@ class Relations:
             keys.update({key: None for key in held if self.state.slot(each, key).complete})
             exposed = each.reads_outside or self.orphans_read(each)
             if exposed or any(self._changes_without_periods(a) for a in each.inputs):
-                keys.update(dict.fromkeys(self.newest(each)))
+                keys.update(dict.fromkeys(self.open_periods(each)))
             for arrow in each.inputs if each.partitions else ():
                 gaps = self.gaps.of_asset(arrow.asset) if may_go_without(arrow) else {}
                 for parent in (*known.get(arrow.asset.owner or each, ()), *gaps):

@@ -245,6 +245,8 @@ class Runs:
                 self._outcomes.wrote(node, run, result.outputs)
             elif node is not None and node.checks is not None:
                 self.checkers.reported(node.checks, run, result.outputs)
+        elif outcome is Outcome.FAILED and result.outputs and node and not run.ad_hoc:
+            self.checkers.prevented(run, result.outputs)
         if outcome is Outcome.FAILED:
             self._fail(run, progress, step, failure, result.damaged)
         steps = self.steps[run.id]

@@ -213,13 +213,13 @@ class Cones:
         for boundary in member.boundaries:
             member.expected = earliest(member.expected, state.slot(*boundary.ref).owed)
         member.seconds = planned_seconds(timing(state, node))
-        own = self._freshness.direct(node, slot)
+        own, outside = self._freshness.direct(node, slot), self._freshness.reads_outside(*ref)
         member.horizon = min(own, inherited)
         if run is not None and run.after:  # it will read what its parents in the batch make
             inherited = min(map(partial(self._as_read_by, run), member.parents), default=NEVER)
         if run is not None and run.started is not None:
             own = earliest(run.behind, run.owed)
-            own = min(own, run.started + JUST_AFTER) if node.reads_outside else own
+            own = min(own, run.started + JUST_AFTER) if outside else own
             member.ends = run.started + member.seconds
         member.after_run = min(own, inherited)
         threshold, since = -NEVER, None if run is None or run.started else run.created
@@ -231,7 +231,7 @@ class Cones:
             if want.run is None and (want.is_wake or want.force or want.threshold is None):
                 since = want.order.request.created if want.order else slot.woken_at
         if since is not None:
-            own = max(own, since + JUST_AFTER) if node.reads_outside else NEVER
+            own = max(own, since + JUST_AFTER) if outside else NEVER
         if node.mode is Mode.EAGER and not member.needs and not node.job.debounce:
             inherited = promised  # it follows its parents without being asked
         member.promised = max(min(own, inherited), threshold)

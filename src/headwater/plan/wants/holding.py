@@ -104,4 +104,7 @@ def _awaited_for_checks(node: JobNode) -> list[JobNode]:
         above = parents_first([other], lambda each: each.parents() + _compared_with(each))
         return any(each is node for each, _ in above)
 
-    return [other for other in dict.fromkeys(_compared_with(node)) if not waits_for_it(other)]
+    # A group's call puts the checks of its own jobs in order, and waiting would split the call.
+    group = node.job.group
+    others = (each for each in _compared_with(node) if not group or each.job.group != group)
+    return [other for other in dict.fromkeys(others) if not waits_for_it(other)]

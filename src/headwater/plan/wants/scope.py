@@ -218,7 +218,7 @@ class Scope:
         own_past = parent[0] is ref[0] and not ref[0].job.cascades
         if own_past or self._relations.is_history(ref[0], self._state.slot(*ref)):
             return False
-        return parent[0].partitions.periods is not None or self._relations.is_newest(*ref)
+        return parent[0].partitions.periods is not None or self._relations.is_open(*ref)
 
     def _feeding(self, ref: Ref, past: bool) -> tuple[list[Ref], list[Ref]]:
         """The slots that must be built before one can run, and the others that feed it."""
@@ -257,7 +257,9 @@ class Scope:
         everything = parents_first(named, self._relations.upstream)
         late = [ref for ref, _ in everything if freshness.is_late(ref)]
         return {
-            ref for ref, _ in parents_first(late, freshness.pulled_from) if ref[0].reads_outside
+            ref
+            for ref, _ in parents_first(late, freshness.pulled_from)
+            if freshness.reads_outside(*ref)
         }
 
     def _in_range(self, request: Request, nodes: list[JobNode]) -> list[Ref]:
