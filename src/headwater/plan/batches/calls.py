@@ -90,6 +90,8 @@ class Calls:
             if waiting and passed and node is not None and self._is_published(node, run):
                 for each, behind in zip(waiting, unabsorbed, strict=True):
                     self._feed(each, run, behind)
+            elif waiting:
+                self._disappoint(waiting)
         self._doubted.add(batch.id)
         if batch.id not in state.seats.batches:
             self._means.queue.release(batch.id)
@@ -154,6 +156,15 @@ class Calls:
         found = (reviews.all.of(a).get(run.key) for a in node.outputs if a.asset.checks)
         return not any(review and reviews.has_unchecked(review) for review in found)
 
+    def _disappoint(self, waiting: list[Run]) -> None:
+        """Tell targets that these members, and all that wait for them, will bring nothing."""
+        seen, frontier = set(), list(waiting)
+        while frontier:
+            if (run := frontier.pop()).id not in seen:
+                seen.add(run.id)
+                self._agenda.touched[run.job, run.key] = None
+                frontier += self._waiting.get(run.id, ())
+
     def _feed(self, run: Run, parent: Run, behind: float | None) -> None:
         """A member reads what its parent has just written, so that is no news to it."""
         run.behind = behind
@@ -183,6 +194,7 @@ class Calls:
         state = self._state
         awaited = state.run(run.after[0]) if run.after else None
         run.after = ()
+        self._agenda.touched[run.job, run.key] = None
         if run.cancelling or node is None:
             run.cancelling = True
             self._runs.finish(Result(attempt.id, Outcome.CANCELLED))
