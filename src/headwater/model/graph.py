@@ -17,6 +17,13 @@ LineageMode = Literal["warn", "strict", "off"]
 Severity = Literal["error", "warn"]  # a failed check of the first kind blocks
 RemarkKind = Literal["left_out", "differs", "taken_over", "setting"]  # the first two are warnings
 
+Rule = Literal[
+    "all_succeeded", "all_done", "all_failed", "none_failed", "any_succeeded", "any_failed",
+    # The rest are for the tasks of other tools.
+    "any_done", "all_skipped", "none_skipped", "none_failed_min_one_success",
+    "all_done_min_one_success", "all_done_setup_success", "always",
+]  # fmt: skip
+
 
 class Read(Struct, frozen=True, omit_defaults=True, gc=False):
     asset: str
@@ -24,6 +31,27 @@ class Read(Struct, frozen=True, omit_defaults=True, gc=False):
     window: tuple[int, int] | None = None
     latest: bool = False
     complete: bool = False
+
+
+class Mapped(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A step that lists its items when its turn comes. Each is then a step of the run."""
+
+    limit: int | None = None  # of items that have begun and are not over
+    follows: tuple[str, ...] = ()  # mapped steps of which an item follows only the same item
+    gathers: bool = False  # its writes are recorded once, in a last attempt, and not by each item
+
+
+class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
+    """How a step depends on those in its `after`, where that is more than on their success."""
+
+    when: Rule = "all_succeeded"
+    uncounted: tuple[str, ...] = ()  # waited for, and not looked at by the rule
+    needs: tuple[str, ...] = ()  # must have succeeded, whatever the rule
+    awaits: tuple[str, ...] = ()  # must be over, even for a rule that fires early
+    takes: tuple[str, ...] = ()  # mapped steps whose values it is given, in each of its own items
+    setup: bool = False  # a later step undoes its work, so a retry does it again
+    decides: bool = True  # whether its failure fails the run
+    map: Mapped | None = None
 
 
 class Step(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -42,6 +70,19 @@ class Step(Struct, frozen=True, omit_defaults=True, gc=False):
     lineage: LineageMode | None = None  # None takes the default
     fingerprint: bool = False
     location: str = ""  # "file:line"
+    grace_seconds: float | None = None  # between being told to stop and being killed
+    flow: Flow | None = None
+    item: int | None = None  # set only on the copy that stands for one item of a mapped step
+
+    @property
+    def mapped(self) -> Mapped | None:
+        return self.flow.map if self.flow else None
+
+    @property
+    def base(self) -> str:
+        """Its name in the definitions, which the items of a mapped step share."""
+        return self.name if self.item is None else self.name.rpartition("[")[0]
+
     exclusive: str = ""  # a group that has one call at a time
 
 
