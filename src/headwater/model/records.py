@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from headwater.model.graph import Severity
 from headwater.model.reasons import Reason
+from headwater.model.times import NEVER
 
 
 class RunState(StrEnum):
@@ -31,6 +32,8 @@ class Outcome(StrEnum):
     FAILED = "failed"  # an exception, a crash or a timeout: `Failure.kind` says which
     CANCELLED = "cancelled"
     LOST = "lost"  # its scheduler or machine went away, which costs no retry
+    WAITING = "waiting"  # it gave its worker back, and goes on later
+    UPSTREAM_FAILED = "upstream_failed"  # of a step that a failure kept from running
 
 
 class RequestState(StrEnum):
@@ -61,6 +64,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     message: str  # one line, such as "ValueError: no rows"
     traceback: str = ""  # the user's frames only
     final: bool = False  # another attempt could not help
+    retry_seconds: float | None = None  # in place of the step's own delay
 
 
 class Update(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -171,6 +175,25 @@ class Slot(Struct, omit_defaults=True, gc=False):
         )
 
 
+class Part(Struct, frozen=True, array_like=True):
+    """A stored stretch of the list that a step is mapped over."""
+
+    first: int  # the index of its first item
+    value: Value
+
+
+class Waiting(Struct, frozen=True, omit_defaults=True):
+    """The last wait of a step."""
+
+    since: float  # when the first of the attempts that waited began, from which a timeout counts
+    attempt: int
+    until: float | None = None
+    state: Value | None = None
+    reason: str = ""
+    subject: dict[str, Any] | None = None  # the outside event that it listens for
+    event: dict[str, Any] | None = None  # what that event brought
+
+
 class StepProgress(Struct, omit_defaults=True):
     attempts: int = 0
     failures: int = 0
@@ -181,6 +204,38 @@ class StepProgress(Struct, omit_defaults=True):
     retry_at: float | None = None
     seconds: float | None = None  # how long its successful attempt took
     refused: bool = False  # it ran to its end, and failed because a check did
+    skips: tuple[str, ...] = ()  # the later steps that it chose not to run
+    wait: Waiting | None = None
+    waited: bool = False  # its `seconds` include waits
+    continues: bool = False  # its next attempt goes on from the last, under the same number
+    # Of a mapped step, once it has listed its items.
+    items: int | None = None
+    parts: tuple[Part, ...] = ()
+    listed: float | None = None
+
+    def begin(self) -> int:
+        """Count a new attempt, and return its number."""
+        self.attempts += not self.continues
+        self.retry_at, self.continues = None, False
+        return self.attempts
+
+    @property
+    def resting(self) -> Waiting | None:
+        """Its wait, until the next attempt starts."""
+        return self.wait if self.continues else None
+
+    @property
+    def due(self) -> float | None:
+        """When its next attempt may start, if not at once."""
+        if (wait := self.resting) and wait.subject is not None:
+            return NEVER if wait.until is None else wait.until
+        return self.retry_at
+
+    @property
+    def stored(self) -> list[Value]:
+        """All its files in the value store."""
+        parts = (part.value for part in self.parts)
+        return list(filter(None, (self.value, self.wait.state if self.wait else None, *parts)))
 
 
 class Run(Struct, omit_defaults=True):
