@@ -63,6 +63,7 @@ class Changes(Struct):
     dropped_slots: list[Slot] = []
     runs: list[Run] = []  # by id, so a slot's run ends before its next one is stored
     attempts: list[Attempt] = []
+    steps: list[tuple[int, str]] = []  # by run: those that changed with no attempt to show for it
     requests: list[Request] = []
     dropped_requests: list[int] = []
     alerts: list[Alert] = []
