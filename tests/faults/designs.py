@@ -91,14 +91,14 @@ def day(number):
 
 def graph_of(designs):
     externals = [hw.Asset(name, partitions=SCHEMES[scheme]) for name, scheme in EXTERNALS.items()]
-    jobs = [_job(designs, design) for design in designs.values()]
+    jobs = [job_of(designs, design) for design in designs.values()]
     for design in (each for each in designs.values() if each.shared):
         options = {"writes": [design.name], "partitions": SCHEMES[design.scheme]}
         jobs.append(hw.task(name=second_writer(design.name), schedule="manual", **options)(_idle))
     return collect([*externals, *jobs]).graph
 
 
-def _job(designs, design):
+def job_of(designs, design):
     inputs = [hw.Asset(name) for name in design.reads]
     options = {
         "eager": dict,

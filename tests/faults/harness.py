@@ -78,7 +78,10 @@ class Harness:
         self.writer = self.ledger.lock(Holder.here("faults"))
         self.scheduler = Scheduler(CrashingWriter(self.writer, self), lambda: self.now)
         self.scheduler.load(self.graph, None, self)
-        self.scheduler.post(Workforce((Worker("w", self.workers),)))
+        self.scheduler.post(self.workforce())
+
+    def workforce(self):
+        return Workforce((Worker("w", self.workers),))
 
     def step(self):
         for _ in range(10_000):
@@ -218,13 +221,16 @@ class Harness:
         elif roll < 0.84:
             self.send(commands.SetPaused(random.random() < 0.5, (design.name,)))
         elif roll < 0.90:
-            self.model.designs = plans.edited(random, self.model.designs)
-            self.graph = plans.graph_of(self.model.designs)
-            self.scheduler.load(self.graph, None, self)
+            self.reload()
         elif roll < 0.94:
             self.jump(random.choice([-300, -30, 900]))
         else:
             self.world += 1
+
+    def reload(self):
+        self.model.designs = plans.edited(self.random, self.model.designs)
+        self.graph = plans.graph_of(self.model.designs)
+        self.scheduler.load(self.graph, None, self)
 
     def jump(self, seconds):
         """The wall clock moves and the workers' own time does not."""

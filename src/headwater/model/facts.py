@@ -218,6 +218,12 @@ class Workforce(_Fact, tag="workers"):
     capacity: int | None = None  # of all projects together, where each lists workers of its own
     limits: dict[str, int] = {}  # the most attempts at once, for the projects that have a limit
 
+    def size(self, project: str | None = None) -> int:
+        """How many attempts can run at once: of one project, or of all together."""
+        able = (w for w in self.workers if not w.problem and (project is None or w.serves(project)))
+        slots = sum(worker.slots for worker in able)
+        return min(slots, self.capacity or slots, self.limits.get(project or "", slots))
+
     @property
     def subject(self) -> tuple[str, ...]:
         return ()

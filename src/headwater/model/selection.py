@@ -1,4 +1,4 @@
-"""Selections: `name`, `+name`, `name+`, a glob, `tag:x` or a URI, and several at once."""
+"""Selections: `name`, `+name`, `name+`, a glob, `tag:x`, `project:x` or a URI, or several."""
 
 import fnmatch
 import re
@@ -103,6 +103,8 @@ class Selection:
                 return found
             tags = {tag for node in jobs.values() for tag in node.job.tags}
             raise NotFoundError(f"No job has the tag {tag!r}.{suggest(tag, tags)}", "selection")
+        if text.lower().startswith("project:"):
+            return self._of_project(text[8:])
         if not any(mark in text for mark in "*?["):
             hint = suggest(text, [*assets, *jobs])
             raise NotFoundError(f"There is no asset or job {text!r}.{hint}", "selection")
@@ -116,6 +118,21 @@ class Selection:
         if not found:
             raise NotFoundError(f"No asset or job matches {text!r}.", "selection")
         return found
+
+    def _of_project(self, name: str) -> set[Node]:
+        """Its jobs, and the external assets that it watches or checks."""
+        topology = self._topology
+        found: set[Node] = {node for node in topology.order if node.job.project == name}
+        for node in (node for node in topology.assets.values() if not node.writers):
+            if name in node.asset.watched_by or any(c.project == name for c in node.asset.checks):
+                found.add(node)
+        if name and found:
+            return found
+        if projects := sorted({node.job.project for node in topology.order} - {""}):
+            hint = suggest(name, projects) or f" The projects are {', '.join(projects)}."
+        else:
+            hint = " These definitions are a single project, which has no name."
+        raise NotFoundError(f"No job is in the project {name!r}.{hint}", "selection")
 
 
 def _reach(start: Iterable[Node], *, upstream: bool) -> set[Node]:

@@ -54,7 +54,7 @@ class Parts:
         self.freshness = freshness = Freshness(relations)
         self.agenda = agenda = Agenda()
         self.demand = demand = Demand(topology, state, agenda, deciding=deciding)
-        self.lines = lines = Lines(state, demand, agenda)
+        self.lines = lines = Lines(topology, state, demand, agenda)
         waking = Waking(relations, agenda)
         self.cones = cones = Cones(topology, relations, freshness, demand)
         self.requests = requests = Requests(

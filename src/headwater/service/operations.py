@@ -160,8 +160,7 @@ class Operations:
 
 def worker_slots(reading: Reading) -> int:
     """How many attempts can run at once: as last reported, or else as by default."""
-    workers = (worker for force in reading.facts(Workforce) for worker in force.workers)
-    return sum(worker.slots for worker in workers if not worker.problem) or default_workers()
+    return sum(force.size() for force in reading.facts(Workforce)) or default_workers()
 
 
 def _alert_view(alert: Alert) -> AlertView:

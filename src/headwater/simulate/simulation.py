@@ -4,7 +4,7 @@ import logging
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from datetime import date, datetime, timedelta
 from typing import Any, Literal, Self
@@ -19,7 +19,8 @@ from headwater.execute.messages import Partial
 from headwater.execute.store import Store
 from headwater.ledger import Holder, Ledger
 from headwater.model import commands
-from headwater.model.errors import NotFoundError, UsageError
+from headwater.model.errors import NotFoundError, UsageError, suggest
+from headwater.model.graph import Graph
 from headwater.model.keys import parse_key
 from headwater.model.questions import Answer, Question
 from headwater.model.reasons import label
@@ -30,13 +31,13 @@ from headwater.model.work import Assignment, Result
 from headwater.plan import Outlook
 from headwater.plan.memory.durations import expected_seconds
 from headwater.project import environment
-from headwater.project.loading import Given, take
 from headwater.scheduler import desk
 from headwater.service import Service, forgetting
 from headwater.service.quality import Quality, ResultView
 from headwater.service.selection import Selection
 from headwater.simulate.batches import Timeline, timeline
 from headwater.simulate.pretending import pretend, step_of
+from headwater.simulate.projects import Loaded, Projects
 from headwater.simulate.views import Run, Status
 from headwater.simulate.world import World
 
@@ -52,7 +53,7 @@ class Simulation:
 
     def __init__(
         self,
-        definitions: Given,
+        definitions: Projects,
         start: str | datetime | None = None,
         workers: int = 8,
         *,
@@ -60,6 +61,7 @@ class Simulation:
         stubs: Mapping[str, Callable[..., Any]] | None = None,
         resources: Mapping[str, object] | None = None,
         runtime: str | None = None,
+        project_workers: Mapping[str, int] | None = None,
     ) -> None:
         if not isinstance(workers, int) or workers < 1:
             raise UsageError(f"workers must be 1 or more, not {workers!r}.", "workers")
@@ -67,15 +69,18 @@ class Simulation:
         self._workers = workers
         self._looking: tuple[object, Outlook] | None = None
         self._execute = execute
-        self._runtime = runtime
+        self._limits = dict(project_workers or {})
         self._stubs = dict(stubs or {})
         self._overrides = dict(resources or {})
+        self._definitions = Loaded(runtime, self._overrides, self._stubs)
+        self._runners: dict[str, Runner] = {}
         with ExitStack() as stack:
             self._store = Store(stack.enter_context(tempfile.TemporaryDirectory("-headwater")))
             self._ledger = stack.enter_context(Ledger.throwaway())
             stack.enter_context(environment.temporary())
             self._cleanup = stack
-            self._take(definitions, self._stubs)
+            self._take(definitions, None)
+            _check_limits(self._limits, self._definitions.projects)
             self._start(now)
             stack.callback(lambda: self._writer.release())
             self._cleanup = stack.pop_all()
@@ -216,9 +221,13 @@ class Simulation:
         """Return how many runs were waiting, and now start."""
         return self._ask(commands.SetPaused(False, tuple(map(_name, jobs)), skip_missed)).count
 
-    def reload(self, definitions: Given) -> None:
-        """Take up changed definitions. If they are broken, the last good ones stay."""
-        self._take(definitions, None)
+    def reload(self, definitions: Projects) -> None:
+        """Take up changed definitions. If they are broken, the last good ones stay.
+
+        In a workspace, `{"finance": definitions}` reloads that project alone.
+        """
+        self._take(definitions, self._world.scheduler.renames)
+        self._world.limits = self._definitions.limits | self._limits
         self._world.load(self._definitions.graph)
 
     # Questions.
@@ -281,22 +290,16 @@ class Simulation:
             for a in reversed(self._ledger.alerts(limit=sys.maxsize >> 2))
         ]
 
-    def _take(self, given: Given, stubs: Mapping[str, Callable[..., Any]] | None) -> None:
-        definitions = take(given, self._runtime, self._overrides)
-        if stubs is None:  # a reload may have removed some
-            self._world.scheduler.renames(definitions.graph)  # refused before anything changes
-            names = {*definitions.topology.jobs, *map(".".join, definitions.bodies)}
-            stubs = {name: stub for name, stub in self._stubs.items() if name in names}
-        self._definitions = definitions = definitions.stubbed(stubs)
-        resources = Resources(definitions, self._overrides)
-        self._cleanup.callback(resources.close)
-        self._runner = Runner(definitions, self._store, resources, None)
+    def _take(self, given: Projects, vet: Callable[[Graph], object] | None) -> None:
+        for project, definitions in self._definitions.take(given, vet).items():
+            resources = Resources(definitions, self._overrides)
+            self._cleanup.callback(resources.close)
+            self._runners[project] = Runner(definitions, self._store, resources, None)
 
     def _start(self, now: float) -> None:
         self._writer = self._ledger.lock(Holder.here("simulation"))
-        self._world: World = World(
-            self._writer, self._definitions.graph, now, self._workers, self._perform
-        )
+        graph, limits = self._definitions.graph, self._definitions.limits | self._limits
+        self._world: World = World(self._writer, graph, now, self._workers, self._perform, limits)
         self._world.scheduler.on_commit.append(self._deliver)
 
     def _perform(self, assignment: Assignment) -> tuple[Result, float] | Timeline:
@@ -309,22 +312,23 @@ class Simulation:
     def _attempt(self, assignment: Assignment) -> tuple[Result, float] | Timeline:
         topology, job = self._definitions.topology, assignment.job
         stubbed = job in self._stubs or f"{job}.{assignment.step}" in self._stubs
-        real = self._execute or stubbed
+        real, runner = self._execute or stubbed, self._runners[topology.jobs[job].job.project]
         if assignment.members:
             told: list[Partial] = []
             if real:
-                end = self._runner.run(assignment, told.append)
+                end = runner.run(assignment, told.append)
             else:
                 end = Result(assignment.attempt, Outcome.SUCCEEDED)
                 results = (pretend(topology, member) for member in assignment.members)
                 told.append(Partial([msgspec.structs.replace(r, seconds=1.0) for r in results]))
             return timeline(topology, assignment, told, end)
-        result = self._runner.run(assignment) if real else pretend(topology, assignment)
+        result = runner.run(assignment) if real else pretend(topology, assignment)
         return result, expected_seconds(step_of(topology, assignment))
 
     def _deliver(self, changes: Changes) -> None:
         for alert in changes.alerts if self._execute else ():
-            for handler in self._definitions.alert_handlers.values():
+            projects = self._definitions.projects.values()
+            for handler in (h for each in projects for h in each.alert_handlers.values()):
                 try:
                     call_handler(handler, alert)
                 except Exception:  # as under `serve`, a broken handler stops nothing
@@ -354,6 +358,15 @@ class Simulation:
         if self._looking is None or self._looking[0] != moment:
             self._looking = moment, Outlook(topology, ledger.snapshot(), ledger.archive, now)
         return self._looking[1]
+
+
+def _check_limits(limits: Mapping[str, int], projects: Collection[str]) -> None:
+    for name, workers in limits.items():
+        if not name or name not in projects:
+            hint = suggest(str(name), filter(None, projects))
+            raise NotFoundError(f"There is no project {name!r}.{hint}", "project_workers")
+        if not isinstance(workers, int) or workers < 1:
+            raise UsageError(f"{name} needs 1 worker or more, not {workers!r}.", "project_workers")
 
 
 def _name(thing: object) -> str:

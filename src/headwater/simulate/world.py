@@ -24,10 +24,17 @@ class World:
     lease_seconds = 0.0
 
     def __init__(
-        self, journal: Journal, graph: Graph, now: float, workers: int, perform: Perform
+        self,
+        journal: Journal,
+        graph: Graph,
+        now: float,
+        workers: int,
+        perform: Perform,
+        limits: dict[str, int] | None = None,
     ) -> None:
         self.now = now
         self.scheduler = Scheduler(journal, lambda: self.now)
+        self.limits = limits or {}  # of workers, by project
         self._workers = workers
         self._perform = perform
         self._ends: list[tuple[float, int]] = []
@@ -37,7 +44,9 @@ class World:
     def load(self, graph: Graph) -> None:
         tags = {tag: 1e9 for job in graph.jobs for step in job.steps for tag, _ in step.requires}
         self.scheduler.load(graph, None, self)
-        self.scheduler.post(Workforce((Worker("simulated", self._workers, tags),)))
+        self.scheduler.post(
+            Workforce((Worker("simulated", self._workers, tags),), limits=self.limits)
+        )
         self._pass(decide=False)
 
     def apply(self, command: Command) -> Reply:

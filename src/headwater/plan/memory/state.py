@@ -7,6 +7,7 @@ when first touched, so neither start-up nor memory grows with history.
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import copy
+from functools import cache
 
 from msgspec.structs import astuple
 
@@ -287,7 +288,8 @@ class State:
     def workforce(self, workforce: Workforce) -> None:
         self._workforce = workforce
         #: How many attempts the workers can run at once.
-        self.capacity = sum(worker.slots for worker in workforce.workers if not worker.problem)
+        self.capacity = workforce.size()
+        self.capacity_of = cache(workforce.size)  # the same for one project
 
     # Changing.
 

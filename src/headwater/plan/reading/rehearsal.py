@@ -53,7 +53,7 @@ def with_workers(topology: Topology, state: State, workers: int) -> Workforce:
     steps = (step for job in topology.graph.jobs for step in job.steps)
     tags = {tag for step in steps for tag, _ in step.requires}
     provides = {tag: sum(w.provides.get(tag, 0) for w in present) or PLENTY for tag in tags}
-    return Workforce((Worker("rehearsed", workers, dict(provides)),))
+    return Workforce((Worker("rehearsed", workers, dict(provides)),), limits=state.workforce.limits)
 
 
 class Rehearsal:

@@ -10,9 +10,11 @@ from headwater.model.facts import Worker, Workforce
 from headwater.model.reasons import Reason, Why
 from headwater.model.times import NEVER, format_time
 from headwater.model.topology import JobNode, Topology, reach
+from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import State
 from headwater.plan.reading.rehearsal import CYCLES_OF_A_QUESTION, PLENTY, Rehearsal, with_workers
 from headwater.plan.reading.ticks import awaits_news, next_tick
+from headwater.plan.reading.warnings import impossible_targets
 from headwater.plan.timetable.limits import WORKERS, Limit, Limits, needs_of
 
 _MOST_LIMITS = 6  # that are tried one by one, of those that a target's steps use
@@ -47,6 +49,11 @@ class Remedies:
         self._effort_left = _EFFORTS * effort
         self._news_seconds = news_seconds
         self._limits = Limits(topology, state)
+        # A project that can use every worker can also use any that are added.
+        sizes = {p: state.capacity_of(p) for p in {job.project for job in topology.graph.jobs}}
+        self._shares = state.workforce.limits | {
+            p: n for p, n in sizes.items() if n < state.capacity
+        }
         self._rehearsals: dict[frozenset[tuple[Limit, float]], Rehearsal] = {}
 
     def find(self, node: JobNode, key: str | None, late_at: float) -> str | None:
@@ -117,7 +124,10 @@ class Remedies:
             workers = int(sizes.get(WORKERS, state.capacity))
             provides = with_workers(self._topology, state, workers).workers[0].provides
             provides |= {k.name: n for k, n in sizes.items() if k.kind == "tag"}
-            state.workforce = Workforce((Worker("rehearsed", workers, provides),))
+            shares = self._shares | {
+                k.name: int(n) for k, n in sizes.items() if k.kind == "project"
+            }
+            state.workforce = Workforce((Worker("rehearsed", workers, provides),), limits=shares)
             topology = Topology(replace(graph, jobs=jobs, pools=graph.pools | pools))
             self._rehearsals[name] = Rehearsal(topology, state, self._effort, self._news_seconds)
             self._effort_left -= self._rehearsals[name].effort
@@ -131,13 +141,24 @@ class Remedies:
                 "workers": f"workers: {has}",
                 "pool": f"pool {limit.name}: {has} slot{'' if has == '1' else 's'}",
                 "tag": f"tag {limit.name}: {has} provided",
+                "project": f"workers of the project {limit.name}: {has}",
                 "job": f"max_active_runs of {limit.name}: {has}",
             }
             parts.append(f"{told[limit.kind]}; {size:g} would do")
         return ", with ".join(parts) or None
 
 
+def unmet_targets(topology: Topology, state: State, effort: int) -> dict[JobNode, str]:
+    """The targets that cannot be met at all, or not under these limits, each with the reason."""
+    impossible = impossible_targets(topology, lambda node: timing(state, node).mean)
+    return dict(_late_targets(topology, state, effort)) | impossible
+
+
 def limit_warnings(topology: Topology, state: State, effort: int) -> list[tuple[str, str]]:
+    return [(node.job.location, words) for node, words in _late_targets(topology, state, effort)]
+
+
+def _late_targets(topology: Topology, state: State, effort: int) -> list[tuple[JobNode, str]]:
     """The targets that limits or ticks make late once under way, if every input keeps changing."""
     targets = [node for node in topology.order if node.targeted]
     if not targets or len(topology.jobs) > effort:
@@ -162,7 +183,7 @@ def limit_warnings(topology: Topology, state: State, effort: int) -> list[tuple[
     if whole.exhausted and clocked and others:
         apart = rehearse(clocked, others)
     remedies = Remedies(topology, state, effort, news_seconds)
-    found: list[tuple[str, str]] = []
+    found: list[tuple[JobNode, str]] = []
     for node in (node for node in targets if node.name in whole.late or node.name in apart.late):
         # Lateness up to the first lag or deadline is only the first build, or catching up.
         settled = now + (node.job.max_lag_seconds or 0.0)
@@ -177,7 +198,7 @@ def limit_warnings(topology: Topology, state: State, effort: int) -> list[tuple[
         else:
             continue
         message = f"{node.name} will be late at {format_time(time)}. {advice}"
-        found.append((node.job.location, message))
+        found.append((node, message))
     return found
 
 

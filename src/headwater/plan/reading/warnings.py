@@ -25,12 +25,24 @@ def least_lags(
     return {node: path + slowest.get(node, 0.0) for node, path in paths.items()}
 
 
+def impossible_targets(
+    topology: Topology, seconds_of: Callable[[JobNode], float]
+) -> dict[JobNode, str]:
+    return {
+        node: f"The target of {node.name} is impossible: it and its upstream need a max_lag over "
+        f"{format_duration(needed)}, and it has {format_duration(_lag(node))}. Loosen it, or speed "
+        "them up."
+        for node, needed in least_lags(topology.order, seconds_of).items()
+        if node.mode is Mode.TARGET and not node.job.due_by and needed > _lag(node)
+    }
+
+
 def warnings(
     topology: Topology, seconds_of: Callable[[JobNode], float], orphans: dict[str, tuple[str, str]]
 ) -> list[tuple[str, str]]:
     """Return each warning with its location. `orphans` has those of assets that lost a writer."""
     found = _unfed(topology, orphans)
-    least = least_lags(topology.order, seconds_of)
+    impossible = impossible_targets(topology, seconds_of)
     loosest: dict[JobNode, JobNode] = {}  # the target upstream with the longest lag
     for node in topology.order:
         job, pulled = node.job, _pulled(node)
@@ -44,13 +56,9 @@ def warnings(
             found.append((job.location, f"{message} Give it a max_lag or a consumer."))
         if node.mode is not Mode.TARGET or job.max_lag_seconds is None or job.due_by:
             continue
-        lag, needed = format_duration(job.max_lag_seconds), least[node]
-        if needed > job.max_lag_seconds:
-            found.append((
-                job.location,
-                f"The target of {node.name} is impossible: it and its upstream need a max_lag over "
-                f"{format_duration(needed)}, and it has {lag}. Loosen it, or speed them up.",
-            ))  # fmt: skip
+        lag = format_duration(job.max_lag_seconds)
+        if node in impossible:
+            found.append((job.location, impossible[node]))
         if (loose := loosest.get(node)) and _lag(loose) > job.max_lag_seconds:
             found.append((
                 job.location,

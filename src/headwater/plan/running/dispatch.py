@@ -34,7 +34,7 @@ class _Entry(NamedTuple):
     step: str
 
 
-_Kind = tuple[str | None, tuple[tuple[str, float], ...], str, int, bool]
+_Kind = tuple[str, str | None, tuple[tuple[str, float], ...], str, int, bool]
 
 
 class Queue:
@@ -49,6 +49,7 @@ class Queue:
         self._timers = timers
         self._table = Table()
         self._newly_held = False
+        self._served: dict[str, int] = {}  # by project, the last attempt that it was given
         # One heap for each kind of step, so that a full pool holds up nothing else.
         self._heaps: dict[_Kind, list[_Entry]] = {}
         self.queued: dict[tuple[int, str], _Entry] = {}
@@ -78,7 +79,14 @@ class Queue:
         if self.queued.get((run.id, step.name)) != entry:
             self.queued[run.id, step.name] = entry
             urgent = booking is not None or run.asked
-            kind = step.pool, step.requires, step.exclusive, run.priority, urgent
+            kind = (
+                self._project(run),
+                step.pool,
+                step.requires,
+                step.exclusive,
+                run.priority,
+                urgent,
+            )
             heapq.heappush(self._heaps.setdefault(kind, []), entry)
 
     def discard(self, run: Run, step: Step) -> None:
@@ -110,8 +118,11 @@ class Queue:
 
     def hold(self, attempt: Attempt, step: Step) -> None:
         """The members of a batch hold together as much of each limit as any one of them needs."""
-        if step.pool or step.requires or step.exclusive:
+        project = self._project(self._state.runs[attempt.run])
+        if project or step.pool or step.requires or step.exclusive:
+            self._served[project] = max(attempt.id, self._served.get(project, 0))
             needs = [(Limit("tag", tag), amount) for tag, amount in step.requires]
+            needs += [(Limit("project", project), 1.0)] if project else []
             needs += [(Limit("pool", step.pool), 1.0)] if step.pool else []
             needs += [(Limit("group", step.exclusive), 1.0)] if step.exclusive else []
             holder = attempt.batch.id if attempt.batch else attempt.id
@@ -146,11 +157,13 @@ class Queue:
 
     def waiting(self, run: Run, step: Step) -> Reason:
         """Why a queued step has no worker."""
-        state = self._state
-        if not state.capacity:
-            problem = next((each.problem for each in state.workforce.workers if each.problem), None)
-            return Reason(Why.NO_WORKER, detail=problem or "none is running.")
-        if lack := self._lack(step.pool, step.requires, step.exclusive):
+        state, project = self._state, self._project(run)
+        if not state.capacity_of(project):
+            own = (worker for worker in state.workforce.workers if worker.serves(project))
+            problem = next((each.problem for each in own if each.problem), "none is running.")
+            whose = f"the project {project} has no workers: " if project else ""
+            return Reason(Why.NO_WORKER, detail=whose + problem)
+        if lack := self._lack(project, step.pool, step.requires, step.exclusive):
             return lack
         if state.busy_workers < state.capacity and (booking := self._in_the_way(run, step)):
             target = booking.goal.ref
@@ -158,12 +171,29 @@ class Queue:
         return Reason(Why.WORKERS_BUSY)
 
     def _best(self) -> _Entry | None:
-        best: _Entry | None = None
-        for (pool, requires, group, *_), heap in self._heaps.items():
+        firsts: dict[str, _Entry] = {}  # by project
+        for (project, pool, requires, group, *_), heap in self._heaps.items():
+            best = firsts.get(project)
             if self._front(heap) and (best is None or heap[0] < best):
-                found = None if self._lack(pool, requires, group) else self._first_allowed(heap)
-                best = min(filter(None, (best, found)), default=None)
-        return best
+                lack = self._lack(project, pool, requires, group)
+                if found := None if lack else self._first_allowed(heap):
+                    firsts[project] = min(best or found, found)
+        if len(firsts) < 2:
+            return next(iter(firsts.values()), None)
+        # Deadlines come first. Else the project that has the fewest workers, and then by turns.
+        if due := [entry for entry in firsts.values() if self._is_due(entry)]:
+            return min(due)
+        use, served = self.use, self._served
+        return firsts[min(firsts, key=lambda p: (use[Limit("project", p)], served.get(p, 0), p))]
+
+    def _is_due(self, entry: _Entry) -> bool:
+        """Whether the time that the timetable keeps for a step has come."""
+        booking = None if self._table.overloaded else self._booking(*self._step_of(entry))
+        return booking is not None and kept_from(booking) <= self._state.now + TOUCHING_SECONDS
+
+    def _project(self, run: Run) -> str:
+        node = self._topology.jobs.get(run.job)
+        return node.job.project if node else ""
 
     def _front(self, heap: list[_Entry]) -> bool:
         while heap and self.queued.get((heap[0].run, heap[0].step)) != heap[0]:
@@ -236,15 +266,22 @@ class Queue:
         return run, step
 
     def _lack(
-        self, pool: str | None, requires: tuple[tuple[str, float], ...], group: str
+        self, project: str, pool: str | None, requires: tuple[tuple[str, float], ...], group: str
     ) -> Reason | None:
+        if project and self._is_full(Limit("project", project), 1.0):
+            most = self._state.workforce.limits.get(project, NEVER)
+            if most > self._state.capacity_of(project):
+                return Reason(Why.WORKERS_BUSY)
+            return Reason(
+                Why.LIMIT, detail=f"the limit of the project {project} (workers = {most})"
+            )
         if pool is not None and self.is_pool_full(pool):
             return Reason(Why.POOL_FULL, detail=pool)
         if group and self._is_full(Limit("group", group), 1.0):
             return Reason(Why.GROUP_BUSY, detail=group)
         if not requires:
             return None
-        workers = [worker for worker in self._state.workforce.workers if not worker.problem]
+        workers = [w for w in self._state.workforce.workers if w.serves(project) and not w.problem]
         if not any(all(w.provides.get(tag, 0) >= n for tag, n in requires) for w in workers):
             wanted = ", ".join(f"{tag}={amount:g}" for tag, amount in requires)
             return Reason(Why.NO_WORKER, detail=f"none provides {wanted}, which it requires.")

@@ -38,6 +38,7 @@ class Fitting:
         a forecast then go on as the scheduler would have.
         """
         size = self._limits.size
+        self._give_up_unstaffed(goals, bookings)
         crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
         if self._make_room_for_repeats(goals, bookings):
             crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
@@ -78,6 +79,19 @@ class Fitting:
                 booking.before = plain.get(booking, NEVER)
             try_out(Method.AS_BEFORE)
         return True
+
+    def _give_up_unstaffed(self, goals: list[Goal], bookings: list[Booking]) -> None:
+        """No worker is kept free for a goal that waits for a project with none."""
+        state, stuck = self._state, set[Booking]()
+        if not (state.capacity and bookings and bookings[0].ref[0].job.project):
+            return
+        for booking in bookings:  # each comes after those that it waits for
+            if not (
+                state.capacity_of(booking.ref[0].job.project) and stuck.isdisjoint(booking.after)
+            ):
+                stuck.add(booking)
+        for goal in goals:
+            goal.hopeless |= not stuck.isdisjoint(goal.last)
 
     def _make_room_for_repeats(self, goals: list[Goal], bookings: list[Booking]) -> bool:
         """Bring forward the goals that take so long that tighter targets pull again meanwhile.

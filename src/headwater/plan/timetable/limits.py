@@ -1,5 +1,6 @@
-"""What steps compete for: workers, pools, tags that workers provide, and `max_active_runs`."""
+"""What steps compete for: workers, a project's share of them, pools, tags and `max_active_runs`."""
 
+from functools import cache
 from typing import Literal, NamedTuple
 
 from headwater.model.graph import Step
@@ -9,7 +10,7 @@ from headwater.plan.memory.state import State
 
 
 class Limit(NamedTuple):
-    kind: Literal["workers", "pool", "tag", "job", "group"]
+    kind: Literal["workers", "pool", "tag", "job", "group", "project"]
     name: str = ""
 
 
@@ -17,15 +18,19 @@ WORKERS = Limit("workers")
 
 Needs = tuple[tuple[Limit, float], ...]  # how much of each limit a step holds while it runs
 
-_ONLY_A_WORKER: Needs = ((WORKERS, 1.0),)
+
+@cache
+def _worker_of(project: str) -> Needs:
+    return ((WORKERS, 1.0), (Limit("project", project), 1.0)) if project else ((WORKERS, 1.0),)
 
 
 def needs_of(node: JobNode, step: Step) -> Needs:
     # For all that is known the members of a call take turns, so a group is planned as one worker.
     group = node.job.group or step.exclusive
+    worker = _worker_of(node.job.project)
     if not (step.pool or step.requires or group or (node.job.max_active_runs and node.scheme)):
-        return _ONLY_A_WORKER
-    needs = [*_ONLY_A_WORKER, *((Limit("tag", tag), amount) for tag, amount in step.requires)]
+        return worker
+    needs = [*worker, *((Limit("tag", tag), amount) for tag, amount in step.requires)]
     if step.pool:
         needs.append((Limit("pool", step.pool), 1.0))
     if group:
@@ -48,6 +53,8 @@ class Limits:
             return self._topology.jobs[limit.name].job.max_active_runs or NEVER
         if limit.kind == "group":
             return 1
+        if limit.kind == "project":
+            return self._state.capacity_of(limit.name)
         if limit.kind == "workers":
             return self._state.capacity
         workers = self._state.workforce.workers

@@ -13,12 +13,13 @@ from itertools import count
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RequestState, Run
 from headwater.model.times import NEVER
-from headwater.model.topology import JobNode
+from headwater.model.topology import JobNode, Topology
 from headwater.plan.agenda import Agenda
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.kinds import ALIGNING
+from headwater.plan.wants.shares import BackfillShares
 
 # Without `max_active_runs`, this many runs of a job may be live, or twice the workers if that is
 # more.
@@ -38,7 +39,8 @@ class _Line:
 
 
 class Lines:
-    def __init__(self, state: State, demand: Demand, agenda: Agenda) -> None:
+    def __init__(self, topology: Topology, state: State, demand: Demand, agenda: Agenda) -> None:
+        self._shares = BackfillShares(topology, state, demand) if topology.graph.partial else None
         self._state = state
         self._demand = demand
         self._agenda = agenda
@@ -112,6 +114,8 @@ class Lines:
         for _, gate in lines:
             line = self.lines[gate]
             while line.heap and self.has_room(gate):
+                if self._shares and isinstance(gate, Order):
+                    self._agenda.gates[gate] = None  # its turn may give another project one
                 waiter = heapq.heappop(line.heap)[2]
                 line.members.remove(waiter)
                 yield waiter
@@ -127,15 +131,23 @@ class Lines:
                 return self.admitted_of[gate.name] - riding(gate.name, 0) < limit
             calls = len(state.book(gate).live) - riding(gate.name, 0)
             return calls < max(_LIVE_RUNS, 2 * state.capacity)
-        request = gate.request
-        if request.state is not RequestState.OPEN:
+        if not self._has_own_room(gate):
             return False
-        if gate.live_runs - riding(request.id, 0) >= (request.concurrency or NEVER):
-            return False
-        return not gate.live_runs or self._backfills_have_room()
+        if not gate.live_runs:
+            return True
+        rivals = (o for o in self.backfills if self.lines[o].heap and self._has_own_room(o))
+        return self._backfills_have_room() and (
+            self._shares is None or self._shares.is_next(gate, rivals)
+        )
+
+    def _has_own_room(self, order: Order) -> bool:
+        request = order.request
+        calls = order.live_runs - self._state.seats.riding_runs.get(request.id, 0)
+        return request.state is RequestState.OPEN and calls < (request.concurrency or NEVER)
 
     def _backfills_have_room(self) -> bool:
-        return self._demand.room_taken_by_backfills() < room_for_backfills(self._state)
+        stranded = self._shares.stranded() if self._shares else 0
+        return self._demand.room_taken_by_backfills() - stranded < room_for_backfills(self._state)
 
     def _join(self, gate: Gate, waiter: Waiter, rank: tuple[float, ...]) -> None:
         if (line := self.lines.get(gate)) is None:

@@ -47,7 +47,7 @@ class Plot(NamedTuple):
 
 
 def assets(service: Service, query: ListQuery) -> dict[str, Any]:
-    by_tag = query.q.startswith("tag:") and query.q[4:] in _tags(service)
+    by_tag = ":" in query.q and query.q in _tags(service)
     return {
         "page": service.assets.statuses(
             [query.q] if by_tag else [],
@@ -106,7 +106,10 @@ def lineage(service: Service, query: ListQuery) -> dict[str, Any]:
 
 
 def _tags(service: Service) -> set[str]:
-    return {tag for node in service.topology.jobs.values() for tag in node.job.tags}
+    """The terms that select by a tag or a project."""
+    jobs = [node.job for node in service.topology.order]
+    projects = {f"project:{job.project}" for job in jobs if job.project}
+    return projects | {f"tag:{tag}" for job in jobs for tag in job.tags}
 
 
 def _runs(service: Service, job: str, name: str, partition: str | None) -> Page[RunView]:
