@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from headwater.model.conditions import Updated, leaves
 from headwater.model.cron import Cron
 from headwater.model.errors import ConflictError, DefinitionError, NotFoundError, suggest
+from headwater.model.flow import split_item
 from headwater.model.graph import Asset, Graph, Job, Read, Schedule, Step
 from headwater.model.mapping import Mapping
 from headwater.model.names import canonical
@@ -65,8 +66,8 @@ class Arrow:
 class JobNode:
     __slots__ = (
         "_arrows", "_steps", "_writing", "boundary", "checks", "condition", "feeds_cascade",
-        "feeds_target", "has_retries", "has_slots", "inputs", "job", "latest", "level", "mode",
-        "name", "needs", "outputs", "partitions", "reads_outside", "schedules", "scheme",
+        "feeds_target", "flows", "has_retries", "has_slots", "inputs", "job", "latest", "level",
+        "mode", "name", "needs", "outputs", "partitions", "reads_outside", "schedules", "scheme",
         "targeted",
     )  # fmt: skip
 
@@ -91,6 +92,7 @@ class JobNode:
         self.reads_outside = False  # it may read data that changes at any moment, unannounced
         self.targeted = job.max_lag_seconds is not None or job.due_by is not None  # can be late
         self.has_retries = any(step.retries for step in job.steps)
+        self.flows = any(step.flow for step in job.steps)
         self.feeds_target = False  # it, or something that its lag reaches, can be late
         self.feeds_cascade = False  # its periods' changes flow into a job that reads `Previous()`
         self._steps: dict[str, Step] | None = None
@@ -100,7 +102,21 @@ class JobNode:
     def step(self, name: str) -> Step | None:
         if self._steps is None:
             self._steps = {step.name: step for step in self.job.steps}
-        return self._steps.get(name)
+        step = self._steps.get(name)
+        if step is None and (item := split_item(name)):
+            whole = self._steps.get(item[0])
+            return replace(whole, name=name, item=item[1]) if whole and whole.mapped else None
+        return step
+
+    def counted(self, step: Step) -> Sequence[str]:
+        """The steps that the rule of one looks at."""
+        if (flow := step.flow) is None:
+            return step.after
+        names = [name for name in step.after if name not in flow.uncounted]
+        if flow.when == "all_done_setup_success":
+            steps = filter(None, map(self.step, names))
+            return [each.name for each in steps if each.flow and each.flow.setup]
+        return names
 
     def steps_writing(self, asset: str) -> list[Step]:
         if self._writing is None:
