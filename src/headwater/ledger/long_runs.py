@@ -5,6 +5,7 @@ written in the transaction that stores the run, and go once it has ended and is 
 They lie among the facts, under a kind of their own.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from itertools import islice
@@ -16,7 +17,9 @@ from sqlalchemy import bindparam, delete, literal_column, select, text, union_al
 from headwater.ledger import codec
 from headwater.ledger.database import Statement, Values, upsert
 from headwater.ledger.schema import facts, runs
+from headwater.model.flow import is_item
 from headwater.model.records import Run, StepProgress
+from headwater.model.storage import Changes
 
 MOST_STEPS_INLINE = 16
 
@@ -76,24 +79,31 @@ class _Stored:
     """What has been written of one run.
 
     A run only gains steps, at its end, and a step that is over never changes. So only new steps
-    and those that are not over need a look.
+    and those that are not over need a look. Thousands of items may be waiting at once, so one of
+    those gets a look only if the changes name it.
     """
 
     def __init__(self) -> None:
         self.count = 0
         self.unfinished: dict[str, tuple[int, StepProgress]] = {}
+        self.unfinished_items: dict[str, int] = {}
 
-    def take_changes(self, run: Run) -> list[_Row]:
+    def take_changes(self, run: Run, named: Iterable[str]) -> list[_Row]:
         steps = run.steps
         changed = [(at, name) for name, (at, was) in self.unfinished.items() if steps[name] != was]
+        items = self.unfinished_items
+        changed += ((items[name], name) for name in named if name in items)
         newest_first = list(islice(reversed(steps), len(steps) - self.count))
         changed += enumerate(reversed(newest_first), self.count)
         self.count = len(steps)
         for place, name in changed:
-            if steps[name].outcome is None:
-                self.unfinished[name] = place, copy(steps[name])
-            else:
+            if steps[name].outcome is not None:
                 self.unfinished.pop(name, None)
+                items.pop(name, None)
+            elif is_item(run, name):
+                items[name] = place
+            else:
+                self.unfinished[name] = place, copy(steps[name])
         return [(run.id, place, name, steps[name]) for place, name in changed]
 
 
@@ -103,14 +113,19 @@ class StepRows:
     def __init__(self) -> None:
         self._runs: dict[int, _Stored] = {}
 
-    def work_for(self, changed: Iterable[Run]) -> list[tuple[Statement, Sequence[Values]]]:
+    def work_for(self, changes: Changes) -> list[tuple[Statement, Sequence[Values]]]:
         put: list[Values] = []
         dropped: list[Values] = []
-        for run in filter(_is_long, changed):
+        named: defaultdict[int, set[str]] = defaultdict(set)
+        long = list(filter(_is_long, changes.runs))
+        for id, name in [*changes.steps, *((a.run, a.step) for a in changes.attempts if long)]:
+            named[id].add(name)
+        for run in long:
             if run.live:
+                stored = self._runs.setdefault(run.id, _Stored())
                 put += (
                     {"kind": "step", "subject": f"{row[0]}:{row[1]}", "body": codec.encode(row)}
-                    for row in self._runs.setdefault(run.id, _Stored()).take_changes(run)
+                    for row in stored.take_changes(run, named[run.id])
                 )
             else:
                 self._runs.pop(run.id, None)

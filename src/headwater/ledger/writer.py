@@ -125,7 +125,7 @@ class Writer:
             self._replies_swept = now
         self._check()
         try:
-            work += self._steps.work_for(changes.runs)
+            work += self._steps.work_for(changes)
             self._connection.apply([(_CHECK_EPOCH, [{"mine": self.epoch}]), *work])
         except BaseException as error:
             self._steps.forget()
