@@ -93,7 +93,7 @@ class Retention:
         resumed.update(update.run for update in self._uncounted)  # accepting one finishes its run
         wanted_requests = {run.request for run in self._survey.snapshot.runs}
         for run in self._survey.runs():
-            values = {step.value.path for step in run.steps.values() if step.value}
+            values = {value.path for step in run.steps.values() for value in step.stored}
             values.update(output.value.path for output in run.outputs if output.value)
             if (
                 self._is_recent(run)
