@@ -27,7 +27,7 @@ def check(
         emit_json(found)
     else:
         for remark in found.remarks:
-            if remark.kind == "taken_over":
+            if remark.kind in ("taken_over", "setting"):
                 say(f"{remark.location}: " if remark.location else "", remark.message)
         for each in found.warnings:
             where = f"{each.location}: " if each.location else ""

@@ -105,7 +105,7 @@ def overridden(
         changes |= {name: _JOB_DEFAULTS[name] for name in _OF_PARTITIONS}
     for option, value in options.items():
         (of_steps if option in _OF_STEPS else changes).update(parse(option, value, tz))
-    if changes.get("condition"):
+    if changes.get("condition") is not None:
         changes["condition"] = _condition(changes["condition"], topology)
     if pool := of_steps.get("pool"):
         of_steps["pool"] = _pool(pool, pools)

@@ -27,7 +27,13 @@ def apply(definitions: Definitions, section: Section, *, whole: bool) -> Definit
 
     Unless they are the `whole` project, a selection may be meant for a part that is not loaded.
     """
-    return definitions.with_graph(_Tables(definitions.graph, section, whole).graph())
+    graph = _Tables(definitions.graph, section, whole).graph()
+    try:
+        check_renames(graph)
+        return definitions.with_graph(only_when_asked(graph))
+    except DefinitionError as error:
+        message = f"With the options of [tool.headwater.jobs]: {error.message}"
+        raise DefinitionError(message, str(section.path)) from None
 
 
 class _Tables:
@@ -52,7 +58,7 @@ class _Tables:
             replace(each, jobs=tuple(name for name in each.jobs if name not in rescheduled))
             for each in self._graph.schedules
         )
-        graph = replace(
+        return replace(
             self._graph,
             jobs=jobs,
             assets=self._assets(jobs),
@@ -60,8 +66,6 @@ class _Tables:
             pools=self._pools,
             remarks=(*self._graph.remarks, *self._remarks, *self._told(jobs)),
         )
-        check_renames(graph)
-        return only_when_asked(graph)
 
     def _read(self, selection: str, table: dict[str, Any]) -> None:
         fields: dict[str, Any] = {}

@@ -18,6 +18,12 @@ MAX_KEPT_OUTPUTS = 1_000  # they are stored in the run's own row
 def refuse_unready(relations: Relations, ref: Ref) -> None:
     """A trigger would build the inputs that a slot lacks, but that would publish them."""
     node, key = ref
+    if node.job.group:
+        raise UsageError(
+            f"{node.name} is built by {node.job.group}, which writes in place, so its result "
+            "cannot be kept unpublished. Try it with that tool, on a target of your own.",
+            "publish",
+        )
     if is_frozen(relations.state, node, key):
         raise UsageError(f"{label(node.name, key)} is frozen. Thaw it first.", "partition")
     for lack in Inputs(relations).lacking(ref, KINDS["trigger"].tolerance):
