@@ -1,7 +1,7 @@
 """A compiled graph together with the user's code that it leaves out."""
 
 import copy
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +29,8 @@ class Body(Struct, frozen=True):
     resources: tuple[str, ...] = ()
     args: tuple[Any, ...] = ()  # for `*args`
     kwargs: dict[str, Any] | None = None  # from its call in a DAG, by parameter
+    mapped: tuple[str, ...] = ()  # the parameters that are lists, of which an item gets one entry
+    expand: Callable[[Any], Iterable[Any]] | None = None  # or what lists the items, from a context
 
 
 class Definitions:
@@ -113,9 +115,11 @@ def _stub(
             renamed[spare.pop(0)] = name
     if takes.var_keywords:
         renamed.update({name: name for name in spare})
+    mapped = tuple(renamed.setdefault(name, name) for name in body.mapped)
     reads = tuple(replace(read, parameter=renamed.get(read.parameter or "")) for read in step.reads)
+    args = body.args if takes.var_args else ()
     kwargs = {renamed[name]: value for name, value in given.items() if name in renamed}
     return (
         replace(step, reads=reads, takes_context="context" in takes.names),
-        Body(function, tuple(wanted), body.args if takes.var_args else (), kwargs),
+        Body(function, tuple(wanted), args, kwargs, mapped, body.expand),
     )

@@ -26,9 +26,11 @@ class Skip(Exception):
 
 
 class FinalError(Exception):
-    """Another tool's way to fail with no further attempt."""
+    """Another tool's way to fail with no further attempt, or with one after a delay of its own."""
 
     final = True
+    retry_seconds: float | None = None  # it counts only if `final` is switched off
+    value: Any = None  # for later steps, if no attempt follows
 
 
 @dataclass(frozen=True, eq=False)
