@@ -28,8 +28,8 @@ def describe_error(
     secrets = with_params(environment_secrets(), params)
     message = fit_message(scrub(printable(text), secrets))
     trace = scrub(printable(trace), secrets)
-    final = isinstance(error, FinalError) and error.final
-    return Failure("error", message, _cap(trace, MAX_TRACEBACK_LENGTH), final=final)
+    own = (error.final, error.retry_seconds) if isinstance(error, FinalError) else (False, None)
+    return Failure("error", message, _cap(trace, MAX_TRACEBACK_LENGTH), *own)
 
 
 def fit_message(text: str) -> str:
