@@ -1,12 +1,12 @@
 """What the scheduler and an executor say to each other."""
 
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
 from headwater.model.facts import Workforce
 from headwater.model.lineage import Observation
-from headwater.model.records import Failure, Outcome, Update, Value, Verdict
+from headwater.model.records import Failure, Outcome, Part, Update, Value, Verdict
 
 
 class Input(Struct, frozen=True, omit_defaults=True):
@@ -55,6 +55,18 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     timeout_seconds: float | None = None
     requires: tuple[tuple[str, float], ...] = ()
     trials: tuple[Trial, ...] = ()
+    grace_seconds: float | None = None
+    failures: int = 0  # of this step in this run, so far
+    outcomes: dict[str, Outcome] = {}  # of the steps that are over and did not succeed
+    # After a wait: when the step began, what it left for itself, and what ended the wait.
+    since: float | None = None
+    state: Value | None = None
+    event: dict[str, Any] | None = None
+    # A mapped step lists its items, is called for each, and may then gather what they write.
+    phase: Literal["call", "list", "gather"] = "call"
+    item: int | None = None
+    part: Part | None = None  # where the item's arguments are
+    items: dict[str, list[Value | None]] = {}  # by mapped step, what its items returned
     #: Of a batch, whose id is then `attempt`. Parents come before their children.
     members: "tuple[Assignment, ...]" = ()
     after: tuple[int, ...] = ()  # of a member: the runs of the batch that must pass first
@@ -72,6 +84,15 @@ class Produced(Struct, frozen=True, omit_defaults=True):
     verdicts: tuple[Verdict, ...] = ()
 
 
+class Rest(Struct, frozen=True, omit_defaults=True):
+    """The wait that an attempt asks for."""
+
+    seconds: float | None
+    state: Value | None = None
+    reason: str = ""
+    subject: dict[str, Any] | None = None
+
+
 class Result(Struct, frozen=True, omit_defaults=True):
     """The end of an attempt. It is reported only once none of the attempt's code can still run."""
 
@@ -83,6 +104,10 @@ class Result(Struct, frozen=True, omit_defaults=True):
     damaged: tuple[str, str] | None = None  # the asset and key whose stored value was unreadable
     observation: Observation | None = None
     worker: str = ""
+    skips: tuple[str, ...] = ()
+    wait: Rest | None = None
+    items: int | None = None  # how many it listed, in these parts
+    parts: tuple[Part, ...] = ()
     #: Of a batch: those that were reported. Its own outcome is that of all the others.
     members: "tuple[Result, ...]" = ()
     partial: bool = False  # the call goes on, so this says nothing of the others
@@ -108,7 +133,7 @@ class Executor(Protocol):
         """Begin an attempt. The scheduler starts no more at once than the workers have slots."""
 
     def stop(self, attempt: int) -> None:
-        """Kill an attempt, whose result is then `CANCELLED` unless it had ended already."""
+        """Kill an attempt after its grace. Its result is `CANCELLED` unless it had ended."""
 
     def close(self) -> None:
         """Kill all that runs and release the workers."""
