@@ -8,6 +8,7 @@ from headwater.model.records import Attempt, Run, Update, Value
 from headwater.model.topology import AssetNode, JobNode
 from headwater.model.work import Assignment, Input, Trial
 from headwater.plan import Planner
+from headwater.scheduler.flow import with_flow
 from headwater.scheduler.trials import trials
 
 
@@ -16,7 +17,7 @@ def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
     step = node.step(attempt.step)
     assert step is not None
     binding = Binding(planner, node, run)
-    return Assignment(
+    plain = Assignment(
         attempt=attempt.id,
         run=run.id,
         job=run.job,
@@ -36,9 +37,11 @@ def assignment(planner: Planner, run: Run, attempt: Attempt) -> Assignment:
         events=binding.events() if step.takes_context or _may_be_too_coarse(node, run) else (),
         latest=binding.latest(step.reads) if step.takes_context else (),
         timeout_seconds=step.timeout_seconds,
+        grace_seconds=step.grace_seconds,
         requires=step.requires,
         trials=trials_of(planner, node, step, run) if planner.topology.checked else (),
     )
+    return with_flow(plain, run, node, step)
 
 
 def trials_of(planner: Planner, node: JobNode, step: Step, run: Run) -> tuple[Trial, ...]:

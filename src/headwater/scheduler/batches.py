@@ -40,6 +40,7 @@ def _of_group(planner: Planner, node: JobNode, started: list[Started]) -> Assign
         first.attempt, first.run, first.job, first.step, first.number, first.run_after, first.now,
         unpublished=first.unpublished, params=first.params,
         timeout_seconds=timeout if all(timeouts) else None,
+        grace_seconds=max(each.grace_seconds or 0.0 for each in members) or None,
         requires=tuple(sorted(requires.items())), members=members,
     )  # fmt: skip
 
