@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from headwater.define import partitions as schemes
 from headwater.define.assets import Named, Reference, parse_uri
-from headwater.model.errors import suggest
+from headwater.define.items import value_of
+from headwater.model.errors import UsageError, suggest
+from headwater.model.flow import item_name
 from headwater.model.keys import parse_key
 from headwater.model.partitions import Partitions
 from headwater.model.periods import Kind, Periods
-from headwater.model.records import AlertKind, Update, Value
+from headwater.model.records import AlertKind, Outcome, Update, Value
 from headwater.model.times import parse_time, to_datetime, zone
 from headwater.model.watch import restore_body
 from headwater.model.work import Assignment
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
 
 Reader = Callable[[Value, str, str], object]
 Recorder = Callable[[Literal["read", "write"], str, str | None], None]
+
+#: What the attempt in this process has asked to be called on a gentle stop.
+stop_handlers: list[Callable[[], object]] = []
 
 _KINDS: dict[Kind, str] = {
     "monthly": r"\d{4}-\d\d",
@@ -99,6 +104,9 @@ class Context:
         run_after: str | datetime | None = None,
         job: str = "test",
         log: "logging.Logger | None" = None,
+        state: Any = None,
+        item: int | None = None,
+        failed: Iterable[str] = (),
     ) -> None:
         keys = (
             partition if isinstance(partition, list) else [] if partition is None else [partition]
@@ -119,6 +127,11 @@ class Context:
         self.now = _now() if now is None else to_datetime(parse_time(now))
         self.run_after = self.now if run_after is None else to_datetime(parse_time(run_after))
         self.job = self.step = job
+        #: In a mapped step, the index of this item.
+        self.item = item
+        #: The steps of this run that have failed so far, for a step that runs in spite of them.
+        self.failed = list(failed)
+        self._state = state
         self._previous = previous
         self._record: Recorder | None = None
         if log:
@@ -128,6 +141,14 @@ class Context:
     def previous(self) -> Any:
         """The value of the partition before, or of the last success if unpartitioned; or None."""
         return self._previous
+
+    @property
+    def state(self) -> Any:
+        """What the step last gave to `Wait`, or None."""
+        return self._state
+
+    def on_stop(self, handler: Callable[[], object]) -> None:
+        """Have a cancel or a timeout call this on another thread, and not raise `Stopped`."""
 
     @cached_property
     def log(self) -> "logging.Logger":
@@ -178,6 +199,8 @@ class RunContext(Context):
             now=to_datetime(assignment.now),
             run_after=to_datetime(assignment.run_after),
             job=assignment.job,
+            item=assignment.item,
+            failed=(name for name, end in assignment.outcomes.items() if end is Outcome.FAILED),
         )
         self.step = assignment.step
         self._assignment = assignment
@@ -195,8 +218,35 @@ class RunContext(Context):
         value = self._assignment.previous.get(step)
         return value and self._read(value, step, key or "")
 
+    @cached_property
+    def state(self) -> Any:
+        return self._load(self._assignment.state, f"the state of {self.step}")
+
+    def on_stop(self, handler: Callable[[], object]) -> None:
+        if self._assignment.grace_seconds is None:
+            raise UsageError(
+                f"{self.step!r} calls context.on_stop, and would be killed with no time for it. "
+                'Give it a grace period, as in grace="30s".'
+            )
+        stop_handlers.append(handler)
+
+    @cached_property
+    def _element(self) -> Any:
+        """This item's entry of the list that its step is mapped over."""
+        part, index = self._assignment.part, self._assignment.item
+        assert part is not None and index is not None
+        return self._load(part.value, f"the items of {self.step}")[index - part.first]
+
     def _result_of(self, step: str) -> Any:
-        value = self._assignment.results.get(step)
+        if step in self._assignment.items:
+            return list(map(value_of, self._items_of(step)))
+        return self._load(self._assignment.results.get(step), step)
+
+    def _items_of(self, step: str) -> list[Any]:
+        values = enumerate(self._assignment.items[step])
+        return [self._load(value, item_name(step, index)) for index, value in values]
+
+    def _load(self, value: Value | None, step: str) -> Any:
         return value and self._read(value, step, self._assignment.partition or "")
 
 
