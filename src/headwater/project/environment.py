@@ -32,7 +32,8 @@ def take_up(path: Path, *, replace: bool = True) -> bool:
                 "Look for a quote that is not closed, or start the line with # to leave it out."
             )
     before = set(os.environ)
-    dotenv.load_dotenv(stream=io.StringIO(text))
+    # The bytes go in as they are, as from a shell, even where the locale is not UTF-8.
+    dotenv.load_dotenv(stream=io.StringIO(os.fsdecode(text.encode())))
     os.environ[_FROM_FILE] = "=".join(sorted(os.environ.keys() - before))  # no name has an "="
     return True
 
