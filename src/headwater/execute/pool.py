@@ -109,7 +109,8 @@ class WorkerPool:
                     return
             for worker in self._workers.values():
                 if worker.assignment is not None and worker.assignment.attempt == attempt:
-                    worker.kill(Outcome.CANCELLED)
+                    worker.stop(Outcome.CANCELLED)
+                    self._wake()  # a grace period has a deadline
 
     def reload(self, host: Host) -> None:
         """Move to new definitions. Attempts under way finish on the old."""

@@ -49,6 +49,7 @@ class WorkerProcess:
         self._forker = forker
         self._store = store
         self._result: Result | None = None  # what to report once it is dead
+        self._stopped = False  # its attempt is in its grace period, and what it answers is too late
         self._log: LogWriter | None = None
         self._reader = Reader(_MESSAGE)
         self._farewell = b""
@@ -73,9 +74,13 @@ class WorkerProcess:
         self._unreported, self._timed = len(assignment.members), None
         if assignment.timeout_seconds is not None:
             self.deadline = time.monotonic() + assignment.timeout_seconds
-            self._forker.kill(self.number, self.deadline + _BACKSTOP_SECONDS)
+            self._set_backstop()
         self.unsent = line(assignment)
         self.send()
+
+    def _set_backstop(self) -> None:
+        grace = (self.assignment and self.assignment.grace_seconds) or 0.0
+        self._forker.kill(self.number, self.deadline and self.deadline + grace + _BACKSTOP_SECONDS)
 
     def tell(self, answered: Answered) -> None:
         self.unsent += exact_line(answered)
@@ -137,7 +142,7 @@ class WorkerProcess:
         if message.retimed and not self.leaving:
             left, self._timed = message.seconds_left, message.timed
             self.deadline = None if left is None else time.monotonic() + left
-            self._forker.kill(self.number, self.deadline and self.deadline + _BACKSTOP_SECONDS)
+            self._set_backstop()
         self._unreported -= len(message.results)
         if not self._unreported:
             self._last_members += message.results
@@ -165,12 +170,25 @@ class WorkerProcess:
 
     def retire(self, result: Result | None = None) -> None:
         """Let it clean up and exit."""
-        self._result = result or self._result
+        if result and not self._stopped:
+            self._result = result
         if not self.leaving:
             self.leaving = True
             self.deadline = time.monotonic() + CLEANUP_SECONDS
             with contextlib.suppress(OSError):
                 self.connection.shutdown(socket.SHUT_WR)
+
+    def stop(self, outcome: Outcome, failure: Failure | None = None) -> None:
+        """End its attempt, after the grace period if it has one."""
+        assignment = self.assignment
+        if self._stopped and not self.overdue:
+            return
+        if assignment is None or not assignment.grace_seconds or self.leaving or self.unsent:
+            self.kill(outcome, failure)
+            return
+        self.retire(Result(assignment.attempt, outcome, failure=failure))  # the worker sees this
+        self._stopped, self.deadline = True, time.monotonic() + assignment.grace_seconds
+        self._forker.kill(self.number, self.deadline + _BACKSTOP_SECONDS)
 
     def kill(self, outcome: Outcome, failure: Failure | None = None) -> None:
         if self.assignment is not None and self._result is None:
@@ -188,7 +206,7 @@ class WorkerProcess:
         timed = next((each for each in members if each.attempt == self._timed), self.assignment)
         seconds = timed and timed.timeout_seconds
         message = f"Timed out after {format_duration(seconds or 0)}"
-        self.kill(Outcome.FAILED, Failure("timeout", message))
+        self.stop(Outcome.FAILED, Failure("timeout", message))
 
     def bury(self, status: int | None, report: Callable[[Result], None]) -> None:
         """Close a process that has ended, and report on the attempt that it had."""

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from contextlib import nullcontext
 
 from msgspec import json
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from headwater.execute.forker import has_children
 from headwater.execute.isolation import Isolation
 from headwater.execute.messages import Finished, Partial, Ready
 from headwater.execute.redaction import environment_secrets
+from headwater.execute.stopping import stoppable
 from headwater.execute.store import Store
 from headwater.lineage import Observer
 from headwater.model.records import Outcome
@@ -91,8 +93,9 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
         for request in lines:
             assignment = decode(request)
             asker.begin()
+            gently = stoppable(connection) if assignment.grace_seconds else nullcontext()
             try:
-                with asking.through(asker):
+                with asking.through(asker), gently:
                     result = runner.run(assignment, tell)
             except KeyboardInterrupt as error:
                 result = runner.failed(assignment, error)
