@@ -64,7 +64,9 @@ class Rig:
         self.origin = write_definitions(folder, source)
         host = Host(self.origin)
         try:
-            self.executor = open_executor(url, host, self.store.url, self._report, workers)
+            host.wait()
+            self.executor = open_executor(url, self.store.url, self._report, workers)
+            self.executor.reload(host)
         except BaseException:
             host.close()
             raise

@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from headwater.cli.options import Source
@@ -20,8 +20,8 @@ from headwater.model.graph import Graph, Origin
 from headwater.scheduler.settings import Settings
 
 if TYPE_CHECKING:
-    from headwater.execute.host import Host
     from headwater.ledger import Ledger
+    from headwater.scheduler.projects.lineup import Lineup
     from headwater.scheduler.standin import StandIn
     from headwater.service import Service
 
@@ -81,7 +81,7 @@ def history(source: Source) -> "Iterator[Service]":
     from headwater.service import Service
 
     settings = find_settings(source)
-    with _to_read(settings) as ledger:
+    with to_read(settings) as ledger:
         if source.names_definitions:
             _scheduler_runs(ledger, source)
         yield Service(ledger, settings.store_url)
@@ -96,13 +96,13 @@ def looking(source: Source, *, on_disk: bool = False) -> "Iterator[Service]":
     from headwater.service import Service
 
     settings, origin = find_settings(source), named_origin(source)
-    with _to_read(settings) as ledger:
+    with to_read(settings) as ledger:
         graph: Graph | None = None
         if on_disk or not _scheduler_runs(ledger, source):
             known = _known_origin(origin, ledger)
             if origin or on_disk:
-                with closing(_host(known)) as host:
-                    graph = host.wait().graph
+                with _lineup(known) as lineup:
+                    graph = _graph(lineup, ledger, strict=on_disk)
         yield Service(ledger, settings.store_url, graph=graph)
 
 
@@ -126,9 +126,9 @@ def acting(
 
     settings, origin = find_settings(source), named_origin(source)
     with ExitStack() as stack:
-        ledger = stack.enter_context(_to_read(settings))
+        ledger = stack.enter_context(to_read(settings))
         attended = _scheduler_runs(ledger, source, acts=True)
-        host = None
+        lineup = None
         if attended:
             origin = None
             if workers or executor:
@@ -137,8 +137,8 @@ def acting(
             origin = None
         elif works or origin or not ledger.origin():
             origin = _known_origin(origin, ledger)
-            host = stack.enter_context(closing(_host(origin)))
-        graph = host.wait().graph if host else None
+            lineup = stack.enter_context(_lineup(origin))
+        graph = _graph(lineup, ledger) if lineup else None
         if not ledger.revision():
             # Only now, so that a command that fails to load leaves no state behind.
             ledger = stack.enter_context(Ledger.open(settings.db_url))
@@ -151,7 +151,7 @@ def acting(
                 work=works,
                 workers=workers,
                 executor=executor,
-                host=host,
+                lineup=lineup,
             )
         )
         service = Service(ledger, settings.store_url, graph=graph, deliver=standin.ask)
@@ -161,16 +161,24 @@ def acting(
         yield session
 
 
-def _to_read(settings: Settings) -> "Ledger":
+def to_read(settings: Settings) -> "Ledger":
     from headwater.ledger import Ledger
 
     return Ledger.open(settings.db_url) if Ledger.exists(settings.db_url) else Ledger.throwaway()
 
 
-def _host(origin: Origin) -> "Host":
-    from headwater.execute.host import Host
+def _lineup(origin: Origin) -> "Lineup":
+    from headwater.scheduler.projects.lineup import Lineup
 
-    return Host(origin)
+    return Lineup(origin)
+
+
+def _graph(lineup: "Lineup", ledger: "Ledger", *, strict: bool = False) -> Graph:
+    """Unless `strict`, a project that does not load is named, and the others are used."""
+    graph = lineup.graph(ledger.project_graphs, strict=strict)
+    for name, error in lineup.errors.items():
+        warn(f"Project {name} did not load, so none of its steps can run. {error}")
+    return graph
 
 
 def _known_origin(named: Origin | None, ledger: "Ledger") -> Origin:
@@ -193,6 +201,8 @@ def _scheduler_runs(ledger: "Ledger", source: Source, *, acts: bool = False) -> 
         return False
     named, loaded = named_origin(source), ledger.origin()
     if named and loaded and (named.kind, named.target) != (loaded.kind, loaded.target):
+        if any(each.tried == named for each in ledger.deployments().values()):
+            return True  # the server's own link leads there, to a release that it has refused
         message = f"{holder} is running the definitions in {loaded.target}, not {named.target}."
         # Elsewhere, or under another kind of name, they may still be the same definitions.
         surely_other = named.kind == loaded.kind and holder.host == os.uname().nodename

@@ -105,6 +105,7 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
             ("Took", words.duration(run.duration_seconds)),
             ("Batch", _batch(run)),
             ("Code version", run.code_version),
+            ("Project version", run.version),
             ("Params", msgspec.json.encode(run.params).decode() if run.params else None),
             ("Published", "no" if run.unpublished else None),
             ("Made", words.some([label(each.asset, each.partition) for each in run.outputs])),

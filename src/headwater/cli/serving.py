@@ -1,7 +1,9 @@
 """`serve` and `dev`: the scheduler, workers, watchers and web in one command."""
 
+import os
 import sys
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from functools import partial
 from typing import Annotated
 
@@ -12,6 +14,7 @@ from headwater.cli.options import NO_SOURCE, ExecutorUrl, Source, Workers
 from headwater.cli.origin import find_settings, named_origin
 from headwater.cli.output import Styled, say
 from headwater.model.errors import UsageError
+from headwater.model.graph import Origin
 from headwater.scheduler.settings import Settings
 from headwater.web.process import WebProcess
 
@@ -34,6 +37,7 @@ def serve(
     """Keep assets fresh: scheduler, workers, watchers and web in one command.
 
     The first Ctrl-C or SIGTERM lets running steps finish, and the second stops them.
+    SIGHUP, like `headwater reload`, loads the definitions again.
     """
     _serve(source, port, host, workers, executor, paused=paused, reload=False)
 
@@ -71,6 +75,7 @@ def _serve(
         daemon = Daemon(
             settings,
             origin,
+            origin_now=_finder(source),
             workers=workers,
             executor=executor,
             reload=reload,
@@ -87,6 +92,25 @@ def _serve(
         web.start(partial(daemon.report, "web"))
         with printing():
             daemon.serve()
+
+
+def _finder(source: Source) -> Callable[[], Origin | None]:
+    """The shell may have come here by a link, which a deploy points at the next release."""
+    entered, linked = os.environ.get("PWD", ""), False
+    with suppress(OSError):
+        linked = (
+            os.path.isabs(entered) and entered != os.getcwd() and os.path.samefile(entered, ".")
+        )
+
+    def find() -> Origin | None:
+        try:
+            if linked:
+                os.chdir(entered)
+            return named_origin(source)
+        except OSError as error:
+            raise UsageError(f"The server's working directory is gone ({error}).") from None
+
+    return find
 
 
 def _bind(settings: Settings, host: str, port: int) -> WebProcess:

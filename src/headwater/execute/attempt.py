@@ -15,16 +15,31 @@ from headwater.execute.lazy import Snapshots
 from headwater.execute.messages import Partial
 from headwater.execute.store import DamagedValue, Store, UnloadableValue
 from headwater.lineage import Observer
+from headwater.model.errors import HeadwaterError, MissingExtraError
 from headwater.model.records import Failure, Outcome, Value
 from headwater.model.work import Assignment, Produced, Result
 
 
 class _DamagedInput(DamagedValue):
-    def __init__(self, name: str, key: str, cause: DamagedValue) -> None:
+    def __init__(self, name: str, key: str, cause: DamagedValue | MissingExtraError) -> None:
         subject = f"{name} [{key}]" if key else name
         super().__init__(f"The stored value of {subject} is damaged: {cause}.")
         self.slot = name, key
-        self.is_intact = isinstance(cause, UnloadableValue)
+        self.subject = subject
+        self.cause = cause
+        self.is_intact = isinstance(cause, UnloadableValue | MissingExtraError)
+
+
+def _across_projects(assignment: Assignment, error: _DamagedInput) -> HeadwaterError | None:
+    """Another project's value that is whole is not rebuilt: it would come out the same."""
+    if not (error.is_intact and (maker := assignment.makers.get(error.slot[0]))):
+        return None
+    reason = error.cause.reason if isinstance(error.cause, UnloadableValue) else error.cause
+    return HeadwaterError(
+        f"Project {assignment.project} cannot load {error.subject}, which project {maker} made "
+        f"({reason}). Install what the value needs in the environment of {assignment.project}, "
+        f"or have {maker} return a table or plain data."
+    )
 
 
 class Runner:
@@ -88,7 +103,11 @@ class Runner:
     def failed(self, assignment: Assignment, error: BaseException) -> Result:
         failure = describe_error(error, self._definitions.files, assignment.params)
         damaged = None
-        if isinstance(error, _DamagedInput):
+        if isinstance(error, _DamagedInput) and (told := _across_projects(assignment, error)):
+            failure = Failure("error", describe_error(told, ()).message, final=True)
+        elif isinstance(error, _DamagedInput) and isinstance(error.cause, MissingExtraError):
+            failure = describe_error(error.cause, self._definitions.files, assignment.params)
+        elif isinstance(error, _DamagedInput):
             failure, damaged = Failure("damaged", failure.message), error.slot
             # A rebuild of what `context.previous` gave would read a previous value in turn: the
             # same one, or an older one that is as likely to name a class that has gone.
@@ -115,7 +134,7 @@ class Runner:
     def _read(self, value: Value, name: str, key: str) -> object:
         try:
             return self._store.get(value)
-        except DamagedValue as error:
+        except (DamagedValue, MissingExtraError) as error:
             raise _DamagedInput(name, key, error) from None
 
     def _keep(self, assignment: Assignment, returned: Returned) -> Result:

@@ -9,11 +9,12 @@ import time
 from msgspec import json
 
 from headwater.execute.forker import Exited, Forker
+from headwater.execute.launching import PLAIN, Launch
 from headwater.execute.messages import Loaded, Refused, Setup
 from headwater.model.encoding import Decoder
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
-from headwater.processes.launch import describe_exit, spawn
+from headwater.processes.launch import describe_exit
 from headwater.processes.pulse import FROZEN, Pulse
 from headwater.processes.wire import Reader, line
 
@@ -29,12 +30,13 @@ _ANSWER = Decoder[Loaded | Refused](Loaded | Refused)
 class Host:
     """Starts to load at once. `keeper.py` describes its processes."""
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: Origin, launch: Launch = PLAIN) -> None:
         self.origin = origin
+        self.launch = launch
         self._answer: Loaded | Refused | None = None
         self._lock = threading.Lock()
         self._closing = threading.Lock()
-        self._process = spawn("headwater.execute.keeper", json.encode(origin).decode())
+        self._process = launch.spawn("headwater.execute.keeper", json.encode(origin).decode())
         to_loader, loaders_end = socket.socketpair()
         self.keeper = Forker(self._process.connection)
         self.loader = Forker(to_loader)

@@ -1,4 +1,4 @@
-"""A fixed number of warm workers on this machine, tended by one thread that sleeps between events.
+"""The warm workers of one version of one project, tended by one thread that sleeps between events.
 
 Every method may be called from any thread.
 """
@@ -55,7 +55,7 @@ def mismatch(host: Host, digest: str) -> str | None:
 
 
 class WorkerPool:
-    """`on_health` gets the number of usable workers and what is wrong with the others."""
+    """A single project keeps all `size` of them. One of several starts them as it needs them."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class WorkerPool:
         store: Store,
         size: int,
         on_result: Callable[[Result], None],
-        on_health: Callable[[int, str | None], None],
+        on_health: Callable[[], None],
         provides: Mapping[str, float],
         desk: Desk,
     ) -> None:
@@ -78,10 +78,15 @@ class WorkerPool:
         self._workers: dict[int, WorkerProcess] = {}
         self._idle: list[WorkerProcess] = []
         self._queue: list[Assignment] = []
-        self._hosts: list[Host] = []  # the current one, and those whose workers are finishing
+        self._hosts: list[Host] = []  # the current one, unless it is lost
         self._helpers: list[threading.Thread] = []
         self._revival: Host | None = None
-        self._health: tuple[int, str | None] = (size, None)
+        #: How many workers are usable or can be started, and what is wrong with the others.
+        self.health: tuple[int, str | None] = (size, None)
+        self._warm = 1 if host.origin.project else size
+        self._idle_seconds = math.inf if (idle := host.launch.idle_seconds) is None else idle
+        self._worked_at = time.monotonic()
+        self._retiring = False
         self._spawn_at = 0.0
         self._backoff = Backoff(1.0, 60.0)
         self._lease = math.inf
@@ -97,7 +102,7 @@ class WorkerPool:
     def start(self, assignment: Assignment) -> None:
         with self._lock:
             self._queue.append(assignment)
-            if self._dispatch():
+            if self._dispatch() or self._queue:
                 self._wake()
 
     def stop(self, attempt: int) -> None:
@@ -112,15 +117,14 @@ class WorkerPool:
                     worker.stop(Outcome.CANCELLED)
                     self._wake()  # a grace period has a deadline
 
-    def reload(self, host: Host) -> None:
-        """Move to new definitions. Attempts under way finish on the old."""
-        host.wait()
+    @property
+    def ended(self) -> bool:
+        return not self._thread.is_alive()
+
+    def retire(self) -> None:
+        """Finish the attempts that it has been given, and then close."""
         with self._lock:
-            if self._closed:
-                self._aside(host.close)
-                return
-            self._give_back()  # they were planned against the old graph
-            self._adopt(host)
+            self._retiring = True
             self._wake()
 
     def renew(self, until: float) -> bool:
@@ -136,10 +140,13 @@ class WorkerPool:
                 host.keeper.lease(until)
             return True
 
-    def close(self) -> None:
+    def begin_closing(self) -> None:
         with self._lock:
             self._shut()
             self._wake()
+
+    def close(self) -> None:
+        self.begin_closing()
         self._thread.join()
 
     def _wake(self) -> None:
@@ -184,13 +191,13 @@ class WorkerPool:
             self._on_result(Result(self._queue.pop(0).attempt, Outcome.LOST))
 
     def _set_health(self, usable: int, problem: str | None) -> None:
-        if self._health != (usable, problem):
-            self._health = usable, problem
-            self._on_health(usable, problem)
+        if self.health != (usable, problem):
+            self.health = usable, problem
+            self._on_health()
 
     def _dispatch(self) -> bool:
         """Hand out what can start, and return whether the thread has to know."""
-        if self._closed or not self._health[0] or time.monotonic() >= self._lease:
+        if self._closed or not self.health[0] or time.monotonic() >= self._lease:
             self._give_back()
         wake = False
         for assignment in list(self._queue) if self._idle else ():
@@ -248,7 +255,15 @@ class WorkerPool:
                 self._lose(host, frozen=True)
             else:
                 wake_at = min(wake_at, host.beat_due)
-        missing = self._size
+        if self._working():
+            self._worked_at = now
+        elif self._retiring:
+            self._shut()
+        elif now >= self._worked_at + self._idle_seconds:
+            self._retire_idle()
+        else:
+            wake_at = min(wake_at, self._worked_at + self._idle_seconds)
+        missing = self._wanted()
         for worker in self._workers.values():
             if worker.overdue:
                 worker.time_out()
@@ -259,7 +274,7 @@ class WorkerPool:
             if not any(worker.host is host for worker in self._workers.values()):
                 self._drop(host)
                 self._aside(host.close)
-        if self._closed or not missing or self._revival is not None:
+        if self._closed or missing <= 0 or self._revival is not None:
             return wake_at
         if now < self._spawn_at:
             return min(wake_at, self._spawn_at)
@@ -274,6 +289,16 @@ class WorkerPool:
             self._fail(f"it cannot be started ({error})")
             return min(wake_at, self._spawn_at)
         return wake_at
+
+    def _working(self) -> int:
+        return len(self._queue) + sum(w.assignment is not None for w in self._workers.values())
+
+    def _wanted(self) -> int:
+        """After a failure it keeps trying, since it is given no work until it has a worker."""
+        rests = time.monotonic() >= self._worked_at + self._idle_seconds and not self.health[1]
+        busy = sum(w.assignment is not None and not w.leaving for w in self._workers.values())
+        least = 0 if rests or self._retiring else self._warm
+        return min(self._size, max(least, busy + len(self._queue)))
 
     def _spawn(self) -> None:
         worker = WorkerProcess(next(self._numbers), self._host, self._forker, self._store)
@@ -312,6 +337,7 @@ class WorkerPool:
                     worker.retire(message.result)
                 else:
                     worker.finish(message.result, self._on_result)
+                    self._worked_at = time.monotonic()
                     self._rest(worker)
             elif isinstance(message, Partial):
                 worker.pass_on(message, self._on_result)
@@ -338,11 +364,11 @@ class WorkerPool:
         else:
             worker.ready, worker.secrets = True, message.secrets
             self._rest(worker)
-            if (usable := self._usable()) == self._size:
+            if (usable := self._usable()) >= self._wanted():
                 self._backoff.reset()
-                self._set_health(usable, None)
-            elif self._health[1] is not None:
-                self._set_health(usable, self._health[1])
+                self._set_health(self._size, None)
+            elif self.health[1] is not None:
+                self._set_health(usable, self.health[1])
 
     def _rest(self, worker: WorkerProcess) -> None:
         if worker.host is self._host:

@@ -44,6 +44,10 @@ class DamagedValue(StoreError):
 class UnloadableValue(DamagedValue):
     """The file is whole, but today's code and libraries cannot make the value from it."""
 
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
 
 class Preview(NamedTuple):
     columns: list[str]
@@ -124,7 +128,8 @@ class Store:
             raise UnloadableValue(
                 f"{self._show(value.path)} is intact but cannot be loaded ({_describe(error)}), "
                 "as when the code or the libraries that made it have changed. If it is not "
-                "rebuilt by itself, use `headwater run --force`"
+                "rebuilt by itself, use `headwater run --force`",
+                _describe(error),
             ) from None
 
     def preview(self, value: Value, rows: int = 20) -> Preview | None:

@@ -11,10 +11,15 @@ from headwater.ledger import long_runs, schema
 from headwater.ledger.archive import matching
 from headwater.ledger.codec import column, encode
 from headwater.ledger.database import Statement, Values, upsert
+from headwater.model.deployments import SINGLE
 from headwater.model.records import Run, Slot
 from headwater.model.storage import Changes
 
 Work = list[tuple[Statement, Sequence[Values]]]
+
+# Rows of `definitions`, each followed by a colon and the name of a project in a workspace.
+GRAPH_ROW = "graph"
+DEPLOYMENT_ROW = "project"
 
 
 def _drop(table: Table) -> Statement:
@@ -47,6 +52,7 @@ _DROP_CURSOR = _drop(schema.cursors)
 _PUT_REPLY = upsert(schema.replies, "time", "body")
 _DROP_COMMAND = _drop(schema.inbox)
 _PUT_DEFINITION = upsert(schema.definitions, "body")
+_DROP_DEFINITION = _drop(schema.definitions)
 _COUNT_GRAPH = Statement(update(schema.state).values(graph_revision=text("graph_revision + 1")))
 
 
@@ -206,9 +212,19 @@ def _replies(changes: Changes, now: float) -> Work:
     return [(_DROP_COMMAND, rows), (_PUT_REPLY, rows)]
 
 
+def _row(kind: str, project: str) -> str:
+    return f"{kind}:{project}" if project else kind
+
+
 def _definitions(changes: Changes) -> Work:
-    given = {"graph": changes.graph, "origin": changes.origin}
+    graphs = changes.graphs if changes.graph is None else {SINGLE: changes.graph, **changes.graphs}
+    given: dict[str, object] = {_row(GRAPH_ROW, name): each for name, each in graphs.items()}
+    given["origin"] = changes.origin
+    gone = [name for name, each in changes.deployments.items() if each is None]
+    counted: list[Values] = [{}] if graphs or gone or changes.origin else []
+    given |= {_row(DEPLOYMENT_ROW, name): each for name, each in changes.deployments.items()}
     rows = [
         {"name": name, "body": encode(part)} for name, part in given.items() if part is not None
     ]
-    return [(_PUT_DEFINITION, rows), (_COUNT_GRAPH, [{}] if rows else [])]
+    dropped = [{"name": _row(kind, name)} for name in gone for kind in (GRAPH_ROW, DEPLOYMENT_ROW)]
+    return [(_DROP_DEFINITION, dropped), (_PUT_DEFINITION, rows), (_COUNT_GRAPH, counted)]

@@ -20,7 +20,6 @@ class Holder(Struct, frozen=True):
     since: float = 0.0
     role: Role = "scheduler"
     scheduling: bool = False  # it has loaded its graph
-    digest: str | None = None  # of its definitions
     draining: bool = False
     stuck: bool = False  # its loop's heartbeat has stopped
 

@@ -3,34 +3,46 @@
 import contextlib
 import os
 import time
-from collections.abc import Sequence
-from typing import Self, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar, cast
 
 from sqlalchemy import bindparam, func, insert, literal_column, select, update
 
 from headwater.ledger import codec, schema, versions
 from headwater.ledger.archive import bodies, matching, read_snapshot
+from headwater.ledger.changes import DEPLOYMENT_ROW, GRAPH_ROW
 from headwater.ledger.database import Statement, open_database, upsert
 from headwater.ledger.history import History
 from headwater.ledger.holder import Activity, Holder
 from headwater.ledger.writer import Writer
 from headwater.model.commands import Command, Reply
+from headwater.model.deployments import SINGLE, Deployment
 from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
+from headwater.model.merging import merge
 from headwater.model.records import Alert
 from headwater.model.storage import Snapshot
+from headwater.model.topology import Topology
 
 F = TypeVar("F", bound=Fact)
+T = TypeVar("T")
 
 REPLY_POLL_SECONDS = 0.25  # in case the announcement is lost
 WANTED_SECONDS = 3.0
 
 _GRAPH = codec.Decoder[Graph](Graph)
 _ORIGIN = codec.Decoder[Origin](Origin)
+_DEPLOYMENT = codec.Decoder[Deployment](Deployment)
 
 _REVISION = Statement(select(schema.state.c.revision))
 _GRAPH_REVISION = Statement(select(schema.state.c.graph_revision))
 _DEFINITION = bodies(schema.definitions, "name")
+_DEFINITIONS = Statement(
+    select(schema.definitions.c.name, schema.definitions.c.body)
+    .where(schema.definitions.c.name >= bindparam("first"))
+    .where(schema.definitions.c.name < bindparam("last"))
+    .order_by(schema.definitions.c.name)
+)
 _FACTS = bodies(schema.facts, "kind")
 _CURSOR = bodies(schema.cursors, "watcher")
 _SEND = Statement(insert(schema.inbox).values(body=bindparam("body")).returning(schema.inbox.c.id))
@@ -62,6 +74,13 @@ _ENROL = Statement(
     )
 )
 _MARK_DELIVERED = upsert(schema.deliveries, "alert")
+
+
+def _by_project(
+    query: Callable[..., list[Any]], kind: str, decoder: codec.Decoder[T]
+) -> dict[str, T]:
+    rows = query(_DEFINITIONS, first=kind, last=f"{kind};")  # ";" sorts just after ":"
+    return {name.partition(":")[2]: decoder.one(body) for name, body in rows}
 
 
 class Ledger(History):
@@ -143,11 +162,24 @@ class Ledger(History):
         return int(self.database.query(_GRAPH_REVISION)[0][0])
 
     def definitions(self) -> tuple[Graph, Origin | None] | None:
-        """Return the graph that was last loaded, and where it came from."""
+        """Return the graph that was last loaded, of all projects, and where it came from."""
         with self.database.transaction(write=False) as connection:
-            graph = connection.query(_DEFINITION, name="graph")
-            origin = connection.query(_DEFINITION, name="origin")
-        return (_GRAPH.one(graph[0][0]), _ORIGIN.first(origin)) if graph else None
+            graphs = _by_project(connection.query, GRAPH_ROW, _GRAPH)
+            origin = _ORIGIN.first(connection.query(_DEFINITION, name="origin"))
+        if SINGLE in graphs:
+            return graphs[SINGLE], origin
+        return (merge(graphs).graph, origin) if graphs else None
+
+    def topology(self) -> Topology:
+        """Return the arrows of that graph, which are none before the first load."""
+        return merge(self.project_graphs() or {SINGLE: Graph()})
+
+    def project_graphs(self) -> dict[str, Graph]:
+        """Return each project's own last good graph. The merged one is not stored."""
+        return _by_project(self.database.query, GRAPH_ROW, _GRAPH)
+
+    def deployments(self) -> dict[str, Deployment]:
+        return _by_project(self.database.query, DEPLOYMENT_ROW, _DEPLOYMENT)
 
     def origin(self) -> Origin | None:
         return _ORIGIN.first(self.database.query(_DEFINITION, name="origin"))

@@ -131,6 +131,13 @@ class Accept(Struct, frozen=True, tag="accept"):
     reason: str = ""
 
 
+class Reload(Struct, frozen=True, tag="reload"):
+    """Read the server's own paths again. The reply comes once the outcome is committed."""
+
+    project: str | None = None  # none: all
+    timeout_seconds: float | None = None
+
+
 Command = (
     RecordUpdates
     | ReportWatcher
@@ -147,6 +154,7 @@ Command = (
     | Accept
     | SetRetired
     | Forget
+    | Reload
 )
 
 

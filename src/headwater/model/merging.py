@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from headwater.model.deployments import SINGLE
 from headwater.model.errors import ConflictError, DefinitionError, suggest
 from headwater.model.graph import Asset, Graph, Job, Remark, Schedule
 from headwater.model.mentions import merge_assets, side
 from headwater.model.renames import check_renames
 from headwater.model.topology import Topology, check_comparison, checker_name
 from headwater.model.uris import by_proper_names
-
-SINGLE = ""  # the name of a project that is served by itself
 
 
 class Admitted(NamedTuple):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct
 
 from headwater.model.commands import Command, CursorChange, Reply
+from headwater.model.deployments import Deployment
 from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
 from headwater.model.records import Alert, Attempt, CheckRecord, Request, Run, Slot, Update
@@ -74,6 +75,14 @@ class Changes(Struct):
     replies: dict[int, Reply] = {}  # by inbox row, which this transaction deletes
     graph: Graph | None = None
     origin: Origin | None = None
+    graphs: dict[str, Graph] = {}  # each project's own. `graph` is that of a single one
+    deployments: dict[str, Deployment | None] = {}  # None removes the project, with its graph
+
+    def add_definitions(self, later: "Changes") -> None:
+        self.graph, self.origin = later.graph or self.graph, later.origin or self.origin
+        kept = {n: each for n, each in self.graphs.items() if later.deployments.get(n, True)}
+        self.graphs = kept | later.graphs
+        self.deployments = self.deployments | later.deployments
 
     def __bool__(self) -> bool:
         return any(getattr(self, name) for name in self.__struct_fields__)

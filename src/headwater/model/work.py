@@ -67,6 +67,8 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     item: int | None = None
     part: Part | None = None  # where the item's arguments are
     items: dict[str, list[Value | None]] = {}  # by mapped step, what its items returned
+    project: str = ""  # whose workers run it
+    makers: dict[str, str] = {}  # by input asset, the other project that writes it
     #: Of a batch, whose id is then `attempt`. Parents come before their children.
     members: "tuple[Assignment, ...]" = ()
     after: tuple[int, ...] = ()  # of a member: the runs of the batch that must pass first

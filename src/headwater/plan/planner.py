@@ -14,6 +14,7 @@ from headwater.model.commands import (
     Forget,
     Mark,
     RecordUpdates,
+    Reload,
     Reply,
     ReportWatcher,
     RetryRun,
@@ -209,6 +210,8 @@ class Planner:
                 return steering.cancel(command.run)
             case RetryRun():
                 return steering.retry(command.run)
+            case Reload():
+                return Reply("Only `serve` and `dev` reload, and neither is running.")
             case SetPaused():
                 return self._set_paused(command)
 

@@ -14,7 +14,7 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 LINUX = sys.platform == "linux"
@@ -58,7 +58,13 @@ class Child:
         return self._status
 
 
-def spawn(module: str, *arguments: str, descriptors: Sequence[int] = ()) -> Child:
+def spawn(
+    module: str,
+    *arguments: str,
+    descriptors: Sequence[int] = (),
+    python: str | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Child:
     """Run `main(connection, *arguments)` of a module in a new interpreter.
 
     Anyone on the machine can read the arguments, so secrets go by the socket.
@@ -70,10 +76,11 @@ def spawn(module: str, *arguments: str, descriptors: Sequence[int] = ()) -> Chil
         unless_started.enter_context(ours)
         process = subprocess.Popen(
             [
-                *(sys.executable, "-P"),  # which keeps the user's folder off the path
+                *(python or sys.executable, "-P"),  # which keeps the user's folder off the path
                 *("-c", f"from {__name__} import enter; enter()"),
                 *(module, str(theirs.fileno()), *arguments),
             ],
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=2,  # what user code prints must not mix with a command's JSON
             pass_fds=[theirs.fileno(), *descriptors],

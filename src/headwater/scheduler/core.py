@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from headwater.model.commands import Command, Forget, Reply
+from headwater.model.commands import Command, Forget, Reload, Reply
 from headwater.model.errors import HeadwaterError
 from headwater.model.facts import Workforce
 from headwater.model.graph import Graph, Origin
@@ -25,6 +25,7 @@ from headwater.model.topology import Topology
 from headwater.model.work import Executor, Report, Result
 from headwater.plan import Planner
 from headwater.scheduler.batches import assignments
+from headwater.scheduler.crossing import placed
 from headwater.scheduler.suspects import Order, Suspects
 
 _BATCH = 1000  # things applied in one transaction, from the queue and again from the inbox
@@ -50,6 +51,8 @@ class Scheduler:
     ) -> None:
         #: Called on the loop's thread after each commit; they must not block.
         self.on_commit: list[Callable[[Changes], None]] = []
+        #: Begins a reload, and calls back from any thread when it is over. Only a server has one.
+        self.on_reload: Callable[[Reload, Callable[[Reply], None]], None] | None = None
         self.planner = Planner(writer.snapshot(), writer.archive, clock(), asked_only=asked_only)
         self.passes = 0
         self._writer = writer
@@ -60,7 +63,9 @@ class Scheduler:
         self._answers: list[Callable[[], None]] = []
         self._replies: dict[int, Reply] = {}  # by inbox row, since the last commit
         self._inbox_due = True
-        self._loaded: tuple[Graph, Origin | None] | None = None
+        self._definitions: Changes | None = None  # to go with the next commit
+        self._versions: dict[str, str] = {}  # by project
+        self._reloading: set[int | None] = set()  # rows of the inbox whose replies will come
 
     @property
     def running(self) -> int:
@@ -80,17 +85,26 @@ class Scheduler:
         return pending_renames(graph, self._writer.snapshot().facts)
 
     def load(self, graph: Graph, origin: Origin | None, executor: Executor) -> None:
-        """Take up definitions, first or changed. Call it on the loop's thread."""
+        """Take up a single project's definitions, first or changed. For the loop's thread."""
+        self.deploy(Topology(graph), Changes(graph=graph, origin=origin), executor)
+
+    def deploy(self, topology: Topology, stored: Changes, executor: Executor) -> None:
+        """Take up the merged graph, and store what it was merged from. For the loop's thread."""
         self.planner.set_time(self._clock())
-        topology = Topology(graph)
-        if renames := self.renames(graph):
+        if renames := self.renames(topology.graph):
             # The graph goes with them, or a restart would load the old names again.
-            self._writer.rename(renames, Changes(graph=graph, origin=origin))
+            self._writer.rename(renames, stored)
             self.planner.reread(self._writer.snapshot(), renames)
         self.planner.load(topology)
         self._executor = executor
-        self._loaded = graph, origin
+        self.store(stored)
         self.nudge()
+
+    def store(self, definitions: Changes) -> None:
+        """Add news of the projects to this pass. For the loop's thread."""
+        self._definitions = self._definitions or Changes()
+        self._definitions.add_definitions(definitions)
+        self._versions |= {n: each.version for n, each in definitions.deployments.items() if each}
 
     def notice(self, topic: str, message: str | None) -> None:
         """Show people a message, or withdraw it. Call it on the loop's thread."""
@@ -168,13 +182,16 @@ class Scheduler:
             starts, stops = (
                 planner.decide(executor.lease_seconds) if executor and decide else ([], [])
             )
+            for run, started in starts if self._versions else ():
+                project = planner.topology.jobs[run.job].job.project
+                run.version = started.version = self._versions.get(project, "")
             self._commit()
         self.passes += 1
         if executor:
             for attempt in stops:
                 executor.stop(attempt)
             for each in assignments(planner, starts) if starts else ():
-                executor.start(each)
+                executor.start(placed(planner.topology, each))
             planner.state.trim()
 
     def _take(self, item: Item) -> None:
@@ -182,14 +199,20 @@ class Scheduler:
             self.planner.finish(item)
         elif isinstance(item, Workforce):
             self.planner.staff(item)
-        elif isinstance(item, Order):
-            reply = self._apply(item)
-            if item.row is not None:
-                self._replies[item.row] = reply
-            if item.on_reply is not None:
-                self._answers.append(partial(item.on_reply, reply))
-        else:
+        elif not isinstance(item, Order):
             item()
+        elif isinstance(item.command, Reload) and self.on_reload:
+            self._reloading.add(item.row)
+            self.on_reload(item.command, lambda reply: self.post(partial(self._reply, item, reply)))
+        else:
+            self._reply(item, self._apply(item))
+
+    def _reply(self, order: Order, reply: Reply) -> None:
+        if order.row is not None:
+            self._replies[order.row] = reply
+            self._reloading.discard(order.row)
+        if order.on_reply is not None:
+            self._answers.append(partial(order.on_reply, reply))
 
     def _apply(self, order: Order) -> Reply:
         command = self._suspects.vet(order) if self._suspects else order.command
@@ -223,13 +246,14 @@ class Scheduler:
         self._inbox_due |= len(orders) == _BATCH
         if self._suspects:
             self._suspects.forget_answered(orders)
-        return orders
+        return [order for order in orders if order.row not in self._reloading]
 
     def _commit(self) -> None:
         changes = self.planner.state.take_changes()
         changes.replies, self._replies = self._replies, {}
-        if self._loaded is not None:
-            (changes.graph, changes.origin), self._loaded = self._loaded, None
+        if self._definitions is not None:
+            changes.add_definitions(self._definitions)
+            self._definitions = None
         if changes:
             self._writer.commit(changes)
             for listener in self.on_commit:

@@ -14,24 +14,26 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from headwater.execute.host import Host
-from headwater.model.commands import SetPaused
+from headwater.model.commands import Reload, SetPaused
+from headwater.model.deployments import SINGLE
 from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.facts import HELPER_TOPIC
-from headwater.model.graph import Origin, Remark
+from headwater.model.graph import Origin
 from headwater.model.storage import Changes
 from headwater.processes.pulse import Backoff
+from headwater.scheduler.projects.lineup import GATHER_SECONDS, Lineup, Paths, joined
 from headwater.scheduler.settings import Settings
 
 if TYPE_CHECKING:
     from headwater.ledger import Ledger
-    from headwater.scheduler.sidecar import Sidecar
+    from headwater.scheduler.takeover import Standby
     from headwater.scheduler.term import Term
 
 log = logging.getLogger("headwater")
 
 LOCK_POLL_SECONDS = 0.25
 MAX_BACKOFF_SECONDS = 30.0
+YIELD_SECONDS = 3.0  # a standby without the deployed code leaves the lock to others for so long
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -46,6 +48,7 @@ class Daemon:
         origin: Origin | None,
         *,
         workers: int | None,
+        origin_now: Callable[[], Origin | None] | None = None,
         executor: str | None = None,
         reload: bool = False,
         paused: bool = False,
@@ -56,42 +59,43 @@ class Daemon:
         """`on_start` is called once, when this process first leads or stands by.
 
         `on_commit` is called on the loop's thread after each commit, and must not block.
+        `origin_now` finds the origin again for a reload, by when its links may lead elsewhere.
         """
         self._on_commit = on_commit
         self._on_start = on_start
         self._settings = settings
-        self._origin = origin
+        self._paths = Paths(origin, origin_now) if origin else None
         self._workers = workers
         self._executor = executor
         self._reload = reload
         self._pause = paused
         self._url = url
-        self._host: Host | None = None  # until a term's workers take it over
-        self._host_started = 0.0
+        self._lineup: Lineup | None = None  # until its term ends
+        self._hung_up = False  # a SIGHUP has yet to become a reload
+        self._terminal = os.isatty(2)
         self._term: Term | None = None
         self._signals = 0
         self._waiting = False
         self._established = False  # it has led or stood by, so its configuration is sound
-        self._differs = False  # it has stood by for a leader with other definitions
+        self._stood_by = False  # since its last term
+        self._standby: Standby | None = None
         self._troubles: dict[str, str | None] = {}  # by helper
         self._last_said = ""
-        self._remarked: set[Remark] = set()
 
     def begin_loading(self) -> None:
         """Start on the definitions now, if the caller has other things to do before `serve`."""
-        if self._origin and self._host is None:
-            self._start_host(self._origin)
-            os.register_at_fork(after_in_child=self._disown_host)
+        if self._paths and self._lineup is None:
+            self._lineup = Lineup(self._paths)
+            os.register_at_fork(after_in_child=self._disown_hosts)
 
-    def _disown_host(self) -> None:
-        """A host dies when its sockets close, so a forked child must not keep them open."""
-        if self._host:
-            self._host.keeper.connection.close()
-            self._host.loader.connection.close()
+    def _disown_hosts(self) -> None:
+        for load in self._lineup.loads.values() if self._lineup else ():
+            load.disown()
 
     def serve(self) -> None:
         """Block, on the main thread. The first Ctrl-C or SIGTERM drains, and the second stops."""
-        before = [signal.signal(number, self._on_signal) for number in _SIGNALS]
+        before = {number: signal.signal(number, self._on_signal) for number in _SIGNALS}
+        before[signal.SIGHUP] = signal.signal(signal.SIGHUP, self._on_hang_up)
         try:
             self.begin_loading()
             from headwater.ledger import Ledger
@@ -99,8 +103,8 @@ class Daemon:
             with contextlib.suppress(_Interrupted), Ledger.open(self._settings.db_url) as ledger:
                 self._outlast_faults(ledger)
         finally:
-            self._drop_host()
-            for number, handler in zip(_SIGNALS, before, strict=True):
+            self._drop_lineup()
+            for number, handler in before.items():
                 signal.signal(number, handler)
 
     def report(self, helper: str, trouble: str | None) -> None:
@@ -125,6 +129,15 @@ class Daemon:
             self._waiting = False
             raise _Interrupted
 
+    def _on_hang_up(self, number: int, frame: object) -> None:
+        if self._terminal and not os.isatty(2):  # the terminal was closed, which means stop
+            self._terminal = False
+            self._on_signal(number, frame)
+        elif term := self._term:
+            term.scheduler.submit(Reload())
+        else:
+            self._hung_up = True
+
     @contextlib.contextmanager
     def _interruptible(self) -> Iterator[None]:
         self._waiting = True
@@ -145,82 +158,100 @@ class Daemon:
             self._last_said = message
             log.log(level, "%s", message)
 
-    def _remark(self, host: Host) -> None:
-        """Log what the loader says of the project, less what it said of the last load."""
-        remarks = host.wait().graph.remarks
-        for each in remarks:
-            if each not in self._remarked:
-                where = f"{each.location}: " if each.location else ""
-                log.log(
-                    logging.WARNING if each.warns else logging.INFO, "%s%s", where, each.message
-                )
-        self._remarked = set(remarks)
-
     def _establish(self) -> None:
         if not self._established and self._on_start:
             self._on_start()
         self._established = True
 
-    def _start_host(self, origin: Origin) -> Host:
-        self._host_started = time.time()
-        self._host = Host(origin)
-        return self._host
-
-    def _drop_host(self) -> None:
-        host, self._host = self._host, None
-        if host:
-            host.close()
+    def _drop_lineup(self) -> None:
+        lineup, self._lineup = self._lineup, None
+        if lineup:
+            lineup.close()
 
     def _outlast_faults(self, ledger: "Ledger") -> None:
         from headwater.ledger import LockHeld
-        from headwater.scheduler import sidecar, upkeep  # noqa: F401  while the host loads
+        from headwater.scheduler import upkeep  # noqa: F401  while the projects load
+        from headwater.scheduler.projects import serving  # noqa: F401
         from headwater.scheduler.term import last_origin
 
-        origin = self._origin or last_origin(ledger)
+        paths = self._paths or Paths(last_origin(ledger))
         backoff = Backoff(LOCK_POLL_SECONDS, MAX_BACKOFF_SECONDS)
         while not self._signals:
             began = term = None
             if self._established:
                 gc.collect()  # the last term's state, which may be what memory ran out on
             try:
-                host = self._host or self._start_host(origin)
-                with self._interruptible():
-                    host.wait()
-                with self._await_lock(ledger, host) as term:
+                lineup = self._lineup = self._lineup or Lineup(paths)
+                if not self._stood_by:
+                    self._await_loads(ledger, lineup)
+                with self._await_lock(ledger, lineup) as term:
                     began = time.monotonic()
-                    self._lead(ledger, term, host)
+                    self._lead(ledger, term, lineup)
             except HeadwaterError as error:
                 if not self._established or isinstance(error, LockHeld):
                     raise
                 self._say(logging.ERROR, f"{error} Scheduling starts again once that has passed.")
                 if began is not None or isinstance(error, DefinitionError):
-                    self._drop_host()
+                    self._drop_lineup()
+                    self._stood_by = False
                     # Each new term reruns what the last one lost, so do not flap quickly.
                     self._sleep(backoff.next(time.monotonic() - began if began else 0.0))
                 else:
                     self._sleep(2 * LOCK_POLL_SECONDS)
 
-    def _await_lock(self, ledger: "Ledger", host: Host) -> "Term":
+    def _await_loads(self, ledger: "Ledger", lineup: Lineup) -> None:
+        """Wait until there is something to run, or raise why there will not be.
+
+        A single project must load, unless a reload has met this very code and changed nothing.
+        """
+        stored = ledger.deployments()
+        kept = {name for name in lineup.loads if name in stored and stored[name].version}
+        for name in list(kept):
+            load = lineup.loads[name]
+            if stored[name].tried != load.origin or self._reload:
+                kept.discard(SINGLE)
+            elif load.fallback(stored[name]):  # it may hang again, and the last release is there
+                load.start(GATHER_SECONDS)
+        with self._interruptible():
+            while True:
+                lineup.wait(gather=bool(kept) or lineup.paths.is_workspace)
+                if kept or any(load.loaded for load in lineup.loads.values()):
+                    return
+                if len(lineup.errors) == len(lineup.loads):
+                    raise joined(lineup.errors)
+
+    def _await_lock(self, ledger: "Ledger", lineup: Lineup) -> "Term":
         from headwater.ledger import Holder, LockHeld
-        from headwater.scheduler.takeover import difference
+        from headwater.scheduler.takeover import Standby
         from headwater.scheduler.term import Term
 
-        rival = compared = None
+        rival = None
+        standby = self._standby = (self._stood_by and self._standby) or Standby(ledger, lineup)
+        held_at = time.monotonic()
         while True:
             if (holder := ledger.holder()) is None:
-                with contextlib.suppress(LockHeld):
-                    return Term(ledger, Holder.here("dev" if self._reload else "serve", self._url))
+                if self._stood_by:
+                    standby.follow()  # the last leader can store nothing more
+                    with self._interruptible():
+                        lineup.wait(gather=True)
+                waited = time.monotonic() - held_at
+                if not (self._stood_by and standby.behind) or waited > YIELD_SECONDS:
+                    with contextlib.suppress(LockHeld):
+                        here = Holder.here("dev" if self._reload else "serve", self._url)
+                        return Term(ledger, here)
             elif holder.role != "scheduler":
                 self._say(logging.INFO, f"Waiting for {holder} to finish its steps and hand over.")
                 ledger.want_lock()
             elif ledger.shared:
                 self._establish()
                 self._say(logging.INFO, f"Standing by: {holder} leads.")
-                self._differs = holder.digest != host.wait().digest
-                if holder.scheduling and holder.digest != compared:
-                    compared = holder.digest
-                    if warning := difference(ledger, holder, host.wait()):
-                        log.warning("%s", warning)
+                self._stood_by, held_at = True, time.monotonic()
+                standby.follow()
+                if holder.scheduling and (warning := standby.difference()):
+                    log.warning("%s", warning)
+                if self._hung_up:
+                    self._hung_up = False
+                    ledger.send([Reload()])
                 if self._pause:
                     log.warning("A standby ignores --paused. Use `headwater pause`.")
                 self._pause = False
@@ -229,8 +260,8 @@ class Daemon:
             rival = holder  # seen only once, it may be a dead one's name under a new one's lock
             self._sleep(LOCK_POLL_SECONDS)
 
-    def _lead(self, ledger: "Ledger", term: "Term", host: Host) -> None:
-        from headwater.scheduler.sidecar import Sidecar
+    def _lead(self, ledger: "Ledger", term: "Term", lineup: Lineup) -> None:
+        from headwater.scheduler.projects.serving import Serving, count
         from headwater.scheduler.takeover import report_takeover
         from headwater.scheduler.upkeep import collecting
 
@@ -240,23 +271,25 @@ class Daemon:
         if self._pause:
             scheduler.submit(SetPaused(True), lambda reply: setattr(self, "_pause", False))
         term.companions.enter_context(collecting(self._settings))
-        term.begin(host, self._settings.store_url, self._workers, self._executor)
-        self._host = None
-        if self._differs:
-            report_takeover(scheduler.planner, ledger, host.wait().graph)
-        scheduler.notice("definitions", None)
-        self.report("sidecar", None)
-        sidecar = Sidecar(scheduler, ledger, partial(self.report, "sidecar"))
-        term.companions.callback(sidecar.close)
-        sidecar.load(host.origin, host.wait().graph)
-        if self._reload:
-            self._follow_edits(term, sidecar, host)
+        for load in lineup.loads.values():
+            load.inherited = self._established
+        before = ledger.project_graphs() if self._stood_by else {}
+        first = term.begin(lineup, self._settings.store_url, self._workers, self._executor)
+        report_takeover(scheduler.planner, before.values(), first.graphs.values())
+        serving = Serving(term, ledger, lineup, first, self.report, follow_edits=self._reload)
         self._establish()
-        self._say(logging.INFO, f"Scheduling {_describe(host)}.")
-        self._remark(host)
+        jobs = count(len(scheduler.planner.topology.graph.jobs), "job")
+        single = lineup.loads.get(SINGLE)
+        target = ((single and single.origin) or lineup.paths.origin).target
+        self._say(logging.INFO, f"Scheduling {jobs} from {target}.")
+        serving.announce(first)
+        del before, first  # a reload must be able to free these graphs
         self._term = term
         try:
             self._show_troubles(term)
+            if self._hung_up:
+                self._hung_up = False
+                scheduler.submit(Reload())
             if self._signals:
                 scheduler.drain()
             term.run(lambda: self._signals > 0)
@@ -264,40 +297,9 @@ class Daemon:
             if scheduler.running and self._signals == 1:
                 log.info(
                     "Letting %s finish. Press Ctrl-C again to stop now.",
-                    _count(scheduler.running, "running step"),
+                    count(scheduler.running, "running step"),
                 )
                 term.run(lambda: self._signals > 1 or not scheduler.running)
             term.abandon_attempts()
         finally:
             self._term = None
-
-    def _follow_edits(self, term: "Term", sidecar: "Sidecar", first: Host) -> None:
-        from headwater.scheduler.edits import Edits
-
-        def adopt() -> None:
-            if isinstance(outcome := edits.take(), Host):
-                try:
-                    term.scheduler.renames(outcome.wait().graph)
-                except DefinitionError as refusal:
-                    outcome.close()
-                    outcome = refusal
-            if isinstance(outcome, DefinitionError):
-                log.error("%s\nThe last good definitions go on running.", outcome)
-                term.scheduler.notice("definitions", str(outcome))
-            elif outcome is not None:
-                term.reload(outcome)
-                sidecar.load(outcome.origin, outcome.wait().graph)
-                term.scheduler.notice("definitions", None)
-                log.info("Reloaded %s.", _describe(outcome))
-                self._remark(outcome)
-
-        edits = Edits(first, self._host_started, lambda: term.scheduler.post(adopt))
-        term.companions.callback(edits.close)
-
-
-def _describe(host: Host) -> str:
-    return f"{_count(len(host.wait().graph.jobs), 'job')} from {host.origin.target}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,16 +1,18 @@
-"""Load the definitions again whenever their files change."""
+"""Notice when the files of a project change."""
 
 import contextlib
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import watchfiles
 
-from headwater.execute.host import Host
-from headwater.model.errors import DefinitionError
+from headwater.model.graph import Origin
+from headwater.scheduler.projects.load import Load
+from headwater.scheduler.projects.roster import Change
 
 QUIET_MS = 100  # editors save in several steps
 POLL_MS = 2000  # for file systems that send no events
@@ -18,37 +20,84 @@ POLL_MS = 2000  # for file systems that send no events
 _Marks = dict[Path, tuple[int, int]]
 
 
+class Editors:
+    """Calls `reload` from another thread, with a project's name or for the workspace file None."""
+
+    def __init__(self, origin: Origin, reload: Callable[[str | None], None]) -> None:
+        self._reload = reload
+        self._edits: dict[str | None, Edits] = {}
+        self._retired: list[Edits] = []
+        if origin.kind == "workspace":
+            files = {Path(origin.target)}
+            self._edits[None] = Edits(None, files, time.time(), partial(reload, None))
+
+    def follow(self, change: Change) -> None:
+        for name in self._edits.keys() - {None, *change.names}:
+            self._retired.append(self._edits.pop(name))
+            self._retired[-1].stop()
+        for load in change.loads:
+            if load.origin is None or load.instead_of:
+                continue
+            if edits := self._edits.get(load.name):
+                edits.saw(load.origin, _files(load), broken=load.loaded is None)
+            else:
+                reload = partial(self._reload, load.name)
+                self._edits[load.name] = Edits(
+                    load.origin, _files(load), load.began, reload, broken=load.loaded is None
+                )
+
+    def close(self) -> None:
+        for edits in (everything := [*self._edits.values(), *self._retired]):
+            edits.stop()
+        for edits in everything:
+            edits.join()
+
+
+def _files(load: Load) -> set[Path]:
+    """Those that it read, or after an error those in which the fix may come."""
+    if load.loaded:
+        return {Path(file) for file in load.loaded.files}
+    assert load.origin is not None and load.error is not None
+    files = {Path(file) for file in getattr(load.error, "files", ())}
+    if blamed := load.error.location.rpartition(":")[0]:
+        files.add(Path(load.origin.directory, blamed))
+    return files
+
+
 class Edits:
-    """Calls `on_outcome` from another thread when `take` has something.
+    """Follows some files, and with an origin the Python files around them too.
 
     Events only prompt a look: what counts is a difference in the files' sizes and times. Folders
     are watched without their subfolders, which may hold a virtual environment or a lot of data.
     """
 
-    def __init__(self, first: Host, loaded_at: float, on_outcome: Callable[[], None]) -> None:
-        self._origin = first.origin
-        self._on_outcome = on_outcome
-        self._files = {Path(file) for file in first.wait().files}
-        self._broken = False
+    def __init__(
+        self,
+        origin: Origin | None,
+        files: set[Path],
+        loaded_at: float,
+        on_edit: Callable[[], None],
+        *,
+        broken: bool = False,
+    ) -> None:
+        self._origin = origin
+        self._on_edit = on_edit
+        self._files = files
+        self._broken = broken
         self._loaded_at = loaded_at
-        self._loading: Host | None = None
-        self._outcome: Host | DefinitionError | None = None
-        self._lock = threading.Lock()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="edits", daemon=True)
         self._thread.start()
 
-    def take(self) -> Host | DefinitionError | None:
-        """Return the newest outcome, once. A host is then the caller's to close."""
-        with self._lock:
-            outcome, self._outcome = self._outcome, None
-        return outcome
+    def saw(self, origin: Origin, files: set[Path], *, broken: bool) -> None:
+        self._origin, self._broken = origin, broken
+        self._files = self._files | files if broken else files
 
-    def close(self) -> None:
+    def stop(self) -> None:
         self._closed.set()
+
+    def join(self) -> None:
         self._thread.join()
-        self._replace_loading(None)
-        _discard(self.take())
 
     def _follow(self) -> None:
         seen: _Marks = {}
@@ -58,9 +107,7 @@ class Edits:
                 marks = self._marks()
                 if self._differs(seen, marks):
                     self._loaded_at = time.time()
-                    host = Host(self._origin)
-                    self._replace_loading(host)  # an import that hangs yields to the next edit
-                    threading.Thread(target=self._await, args=(host,), daemon=True).start()
+                    self._on_edit()
                 seen = marks
                 if self._folders() != folders:
                     break
@@ -92,6 +139,8 @@ class Edits:
     def _open_folders(self) -> set[Path]:
         """Where any Python file may matter, and not only those that were imported."""
         files = self._files
+        if self._origin is None:
+            return set()
         if self._broken:  # the fix may be a module that does not exist yet
             roots = {file.parent for file in files}
         else:
@@ -103,7 +152,9 @@ class Edits:
         return roots | inner | {Path(self._origin.directory), *(file.parent for file in files)}
 
     def _folders(self) -> set[Path]:
-        return {folder for folder in self._open_folders() if os.path.isdir(folder)}
+        return set(
+            filter(os.path.isdir, self._open_folders() | {file.parent for file in self._files})
+        )
 
     def _marks(self) -> _Marks:
         found = (file for folder in self._open_folders() for file in folder.glob("[!.]*.py"))
@@ -113,30 +164,3 @@ class Edits:
                 info = file.stat()
                 marks[file] = info.st_ctime_ns, info.st_size
         return marks
-
-    def _replace_loading(self, host: Host | None) -> None:
-        with self._lock:
-            earlier, self._loading = self._loading, host
-        _discard(earlier)
-
-    def _await(self, host: Host) -> None:
-        outcome: Host | DefinitionError = host
-        try:
-            files = {Path(file) for file in host.wait().files}
-        except DefinitionError as error:
-            outcome = error
-            files = set(self._files)
-            if blamed := error.location.rpartition(":")[0]:
-                files.add(Path(self._origin.directory, blamed))
-        with self._lock:
-            if self._loading is not host:
-                return
-            untaken, self._outcome, self._loading = self._outcome, outcome, None
-            self._files, self._broken = files, outcome is not host
-        _discard(untaken)
-        self._on_outcome()
-
-
-def _discard(outcome: Host | DefinitionError | None) -> None:
-    if isinstance(outcome, Host):
-        outcome.close()

@@ -18,7 +18,7 @@ from headwater.scheduler.sending import ask
 from headwater.scheduler.settings import Settings
 
 if TYPE_CHECKING:
-    from headwater.execute.host import Host
+    from headwater.scheduler.projects.lineup import Lineup
     from headwater.scheduler.term import Term
 
 PATIENCE_SECONDS = 60.0
@@ -30,7 +30,7 @@ POLL_SECONDS = 0.1
 class StandIn:
     """With `work=False` it starts no workers, and imports no user code if it can help it.
 
-    It takes over a `host` that the caller has loaded already.
+    It takes over a `lineup` that the caller has loaded already.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class StandIn:
         work: bool = True,
         workers: int | None = None,
         executor: str | None = None,
-        host: "Host | None" = None,
+        lineup: "Lineup | None" = None,
     ) -> None:
         self._settings = settings
         self._ledger = ledger
@@ -52,9 +52,9 @@ class StandIn:
         self._work = work
         self._workers = workers
         self._executor = executor
-        self._must_load = work or host is not None
+        self._must_load = work or lineup is not None
         self._used_stored_graph = False
-        self._host = host
+        self._lineup = lineup
         self._term: Term | None = None
         self._thread: threading.Thread | None = None
         self._served = threading.Event()  # somebody who can act on our commands holds the lock
@@ -143,12 +143,12 @@ class StandIn:
         if term := self._term:
             term.scheduler.drain()
             term.wake()
-        elif host := self._host:
-            host.close()  # it may still be importing
+        elif lineup := self._lineup:
+            lineup.close()  # it may still be importing
         if self._thread:
             self._thread.join()
             self._thread = None
-        self._drop_host()
+        self._drop_lineup()
 
     def _keep(self) -> None:
         try:
@@ -166,7 +166,7 @@ class StandIn:
                 self._error = error
                 self._served.set()
         finally:
-            self._drop_host()
+            self._drop_lineup()
 
     def _suits(self, holder: Holder) -> bool:
         """Work is not left to a command that has no workers, or has other definitions."""
@@ -179,31 +179,30 @@ class StandIn:
         stored_origin = self._ledger.origin()
         origin = self._origin or stored_origin
         loads = origin != stored_origin or (self._must_load and not self._draining)
-        if origin and loads and self._host is None:
-            from headwater.execute.host import Host
+        if origin and loads and self._lineup is None:
+            from headwater.scheduler.projects.lineup import Lineup
 
-            self._host = Host(origin)
-        from headwater.scheduler.term import Term, last_origin  # while the host loads
+            self._lineup = Lineup(origin)
+        from headwater.scheduler.term import Term, last_origin  # while the projects load
 
-        origin = origin or last_origin(self._ledger)
-        if host := self._host:
-            host.wait()
+        if origin is None:
+            last_origin(self._ledger)
+        if lineup := self._lineup:
+            lineup.require_some()
         if self._leaving.is_set():
             return
-        works = self._work and host is not None and not self._draining
+        works = self._work and lineup is not None and not self._draining
         holder = Holder.here(self._command, role="command" if works else "errand")
         with Term(self._ledger, holder) as term:
-            self._host, self._term = None, term
+            self._lineup, self._term = None, term
             try:
-                if host:
-                    term.companions.callback(host.close)
-                    if works:
-                        term.begin(host, self._settings.store_url, self._workers, self._executor)
-                    else:
-                        term.begin_without_workers(host.wait().graph, origin)
-                elif stored := self._ledger.definitions():
-                    self._used_stored_graph = True
-                    term.begin_without_workers(*stored)
+                if lineup:
+                    term.companions.callback(lineup.close)
+                if lineup and works:
+                    term.begin(lineup, self._settings.store_url, self._workers, self._executor)
+                else:
+                    self._used_stored_graph |= lineup is None
+                    term.begin_without_workers(lineup)
                 self._serve(term)
             finally:
                 self._term = None
@@ -236,7 +235,7 @@ class StandIn:
         term.run(lambda: self._stopped_at is not None or not term.running)
         term.abandon_attempts()
 
-    def _drop_host(self) -> None:
-        host, self._host = self._host, None
-        if host:
-            host.close()
+    def _drop_lineup(self) -> None:
+        lineup, self._lineup = self._lineup, None
+        if lineup:
+            lineup.close()

@@ -1,43 +1,127 @@
-"""What a standby's definitions lack, set against the leader's."""
+"""A standby: how it follows the leader's reloads, and what its definitions lack."""
 
-from headwater.execute.host import Loaded
-from headwater.ledger import Holder, Ledger
+import logging
+import math
+import time
+from collections.abc import Iterable
+
+from headwater.ledger import Ledger
+from headwater.model.errors import UsageError
 from headwater.model.graph import Graph
 from headwater.model.renames import declared_renames
 from headwater.plan import Planner
+from headwater.processes.pulse import Backoff
+from headwater.scheduler.projects.lineup import Lineup, described
+from headwater.scheduler.projects.load import Load, load_seconds
+from headwater.scheduler.projects.roster import outdated
 
 _NAMED = 10  # in one message, and also the most alerts that one takeover raises
 
-
-def dropped(before: Graph, after: Graph) -> list[str]:
-    """Return the jobs and watched assets that go untended when one graph follows the other."""
-    renamed = {each.renamed_from for each in declared_renames(after)}
-    return sorted(_tended(before) - _tended(after) - renamed)
+log = logging.getLogger("headwater")
 
 
-def difference(ledger: Ledger, leader: Holder, ours: Loaded) -> str | None:
-    """Return a warning for a standby whose definitions are not the leader's."""
-    if leader.digest == ours.digest or (stored := ledger.definitions()) is None:
-        return None
-    effects = [
-        f"{verb} {_some(names)}"
-        for verb, names in (
-            ("stop", dropped(stored[0], ours.graph)),
-            ("start", dropped(ours.graph, stored[0])),
+class Standby:
+    """Keeps a lineup at the versions that the leader has reloaded."""
+
+    def __init__(self, ledger: Ledger, lineup: Lineup) -> None:
+        self._ledger = ledger
+        self._lineup = lineup
+        self._seen = ledger.deployments()
+        self._reported: dict[str, Load] = {}
+        self._retries: dict[str, tuple[float, Backoff]] = {}
+        self._compared: object = None
+
+    @property
+    def behind(self) -> bool:
+        """Whether it lacks the deployed code of some project, which another standby may have."""
+        return any(self._lacks(load) for load in self._lineup.loads.values())
+
+    def follow(self) -> None:
+        """Load what has been reloaded since the last call. It does not wait."""
+        before, self._seen = self._seen, self._ledger.deployments()
+        for name in before.keys() - self._seen.keys():
+            if load := self._lineup.loads.pop(name, None):
+                load.close()
+        for name, stored in self._seen.items():
+            load = self._lineup.loads.get(name)
+            if stored.reloads > (before[name].reloads if name in before else 0):
+                self._retries.pop(name, None)
+                self._load(name, stored.version)
+            elif load and load.done.is_set():
+                load.inherited = True
+                self._review(load)
+
+    def difference(self) -> str | None:
+        """Return a warning, once, if a takeover would run other definitions than the leader's."""
+        ours = {
+            n: x.loaded for n, x in self._lineup.loads.items() if x.loaded and not self._lacks(x)
+        }
+        theirs = {name: each.version for name, each in self._seen.items()}
+        other = {n: each.digest for n, each in ours.items() if each.digest != theirs.get(n)}
+        compared = other, theirs
+        if compared == self._compared or not (other or theirs.keys() - self._lineup.loads.keys()):
+            return None
+        self._compared = compared
+        before = self._ledger.project_graphs()
+        after = [graph for n, graph in before.items() if n in self._lineup.loads and n not in ours]
+        after += [each.graph for each in ours.values()]
+        effects = [
+            f"{verb} {_some(names)}"
+            for verb, names in (
+                ("stop", dropped(before.values(), after)),
+                ("start", dropped(after, before.values())),
+            )
+            if names
+        ]
+        return (
+            "This standby has other definitions than the leader. A takeover would "
+            f"{' and '.join(effects) or 'run the same jobs with other code or settings'}. "
+            "Give both the same code and release, unless you are deploying a change."
         )
-        if names
-    ]
-    return (
-        "This standby has other definitions than the leader. A takeover would "
-        f"{' and '.join(effects) or 'run the same jobs with other code or settings'}. "
-        "Give both the same code and release, unless you are deploying a change."
-    )
+
+    def _lacks(self, load: Load) -> bool:
+        stored = self._seen.get(load.name)
+        return bool(stored and stored.version and (load.error or outdated(load, stored)))
+
+    def _load(self, name: str, version: str) -> None:
+        paths = self._lineup.paths
+        try:
+            load = paths.maker(name)()
+        except UsageError as error:
+            load = Load.refused(name, error)
+        load.must_be = version
+        self._lineup.replace(load)
+        load.start(load_seconds())
+
+    def _review(self, load: Load) -> None:
+        """The deployed files may reach this machine later than the leader's, so it tries again."""
+        name, fresh = load.name, self._reported.get(load.name) is not load
+        self._reported[name] = load
+        if not self._lacks(load):
+            if fresh and load.must_be:
+                log.info("%s", described(name, f"This standby has loaded version {load.version}."))
+            return
+        if name not in self._retries:
+            problem = load.error or outdated(load, self._seen[name])
+            log.warning("This standby lacks the deployed code. %s", described(name, problem))
+        retry_at, backoff = self._retries.get(name, (math.inf, Backoff(1.0, 60.0)))
+        if fresh or retry_at == math.inf:
+            self._retries[name] = time.monotonic() + backoff.next(), backoff
+        elif time.monotonic() >= retry_at:
+            self._load(name, self._seen[name].version)
 
 
-def report_takeover(planner: Planner, ledger: Ledger, graph: Graph) -> None:
-    """Alert for what a new leader drops. The ledger must still hold the last leader's graph."""
-    stored = ledger.definitions()
-    names = dropped(stored[0], graph) if stored else []
+def dropped(before: Iterable[Graph], after: Iterable[Graph]) -> list[str]:
+    """Return the jobs and watched assets that go untended when some graphs follow others."""
+    names = {name for graph in before for name in _tended(graph)}
+    for graph in after:
+        names -= _tended(graph) | {each.renamed_from for each in declared_renames(graph)}
+    return sorted(names)
+
+
+def report_takeover(planner: Planner, before: Iterable[Graph], after: Iterable[Graph]) -> None:
+    """Alert for what a new leader drops."""
+    names = dropped(before, after)
     for name in names[:_NAMED]:
         others = [other for other in names if other != name]
         planner.report_dropped(

@@ -8,17 +8,20 @@ from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from headwater.execute import open_executor
-from headwater.execute.host import Host
 from headwater.ledger import Holder, Ledger
-from headwater.model.errors import UsageError
+from headwater.model.deployments import SINGLE, error_topic
+from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.facts import PASSING_TOPIC, Observed
-from headwater.model.graph import Graph, Origin
+from headwater.model.graph import Origin
+from headwater.model.storage import Changes
 from headwater.model.work import Assignment
 from headwater.scheduler import desk
 from headwater.scheduler.clock import SteadyClock
 from headwater.scheduler.core import Scheduler
 from headwater.scheduler.heartbeat import Heartbeat
 from headwater.scheduler.openlineage import Emitter
+from headwater.scheduler.projects.lineup import Lineup, described, joined
+from headwater.scheduler.projects.roster import Change, Roster
 from headwater.scheduler.settings import default_workers
 from headwater.scheduler.suspects import Suspects
 
@@ -92,6 +95,7 @@ class Term:
                 asked_only=holder.role != "scheduler",
                 suspects=self._suspects,
             )
+            self.roster = Roster(ledger)
             self._heartbeat = Heartbeat(lambda: self.scheduler.passes, self._writer.beat)
             self._writer.listen(self._on_nudge)
         except BaseException:
@@ -117,39 +121,72 @@ class Term:
 
     @property
     def local_trouble(self) -> str | None:
-        """Why not one of this machine's workers can take work. A cluster may yet get more."""
+        """Why this machine's workers can take none of the work. A cluster may yet get more."""
         if self._executor is None or self._executor.lease_seconds:
             return None
-        problems = [worker.problem for worker in self.scheduler.planner.state.workforce.workers]
-        return problems[0] if problems and all(problems) else None
+        planner = self.scheduler.planner
+        workers = planner.state.workforce.workers
+        if workers and all(worker.problem for worker in workers):
+            return workers[0].problem
+        if planner.state.attempts or not any(worker.problem for worker in workers):
+            return None
+        nodes = (
+            planner.topology.jobs.get(run.job) for run in planner.state.runs.values() if run.asked
+        )
+        for project in {node.job.project for node in nodes if node}:
+            problems = [worker.problem for worker in workers if worker.serves(project)]
+            if problems and all(problems):
+                return problems[0]
+        return None
 
-    def begin_without_workers(self, graph: Graph, origin: Origin | None) -> None:
+    def begin_without_workers(self, lineup: Lineup | None = None) -> None:
+        """Take up a lineup's graphs, or else the stored ones."""
         self.scheduler.drain()
-        self.scheduler.load(graph, origin, _NoWorkers())
+        if lineup is None:
+            self.scheduler.deploy(self._ledger.topology(), Changes(), _NoWorkers())
+        else:
+            self._take_up(lineup)
 
-    def begin(self, host: Host, store_url: str, workers: int | None, url: str | None) -> None:
-        """Start workers from a host that has loaded, and load its graph."""
+    def begin(self, lineup: Lineup, store_url: str, workers: int | None, url: str | None) -> Change:
+        """Start workers for the projects that have loaded, and load their graphs."""
         self._emitter = Emitter.from_environment()
         if self._emitter:
             self._emitter.remember(self._ledger.facts(Observed))
             self.scheduler.on_commit.append(self._emitter.on_commit)
         self._executor = open_executor(
             url,
-            host,
             store_url,
             self.scheduler.post,
             default_workers() if workers is None else workers,
             partial(desk.answer, self.scheduler, self._ledger),
         )
         self._renew()
-        self._load(host)
+        return self._take_up(lineup)
 
-    def reload(self, host: Host) -> None:
-        """Move to a newly loaded host. On the loop's thread only."""
-        assert self._executor is not None
-        self.scheduler.renames(host.wait().graph)  # a refusal must leave the workers as they are
-        self._executor.reload(host)
-        self._load(host)
+    def adopt(self, change: Change) -> Change:
+        """Move to newly loaded code, and return what came of it. On the loop's thread only."""
+        while change.topology:
+            try:
+                self.scheduler.renames(change.topology.graph)
+                break
+            except DefinitionError as refusal:  # which must leave the workers as they are
+                change = self.roster.without_renames(change, refusal)
+        first = self.roster.topology is None
+        stored = self.roster.take(change)
+        self._staff(change, stored)
+        if change.topology is None:
+            self.scheduler.store(stored)
+        else:
+            if self._emitter:
+                self._emitter.load(change.topology.graph)
+            new = change.graphs if first else stored.graphs
+            large = sum(len(graph.jobs) for graph in new.values()) > _LARGE_GRAPH_JOBS
+            with _uncollected() if large else contextlib.nullcontext():
+                self.scheduler.deploy(change.topology, stored, self._executor or _NoWorkers())
+        for name, each in stored.deployments.items():
+            error = each and each.error and described(name, each.error)
+            self.scheduler.notice(error_topic(name), error or None)
+        return change
 
     def run(self, until: Callable[[], bool]) -> None:
         announced = False
@@ -179,19 +216,31 @@ class Term:
         if self._executor is None or not self.scheduler.running:
             return
         self._executor.close()
-        if stored := self._ledger.definitions():
+        if self._ledger.origin():
             self.scheduler = Scheduler(self._writer, asked_only=True, suspects=self._suspects)
-            self.begin_without_workers(*stored)
+            self.begin_without_workers()
             self.run(lambda: True)
 
-    def _load(self, host: Host) -> None:
-        assert self._executor is not None
-        graph = host.wait().graph
-        if self._emitter:
-            self._emitter.load(graph)
-        with _uncollected() if len(graph.jobs) > _LARGE_GRAPH_JOBS else contextlib.nullcontext():
-            self.scheduler.load(graph, host.origin, self._executor)
-        self._writer.announce(digest=host.wait().digest)
+    def _take_up(self, lineup: Lineup) -> Change:
+        done = [load for load in lineup.loads.values() if load.done.is_set()]
+        alone = next((x for x in done if x.name == SINGLE and x.loaded and not x.inherited), None)
+        self.roster.begin(lineup.paths.origin)
+        change = self.adopt(self.roster.weigh(done, set(lineup.loads)))
+        if (alone and alone.error) or (not change.graphs and len(done) == len(lineup.loads)):
+            raise joined(lineup.errors)  # before the first pass, so nothing of this is stored
+        return change
+
+    def _staff(self, change: Change, stored: Changes) -> None:
+        if self._executor is None:
+            return
+        for load in change.taken:
+            self._executor.reload(load.hand_over())
+        for name in stored.deployments.keys() - self.roster.running:
+            why = None
+            if each := stored.deployments[name]:
+                why = f"{f'project {name}' if name else 'the project'} is not loaded"
+                why += f": {each.error.splitlines()[0]}" if each.error else " yet"
+            self._executor.withdraw(name, why)
 
     def _on_nudge(self) -> None:
         if self._writer.expires() != self._renewed:

@@ -112,8 +112,7 @@ class Present:
             if self._given is None:
                 revision = self.ledger.graph_revision()
                 if revision != self._graph_revision:
-                    stored = self.ledger.definitions()
-                    self._topology = Topology(stored[0] if stored else Graph())
+                    self._topology = self.ledger.topology()
                     self._graph_revision = revision
             return self._topology
 

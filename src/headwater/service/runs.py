@@ -245,6 +245,7 @@ def _run_view(run: Run, now: float) -> RunView:
         ad_hoc=run.ad_hoc,
         cancelling=run.cancelling and run.live,
         code_version=run.code_version or None,
+        version=run.version or None,
         params=masked_params(run.params or {}),
         unpublished=run.unpublished,
     )
@@ -261,6 +262,7 @@ def _attempt_view(attempt: Attempt, now: float) -> AttemptView:
         ended=moment(attempt.ended),
         duration_seconds=_seconds(attempt.started, attempt.ended, now),
         worker=attempt.worker or None,
+        version=attempt.version or None,
         batch=attempt.batch.id if attempt.batch else None,
         batch_size=attempt.batch.size if attempt.batch else None,
         failure=failure.kind if failure else None,

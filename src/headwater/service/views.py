@@ -253,6 +253,7 @@ class RunView(Struct, frozen=True):
     code_version: str | None
     params: dict[str, Any]
     unpublished: bool
+    version: str | None  # of its project, as its latest attempt ran
     batch: int | None = None  # the call that its last attempt shared with other runs
 
 
@@ -267,6 +268,7 @@ class AttemptView(Struct, frozen=True):
     ended: datetime | None
     duration_seconds: float
     worker: str | None
+    version: str | None  # of the project whose code it ran
     failure: str | None  # error, crash, timeout, lineage or damaged
     error: str | None
     traceback: str | None

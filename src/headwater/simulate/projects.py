@@ -6,9 +6,10 @@ from pathlib import Path
 
 from headwater.define.definitions import Definitions
 from headwater.define.loading import collect
+from headwater.model.deployments import SINGLE
 from headwater.model.errors import NotFoundError, UsageError, suggest
 from headwater.model.graph import Graph, Origin
-from headwater.model.merging import SINGLE, admit, merge
+from headwater.model.merging import admit, merge
 from headwater.project import workspace
 from headwater.project.loading import Given, load, take
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from headwater.model.deployments import is_error_topic
 from headwater.model.records import RunState
 from headwater.model.status import SlotState
 from headwater.service import Service
@@ -33,7 +34,7 @@ def _families(service: Service) -> Iterator[str]:
     yield _family(
         "definitions_error",
         "Whether the latest definitions failed to load.",
-        [("", any(notice.topic == "definitions" for notice in health.notices))],
+        [("", any(is_error_topic(notice.topic) for notice in health.notices))],
     )
     yield _family(
         "lag_seconds",

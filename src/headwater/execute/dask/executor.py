@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from msgspec import json
 from msgspec.structs import replace
 
+from headwater.execute.dask.roll import Roll
 from headwater.execute.dask.station import Answer, Beat, Task, answer_beat, close_station, run_task
 from headwater.execute.failures import describe_error
 from headwater.execute.files import LocalFiles
@@ -91,7 +92,6 @@ class DaskExecutor:
     def __init__(
         self,
         url: str,
-        host: Host,
         store_url: str,
         report: Callable[[Report], None],
         desk: questions.Desk,
@@ -106,7 +106,7 @@ class DaskExecutor:
         if isinstance(self._store.files, LocalFiles):
             self._store.prepare()  # by which a worker can tell that the folder is shared
         self._report = report
-        self._origin, self._digest = host.origin, host.wait().digest
+        self._roll = Roll()
         self._client: Any = None
         self._outage: str | None = None
         self._links: dict[str, _Link] = {}
@@ -122,7 +122,6 @@ class DaskExecutor:
         )
         self._thread.start()
         connected.result()
-        host.close()  # each station loads the definitions for itself
 
     def start(self, assignment: Assignment) -> None:
         self._loop.call_soon_threadsafe(self._start, assignment)
@@ -131,7 +130,11 @@ class DaskExecutor:
         self._loop.call_soon_threadsafe(self._stop, attempt)
 
     def reload(self, host: Host) -> None:
-        self._loop.call_soon_threadsafe(self._reload, host, host.wait().digest)
+        host.wait()
+        self._loop.call_soon_threadsafe(self._reload, host)
+
+    def withdraw(self, project: str, why: str | None) -> None:
+        self._loop.call_soon_threadsafe(self._withdraw, project, why)
 
     def renew(self, until: float) -> bool:
         """Stations have leases of their own, which a frozen scheduler stops renewing."""
@@ -245,7 +248,7 @@ class DaskExecutor:
                 self._pass_on(link, answer.asked)
             link.tried.set()
             self._review()
-            loading = answer is not None and answer.digest != self._digest and not answer.problem
+            loading = answer is not None and self._roll.is_loading(answer)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(0.05 if loading else self._beat_seconds):
                     await link.urgent.wait()
@@ -272,7 +275,7 @@ class DaskExecutor:
 
     def _beat(self, link: _Link) -> bytes:
         tickets = link.tickets.values()
-        beat = Beat(None, self._origin, self._digest, self._store.url, self._term_seconds)
+        beat = Beat(None, self._roll.wanted, self._store.url, self._term_seconds)
         if link.answer is not None:
             beat.station, beat.clock = link.answer.station, link.answer.clock
             beat.issued = link.issued
@@ -310,18 +313,23 @@ class DaskExecutor:
             if link.error is not None:
                 workers.append(Worker(link.address, problem=link.error))
             elif (answer := link.answer) is not None:
-                problem = answer.problem if link.heard else "it does not answer"
-                workers.append(Worker(answer.name, answer.slots, answer.provides, problem))
+                workers += self._roll.workers(answer, heard=link.heard)
         if self._outage is not None:
             workers = [Worker(self._address, problem=f"the Dask scheduler {self._outage}")]
-        workforce = Workforce(tuple(sorted(workers, key=lambda worker: worker.name)))
+        workforce = self._roll.workforce(workers)
         if self._surveyed and workforce != self._workforce:
             self._workforce = workforce
             self._report(workforce)
         if self._surveyed:
-            usable = [worker for worker in workers if worker.problem is None]
+            usable = [worker for worker in workforce.workers if worker.problem is None]
             self._give_back(
-                [a for a in self._queue if not any(fits(a, w.provides, ()) for w in usable)]
+                [
+                    each
+                    for each in self._queue
+                    if not any(
+                        w.serves(each.project) and fits(each, w.provides, ()) for w in usable
+                    )
+                ]
             )
         self._place()
 
@@ -346,12 +354,21 @@ class DaskExecutor:
                 ticket.stopped = True
                 link.urgent.set()
 
-    def _reload(self, host: Host, digest: str) -> None:
-        self._loop.run_in_executor(None, host.close)
-        self._give_back(self._queue)  # they were planned against the old graph
-        self._origin, self._digest = host.origin, digest
+    def _reload(self, host: Host) -> None:
+        self._loop.run_in_executor(None, host.close)  # each station loads the project for itself
+        self._roll.load(host)
+        self._turn(host.origin.project)
+
+    def _withdraw(self, project: str, why: str | None) -> None:
+        self._roll.withdraw(project, why)
+        self._turn(project)
+
+    def _turn(self, project: str) -> None:
+        # They were planned against the old graph.
+        self._give_back([each for each in self._queue if each.project == project])
         for link in self._links.values():
             link.urgent.set()
+        self._review()
 
     def _place(self) -> None:
         for assignment in list(self._queue):
@@ -360,8 +377,7 @@ class DaskExecutor:
                 for link in self._links.values()
                 if (answer := link.answer) is not None
                 and link.heard
-                and answer.digest == self._digest
-                and answer.problem is None
+                and self._roll.is_ready(answer, assignment.project)
                 and len(link.tickets) < answer.slots
                 and fits(assignment, answer.provides, (t.assignment for t in link.tickets.values()))
             ]
@@ -371,7 +387,8 @@ class DaskExecutor:
                 self._queue.remove(assignment)
                 link.issued += 1
                 ticket = link.tickets[assignment.attempt] = _Ticket(link.issued, assignment, link)
-                task = Task(answer.station, ticket.number, self._digest, assignment)
+                serial = self._roll.wanted[assignment.project].serial
+                task = Task(answer.station, ticket.number, serial, assignment)
                 self._spawn(self._carry(ticket, task, answer.resources))
 
     async def _carry(self, ticket: _Ticket, task: Task, resources: list[str]) -> None:

@@ -12,22 +12,18 @@ from typing import Any
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from headwater.execute.files import LocalFiles
-from headwater.execute.host import Host
+from headwater.execute.dask.bay import Bay, Served, Wanted
 from headwater.execute.local import read_provides
-from headwater.execute.pool import WorkerPool, mismatch
+from headwater.execute.pools import Pools
 from headwater.execute.store import Store
 from headwater.model import questions
-from headwater.model.graph import Origin
 from headwater.model.records import Outcome
 from headwater.model.work import Assignment, Result
-from headwater.processes.pulse import Backoff
 
 
 class Beat(Struct):
     station: str | None  # None opens one
-    origin: Origin
-    digest: str
+    projects: dict[str, Wanted]
     store_url: str
     lease_seconds: float
     clock: float = 0.0  # from the last answer
@@ -46,8 +42,7 @@ class Answer(Struct):
     slots: int
     provides: dict[str, float]
     resources: list[str]  # the tags that Dask itself counts
-    digest: str | None  # of the definitions that it is ready to run
-    problem: str | None
+    projects: dict[str, Served]
     results: list[Result]
     asked: dict[int, questions.Question] = {}  # by number, until a beat answers them
 
@@ -55,7 +50,7 @@ class Answer(Struct):
 class Task(Struct):
     station: str
     ticket: int
-    digest: str
+    serial: int  # of the load that is to run it
     assignment: Assignment
 
 
@@ -94,11 +89,10 @@ class _Station:
         self._running: dict[int, _Claim] = {}  # by attempt
         self._asked: dict[int, tuple[questions.Question, Callable[[questions.Answer], None]]] = {}
         self._numbers = itertools.count()
-        self._pool: WorkerPool | None = None
-        self._loading: Host | None = None
-        self._digest: str | None = None
-        self._refusal = ("", "")  # a digest, and why it is not loaded
-        self._health: tuple[int, str | None] = (self._slots, None)
+        self._pools = Pools(
+            self._store, self._slots, self._settle, lambda: None, self._provides, self._ask
+        )
+        self._bays: dict[str, Bay] = {}
         self._thread = threading.Thread(target=self._tend, name="headwater-station", daemon=True)
         _stations[self.id] = self
         logging.getLogger("distributed.worker").addFilter(_is_news)
@@ -110,20 +104,18 @@ class _Station:
                 return None
             if beat.clock >= self._beat.clock:  # and not overtaken by a later one
                 self._follow(beat)
-            usable, problem = self._health
-            if self._digest != beat.digest:
-                usable, problem = self._slots, None
-                if self._refusal[0] == beat.digest:
-                    usable, problem = 0, self._refusal[1]
             return Answer(
                 self.id,
                 time.monotonic(),
                 self._name,
-                usable or self._slots,
+                self._slots,
                 self._provides,
                 list(self._resources),
-                self._digest,
-                None if usable else problem,
+                {
+                    name: bay.served(wanted.serial)
+                    for name, wanted in beat.projects.items()
+                    if (bay := self._bays.get(name))
+                },
                 [n for t, c in self._claims.items() if (n := c.news(beat.taken.get(t, 0)))],
                 {number: question for number, (question, _) in self._asked.copy().items()},
             )
@@ -137,11 +129,12 @@ class _Station:
             claim = self._claims.get(task.ticket)
             if claim is None:
                 claim = self._claims[task.ticket] = _Claim(attempt)
-                if self._pool is None or task.digest != self._digest:
+                bay = self._bays.get(task.assignment.project)
+                if bay is None or task.serial != bay.loaded:
                     claim.settle(Result(attempt, Outcome.LOST))
                 else:
                     self._running[attempt] = claim
-                    self._pool.start(task.assignment)
+                    self._pools.start(task.assignment)
         claim.over.wait()
         return claim.result
 
@@ -149,19 +142,20 @@ class _Station:
         with self._changed:
             self._lease = 0.0
             self._changed.notify()
-            loading = self._loading
-        if loading is not None:
-            loading.close()
         self._thread.join()
         return [claim.result for claim in self._claims.values() if claim.result]
 
     def _follow(self, beat: Beat) -> None:
         self._beat = beat
         self._lease = max(self._lease, beat.clock + beat.lease_seconds)
-        if self._pool is not None:
-            self._pool.renew(self._lease)
-        if self._loading is not None:
-            self._loading.keeper.lease(self._lease)
+        self._pools.renew(self._lease)
+        for name in self._bays.keys() - beat.projects.keys():
+            self._bays.pop(name).want(None, self._lease)
+        for name, wanted in beat.projects.items():
+            if name in self._bays:
+                self._bays[name].want(wanted, self._lease)
+            else:
+                self._bays[name] = Bay(wanted, self._pools, self._store, self._lease)
         for ticket in [t for t in self._claims if t <= beat.issued and t not in beat.tickets]:
             del self._claims[ticket]
         for number, answer in beat.answers.items():
@@ -172,70 +166,24 @@ class _Station:
             if ticket not in self._claims:
                 claim = self._claims[ticket] = _Claim(attempt)
                 claim.settle(Result(attempt, Outcome.CANCELLED if stopped else Outcome.LOST))
-            elif stopped and self._pool is not None:
-                self._pool.stop(attempt)
+            elif stopped:
+                self._pools.stop(attempt)
         self._changed.notify()
 
     def _tend(self) -> None:
-        """Keep the scheduler's definitions loaded for as long as the lease holds."""
-        retry_at, backoff = 0.0, Backoff(1.0, 60.0)
-        try:
+        """End all that runs here once the lease no longer holds."""
+        with self._changed:
             while (now := time.monotonic()) < self._lease:
-                with self._changed:
-                    beat = self._beat
-                    resting = self._refusal[0] == beat.digest and now < retry_at
-                    if resting or beat.digest == self._digest:
-                        self._changed.wait(self._lease - now)
-                        continue
-                if problem := self._unshared() or self._load(beat):
-                    self._refusal = beat.digest, problem
-                    retry_at = time.monotonic() + backoff.next()
-                else:
-                    self._refusal = "", ""
-                    backoff.reset()
-        finally:
+                self._changed.wait(self._lease - now)
             self._lease = 0.0
-            if self._pool is not None:
-                self._pool.close()
-            del _stations[self.id]
-
-    def _unshared(self) -> str | None:
-        files = self._store.files
-        if isinstance(files, LocalFiles) and not os.path.isdir(files.root):
-            return (
-                f"it cannot see the value store {files.root}; set HEADWATER_STORE to a shared one"
-            )
-        return None
-
-    def _load(self, beat: Beat) -> str | None:
         try:
-            host = Host(beat.origin)
-        except OSError as error:
-            return f"it cannot start a process ({error})"
-        with self._changed:
-            self._loading = host
-            host.keeper.lease(self._lease)
-        problem = mismatch(host, beat.digest)
-        with self._changed:
-            self._loading = None
-            if problem is None and time.monotonic() < self._lease:
-                if self._pool is None:
-                    self._pool = WorkerPool(
-                        host,
-                        self._store,
-                        self._slots,
-                        self._settle,
-                        self._note,
-                        self._provides,
-                        self._ask,
-                    )
-                    self._pool.renew(self._lease)
-                else:
-                    self._pool.reload(host)
-                self._digest = beat.digest
-                return None
-        host.close()
-        return problem
+            for bay in self._bays.values():
+                bay.want(None, 0.0)
+            self._pools.close()
+            for bay in self._bays.values():
+                bay.join()
+        finally:
+            del _stations[self.id]
 
     def _settle(self, result: Result) -> None:
         if result.partial:
@@ -245,9 +193,6 @@ class _Station:
 
     def _ask(self, question: questions.Question, reply: Callable[[questions.Answer], None]) -> None:
         self._asked[next(self._numbers)] = question, reply
-
-    def _note(self, usable: int, problem: str | None) -> None:
-        self._health = usable, problem
 
 
 _stations: dict[str, _Station] = {}

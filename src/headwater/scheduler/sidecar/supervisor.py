@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import TYPE_CHECKING
 
+from headwater.execute.launching import PLAIN, Launch
 from headwater.model.commands import RecordUpdates, Reply, ReportWatcher
 from headwater.model.facts import WatcherHealth
 from headwater.model.graph import Graph, Origin
@@ -15,9 +16,7 @@ from headwater.model.records import Alert
 from headwater.model.watch import watcher_ids
 from headwater.processes.channel import CallError, Methods
 from headwater.processes.helper import Helper
-from headwater.processes.launch import spawn
 from headwater.processes.pulse import Backoff
-from headwater.scheduler.alerts import Dispatch
 
 if TYPE_CHECKING:
     from headwater.ledger import Ledger
@@ -45,9 +44,8 @@ class Sidecar:
         self._on_trouble = on_trouble
         self._scheduler = scheduler
         self._ledger = ledger
-        self._dispatch = Dispatch(scheduler, ledger)
         self._changed = threading.Condition()
-        self._wanted: tuple[Origin, Graph] | None = None
+        self._wanted: tuple[Origin, Graph, Launch] | None = None
         self._closed = False
         self._helper: Helper | None = None
         self._loaded = False  # the process has the definitions, and is not being stopped
@@ -57,18 +55,16 @@ class Sidecar:
         self._thread = threading.Thread(target=self._supervise, name="sidecar", daemon=True)
         self._thread.start()
 
-    def load(self, origin: Origin, graph: Graph) -> None:
+    def load(self, origin: Origin, graph: Graph, launch: Launch = PLAIN) -> None:
         """Follow these definitions from now on. This does not block."""
         needed = graph.alert_handlers or any(asset.watches for asset in graph.assets)
         with self._changed:
-            self._wanted = (origin, graph) if needed else None
+            self._wanted = (origin, graph, launch) if needed else None
             self._changed.notify_all()
         if not needed:
             self._on_trouble(None)
-        self._dispatch.load({name: partial(self._handle, name) for name in graph.alert_handlers})
 
     def close(self) -> None:
-        self._dispatch.close()
         with self._changed:
             self._closed, self._wanted = True, None
             self._changed.notify_all()
@@ -87,6 +83,8 @@ class Sidecar:
             if (trouble := self._run(wanted)) is None:
                 backoff.reset()
             else:
+                project = wanted[0].project
+                trouble = f"Project {project}: {trouble}" if project else trouble
                 log.warning("%s", trouble)
                 self._on_trouble(trouble)
                 self._fail(wanted[1], trouble, but=set())
@@ -102,9 +100,9 @@ class Sidecar:
         with self._changed:
             self._changed.notify_all()
 
-    def _run(self, wanted: tuple[Origin, Graph]) -> str | None:
+    def _run(self, wanted: tuple[Origin, Graph, Launch]) -> str | None:
         """Run one process until other definitions are wanted, or return why it ended."""
-        origin, graph = wanted
+        origin, graph, launch = wanted
         assets = [asset for asset in graph.assets if asset.watches]
         broken: list[str] = []
 
@@ -119,7 +117,7 @@ class Sidecar:
             "store": (RecordUpdates, self._store),
             "report": (WatcherHealth, self._report),
         }
-        start = partial(spawn, "headwater.scheduler.sidecar.child")
+        start = partial(launch.spawn, "headwater.scheduler.sidecar.child")
         try:
             with self._changed:
                 helper = Helper(_PROCESS, start, methods, patience_seconds=SILENCE_SECONDS)
@@ -190,7 +188,7 @@ class Sidecar:
                     health = WatcherHealth(asset.name, id, now if was_good else None, error)
                     self._scheduler.submit(ReportWatcher(health))
 
-    def _handle(self, name: str, alert: Alert) -> None:
+    def handle(self, name: str, alert: Alert) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._loaded or self._closed, MAX_RESTART_SECONDS)
             if (helper := self._helper) is None or not self._loaded:

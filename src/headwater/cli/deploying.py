@@ -1,0 +1,72 @@
+"""`reload` and `projects`."""
+
+import contextlib
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from headwater.cli import words
+from headwater.cli.options import NO_SOURCE, Json, Source
+from headwater.cli.origin import find_settings
+from headwater.cli.output import Styled, emit_json, note, say, table
+from headwater.cli.project import to_read
+from headwater.model.errors import UsageError
+from headwater.model.times import parse_duration
+from headwater.project.workspace import find_workspace, read_workspace
+
+_COLOURS = {"live": "green", "failed": "red", "down": "red", "loading": "yellow", "stopped": "dim"}
+
+
+def reload(
+    project: Annotated[str | None, Parameter(help="Else all, and the list of them.")] = None,
+    /,
+    *,
+    timeout: Annotated[
+        str | None, Parameter(help="Give up on a load after this long; else after 60s.")
+    ] = None,
+    json: Json = False,
+    source: Source = NO_SOURCE,
+) -> None:
+    """Have the server load its definitions again, and return once they are live.
+
+    Running steps finish on the old code. If a load fails this exits 2, and the old code goes on.
+    """
+    seconds = None if timeout is None else parse_duration(timeout)
+    from headwater.service import projects as service
+
+    with to_read(find_settings(source)) as ledger:
+        found = service.reload(ledger, project, seconds)
+    if json:
+        emit_json(found)
+        return
+    for each in found:
+        say(f"{each.name} is live, as version {each.version}.")
+    if not found:
+        say(f"{project} has left the workspace.")
+
+
+def projects(*, json: Json = False, source: Source = NO_SOURCE) -> None:
+    """List the projects, with the version of each and the error of a load that failed."""
+    from headwater.service import projects as service
+
+    listed: list[str] = []
+    with contextlib.suppress(UsageError):  # what the ledger knows is shown all the same
+        if path := find_workspace(source.workspace):
+            listed = list(read_workspace(path).entries)
+    with to_read(find_settings(source)) as ledger:
+        found = service.projects(ledger, listed)
+    if json:
+        emit_json(found)
+    elif found:
+        table(
+            ("project", "state", "version", "loaded"),
+            (
+                (p.name, Styled(p.state, _COLOURS[p.state]), p.version or "", words.ago(p.loaded))
+                for p in found
+            ),
+        )
+        for each in found:
+            if each.error:
+                say(f"\n{each.name}: {each.error}")
+    else:
+        note("No project has been loaded here.")

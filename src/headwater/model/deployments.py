@@ -1,0 +1,33 @@
+"""What the ledger keeps of each project beside its graph."""
+
+from msgspec import Struct
+
+from headwater.model.graph import Origin
+
+SINGLE = ""  # the name of a project that is served by itself
+SHOWN_SINGLE = "default"  # and what people call it
+ERROR_TOPIC = "definitions"  # of the notice that a load failed. In a workspace ":NAME" follows
+MAX_EARLIER = 200
+
+
+class Deployment(Struct, frozen=True, omit_defaults=True):
+    # The last good load.
+    origin: Origin | None = None  # with its links resolved
+    python: str | None = None
+    version: str = ""
+    loaded: float | None = None
+    reloads: int = 0  # how many have succeeded, by which a standby notices the next
+    earlier: tuple[str, ...] = ()  # the versions that it has replaced, oldest first
+    # What has been tried since.
+    tried: Origin | None = None
+    loading: bool = False
+    error: str | None = None
+    down: bool = False  # the scheduler has the graph, and not the code to run it
+
+
+def error_topic(project: str) -> str:
+    return f"{ERROR_TOPIC}:{project}" if project else ERROR_TOPIC
+
+
+def is_error_topic(topic: str) -> bool:
+    return topic.partition(":")[0] == ERROR_TOPIC

@@ -1,0 +1,78 @@
+"""The projects that a server runs, and loading them again."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from headwater.ledger import Ledger
+from headwater.model.commands import Reload
+from headwater.model.deployments import SHOWN_SINGLE, SINGLE, Deployment
+from headwater.model.errors import UsageError
+from headwater.scheduler.sending import ask
+from headwater.service.sending import PATIENCE_SECONDS, accepted
+from headwater.service.views import moment
+
+ProjectState = Literal["live", "loading", "failed", "down", "stopped"]
+
+
+class ProjectView(Struct, frozen=True):
+    """`version` and `loaded` are of its last good load, and `error` of a later one that failed.
+
+    If it is `failed`, that version still runs. If it is `down`, none of its steps can.
+    """
+
+    name: str
+    state: ProjectState
+    version: str | None
+    loaded: datetime | None
+    error: str | None
+    path: str | None
+
+
+def projects(ledger: Ledger, listed: Iterable[str] = ()) -> list[ProjectView]:
+    """`listed` names those of a workspace file, which are shown even if they never loaded."""
+    stored, serving = ledger.deployments(), ledger.activity() is not None
+    if not stored and (origin := ledger.origin()):  # an earlier release loaded it
+        stored = {SINGLE: Deployment(origin)}
+    if not serving:
+        stored = dict.fromkeys(listed, Deployment()) | stored
+    return [
+        ProjectView(
+            name or SHOWN_SINGLE,
+            _state(each) if serving else "stopped",
+            each.version or None,
+            moment(each.loaded),
+            each.error,
+            each.origin.target if each.origin else None,
+        )
+        for name, each in sorted(stored.items())
+    ]
+
+
+def reload(
+    ledger: Ledger, project: str | None = None, timeout_seconds: float | None = None
+) -> list[ProjectView]:
+    """Return the projects concerned once their new code is live, or raise why it is not."""
+    if timeout_seconds is not None and not timeout_seconds > 0:
+        raise UsageError("The timeout must be more than zero.", "timeout")
+    if ledger.activity() is None:
+        raise UsageError(
+            "No server is running, so there is nothing to reload. `headwater serve` loads the "
+            "definitions as it starts."
+        )
+    name = None if project is None else project.strip()
+    command = Reload(name, timeout_seconds)
+    accepted(
+        ask(ledger, command, PATIENCE_SECONDS, lambda: ledger.activity() not in (None, "stuck"))
+    )
+    return [each for each in projects(ledger) if name in (None, "", each.name)]
+
+
+def _state(deployment: Deployment) -> ProjectState:
+    if deployment.loading:
+        return "loading"
+    if deployment.down:
+        return "down"
+    return "failed" if deployment.error else "live"
