@@ -43,14 +43,20 @@ def seconds_of(command: list[str], folder: Path | None = None, **variables: str)
 
 
 def backfill_rate(
-    where: str, runs: int, *options: str, db_url: str | None = None, goal: float | None = None
+    where: str,
+    runs: int,
+    *options: str,
+    db_url: str | None = None,
+    goal: float | None = None,
+    batch: int | None = None,
 ) -> Figure:
     """Backfill empty hourly partitions, a run each, timed from the request to its end."""
     definitions = f"""
 from datetime import datetime, timedelta
 start = datetime(2020, 1, 1)
+hours = hw.Hourly(start, end=start + timedelta(hours={runs}))
 
-@hw.asset(partitions=hw.Hourly(start, end=start + timedelta(hours={runs})), schedule="manual")
+@hw.asset(partitions=hours, schedule="manual", batch={batch})
 def empty(): ...
 """
     with project(definitions) as folder:

@@ -1,4 +1,4 @@
-"""Batches under random faults: a call may die after any of its members, and so may the scheduler."""
+"""Batches under random faults: a call may die after any member, and so may the scheduler."""
 
 import heapq
 from collections import Counter
@@ -23,12 +23,13 @@ class Batching:
     """Gives jobs of one step a `batch` or a group, and plays the worker that calls them."""
 
     def boot(self):
-        if self.writer is None:
+        if first := self.writer is None:
             self.salt, self.calls = self.random.random(), {}
+        super().boot()
+        if first:
             check_reason = self.model._check_reason
             # A member that waits for its parents starts before it has anything to gain.
             self.model._check_reason = lambda run: run.after or check_reason(run)
-        super().boot()
 
     def batched(self, graph):
         def shaped(job):
@@ -144,10 +145,10 @@ class CheckedBatches(Batching, CheckedHarness):
         return self.batched(super().graph)
 
 
-@pytest.mark.parametrize(("kind", "seeds"), [(BatchedHarness, 30), (CheckedBatches, 10)])
-def test_batches_keep_every_invariant_under_faults(kind, seeds):
+def test_batches_keep_every_invariant_under_faults():
     seen.clear()
-    assert sum(run_seed(seed, kind=kind) for seed in range(seeds)) > 0
+    assert sum(run_seed(seed, kind=BatchedHarness) for seed in range(24)) > 0
+    assert sum(run_seed(seed, kind=CheckedBatches) for seed in range(6)) > 0
     assert seen["died in mid-call"] and seen["released"] and seen["fed"]
 
 

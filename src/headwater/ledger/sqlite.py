@@ -4,11 +4,13 @@ import contextlib
 import fcntl
 import math
 import os
+import re
 import sqlite3
 import struct
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +35,16 @@ from headwater.ledger.holder import Holder
 BUSY_SECONDS = 30.0
 FROZEN_SECONDS = 7.0  # with no beat; one comes at least every `POLL_SECONDS`
 MIN_VERSION = (3, 35)  # for RETURNING
+_MANY_ROWS = 100
+_PARAMETER = re.compile(r":(\w+)")
 _BEAT = struct.Struct("d")  # by `time.monotonic()`, which all processes of a machine share
+
+
+def _by_position(sql: str) -> tuple[str, Callable[[Values], Any]]:
+    """The driver looks each name up anew for every row, which is a fifth of a large commit."""
+    if len(names := _PARAMETER.findall(sql)) < 2:
+        return sql, lambda row: row
+    return _PARAMETER.sub("?", sql), itemgetter(*names)
 
 
 class SQLiteConnection(Connection):
@@ -76,7 +87,12 @@ class SQLiteConnection(Connection):
 
     def many(self, statement: Statement, rows: Sequence[Values]) -> None:
         try:
-            self.driver.executemany(statement.compile(SQLiteConnection)[0], rows)
+            sql = statement.compile(SQLiteConnection)[0]
+            if len(rows) > _MANY_ROWS:
+                sql, values_of = _by_position(sql)
+                self.driver.executemany(sql, map(values_of, rows))
+            else:
+                self.driver.executemany(sql, rows)
         except sqlite3.Error as error:
             raise self._explain(error) from None
 

@@ -160,4 +160,10 @@ class Requests:
             busy_seconds += max(ended - max(began, reached), 0.0)
             reached = max(reached, ended)
         left = max(request.total - request.done - request.failed, 0)
-        return round(left * busy_seconds / len(runs), 1)
+        # Of a long call only the last members are among these, though it was busy with them all.
+        served = sum(not run.batch for run in runs)
+        for run in {run.batch: run for run in runs if run.batch}.values():
+            last = self._ledger.attempts(run.id)[-1].batch
+            finished = request.done + request.failed
+            served += min(last.size if last else 1, max(finished - served, 1))
+        return round(left * busy_seconds / served, 1)

@@ -64,7 +64,8 @@ class Calls:
                 self._reserve(each, run)
             step = each.job.steps[0].name
             started.append((run, self._runs.begin(each, run, step, lease_seconds, batch)))
-            self._means.lines.make_way(each, run)
+        for job, request in {(run.job, run.request): None for run in members.values()}:
+            self._means.lines.make_way(self._means.topology.jobs[job], request)
         return started
 
     def finish(self, result: Result, *, outage: bool = False) -> None:
@@ -74,15 +75,15 @@ class Calls:
             self._runs.finish(result, outage=outage)
             return
         run = state.runs[attempt.run]
-        node, waiting = self._runs.node_of(run), self._waiting.pop(run.id, ())
-        waiting = [each for each in waiting if each.live]
+        node, waiting = self._runs.node_of(run), self._waiting.pop(run.id, [])
+        waiting = waiting and [each for each in waiting if each.live]
         watch = self._watches.get(batch.id)  # none if an earlier planner started the call
         if run.after or result.released:
             self._release(node, run, attempt)
         else:
             if result.seconds is not None and not (batch.size == 1 and node and not node.job.group):
                 attempt.started = max(attempt.started, state.now - result.seconds)
-            unabsorbed = [each.behind for each in waiting]
+            unabsorbed = [each.behind for each in waiting] if waiting else []
             self._runs.finish(result, outage=outage)
             if watch is not None and node is not None:
                 watch.reported(node, run, result)
@@ -136,7 +137,7 @@ class Calls:
     def _run_of(self, ref: Ref, seat: Seat) -> Run:
         run = seat.run or self._runs.create(ref, seat.foreseen or leading(seat.wants))
         for want in seat.wants:
-            self._runs.serve(run, want)
+            self._runs.answer(run, want)
         self._means.queue.take(run, ref[0].job.steps[0])
         if run.id not in self._means.lines.admitted:
             self._means.lines.enter(run)

@@ -92,6 +92,8 @@ class Runs:
         run = self._new(node, key, want.cause, want.order)
         run.root, run.filling, run.backfills = want.root, want.filling, want.backfills
         run.quiet = request is not None and request.quiet
+        run.asked, run.start_by = want.asked, want.start_by
+        run.priority = max(run.priority, want.priority)
         if want.cause.kind is Why.TICK and want.cause.time is not None:
             run.run_after = want.cause.time
         elif node.partitions.periods and not (want.asked or slot.complete):
@@ -131,6 +133,11 @@ class Runs:
 
     def serve(self, run: Run, want: Want) -> None:
         """Let a run's result be the answer to a want."""
+        self.answer(run, want)
+        self.advance(run)
+
+    def answer(self, run: Run, want: Want) -> None:
+        """As `serve`, for a run that has a place in a batch and so need not queue."""
         want.run, want.obstacle = run, None
         before = run.root, run.filling
         self._share(run, want)
@@ -143,7 +150,6 @@ class Runs:
         self._demand.set_unblocked(want, True)
         self.hasten(run, want)
         self._state.save_run(run)
-        self.advance(run)
 
     def hasten(self, run: Run, want: Want) -> None:
         """Give a run the urgency of something that waits for it."""
@@ -345,8 +351,10 @@ class Runs:
 
     def _share(self, run: Run, want: Want) -> None:
         """A run that anything else wants is not for a backfill alone to pause or to answer for."""
-        owners = tuple(dict.fromkeys(run.backfills + want.backfills)) if want.backfills else ()
-        if run.backfills and run.backfills != owners:
+        if not run.backfills or run.backfills == (own := want.backfills):
+            return
+        owners = tuple(dict.fromkeys(run.backfills + own)) if own else ()
+        if run.backfills != owners:
             run.backfills = owners
             self._state.save_run(run)
             self._demand.refresh(want.ref)

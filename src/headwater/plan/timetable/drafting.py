@@ -169,7 +169,9 @@ class Draft:
                 finish.time = attempt.end
             elif progress is None or progress.outcome in (None, Outcome.LOST):
                 seconds = planned_seconds(step_timing(state, node, step))
-                rides = node.job.batch and ref[1] and not node.job.group and self._rides(ref, wanted)
+                rides = (
+                    node.job.batch and ref[1] and not node.job.group and self._rides(ref, wanted)
+                )
                 needs = () if rides else needs_of(node, step)
                 booking = Booking(ref, step.name, seconds, needs, wanted)
                 booking.after = start.bookings

@@ -67,7 +67,9 @@ class Admission:
         assert self._runs is not None
         for waiter in self._lines.let_through(gates):
             if not isinstance(waiter, int):
-                self._admit(waiter, at_front=True)
+                # A batch may have taken it out of its turn.
+                if not ((run := self._state.live(*waiter)) and run.batch):
+                    self._admit(waiter, at_front=True)
             elif run := self._state.runs.get(waiter):
                 self._runs.advance(run)
 

@@ -95,9 +95,9 @@ class Lines:
         if order is not None and order.kind.bulk:
             self._agenda.gates[order] = None
 
-    def make_way(self, node: JobNode, run: Run) -> None:
-        """A run has joined a batch, whose members take one place together."""
-        for gate in (node, self._demand.orders.get(run.request or 0)):
+    def make_way(self, node: JobNode, request: int | None) -> None:
+        """Runs of a job and a request have joined a batch, where they take one place together."""
+        for gate in (node, self._demand.orders.get(request or 0)):
             if gate in self.lines:
                 self._agenda.gates[gate] = None
 
