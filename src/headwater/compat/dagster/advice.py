@@ -1,15 +1,12 @@
 """What the stand-in says of a name or an argument that it lacks."""
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Any
 
-from headwater.compat import refusing
+from headwater.compat.refusing import RUNTIME
 from headwater.define.location import mistake
 from headwater.model.errors import DefinitionError
 
-_RUNTIME = "To run the project as it is, install Dagster and pass --runtime dagster."
-GENERAL = f"{_RUNTIME} Or write this part with headwater's own names, which may share the file."
+GENERAL = "Write this part with headwater's own names, which may share the file."
 _ADVICE = {
     r"op|job|graph|graph_asset|graph_multi_asset|In|Out|Nothing|Dynamic(Out|Output)": (
         "Put @hw.task functions in a `with hw.DAG(...)` block."
@@ -46,22 +43,9 @@ _ADVICE = {
 
 
 def advice(name: str) -> str | None:
-    native = next((text for names, text in _ADVICE.items() if re.fullmatch(names, name)), None)
-    return native and f"{native} {_RUNTIME}"
+    return next((text for names, text in _ADVICE.items() if re.fullmatch(names, name)), None)
 
 
 def unsupported(message: str) -> DefinitionError:
     """The error for something that is right in Dagster, and that the stand-in cannot do."""
-    return mistake(f"{message} {_RUNTIME}")
-
-
-def screen(
-    owner: str,
-    given: Mapping[str, Any],
-    cosmetic: Collection[str] = (),
-    refused: refusing.Refusals | None = None,
-) -> None:
-    try:
-        refusing.screen(owner, given, cosmetic, refused)
-    except DefinitionError as error:
-        raise unsupported(error.message) from None
+    return mistake(f"{message} {RUNTIME}")

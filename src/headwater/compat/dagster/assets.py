@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from headwater.compat.dagster.advice import screen
 from headwater.compat.dagster.partitions import PartitionsDefinition, TimeWindowPartitionMapping
 from headwater.compat.dagster.policies import AutomationCondition, FreshnessPolicy, RetryPolicy
 from headwater.compat.dagster_terms import name_of
-from headwater.compat.refusing import Refusals
+from headwater.compat.refusing import Refusals, screen
 from headwater.define import arguments
 from headwater.define.assets import Named
 from headwater.define.location import here, mistake, of_function

@@ -5,11 +5,10 @@ from enum import Enum
 from typing import Any
 
 from headwater.compat.crons import cron_of
-from headwater.compat.dagster.advice import screen
 from headwater.compat.dagster.assets import DagsterObject
 from headwater.compat.dagster.partitions import PartitionsDefinition
 from headwater.compat.dagster.selection import selection as parse_selection
-from headwater.compat.refusing import Refusals
+from headwater.compat.refusing import Refusals, screen
 from headwater.define import arguments
 from headwater.define.location import here, mistake
 

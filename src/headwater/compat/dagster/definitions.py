@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from headwater.compat.dagster.advice import screen, unsupported
+from headwater.compat.dagster.advice import unsupported
 from headwater.compat.dagster.assets import AssetsDefinition, DagsterObject, Keyed, key_of
-from headwater.compat.refusing import Refusals
+from headwater.compat.refusing import Refusals, screen
 from headwater.define import arguments, building
 from headwater.define.loading import collect
 from headwater.define.location import here, mistake

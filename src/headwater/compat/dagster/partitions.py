@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from headwater.compat.calendars import DAY_NAMES, Calendar, calendar_of
-from headwater.compat.dagster.advice import screen, unsupported
+from headwater.compat.dagster.advice import unsupported
 from headwater.compat.dagster_terms import windows
+from headwater.compat.refusing import screen
 from headwater.define.arguments import checked, zone_name
 from headwater.define.conditions import parse_cron
 from headwater.define.context import describe

@@ -5,8 +5,9 @@ from enum import Enum
 from typing import Any, NoReturn
 
 from headwater.compat.crons import cron_of
-from headwater.compat.dagster.advice import screen, unsupported
+from headwater.compat.dagster.advice import unsupported
 from headwater.compat.dagster_terms import freshness_options
+from headwater.compat.refusing import screen
 from headwater.define.arguments import checked
 from headwater.define.conditions import Cron
 from headwater.model.errors import UsageError

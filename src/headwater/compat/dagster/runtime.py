@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from headwater.compat.dagster.advice import screen, unsupported
+from headwater.compat.dagster.advice import unsupported
 from headwater.compat.dagster.assets import AssetKey, AssetsDefinition
 from headwater.compat.dagster.partitions import PartitionKeyRange, TimeWindow
+from headwater.compat.refusing import screen
 from headwater.define.context import Context, job_logger
 from headwater.define.outputs import FinalError
 from headwater.model.errors import UsageError, suggest

@@ -1,0 +1,29 @@
+"""The real Dagster, as a library that loads a project and executes one asset at a time.
+
+`internals` and `instance` use parts of Dagster that are not public. The others do not import any.
+"""
+
+import importlib
+import importlib.util
+import os
+
+from headwater.define.importing import Importer
+from headwater.define.registry import Definition
+from headwater.model.errors import DefinitionError
+from headwater.model.graph import Origin
+
+# Dagster reports on its use unless told not to, and so does the dbt that `dagster-dbt` starts.
+_NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+
+
+def find(origin: Origin, importer: Importer) -> list[Definition]:
+    if importlib.util.find_spec("dagster") is None:
+        raise DefinitionError(
+            "--runtime dagster needs Dagster, which is not installed beside Headwater. Install it "
+            "with `pip install dagster`, or leave the runtime out to use the small stand-in."
+        )
+    for name, value in _NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+    importlib.import_module(f"{__name__}.releases").check_usable()
+    found: list[Definition] = importlib.import_module(f"{__name__}.hosting").host(origin, importer)
+    return found

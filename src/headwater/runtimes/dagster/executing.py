@@ -1,0 +1,90 @@
+"""Having Dagster execute one definition, or one job of ops, for the runs that Headwater began."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from headwater.define.context import Context, unshared
+from headwater.model.errors import UsageError
+from headwater.runtimes.dagster import internals
+from headwater.runtimes.dagster.history import History
+from headwater.runtimes.dagster.instance import Instance
+from headwater.runtimes.dagster.partitions import Spelling
+from headwater.runtimes.dagster.project import Project
+
+_SECTIONS = {"ops", "resources", "loggers", "execution", "inputs"}
+# Beside the sections of a run's config: the job that it was launched as, and the run's tags.
+_ABOUT = {"job", "tags"}
+
+#: Returns the value of an input that comes from outside the execution, given its `InputContext`.
+Load = Callable[[Any], object]
+
+
+def named_job(project: Project, params: Mapping[str, Any]) -> Any:
+    """The job of Dagster's whose config, tags and hooks a run has, if it has one."""
+    name = params.get("job") if params.keys() <= _SECTIONS | _ABOUT else None
+    if name in (None, internals.IMPLICIT_ASSET_JOB_NAME):
+        return None
+    if not project.repository.has_job(name):
+        raise UsageError(f"The params name the job {name!r}, which the project does not have.")
+    return project.repository.get_job(name)
+
+
+def _config(job: Any, named: Any, params: Mapping[str, Any], keys: list[str]) -> dict[str, Any]:
+    """Return the part of a run's config that concerns this job. Bare fields are its one op's."""
+    nodes = [node.name for node in job.nodes]
+    if params.keys() <= _SECTIONS | _ABOUT:
+        config = {section: params[section] for section in params.keys() - _ABOUT}
+    elif len(nodes) == 1 and job.nodes[0].definition.has_config_field:
+        config = {"ops": {nodes[0]: {"config": dict(params)}}}
+    elif job is named:
+        config = dict(params)  # for the job's own config mapping, or for Dagster to refuse
+    else:
+        config = {}  # they were meant for another asset of the request, or for its check's asset
+    if named and named.partitioned_config and keys and not config:
+        config = dict(named.partitioned_config.get_run_config_for_partition_key(keys[0]))
+    if job is named:
+        return config
+    if named and named.config_mapping:
+        config = dict(named.config_mapping.resolve_from_unvalidated_config(config))
+    known = {"ops": nodes, "resources": job.resource_defs, "loggers": job.loggers}
+    return {
+        section: {key: each for key, each in config[section].items() if key in names}
+        for section, names in known.items()
+        if config.get(section)
+    }
+
+
+@contextmanager
+def executing(
+    project: Project,
+    job: Any,
+    named: Any,
+    context: Context,
+    params: Mapping[str, Any],
+    spelling: Spelling,
+    keys: list[str],
+    load: Load,
+) -> Iterator[tuple[internals.Execution, Iterator[Any], History]]:
+    """Yield an execution and its events, which do the work as they are taken.
+
+    `keys` are the native ones of an unbroken range.
+    """
+    history, theirs = History(project), [spelling.theirs(key) for key in keys]
+    instance = Instance(history)
+    if spelling.dynamic:
+        history.assume(spelling.dynamic, (spelling.compiled.split(key)[1] for key in keys))
+
+    def load_input(wanted: Any) -> object:
+        passed = execution.passed_on(wanted)
+        return unshared(passed[0]) if passed else load(wanted)
+
+    execution = internals.Execution(job, instance, load_input)
+    with internals.partitions_as_of(context.now, instance):
+        tags = dict(named.run_tags) if named else {}
+        if named and named.partitioned_config and len(theirs) == 1:
+            tags |= named.partitioned_config.get_tags_for_partition_key(theirs[0], named.name)
+        tags |= params.get("tags", {}) if params.keys() <= _SECTIONS | _ABOUT else {}
+        tags |= internals.partition_tags(spelling.definition, theirs)
+        tags["headwater/run"] = str(context.run_id)
+        yield execution, iter(execution.events(_config(job, named, params, theirs), tags)), history

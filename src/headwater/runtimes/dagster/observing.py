@@ -1,0 +1,31 @@
+"""Executing an observable source: a new `DataVersion` is an update, and the same one is none."""
+
+import dagster as dg
+
+from headwater import define
+from headwater.runtimes.dagster.building import Builder, verdict
+from headwater.runtimes.dagster.project import name
+
+
+def observe(builder: Builder, context: define.Context) -> list[define.Output]:
+    project, definition = builder.project, builder.definition
+    whole, params = project.spelling_for(None), builder.params_for(context.job, context)
+    keys, checks, builder.spare = definition.keys, definition.check_keys, {}
+    outputs = []
+    with builder.execution(keys, checks, context, [], whole, lambda *_: {}, params) as running:
+        execution, events, history = running
+        for event in events:
+            if event.is_asset_observation:
+                seen = event.asset_observation_data.asset_observation
+                for update in history.updates([seen]) if seen.asset_key in keys else ():
+                    asset, key = update.asset, update.partition
+                    outputs.append(define.Output(None, seen.data_version, update.extra, asset, key))
+            elif event.event_type is dg.DagsterEventType.ASSET_CHECK_EVALUATION:
+                result = event.event_specific_data
+                place = context.run_id, name(result.asset_key), "", result.check_name
+                builder.spare[place] = verdict(result)
+        if error := execution.error():
+            raise error
+    if not outputs:
+        raise define.Skip
+    return outputs

@@ -1,0 +1,85 @@
+"""How values pass between Dagster's I/O managers and Headwater's store."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from headwater.define.outputs import Elsewhere
+from headwater.model.errors import HeadwaterError
+from headwater.runtimes.dagster import internals
+from headwater.runtimes.dagster.history import History
+from headwater.runtimes.dagster.instance import Instance
+from headwater.runtimes.dagster.project import Project, name, sentence
+
+# A stored `Managed` is read by this module's name alone, and so must find the project here.
+_loaded: list[Project] = []
+
+
+def serve(project: Project) -> None:
+    _loaded[:] = [project]
+
+
+class Managed(Elsewhere):
+    """Stored in place of a value that the project's own I/O manager keeps."""
+
+    def __init__(self, key: Any, partition: str | None, kind: type) -> None:
+        importable = "<locals>" not in kind.__qualname__
+        spelled = partition and str(partition)
+        super().__init__(fetch, list(key.path), spelled, kind if importable else None)
+
+
+def fetch(path: list[str], partition: str | None, kind: type | None) -> object:
+    """Stored values name this function, so its name and its arguments must stay."""
+    for project in _loaded:
+        for key in (each for each in project.spellings if list(each.path) == path):
+            definition, instance = project.graph.get(key).assets_def, Instance(History(project))
+            try:
+                with (
+                    internals.partitions_as_of(None, instance),
+                    internals.value_loader(definition, key, instance) as loader,
+                ):
+                    return loader.load_asset_value(key, python_type=kind, partition_key=partition)
+            except Exception as error:  # as ours, it is not taken for damage that a rebuild cures
+                raise HeadwaterError(
+                    f"The I/O manager of {name(key)} could not load it: "
+                    f"{type(error).__name__}: {sentence(error)}"
+                ) from error
+    raise HeadwaterError(
+        f"An I/O manager of Dagster's keeps the value of {'.'.join(path)}. Only a process that "
+        "has loaded its project with the runtime can read it."
+    )
+
+
+def may_lack(metadata: Mapping[str, Any] | None) -> bool:
+    """Whether an input's metadata lets it go without partitions that were never built."""
+    allowed = (metadata or {}).get("allow_missing_partitions")
+    return bool(getattr(allowed, "value", allowed))
+
+
+def as_dagster_loads(
+    project: Project,
+    wanted: Any,
+    stored: Callable[[Any, list[str]], Mapping[str, object]],
+    *,
+    for_check: bool,
+) -> object:
+    """Return an input as Dagster's default I/O manager would: bare, or by key if it has several."""
+    key = wanted.asset_key
+    spelling = project.spellings[key]
+    theirs = list(wanted.asset_partition_keys) if wanted.has_asset_partitions else [""]
+    ours = [each and spelling.ours(each) for each in theirs]
+    values = stored(key, ours)
+    if key not in project.makers or not project.graph.get(key).is_materializable:
+        values = {each: value for each, value in values.items() if value is not None}
+    lacking = [each for each in ours if each not in values]
+    # A check has no say in which partitions exist, and is given those that do.
+    if lacking and not (may_lack(wanted.definition_metadata) or (for_check and len(ours) > 1)):
+        subject = f"{name(key)} [{lacking[0]}]" if lacking[0] else name(key)
+        raise HeadwaterError(
+            f"{subject} has no stored value to load. Build it, or give it an I/O manager that "
+            "finds its data, or name it in deps= and read the data in the function."
+        )
+    if len(theirs) <= 1:
+        return values.get(ours[0]) if ours else None
+    return {
+        spelled: values[each] for spelled, each in zip(theirs, ours, strict=True) if each in values
+    }
