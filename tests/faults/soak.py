@@ -3,11 +3,13 @@
 import sys
 
 from tests.faults.harness import Harness, run_seed
+from tests.faults.projects import Workspace
 from tests.faults.reshaping import Reshaping
 from tests.faults.test_batches import BatchedHarness, CheckedBatches
 from tests.faults.test_checks import CheckedHarness
 
-KINDS = (Reshaping, CheckedHarness, BatchedHarness, CheckedBatches)  # each names itself: `soak_as`
+# Each names itself by `soak_as`.
+KINDS = (Reshaping, CheckedHarness, BatchedHarness, CheckedBatches, Workspace)
 
 if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0

@@ -30,6 +30,7 @@ COMMANDS = {
     "Develop": (
         ("init", "starter:init", "Write a small working project with a test."),
         ("check", "checking:check", "Validate the definitions, and warn of likely mistakes."),
+        ("diff", "diffing:diff", "Show what loading the definitions would change."),
         ("simulate", "checking:simulate", "Forecast runs, work and lateness."),
         ("completion", "app:completion", "Print the completion script for a shell."),
     ),

@@ -27,14 +27,14 @@ class Digests:
             for each in (value.func, *value.args, *value.keywords.values()):
                 yield from self._parts(each, seen)
         elif not isinstance(value, FunctionType):
-            yield _constant(value)
+            yield constant(value)
         elif id(value) not in seen:
             seen.add(id(value))
             code = value.__code__
-            names = [name for each in _nested(code) for name in each.co_names]
-            yield _constant(code)
-            yield [_constant(value.__globals__.get(name)) for name in names]
-            yield from self._definitions(code.co_filename, names)
+            names = [name for each in nested(code) for name in each.co_names]
+            yield constant(code)
+            yield [constant(value.__globals__.get(name)) for name in names]
+            yield from self.definitions(code.co_filename, names)
             held = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
             for cell in value.__closure__ or ():
                 with suppress(ValueError):  # a variable that has no value yet
@@ -42,7 +42,7 @@ class Digests:
             for each in held:
                 yield from self._parts(each, seen)
 
-    def _definitions(self, file: str, names: list[str]) -> Iterator[str]:
+    def definitions(self, file: str, names: list[str]) -> Iterator[str]:
         if file not in self._files:
             self._files[file] = _statements(file)
         defined, pending, seen = self._files[file], list(names), set()
@@ -72,19 +72,19 @@ def _statements(file: str) -> dict[str, list[ast.stmt]]:
     return found
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for each in code.co_consts:
         if isinstance(each, CodeType):
-            yield from _nested(each)
+            yield from nested(each)
 
 
-def _constant(value: object) -> object:
+def constant(value: object) -> object:
     """What cannot change while a process runs, in a form that is the same in every process."""
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, _constant(value.co_consts)
+        return value.co_code, value.co_names, constant(value.co_consts)
     if isinstance(value, tuple):
-        return [_constant(each) for each in value]
+        return [constant(each) for each in value]
     if isinstance(value, frozenset):
-        return sorted(repr(_constant(each)) for each in value)
+        return sorted(repr(constant(each)) for each in value)
     return value if isinstance(value, str | bytes | int | float) else None

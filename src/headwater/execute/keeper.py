@@ -25,6 +25,7 @@ import warnings
 from msgspec import json
 from msgspec.structs import replace
 
+from headwater.define.code import code_of
 from headwater.define.definitions import Definitions
 from headwater.execute import worker
 from headwater.execute.failures import describe_error
@@ -83,9 +84,8 @@ def _load(origin: Origin, descriptors: list[int]) -> None:
         worker.work(connection, definitions, digest, setup.store_url)
     else:
         forks = _can_fork(opened)
-        connection.sendall(
-            line(Loaded(without_secrets(definitions.graph), definitions.files, digest, forks))
-        )
+        graph = replace(without_secrets(definitions.graph), code=code_of(definitions))
+        connection.sendall(line(Loaded(graph, definitions.files, digest, forks)))
         if forks:
             worker.flush()
             gc.freeze()

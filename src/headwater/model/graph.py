@@ -206,6 +206,20 @@ class Group(Struct, frozen=True, omit_defaults=True):
     startup_seconds: float = 0.0  # the declared fixed cost of a call
 
 
+class Code(Struct, frozen=True):
+    """A digest of each step's function, for `diff`. Only those of one Python can be compared."""
+
+    python: str
+    digests: dict[str, str]
+
+    @staticmethod
+    def key(job: str, step: str) -> str:
+        return job if job == step else f"{job}/{step}"
+
+    def of(self, job: str, step: str) -> str | None:
+        return self.digests.get(self.key(job, step))
+
+
 class Graph(Struct, frozen=True, omit_defaults=True):
     jobs: tuple[Job, ...] = ()
     assets: tuple[Asset, ...] = ()  # every asset that is declared, written or read
@@ -215,6 +229,7 @@ class Graph(Struct, frozen=True, omit_defaults=True):
     remarks: tuple[Remark, ...] = ()
     partial: bool = False  # of a workspace, where another project may have what this graph lacks
     groups: tuple[Group, ...] = ()
+    code: Code | None = None  # only in a project's own graph, as its loader sends it
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):

@@ -14,6 +14,7 @@ from headwater.model.commands import Backfill, NewUpdate
 from headwater.model.errors import UsageError
 from headwater.scheduler.upkeep import Collected
 from headwater.service import Service, forgetting, lineage, quality, upkeep, views
+from headwater.service.diffing import DiffView
 from headwater.service.views import Page
 from headwater.web import shapes
 from headwater.web.backend import Backend
@@ -326,6 +327,12 @@ def list_upcoming(service: Service, given: shapes.Limited) -> list[views.Upcomin
 async def forecast(backend: Backend, given: shapes.Horizon) -> views.ForecastView:
     """Forecast runs, work and lateness, without running any of the user's functions."""
     return await backend.forecaster.make(given.span, given.workers)
+
+
+@_on("POST", "/diff")
+async def diff(backend: Backend, given: shapes.DiffBody) -> DiffView:
+    """Say what loading the definitions that `headwater diff` sends would change. It loads none."""
+    return await backend.forecaster.diff(given.definitions)
 
 
 @_on("GET", "/alerts")

@@ -1,4 +1,4 @@
-"""Forecasts, each made in a passing process, so that seconds of work hold up no other answer."""
+"""Forecasts and diffs, each made in a passing process, so that they hold up no other answer."""
 
 import asyncio
 import os
@@ -6,18 +6,21 @@ import socket
 import time
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from msgspec import Struct
 
 from headwater.ledger import Ledger
-from headwater.model.errors import HeadwaterError, UsageError
+from headwater.model.errors import DefinitionError, HeadwaterError, UsageError
 from headwater.model.times import parse_duration
 from headwater.processes.channel import CallError, answer
 from headwater.processes.helper import Helper
 from headwater.processes.launch import spawn
 from headwater.scheduler.settings import Settings
 from headwater.service import Service
+from headwater.service.diffing import DiffView, diff
 from headwater.service.forecast import forecast
+from headwater.service.remote import unpacked
 from headwater.service.views import ForecastView
 from headwater.web.wire import Refusal, status_of
 
@@ -31,12 +34,14 @@ _NICENESS = 10
 class _Question(Struct):
     db_url: str
     store_url: str
-    seconds: float
-    workers: int | None
+    seconds: float = 0.0
+    workers: int | None = None
+    definitions: bytes | None = None  # for a diff
 
 
 class _Answer(Struct):
     view: ForecastView | None = None
+    diff: DiffView | None = None
     refusal: tuple[int, str, str | None] | None = None
 
 
@@ -63,13 +68,23 @@ class Forecaster:
             seconds = parse_duration(span)
         except UsageError as error:
             raise UsageError(str(error), "for") from None
+        found = await self._in_turn(seconds=seconds, workers=workers)
+        assert found.view is not None
+        return found.view
+
+    async def diff(self, definitions: bytes) -> DiffView:
+        found = await self._in_turn(definitions=definitions)
+        assert found.diff is not None
+        return found.diff
+
+    async def _in_turn(self, **asked: Any) -> _Answer:
         if self._waiting >= MAX_WAITING_FORECASTS:
             raise Refusal(429, f"{MAX_WAITING_FORECASTS} forecasts are waiting. Try again shortly.")
         self._waiting += 1
         try:
             async with self._turn:
                 settings = self._settings
-                return await _ask(_Question(settings.db_url, settings.store_url, seconds, workers))
+                return await _ask(_Question(settings.db_url, settings.store_url, **asked))
         finally:
             self._waiting -= 1
 
@@ -94,22 +109,22 @@ class Forecaster:
             standing.until, standing.renewal = now + max(KEEP_SECONDS, 10 * (now - began)), None
 
 
-async def _ask(question: _Question) -> ForecastView:
+async def _ask(question: _Question) -> _Answer:
     helper = await asyncio.to_thread(Helper, "The forecaster", partial(spawn, __name__))
+    what, command = ("forecast", "simulate") if question.definitions is None else ("diff", "diff")
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             found: _Answer = await asyncio.wrap_future(helper.call("forecast", question, _Answer))
     except TimeoutError:
-        message = f"The forecast took over {PATIENCE_SECONDS} s. Use `headwater simulate`."
+        message = f"It took over {PATIENCE_SECONDS} s. Run `headwater {command}` beside the ledger."
         raise Refusal(503, message) from None
     except CallError as error:
-        raise Refusal(500, f"The forecast failed. {error}") from None
+        raise Refusal(500, f"The {what} failed. {error}") from None
     finally:
         await asyncio.to_thread(helper.close)
     if found.refusal is not None:
         raise Refusal(*found.refusal)
-    assert found.view is not None
-    return found.view
+    return found
 
 
 def _forecast(question: _Question) -> _Answer:
@@ -117,8 +132,12 @@ def _forecast(question: _Question) -> _Answer:
 
     try:
         service = Service(Ledger.open(question.db_url), question.store_url)
+        if question.definitions is not None:
+            return _Answer(diff=diff(service, unpacked(question.definitions)))
         bounded = partial(simulate.forecast, max_runs=MAX_RUNS)
         return _Answer(forecast(service, bounded, question.seconds, question.workers))
+    except DefinitionError as error:
+        return _Answer(refusal=(400, str(error), "definitions"))
     except HeadwaterError as error:
         return _Answer(refusal=(status_of(error), str(error), getattr(error, "field", None)))
 

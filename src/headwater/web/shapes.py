@@ -168,6 +168,10 @@ class CollectBody(Input):
     dry_run: bool = False
 
 
+class DiffBody(Input, kw_only=True):
+    definitions: bytes
+
+
 def terms(selection: str | list[str]) -> list[str]:
     """An empty text stays a term, and is refused: it is more likely a slip than "everything"."""
     return selection if isinstance(selection, list) else [selection]

@@ -1,0 +1,113 @@
+"""A digest of each step's function, by which `diff` finds edits that `code_version` misses.
+
+It must come out alike on a laptop and on a server. So a variable of a module counts by the
+statement that sets it and never by its value, which may come from the environment.
+"""
+
+import dis
+import hashlib
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType, ModuleType
+
+from headwater.define.declarations import Decorated
+from headwater.define.definitions import Definitions
+from headwater.define.digests import Digests, constant, nested
+from headwater.model.graph import Code
+
+_LOADS_CONSTANT = frozenset(dis.hasconst)
+
+
+def code_of(definitions: Definitions) -> Code:
+    reader, digests = _Reader(definitions.files), {}
+    for (job, step), body in definitions.bodies.items():
+        parts = list(reader.parts(body.function, set()))
+        if reader.found_own_code:
+            text = repr(parts).encode(errors="backslashreplace")
+            digests[Code.key(job, step)] = hashlib.blake2b(text, digest_size=4).hexdigest()
+        reader.found_own_code = False
+    return Code(f"{sys.version_info.major}.{sys.version_info.minor}", digests)
+
+
+class _Reader:
+    """It follows what a function uses, as far as that is in the project's own files."""
+
+    def __init__(self, files: list[str]) -> None:
+        self.found_own_code = False
+        self._files = set(files)
+        self._digests = Digests()
+        self._statements: dict[tuple[str, str], int] = {}
+
+    def parts(self, value: object, seen: set[int]) -> Iterator[object]:
+        if isinstance(value, Decorated):
+            value = value.__wrapped__
+        if isinstance(value, partial):
+            for each in (value.func, *value.args, *value.keywords.values()):
+                yield from self.parts(each, seen)
+        elif not isinstance(value, FunctionType):
+            yield constant(value)
+        elif id(value) not in seen:
+            seen.add(id(value))
+            own = value.__code__.co_filename in self._files
+            if own:
+                yield from self._own(value, seen)
+            # A library's wrapper counts only for the functions that it holds.
+            for each in _held(value):
+                if own or isinstance(each, FunctionType | partial):
+                    yield from self.parts(each, seen)
+
+    def _own(self, function: FunctionType, seen: set[int]) -> Iterator[object]:
+        self.found_own_code = True
+        code = function.__code__
+        yield _instructions(code)
+        names = _names(code)
+        spaces = [function.__globals__]
+        for space in spaces:
+            for name in (name for name in names if name in space):
+                value = space[name]
+                if isinstance(value, ModuleType):
+                    if self._is_own(value) and all(vars(value) is not each for each in spaces):
+                        spaces.append(vars(value))
+                elif isinstance(value, FunctionType | Decorated):
+                    yield from self.parts(value, seen)
+                else:
+                    yield self._statement(str(space.get("__file__")), name)
+
+    def _is_own(self, module: ModuleType) -> bool:
+        return vars(module).get("__file__") in self._files
+
+    def _statement(self, file: str, name: str) -> int:
+        if (file, name) not in self._statements:
+            text = "".join(self._digests.definitions(file, [name])).encode(errors="replace")
+            self._statements[file, name] = int.from_bytes(hashlib.blake2b(text).digest()[:8])
+        return self._statements[file, name]
+
+
+def _instructions(code: CodeType) -> list[object]:
+    """Constants stand by value and not by number, which a docstring would shift."""
+    found: list[object] = [code.co_names]
+    high, raw = 0, code.co_code
+    for operation, low in zip(raw[::2], raw[1::2], strict=True):
+        argument, high = high | low, (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
+        if operation in _LOADS_CONSTANT:
+            value = code.co_consts[argument]
+            found.append(
+                (operation, _instructions(value) if type(value) is CodeType else constant(value))
+            )
+        elif operation:  # else it is room for the interpreter's caches
+            found.append(argument << 8 | operation)
+    return found
+
+
+def _names(code: CodeType) -> list[str]:
+    return list(dict.fromkeys(name for each in nested(code) for name in each.co_names))
+
+
+def _held(function: FunctionType) -> Iterator[object]:
+    yield from function.__defaults__ or ()
+    yield from (function.__kwdefaults__ or {}).values()
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable that has no value yet
+            yield cell.cell_contents
