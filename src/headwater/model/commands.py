@@ -79,6 +79,15 @@ class RetryRun(Struct, frozen=True, tag="retry"):
     run: int
 
 
+class EndWait(Struct, frozen=True, tag="end_wait"):
+    """The event has come for which this attempt left its step listening."""
+
+    run: int
+    step: str
+    attempt: int
+    event: dict[str, Any]
+
+
 class SetPaused(Struct, frozen=True, tag="pause"):
     paused: bool
     jobs: tuple[str, ...] = ()  # none: everything
@@ -147,6 +156,7 @@ Command = (
     | SteerRequest
     | CancelRun
     | RetryRun
+    | EndWait
     | SetPaused
     | Mark
     | Carry

@@ -11,6 +11,7 @@ from headwater.model.commands import (
     CancelRun,
     Carry,
     Command,
+    EndWait,
     Forget,
     Mark,
     RecordUpdates,
@@ -212,6 +213,8 @@ class Planner:
                 return steering.retry(command.run)
             case Reload():
                 return Reply("Only `serve` and `dev` reload, and neither is running.")
+            case EndWait():
+                return self.parts.runs.waits.end(command)
             case SetPaused():
                 return self._set_paused(command)
 

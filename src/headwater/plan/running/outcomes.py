@@ -1,5 +1,6 @@
 """What the start, the writes and the end of a run do to its slot and to those that read it."""
 
+from headwater.model.flow import is_item
 from headwater.model.lineage import Observation
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Outcome, Run, RunState, Slot, Update, Value
@@ -192,7 +193,10 @@ class Outcomes:
         progress = state.progress[node.name, node.scheme]
         steps = run.steps.values()
         skipped = bool(steps) and all(step.outcome is Outcome.SKIPPED for step in steps)
-        if not skipped and run.started is not None and all(s.attempts == 1 for s in steps):
+        # Where rules or branches choose among the steps, some are left out of every run.
+        chooses = node.flows or any(step.skips for step in steps)
+        once = all(s.attempts == 1 or (chooses and s.outcome is Outcome.SKIPPED) for s in steps)
+        if not skipped and run.started is not None and once:
             durations.measure(progress, node.job, run)
         slot = per_update.keeper_of_success(state, node, slot)
         change = self._change(node, run, slot.owed, own=True)
@@ -203,7 +207,8 @@ class Outcomes:
             slot.reason = None
         if node.job.kind != "asset" and not skipped:
             before = slot.results
-            slot.results = {name: s.value for name, s in run.steps.items() if s.value} or None
+            results = {n: s.value for n, s in run.steps.items() if s.value and not is_item(run, n)}
+            slot.results = results or None
             if node.job.cascades and not _same_results(node, before, slot.results):
                 self._waking.carry_on((node, run.key), change)
         state.save_slot(slot)

@@ -15,11 +15,13 @@ from headwater.plan.memory.rows import copied
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.running.dispatch import Queue
+from headwater.plan.running.items import note_length, note_success
 from headwater.plan.running.losses import count_loss, must_wait_its_turn
 from headwater.plan.running.outcomes import Outcomes
-from headwater.plan.running.resuming import resumption
-from headwater.plan.running.steps import Steps, carry_over, retry_delay
+from headwater.plan.running.resuming import carry_over, resumption
+from headwater.plan.running.steps import Steps, retry_delay
 from headwater.plan.running.unpublished import keep_outputs
+from headwater.plan.running.waits import Waits, note_attempt, reason_of, timed_out
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.lines import Lines, limit_reason
 from headwater.plan.wants.ownership import give_back, take_up
@@ -51,6 +53,7 @@ class Runs:
         self._lines = lines
         self._outcomes = outcomes
         self._queue = queue
+        self.waits = Waits(self, state, timers, queue)
         self.steps: dict[int, Steps] = {}  # of each live run
         self._damaged: dict[int, tuple[str, str]] = {}  # the input that a run could not read
         self._put_off: dict[int, Run] = {}  # until another suspect's attempt has ended
@@ -195,9 +198,8 @@ class Runs:
         if first := run.started is None:
             self.bind(run, node)
         progress = run.steps.setdefault(name, StepProgress())
-        progress.attempts, progress.retry_at = progress.attempts + 1, None
         run.state = RunState.RUNNING
-        attempt = Attempt(state.next("attempt"), run.id, name, progress.attempts, state.now)
+        attempt = Attempt(state.next("attempt"), run.id, name, progress.begin(), state.now)
         attempt.lease_seconds, attempt.batch = lease_seconds, batch
         state.save_attempt(attempt)
         state.save_run(run)
@@ -232,21 +234,22 @@ class Runs:
         node, made = self.node_of(run), outcome is Outcome.SUCCEEDED or outcome is Outcome.SKIPPED
         if made and node and (refusal := self.checkers.refusal(node, result.outputs)):
             outcome, failure, progress.refused = Outcome.FAILED, refusal, True
+        step = node.step(attempt.step) if node else None
+        if step and progress.wait and failure and failure.kind == "timeout":
+            failure = timed_out(step)  # the worker knew only of the time that was left
         attempt.outcome, attempt.ended = outcome, state.now
         attempt.failure, attempt.worker = failure, result.worker
         state.save_attempt(attempt)
         self._queue.release(attempt.id)
         while self._put_off:
             self.advance(self._put_off.popitem()[1])
-        step = node.step(attempt.step) if node else None
+        note_attempt(progress, attempt, result, state.now)
         if run.unpublished:
             keep_outputs(run, result.outputs, state.now)
-        elif node is not None and result.observation is not None:
-            self._outcomes.observed(run, attempt.step, result.observation)
+        elif step is not None and result.observation is not None:
+            self._outcomes.observed(run, step.base, result.observation)
         if made:
-            progress.outcome, progress.value = outcome, result.value
-            if outcome is Outcome.SUCCEEDED:
-                progress.seconds = max(state.now - attempt.started, 0.0)
+            note_success(progress, step, result, state.now)
             if node is not None and not run.ad_hoc:
                 self._outcomes.wrote(node, run, result.outputs)
             elif node is not None and node.checks is not None:
@@ -255,8 +258,11 @@ class Runs:
             self.checkers.prevented(run, result.outputs)
         if outcome is Outcome.FAILED:
             self._fail(run, progress, step, failure, result.damaged)
+            progress.value = result.value if progress.outcome else None
         steps = self.steps[run.id]
         opened = steps.ended(attempt.step)
+        if step and step.mapped:
+            note_length(run, step, state.now)
         if outcome in (Outcome.LOST, Outcome.CANCELLED) and not steps.under_way:
             run.state = RunState.QUEUED
         state.save_run(run)
@@ -329,7 +335,8 @@ class Runs:
         steps = self.steps[run.id]
         for step in steps.open.values():
             if (retry_at := steps.retry_at(step)) is not None and retry_at > self._state.now:
-                return Reason(Why.RETRY_DELAY, time=retry_at, detail=step.name)
+                delay = Reason(Why.RETRY_DELAY, time=retry_at, detail=step.name)
+                return reason_of(step.name, run.steps.get(step.name)) or delay
             return self._queue.waiting(run, step)
         return None
 
@@ -366,9 +373,9 @@ class Runs:
             return
         source, starts_over = resumption(self._state, node, earlier)
         if accepted and earlier.code_version == node.job.code_version:
-            carry_over(earlier, run, accepted)
+            carry_over(node, earlier, run, accepted)
         elif source is not None:
-            carry_over(source, run, False)
+            carry_over(node, source, run, False)
         elif starts_over is not None:
             run.cause = Reason(Why.RETRIED, id=earlier_id, detail=f" {starts_over}")
 
@@ -397,9 +404,10 @@ class Runs:
             self._damaged[run.id] = damaged
         # The run's inputs are bound, so a retry would only meet the same damaged value.
         hopeless = damaged is not None or (failure is not None and failure.final)
-        delay = None if step is None or hopeless else retry_delay(step, progress.failures)
+        asked = failure.retry_seconds if failure else None
+        delay = None if step is None or hopeless else retry_delay(step, progress.failures, asked)
         if delay is not None:
-            progress.retry_at = self._state.now + delay
+            progress.retry_at, progress.wait = self._state.now + delay, None
         else:
             progress.outcome = Outcome.FAILED
             run.error = run.error or (failure.message if failure else "")
@@ -423,14 +431,15 @@ class Runs:
         return (node := self.node_of(run)) is not None and self._lines.lets_in(node, run)
 
     def _offer(self, run: Run, step: Step) -> None:
-        """Queue an open step, now or when its retry is due."""
+        """Queue an open step, now or when its retry or the end of its wait is due."""
+        self.waits.watch(run, step)
         retry_at = self.steps[run.id].retry_at(step)
         if retry_at is not None and retry_at > self._state.now:
-            self._timers.set((run.id, step.name), retry_at, partial(self._retry, run, step))
+            self._timers.set((run.id, step.name), retry_at, partial(self.offer_again, run, step))
         else:
             self._queue.add(run, step)
 
-    def _retry(self, run: Run, step: Step) -> None:
+    def offer_again(self, run: Run, step: Step) -> None:
         if run.live and step.name in self.steps[run.id].open and self._may_start(run):
             self._offer(run, step)
 
@@ -440,6 +449,8 @@ class Runs:
             return
         node, order = steps.node, self._demand.orders.get(run.request or 0)
         run.state, run.ended = self.steps.pop(run.id).result(), self._state.now
+        if run.state is RunState.SUCCEEDED:
+            run.error = ""  # of a step whose failure does not decide
         run.outline = steps.outline()
         self._state.save_run(run)
         self._lines.leave(run, self._topology.jobs.get(run.job), order)
