@@ -99,7 +99,7 @@ def looking(source: Source, *, on_disk: bool = False) -> "Iterator[Service]":
     with to_read(settings) as ledger:
         graph: Graph | None = None
         if on_disk or not _scheduler_runs(ledger, source):
-            known = _known_origin(origin, ledger)
+            known = known_origin(origin, ledger)
             if origin or on_disk:
                 with _lineup(known) as lineup:
                     graph = _graph(lineup, ledger, strict=on_disk)
@@ -136,7 +136,7 @@ def acting(
         elif stored and ledger.origin():
             origin = None
         elif works or origin or not ledger.origin():
-            origin = _known_origin(origin, ledger)
+            origin = known_origin(origin, ledger)
             lineup = stack.enter_context(_lineup(origin))
         graph = _graph(lineup, ledger) if lineup else None
         if not ledger.revision():
@@ -181,7 +181,7 @@ def _graph(lineup: "Lineup", ledger: "Ledger", *, strict: bool = False) -> Graph
     return graph
 
 
-def _known_origin(named: Origin | None, ledger: "Ledger") -> Origin:
+def known_origin(named: Origin | None, ledger: "Ledger") -> Origin:
     if origin := named or ledger.origin():
         return origin
     raise UsageError(

@@ -1,4 +1,4 @@
-"""`runs`: list, inspect, cancel and retry."""
+"""`runs`: list, inspect, debug, cancel and retry."""
 
 import sys
 import time
@@ -25,7 +25,7 @@ _CANCEL_WAIT_SECONDS = 10.0
 _ROWS_SHOWN = 10
 _LIVE = ("queued", "running")
 
-app = App(name="runs", help="List, inspect, cancel and retry runs.")
+app = App(name="runs", help="List, inspect, debug, cancel and retry runs.")
 RunId = Annotated[int, Parameter(help="A run's id.")]
 
 
@@ -171,6 +171,23 @@ def logs(
             printer.print_new(_attempts(run, step, attempt))
         if not printer.printed:
             note(f"Run {id} printed nothing.")
+
+
+@app.command
+def debug(
+    id: RunId,
+    /,
+    *,
+    step: Annotated[str | None, Parameter(help="This step; else the one that failed.")] = None,
+    source: Source = NO_SOURCE,
+) -> int:
+    """Run a step again in this terminal, on the same inputs, and record nothing.
+
+    It runs the code that is on disk. breakpoint() works, and an exception opens pdb.
+    """
+    from headwater.cli.debugging import debug_run
+
+    return debug_run(id, step, source)
 
 
 @app.command

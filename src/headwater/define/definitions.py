@@ -54,7 +54,6 @@ class Definitions:
         self.params: dict[str, type] = {}  # the dataclass of each job that has one
         self.groups: dict[str, Callable[[Any], object]] = {}  # the function of each
         self.files: list[str] = []
-        self.watched: list[str] = []  # settings, whose edits call for a reload too
         self.imports_aliases = False  # its files say `import airflow` or the like
 
     def with_graph(self, graph: Graph) -> "Definitions":

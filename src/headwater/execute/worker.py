@@ -17,6 +17,7 @@ from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources
 from headwater.execute.asker import Asker
 from headwater.execute.attempt import Runner
+from headwater.execute.breakpoints import Breakpoints
 from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children
 from headwater.execute.isolation import Isolation
@@ -69,8 +70,9 @@ def flush() -> bool:
 
 
 def work(connection: socket.socket, definitions: Definitions, digest: str, store_url: str) -> None:
-    _keep_logging()
+    keep_logging()
     store = Store(store_url)
+    breakpoints = Breakpoints()
     isolation = Isolation()
     isolation.keep_imports()
     resources = Resources(definitions, building=isolation.keeping)
@@ -91,7 +93,7 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
         flush()
         connection.sendall(line(Ready(digest, environment_secrets())))
         for request in lines:
-            assignment = decode(request)
+            assignment = breakpoints.assignment = decode(request)
             asker.begin()
             gently = stoppable(connection) if assignment.grace_seconds else nullcontext()
             try:
@@ -129,7 +131,7 @@ def _left_work(threads_before: set[threading.Thread]) -> bool:
     return has_children() or any(not thread.daemon for thread in threads)
 
 
-def _keep_logging() -> None:
+def keep_logging() -> None:
     """Have `logging` write to the attempt's log, unless the definitions already see to that."""
     root = logging.getLogger()
     if not root.handlers and root.level == logging.WARNING:

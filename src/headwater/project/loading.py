@@ -13,7 +13,7 @@ from headwater.define.definitions import Definitions
 from headwater.define.importing import DBT_PROJECT, sources
 from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.graph import Origin, Remark
-from headwater.project import environment, pyproject
+from headwater.project import environment, overrides, pyproject
 from headwater.runtimes import RUNTIMES, runtime_named
 
 Given = str | os.PathLike[str] | Iterable[object]
@@ -26,32 +26,23 @@ def load(
     origin: Origin, *, resources: Collection[str] = (), inputs: Collection[str] = ()
 ) -> Definitions:
     """Import the project in this process. Every process that needs its code loads it by this."""
-    watched = pyproject.candidates(origin)
     try:
         section = pyproject.section_for(origin)
-        env_file = (
-            Path(origin.env_file) if origin.env_file else section.env_path if section else None
-        )
-        watched += [env_file] if env_file else []
-        own = not origin.project  # else what it inherits is from the server's file, and stays
-        absent = env_file is not None and not environment.take_up(env_file, replace=own)
-        runtime = origin.runtime or (section.runtime if section else None)
-        finder = _finder(RUNTIMES[runtime] if runtime else _DBT if _is_bare_dbt(origin) else None)
-        definitions = loading.load(origin, resources=resources, inputs=inputs, finder=finder)
-        if section and section.jobs:
-            from headwater.project import overrides
-
-            whole = section.names(origin) or not (section.file or section.module)
-            definitions = overrides.apply(definitions, section, whole=whole)
-    except (UsageError, DefinitionError) as error:
-        failure = error if isinstance(error, DefinitionError) else DefinitionError(str(error))
-        vars(failure)["watched"] = list(map(str, watched))
-        raise failure from None
+        env_file = pyproject.env_file_for(origin, section)
+        # In a workspace, what it has inherited is from the server's file, and stays.
+        absent = env_file and not environment.take_up(env_file, replace=not origin.project)
+    except UsageError as error:
+        raise DefinitionError(str(error)) from None
+    runtime = origin.runtime or (section.runtime if section else None)
+    finder = _finder(RUNTIMES[runtime] if runtime else _DBT if _is_bare_dbt(origin) else None)
+    definitions = loading.load(origin, resources=resources, inputs=inputs, finder=finder)
+    if section and section.jobs:
+        whole = section.names(origin) or not (section.file or section.module)
+        definitions = overrides.apply(definitions, section, whole=whole)
     if absent:  # no mistake: it is not in version control, and a server may set real variables
         remark = Remark("setting", f"There is no env file {env_file}, so it sets no variables.")
         remarks = (*definitions.graph.remarks, remark)
         definitions = definitions.with_graph(replace(definitions.graph, remarks=remarks))
-    definitions.watched += map(str, watched)
     return definitions
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,10 +74,18 @@ def _starts(origin: Origin) -> list[Path]:
     )
 
 
-def candidates(origin: Origin) -> list[Path]:
+def settings_files(origin: Origin) -> set[Path]:
     """Return the files that have, or may come to have, the settings of these definitions."""
-    paths = (path for start in _starts(origin) for path in (start / NAME, nearest(start)))
-    return list(dict.fromkeys(filter(None, paths)))
+    paths = {path for start in _starts(origin) for path in (start / NAME, nearest(start))}
+    with suppress(UsageError):
+        paths.add(env_file_for(origin, section_for(origin)))
+    return set(filter(None, paths))
+
+
+def env_file_for(origin: Origin, section: Section | None) -> Path | None:
+    if origin.env_file is not None:
+        return Path(origin.env_file)
+    return section.env_path if section else None
 
 
 def section_for(origin: Origin) -> Section | None:

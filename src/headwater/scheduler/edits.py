@@ -11,6 +11,7 @@ from pathlib import Path
 import watchfiles
 
 from headwater.model.graph import Origin
+from headwater.project.pyproject import settings_files
 from headwater.scheduler.projects.load import Load
 from headwater.scheduler.projects.roster import Change
 
@@ -65,7 +66,7 @@ def _files(load: Load) -> set[Path]:
 
 
 class Edits:
-    """Follows some files, and with an origin the Python files around them too.
+    """Follows some files, and with an origin its settings and the Python files around them too.
 
     Events only prompt a look: what counts is a difference in the files' sizes and times. Folders
     are watched without their subfolders, which may hold a virtual environment or a lot of data.
@@ -83,6 +84,7 @@ class Edits:
         self._origin = origin
         self._on_edit = on_edit
         self._files = files
+        self._settings: set[Path] = set()
         self._broken = broken
         self._loaded_at = loaded_at
         self._closed = threading.Event()
@@ -102,8 +104,10 @@ class Edits:
     def _follow(self) -> None:
         seen: _Marks = {}
         while not self._closed.is_set():
+            self._find_settings()
             folders = self._folders()
             for _ in self._prompts(folders):
+                self._find_settings()
                 marks = self._marks()
                 if self._differs(seen, marks):
                     self._loaded_at = time.time()
@@ -111,6 +115,10 @@ class Edits:
                 seen = marks
                 if self._folders() != folders:
                     break
+
+    def _find_settings(self) -> None:
+        """An edit of pyproject.toml may name another env file. Neither need exist yet."""
+        self._settings = settings_files(self._origin) if self._origin else set()
 
     def _prompts(self, folders: set[Path]) -> Iterator[object]:
         yield None
@@ -152,14 +160,13 @@ class Edits:
         return roots | inner | {Path(self._origin.directory), *(file.parent for file in files)}
 
     def _folders(self) -> set[Path]:
-        return set(
-            filter(os.path.isdir, self._open_folders() | {file.parent for file in self._files})
-        )
+        beside = {file.parent for file in self._files | self._settings}
+        return set(filter(os.path.isdir, self._open_folders() | beside))
 
     def _marks(self) -> _Marks:
         found = (file for folder in self._open_folders() for file in folder.glob("[!.]*.py"))
         marks = {}
-        for file in {*self._files, *found}:
+        for file in {*self._files, *self._settings, *found}:
             with contextlib.suppress(OSError):
                 info = file.stat()
                 marks[file] = info.st_ctime_ns, info.st_size

@@ -23,6 +23,7 @@ from headwater.service.views import (
     AssetView,
     LagPoint,
     Link,
+    OverrideView,
     Page,
     Place,
     ReasonView,
@@ -139,7 +140,7 @@ class Assets:
     def why(self, name: str, partition: str | None = None) -> WhyView:
         with self._present.read() as reading:
             explanation = reading.outlook.why(name, partition)
-        root = explanation.root
+        root, node = explanation.root, Subject.find(reading.topology, explanation.status.name).job
         return WhyView(
             **asdict(status_view(reading.topology, explanation.status)),
             why=str(explanation),
@@ -148,6 +149,7 @@ class Assets:
             root=Place(root[0], root[1] or None) if root else None,
             next_run=moment(explanation.next_run),
             next_for=explanation.next_for,
+            overrides=list(map(OverrideView.of, node.job.overrides if node else ())),
         )
 
     def show(self, name: str, partition: str | None = None) -> AssetView:

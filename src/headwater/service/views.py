@@ -7,9 +7,10 @@ import math
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar, overload
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from headwater.ledger.holder import Activity
+from headwater.model.graph import Override
 from headwater.model.params import Param
 from headwater.model.reasons import Reason
 from headwater.model.records import AlertKind, Outcome, RequestKind, RequestState, RunState
@@ -90,6 +91,19 @@ class Place(Struct, frozen=True):
     partition: str | None
 
 
+class OverrideView(Struct, frozen=True):
+    """An option that a table of pyproject.toml has set, or with "" taken off."""
+
+    option: str
+    value: Any
+    selection: str
+    text: str
+
+    @classmethod
+    def of(cls, override: Override) -> "OverrideView":
+        return cls(override.option, json.decode(override.value), override.selection, str(override))
+
+
 class WhyView(StatusView, frozen=True):
     """A state, with its reasons and the trail upstream to their root cause."""
 
@@ -99,6 +113,7 @@ class WhyView(StatusView, frozen=True):
     root: Place | None
     next_run: datetime | None
     next_for: str | None
+    overrides: list[OverrideView] = []
 
 
 class Trouble(Struct, frozen=True):
@@ -478,7 +493,7 @@ class CheckWarning(Struct, frozen=True):
 
 
 class RemarkView(Struct, frozen=True):
-    """What loading a project has left out, taken over, or made behave differently."""
+    """What loading a project has left out, taken over, made behave differently, or set."""
 
     kind: str
     location: str
