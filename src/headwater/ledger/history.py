@@ -23,6 +23,7 @@ PAGE_ROWS = 50
 
 _runs = schema.runs
 _ATTEMPTS = bodies(schema.attempts, "run")
+_ATTEMPT = bodies(schema.attempts, "id")
 _UPDATE = bodies(schema.updates, "id")
 _RUN_COUNTS = Statement(
     union_all(
@@ -116,6 +117,9 @@ class History:
         """Return all of a run's attempts, oldest first."""
         found = codec.ATTEMPT.all(self.database.query(_ATTEMPTS, run=bounded(run)))
         return sorted(found, key=lambda attempt: attempt.id)
+
+    def attempt(self, id: int) -> Attempt | None:
+        return codec.ATTEMPT.first(self.database.query(_ATTEMPT, id=bounded(id)))
 
     def run_counts(self) -> dict[tuple[str, RunState], int]:
         """By job and state: the runs that ever ended, gc or not, and those that are live now."""

@@ -10,12 +10,13 @@ from headwater.model.commands import CancelRun
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
 from headwater.model.partitions import PER_UPDATE_SCHEME
-from headwater.model.records import Attempt, Run, RunState, StepProgress
+from headwater.model.records import Attempt, Run, RunState
 from headwater.model.topology import reach
 from headwater.service.assets import first_rows, update_view
 from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
 from headwater.service.present import Present
 from headwater.service.sending import Send
+from headwater.service.steps import step_views
 from headwater.service.views import (
     AttemptView,
     LogView,
@@ -24,7 +25,6 @@ from headwater.service.views import (
     RequestView,
     RunDetail,
     RunView,
-    StepView,
     TableView,
     moment,
 )
@@ -90,14 +90,8 @@ class Runs:
         if run.live:
             with self._present.read() as reading:
                 waiting = reading.outlook.waiting(id)
-        after = self._outline(run)
-        attempts: dict[str, list[AttemptView]] = {name: [] for name in after}
-        for attempt in self._ledger.attempts(id):
-            attempts.setdefault(attempt.step, []).append(_attempt_view(attempt, now))
-        steps = [
-            _step_view(run, name, list(after.get(name, ())), tries)
-            for name, tries in attempts.items()
-        ]
+        attempts = [_attempt_view(attempt, now) for attempt in self._ledger.attempts(id)]
+        steps = step_views(run, self._outline(run), attempts)
         return RunDetail(
             **asdict(_run_view(run, now)),
             steps=steps,
@@ -118,12 +112,16 @@ class Runs:
         """
         from headwater.execute.logs import read_log
 
-        run = self._run(id)
+        # A run may have many thousand attempts, and `runs logs` asks for each in turn.
+        named = self._ledger.attempt(attempt) if attempt and is_id(attempt) else None
+        if named is None or named.run != id:
+            named = None
+            self._run(id)
         if offset and not is_id(offset):
             raise UsageError("The offset is 0, or the `next_offset` of the part before.", "offset")
         found = [
             each
-            for each in self._ledger.attempts(id)
+            for each in ([named] if named else self._ledger.attempts(id))
             if attempt in (None, each.id, each.batch and each.batch.id)
         ]
         if not found:
@@ -134,7 +132,7 @@ class Runs:
         place = id, chosen.id
         if batch is not None:
             # A member of a group may have lines of its own, or get some while it is under way.
-            node = self._present.topology.jobs.get(run.job)
+            node = self._present.topology.jobs.get(self._run(id).job)
             own = (live and node and node.job.group) or read_log(store, *place, limit=1)[0]
             if attempt == batch.id or not own:
                 place = batch.first_run, batch.id
@@ -182,7 +180,7 @@ class Runs:
         return sorted(found)
 
     def _starts_over(self, run: Run) -> str | None:
-        if run.state not in _RETRIABLE or len(run.outline or run.steps) < 2:
+        if run.state not in _RETRIABLE or max(len(run.outline or ()), len(run.steps)) < 2:
             return None
         with self._present.read() as reading:
             return reading.outlook.starts_over(run)
@@ -269,17 +267,3 @@ def _attempt_view(attempt: Attempt, now: float) -> AttemptView:
         error=failure.message if failure else None,
         traceback=(failure.traceback or None) if failure else None,
     )
-
-
-def _step_view(run: Run, name: str, after: list[str], attempts: list[AttemptView]) -> StepView:
-    progress = run.steps.get(name, StepProgress())
-    last = attempts[-1].outcome if attempts else None
-    if progress.outcome is not None:
-        state = progress.outcome.value
-    elif not run.live:
-        state = last.value if last else "not_run"
-    elif attempts:
-        state = "retrying" if last else "running"
-    else:
-        state = "waiting"
-    return StepView(name, state, after, moment(progress.retry_at if run.live else None), attempts)

@@ -297,8 +297,14 @@ class StepView(Struct, frozen=True):
     name: str
     state: str  # an outcome, or running, retrying, waiting or not_run
     after: list[str]
-    retry_at: datetime | None
+    retry_at: datetime | None  # when it runs again, after a failure or a wait
     attempts: list[AttemptView]
+    upstream_failed: bool = False  # it is not run because of a failure before it
+    waiting_since: datetime | None = None  # set while it has given its worker back
+    waits_for: str | None = None
+    items: dict[str, int] | None = None  # of a mapped step: how many are in each state
+    item_of: str | None = None  # of an item: its mapped step, and its index there
+    item: int | None = None
 
 
 class RunDetail(RunView, frozen=True, kw_only=True):
