@@ -18,6 +18,7 @@ from headwater.plan.parts import Parts
 from headwater.plan.reading import reviews
 from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.statuses import Statuses, Subject
+from headwater.plan.reading.steps import of_steps
 from headwater.plan.rules import conditions, frozen
 from headwater.plan.rules.freshness import old_code_reasons
 from headwater.plan.rules.inputs import Inputs, is_missing_or_failed
@@ -154,7 +155,9 @@ class Explainer:
         if run is not None:
             kind = Why.RUNNING if run.state is RunState.RUNNING else Why.QUEUED
             reasons += [Reason(kind, time=run.started, id=run.id), run.cause]
-            reasons += filter(None, [(forecasts or self._parts.runs).waiting(run)])
+            told = list(of_steps(run, self._parts.runs.steps[run.id]))
+            waiting = (forecasts or self._parts.runs).waiting(run)
+            reasons += told if waiting is None or waiting in told else [*told, waiting]
         elif (
             slot.outcome is RunState.FAILED and not slot.failures and slot.error.startswith(REFUSAL)
         ):
