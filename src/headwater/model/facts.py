@@ -90,6 +90,8 @@ class Progress(_Fact, tag="progress"):
     updated: float | None = None  # its last success
     duration: Timing | None = None
     steps: dict[str, Timing] = {}  # of a job with several
+    items: dict[str, float] = {}  # by mapped step, the mean seconds of an item in the last run
+    waits: tuple[str, ...] = ()  # the steps whose time was last spent without a worker
     # Those two as they were before its last long run, which a jump of the clock may have faked.
     before_long_run: tuple[Timing | None, dict[str, Timing]] | None = None
     freezes: Freezes | None = None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from headwater.model.facts import Progress, Timing
+from headwater.model.flow import item_name
 from headwater.model.graph import Job, Step
 from headwater.model.records import Run
 from headwater.model.topology import JobNode
@@ -35,6 +36,8 @@ def timing(state: State, node: JobNode) -> Timing:
 
 def step_timing(state: State, node: JobNode, step: Step) -> Timing:
     progress = state.progress[node.name, node.scheme]
+    if step.item is not None:
+        return Timing(progress.items.get(step.base, expected_seconds(step)))
     if progress.duration is None:
         return Timing(expected_seconds(step))
     if len(node.job.steps) == 1:
@@ -46,6 +49,14 @@ def step_timing(state: State, node: JobNode, step: Step) -> Timing:
     return Timing(progress.duration.mean * share, progress.duration.jitter * share)
 
 
+def work_began(run: Run, step: str) -> float | None:
+    """When a step began whose time runs on between attempts: one that waits, or has items."""
+    progress = run.steps.get(step)
+    if progress is None or progress.outcome is not None:
+        return None
+    return progress.wait.since if progress.wait else progress.listed
+
+
 def measure(progress: Progress, job: Job, run: Run) -> None:
     """Learn from a run that has succeeded. Time spent waiting for a worker does not count."""
     timed = {name: each.seconds for name, each in run.steps.items() if each.seconds is not None}
@@ -55,6 +66,7 @@ def measure(progress: Progress, job: Job, run: Run) -> None:
         progress.before_long_run = None
     if max(timed.values()) > JUMP_SECONDS and progress.before_long_run is None:
         progress.before_long_run = progress.duration, progress.steps
+    _measure_flow(progress, job, run, timed)
     if len(job.steps) == 1:
         progress.duration = updated(
             progress.duration, job.steps[0].expected_seconds, max(timed.values())
@@ -74,6 +86,16 @@ def measure(progress: Progress, job: Job, run: Run) -> None:
         math.hypot(*(each.jitter for each in known.values())),
         max((each.samples for each in known.values()), default=1),
     )
+
+
+def _measure_flow(progress: Progress, job: Job, run: Run, timed: dict[str, float]) -> None:
+    progress.waits = tuple(
+        s.name for s in job.steps if s.name in timed and run.steps[s.name].waited
+    )
+    for step in (each for each in job.steps if each.mapped and each.name in timed):
+        names = (item_name(step.name, index) for index in range(run.steps[step.name].items or 0))
+        if seconds := [timed[name] for name in names if name in timed]:
+            progress.items = progress.items | {step.name: sum(seconds) / len(seconds)}
 
 
 def forget_jump(progress: Progress) -> None:

@@ -40,6 +40,14 @@ def needs_of(node: JobNode, step: Step) -> Needs:
     return tuple(needs)
 
 
+def booked_needs(state: State, node: JobNode, step: Step) -> Needs:
+    """What a step holds for the whole of its measured time. One that waits holds no worker."""
+    needs = needs_of(node, step)
+    if step.base in state.progress[node.name, node.scheme].waits:
+        return tuple(need for need in needs if need[0].kind == "job")
+    return needs
+
+
 class Limits:
     def __init__(self, topology: Topology, state: State) -> None:
         self._topology = topology
