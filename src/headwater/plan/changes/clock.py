@@ -6,6 +6,8 @@ make old data look new.
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from headwater.model.facts import Bookings, Progress
 from headwater.model.reasons import label
 from headwater.model.records import Run, Slot
@@ -144,6 +146,8 @@ class _Mender:
         for step in run.steps.values():
             if (step.retry_at or 0.0) > state.now + LONGEST_RETRY_DELAY_SECONDS:
                 step.retry_at = state.now
+            if step.wait and step.wait.since > state.now:
+                step.wait, run.mistimed = replace(step.wait, since=self._true_time), True
             if (step.seconds or 0.0) > state.now - run.created:
                 run.mistimed = True
         if node is not None and node.scheme == run.scheme and not run.ad_hoc:

@@ -8,7 +8,7 @@ from headwater.model.topology import JobNode, Topology
 from headwater.plan.memory.durations import step_timing
 from headwater.plan.memory.state import State
 from headwater.plan.reading.rehearsal import Rehearsal
-from headwater.plan.timetable.limits import WORKERS, Limit, Limits, needs_of
+from headwater.plan.timetable.limits import WORKERS, Limit, Limits, booked_needs
 from headwater.plan.wants.lines import room_for_backfills
 
 _REHEARSED_RUNS = 2000
@@ -45,7 +45,7 @@ def _busiest_limit_seconds(
         seconds = max(seconds, total if node.job.depends_on_past else total / max(count, 1))
         for step in node.job.steps:
             busy = count * step_timing(state, node, step).mean if node.job.kind == "dag" else total
-            for limit, amount in needs_of(node, step):
+            for limit, amount in booked_needs(state, node, step):
                 if limit.kind != "group" or step.exclusive:
                     work[limit] += amount * busy
     at_once = min(room_for_backfills(state), command.concurrency or NEVER)

@@ -18,7 +18,7 @@ from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.model.work import Produced, Result
 from headwater.plan.memory import incidents
 from headwater.plan.memory.call_times import member_ends
-from headwater.plan.memory.durations import step_timing, timing
+from headwater.plan.memory.durations import step_timing, timing, work_began
 from headwater.plan.memory.state import State
 from headwater.plan.planner import Planner
 
@@ -172,7 +172,8 @@ class Rehearsal:
             node = self.planner.parts.runs.node_of(self.state.runs[attempt.run])
             step = node and node.step(attempt.step)
             seconds = step_timing(self.state, node, step).mean if node and step else 0.0
-            heapq.heappush(self._ends, (attempt.started + seconds, attempt.id))
+            began = work_began(self.state.runs[attempt.run], attempt.step) or attempt.started
+            heapq.heappush(self._ends, (max(began + seconds, attempt.started), attempt.id))
         for id in batches:
             for attempt, end in member_ends(self.planner.topology, self.state, id):
                 heapq.heappush(self._ends, (end, attempt.id))

@@ -10,7 +10,7 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import Attempt, Run
 from headwater.model.times import NEVER
 from headwater.model.topology import Topology
-from headwater.plan.memory.durations import step_timing, timing
+from headwater.plan.memory.durations import step_timing, timing, work_began
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.timetable.calls import running_in_batches
@@ -23,6 +23,10 @@ from headwater.plan.timetable.table import Table, kept_from
 
 # Behind a step that is held back, this many others of its kind are tried for the gap.
 _TRIED_FOR_A_GAP = 8
+# A step whose wait is over lets work that arrives this much later go first, so that hundreds of
+# them do not hold up a job, and a busy day does not hold them up for ever.
+_COURTESY_SECONDS = 300.0
+_ITEM_ORDER_SECONDS = 1e-5  # the least that keeps items in order
 
 
 class _Entry(NamedTuple):
@@ -74,6 +78,8 @@ class Queue:
         if booking := self._booking(run, step):
             pulled = run.start_by is not None and not run.asked
             start_by, filling = booking.start if pulled else min(start_by, booking.start), False
+        elif step.item is not None or step.name in run.steps:
+            start_by = self._later_place(run, step, start_by)
         slot = (run.job, run.key) if booking else ("", "")
         entry = _Entry(-run.priority, filling, start_by, slot, run.id, step.name)
         if self.queued.get((run.id, step.name)) != entry:
@@ -148,7 +154,8 @@ class Queue:
             end = state.now
             needs: Needs = ((WORKERS, 1.0),)
             if node is not None and step is not None:
-                end = attempt.started + planned_seconds(step_timing(state, node, step))
+                began = work_began(run, attempt.step) or attempt.started
+                end = max(began + planned_seconds(step_timing(state, node, step)), attempt.started)
                 needs = needs_of(node, step)
             if end < state.now - TOUCHING_SECONDS:
                 end += 2 * (state.now - end)  # it may well overrun by as much again
@@ -169,6 +176,16 @@ class Queue:
             target = booking.goal.ref
             return Reason(Why.KEPT_FREE, target[0].name, target[1], kept_from(booking))
         return Reason(Why.WORKERS_BUSY)
+
+    def _later_place(self, run: Run, step: Step, start_by: float) -> float:
+        """Waits and items go on for long, so they do not keep the place of their run in line."""
+        progress, hurried = run.steps.get(step.name), run.start_by is not None
+        if progress and progress.resting and not hurried:
+            return (progress.due or 0.0) + PATIENCE_SECONDS + _COURTESY_SECONDS
+        if not step.item:
+            return start_by
+        seconds = step_timing(self._state, self._topology.jobs[run.job], step).mean
+        return start_by + step.item * max(0.0 if hurried else seconds, _ITEM_ORDER_SECONDS)
 
     def _best(self) -> _Entry | None:
         firsts: dict[str, _Entry] = {}  # by project
@@ -231,6 +248,11 @@ class Queue:
         if (run.asked and not run.filling) or self.is_awaited(run):
             return None
         state, node, own = self._state, self._topology.jobs[run.job], self._booking(run, step)
+        # A step that waits soon gives its worker back, and items use the place of their step.
+        if step.base in state.progress[node.name, node.scheme].waits or (
+            run.start_by is not None and work_began(run, step.base) is not None
+        ):
+            return None
         seconds = planned_seconds(step_timing(state, node, step))
         request = state.requests.get(run.request or 0) if run.start_by is not None else None
         since = request.created if request else run.started or run.created

@@ -10,11 +10,11 @@ from headwater.model.ranges import beyond
 from headwater.model.records import Outcome
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
-from headwater.plan.memory.durations import step_timing
+from headwater.plan.memory.durations import step_timing, work_began
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.timetable.cone import Member, planned_seconds
-from headwater.plan.timetable.limits import needs_of
+from headwater.plan.timetable.limits import booked_needs
 from headwater.plan.timetable.placement import Booking, Running
 from headwater.plan.wants.demand import Demand
 
@@ -167,12 +167,15 @@ class Draft:
             finish = finishes[step.name] = last[step.name] = Finish(start.time)
             if run and (attempt := self._running.get((run.id, step.name))):
                 finish.time = attempt.end
+            elif run and progress and (began := work_began(run, step.name)) is not None:
+                usual_end = began + planned_seconds(step_timing(state, node, step))
+                finish.time = max(start.time, usual_end, progress.retry_at or -NEVER)
             elif progress is None or progress.outcome in (None, Outcome.LOST):
                 seconds = planned_seconds(step_timing(state, node, step))
                 rides = (
                     node.job.batch and ref[1] and not node.job.group and self._rides(ref, wanted)
                 )
-                needs = () if rides else needs_of(node, step)
+                needs = () if rides else booked_needs(state, node, step)
                 booking = Booking(ref, step.name, seconds, needs, wanted)
                 booking.after = start.bookings
                 booking.earliest = max(start.time, (progress and progress.retry_at) or -NEVER)

@@ -8,7 +8,7 @@ from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.memory.durations import step_timing, timing
 from headwater.plan.rules.relations import Relations
 from headwater.plan.timetable.cone import MIN_MARGIN_SECONDS, Cones, planned_seconds
-from headwater.plan.timetable.limits import Limit, Limits, needs_of
+from headwater.plan.timetable.limits import Limit, Limits, booked_needs, needs_of
 
 # A target's pulls come round in its lag less the time that a pull takes, taken to be this share.
 _PERIOD_OF_LAG = 2 / 3
@@ -95,7 +95,7 @@ class Load:
             self._slots[node] = slots
             for step in node.job.steps:
                 busy = slots * planned_seconds(step_timing(state, node, step))
-                for limit, amount in needs_of(node, step):
+                for limit, amount in booked_needs(state, node, step):
                     taken = busy * amount / (self._limits.size(limit) or NEVER)
                     work[limit] += taken
                     if lags[node] < NEVER and not node.partitions.periods:
@@ -127,7 +127,8 @@ class Load:
             runs = 1 if not node.scheme else len(node.partitions.names) or NEVER
             for step in node.job.steps:
                 for limit, amount in needs_of(node, step):
-                    most[limit] += amount * (NEVER if node.partitions.periods else runs)
+                    many = node.partitions.periods or step.mapped
+                    most[limit] += amount * (NEVER if many else runs)
         return any(amount > self._limits.size(limit) for limit, amount in most.items())
 
     def _grow(self, seconds: float) -> None:
