@@ -63,8 +63,12 @@ def print_failures(service: "Service", request: "RequestView") -> None:
 
 
 def print_failure(run: "RunDetail", stream: TextIO) -> None:
-    last = [step.attempts[-1] for step in run.steps if step.attempts]
-    texts = [attempt.traceback or attempt.error for attempt in last if attempt.error]
+    failed = [(s, s.attempts[-1]) for s in run.steps if s.attempts and s.attempts[-1].error]
+    texts = [last.traceback or last.error or "" for step, last in failed if step.item is None]
+    items = [last for step, last in failed if step.item is not None]
+    texts += [f"{last.step}: {last.traceback or last.error}" for last in items[:_MAX_TRACEBACKS]]
+    if (more := len(items) - _MAX_TRACEBACKS) > 0:
+        texts.append(f"Failed items besides these: {more:,}.")
     for text in texts or [run.error or ""]:
         say(text.rstrip("\n"), stream=stream)
 

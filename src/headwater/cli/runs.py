@@ -14,6 +14,7 @@ from headwater.cli.following import POLL_SECONDS, print_failure
 from headwater.cli.options import NO_SOURCE, Json, Partition, Source, Wait, Workers
 from headwater.cli.output import Styled, emit_json, fields, note, say, table
 from headwater.cli.project import acting, history
+from headwater.cli.steps import step_rows
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.reasons import label
 
@@ -111,21 +112,8 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
             ("Made", words.some([label(each.asset, each.partition) for each in run.outputs])),
         )
     )
-    rows: list[tuple[str, ...]] = []
-    for step in run.steps:
-        rows += [
-            (
-                step.name,
-                str(attempt.number),
-                words.state(attempt.outcome or "running"),
-                words.duration(attempt.duration_seconds),
-                attempt.worker or "",
-                attempt.error or "",
-            )
-            for attempt in step.attempts
-        ] or [(step.name, "", step.state.replace("_", " "), "", "", "")]
     say()
-    table(("step", "attempt", "state", "took", "worker", "error"), rows)
+    table(("step", "attempt", "state", "took", "worker", "error"), step_rows(run))
     if made:
         print_rows(made)
     if run.state == "failed":
@@ -152,7 +140,8 @@ def logs(
         run = service.runs.show(id)
         chosen = _attempts(run, step, attempt)
         if not chosen and (step or attempt) and not follow:
-            steps = ", ".join(f"{each.name} ({len(each.attempts)})" for each in run.steps)
+            whole = (each for each in run.steps if each.item is None)
+            steps = ", ".join(f"{each.name} ({len(each.attempts)})" for each in whole)
             raise NotFoundError(f"Run {id} has no such attempt. Its steps and attempts: {steps}.")
         if batch:
             if follow or not (calls := [each.batch for each in chosen if each.batch]):
@@ -234,8 +223,8 @@ def _batch(run: "RunDetail") -> str | None:
 
 
 def _attempts(run: "RunDetail", step: str | None, number: int | None) -> "list[AttemptView]":
-    found = (attempt for each in run.steps for attempt in each.attempts)
-    chosen = (each for each in found if step in (None, each.step) and number in (None, each.number))
+    steps = (each for each in run.steps if step is None or step in (each.name, each.item_of))
+    chosen = (one for each in steps for one in each.attempts if number in (None, one.number))
     return sorted(chosen, key=lambda each: each.id)
 
 
