@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.service import Service
+from headwater.service.steps import worth_showing
 from headwater.service.views import Page, RunDetail
 from headwater.web.shapes import words
 
@@ -65,7 +66,7 @@ def run(service: Service, query: OneQuery) -> dict[str, Any]:
     latest_failure = failed[-1] if failed and detail.ended is None else None
     return {
         "run": detail,
-        "steps": detail.steps[:MAX_STEPS_SHOWN],
+        "steps": worth_showing(detail.steps)[:MAX_STEPS_SHOWN],
         "attempts": attempts[-MAX_ATTEMPTS_SHOWN:],
         "chosen": chosen,
         "failure": chosen if chosen and chosen.error else latest_failure,
