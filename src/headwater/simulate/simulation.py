@@ -243,6 +243,11 @@ class Simulation:
         found = self._ledger.runs(job=name, key=key, limit=sys.maxsize >> 2)
         return [Run.of(run) for run in reversed(found)]
 
+    def steps(self, run: Run | int) -> dict[str, str]:
+        """Return the state of each step and item of a run, as `headwater runs show` has it."""
+        detail = self._service().runs.show(run if isinstance(run, int) else run.id)
+        return {step.name: step.state for step in detail.steps}
+
     def status(self, name: object, partition: Key | None = None) -> Status:
         return Status.of(self._outlook().why(_name(name), _key(partition)))
 
@@ -323,7 +328,9 @@ class Simulation:
                 told.append(Partial([msgspec.structs.replace(r, seconds=1.0) for r in results]))
             return timeline(topology, assignment, told, end)
         result = runner.run(assignment) if real else pretend(topology, assignment)
-        return result, expected_seconds(step_of(topology, assignment))
+        seconds = expected_seconds(step_of(topology, assignment))
+        # What a mapped step expects is the time of one item.
+        return result, seconds if assignment.phase == "call" or not real else 0.0
 
     def _deliver(self, changes: Changes) -> None:
         for alert in changes.alerts if self._execute else ():
