@@ -5,7 +5,7 @@ import pytest
 import headwater as hw
 from headwater.define.loading import collect
 from headwater.model.errors import NotFoundError, UsageError
-from headwater.service.selection import Selection
+from headwater.model.selection import Selection
 
 
 @pytest.fixture(scope="module")

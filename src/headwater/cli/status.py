@@ -75,5 +75,9 @@ def why(
         say(f"  {reason.text}")
     if found.root and found.trail:
         say(Styled("Root cause: ", "bold"), label(found.root.name, found.root.partition))
+    if found.overrides:
+        say(Styled("Options from outside:", "bold"))
+    for override in found.overrides:
+        say(f"  {override.text}")
     if unattended and found.kind != "external":
         note(Styled("No scheduler is running, so nothing runs until it is asked for.", "dim"))

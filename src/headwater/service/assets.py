@@ -12,12 +12,12 @@ from headwater.model.facts import WatcherHealth
 from headwater.model.keys import parse_key
 from headwater.model.reasons import Why
 from headwater.model.records import RunState, Update
+from headwater.model.selection import Selection
 from headwater.model.status import SlotState, Status
 from headwater.service import declared
 from headwater.service.declared import Subject, status_view
 from headwater.service.paging import DEFAULT_LIMIT, by_id, by_offset, checked_limit
 from headwater.service.present import Present
-from headwater.service.selection import Selection
 from headwater.service.views import (
     AssetRow,
     AssetView,

@@ -10,13 +10,13 @@ from headwater.model.errors import UsageError
 from headwater.model.expiry import calendar_warnings
 from headwater.model.facts import HELPER_TOPIC, Notice, Pause, WatcherHealth, Workforce
 from headwater.model.records import Alert, AlertKind, RunState
+from headwater.model.selection import Selection
 from headwater.scheduler.settings import default_workers
 from headwater.service.assets import watcher_view
 from headwater.service.inputs import checked_update
 from headwater.service.lineage import cycle_warnings
 from headwater.service.paging import DEFAULT_LIMIT, by_id, checked_limit
 from headwater.service.present import Present, Reading
-from headwater.service.selection import Selection
 from headwater.service.sending import Send
 from headwater.service.views import (
     AlertView,

@@ -7,11 +7,11 @@ from headwater.execute.redaction import masked_params
 from headwater.model.commands import Backfill, Build, Command, RetryRun, SteerRequest, Trigger
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.records import Request, RequestState, RunState
+from headwater.model.selection import Selection
 from headwater.service.inputs import checked_object
 from headwater.service.operations import worker_slots
 from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
 from headwater.service.present import Present
-from headwater.service.selection import Selection
 from headwater.service.sending import Send
 from headwater.service.views import Page, PreviewView, ReasonView, RequestView, moment
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from headwater.ledger import Ledger
 from headwater.model.commands import Command, Reply
 from headwater.model.graph import Graph
+from headwater.model.selection import Selection
 from headwater.model.topology import Topology
 from headwater.service.assets import Assets
 from headwater.service.operations import Operations
@@ -17,7 +18,6 @@ from headwater.service.present import Present, Reading
 from headwater.service.quality import Quality
 from headwater.service.requests import Requests
 from headwater.service.runs import Runs
-from headwater.service.selection import Selection
 from headwater.service.sending import Send, accepted, through_inbox
 
 if TYPE_CHECKING:

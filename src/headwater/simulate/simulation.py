@@ -25,6 +25,7 @@ from headwater.model.keys import parse_key
 from headwater.model.questions import Answer, Question
 from headwater.model.reasons import label
 from headwater.model.records import Outcome
+from headwater.model.selection import Selection
 from headwater.model.storage import Changes
 from headwater.model.times import format_time, parse_duration, parse_time, to_datetime
 from headwater.model.work import Assignment, Result
@@ -34,7 +35,6 @@ from headwater.project import environment
 from headwater.scheduler import desk
 from headwater.service import Service, forgetting
 from headwater.service.quality import Quality, ResultView
-from headwater.service.selection import Selection
 from headwater.simulate.batches import Timeline, timeline
 from headwater.simulate.pretending import pretend, step_of
 from headwater.simulate.projects import Loaded, Projects
