@@ -207,6 +207,18 @@ def test_a_whole_group_runs_all_of_its_jobs():
         assert states(sim, "a", "b", "c") == ["fresh"] * 3
 
 
+def test_no_job_widens_a_range_to_periods_that_nothing_calls_for():
+    whole, eager = Tool(whole=True), Tool("eager")
+    options = {"partitions": DAYS, "batch": 9}
+    jobs = [whole.job(name, schedule="manual", **options) for name in "ab"]
+    with built(eager, *jobs, eager.job("rates", "raw"), eager.job("c", "rates", **options)) as sim:
+        sim.backfill("a", "2026-03-02", "2026-03-02")
+        sim.update("raw")
+        sim.advance("1m")
+        assert whole.take() == [["a[2026-03-02]", "b[2026-03-02]"]]
+        assert eager.take() == [["rates", "c[2026-03-06]"]]
+
+
 def test_groups_and_ranges_combine():
     tool = Tool()
     options = {"partitions": DAYS, "batch": 3}

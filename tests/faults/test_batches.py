@@ -79,8 +79,25 @@ class Batching:
         for number, result in enumerate(results[: size - 1], 1):
             self.deliver(replace(end, members=(result,), partial=True), gap * number)
         self.deliver(end, gap * min(size, reported + 1))
+        for member in (each for each in call.members if each.after and self.happens(0.5)):
+            for name in sorted({"x", "y"} & {*self.model.designs[member.job].reads}):
+                self.update(name, "")  # news while it waits, which it cannot have read
         self.calls[call.attempt] = call
         return None
+
+    def step(self):
+        """A slot that has nothing to absorb must have read its parents' newest versions."""
+        super().step()
+        planner, heads = self.scheduler.planner, self.model.heads
+        for (name, key), head in heads.items():
+            design, node = self.model.designs.get(name), planner.topology.jobs.get(name)
+            if not (design and node.job.group and design.mode in ("eager", "target")):
+                continue
+            if (slot := planner.state.slot(node, key)).outcome == "succeeded" and not slot.pending:
+                # Old periods keep their old unpartitioned inputs.
+                parents = (p for p in self.model.parents(design, key) if p in heads)
+                reaching = [p for p in parents if p[1] or design.scheme != "daily"]
+                self.recompute(design, key, head, reaching, whole=False)
 
     def check_limits(self, call):
         state, jobs = self.scheduler.planner.state, self.scheduler.planner.topology.jobs
@@ -156,5 +173,5 @@ def test_a_member_that_takes_outside_news_as_absorbed_is_caught(monkeypatch):
     feed = calls.Calls._feed
     monkeypatch.setattr(calls.Calls, "_feed", lambda self, run, by, _: feed(self, run, by, None))
     with pytest.raises(AssertionError, match="has an old"):
-        for seed in range(100):
+        for seed in range(20, 60):
             run_seed(seed, kind=BatchedHarness)

@@ -1,7 +1,7 @@
 """Who goes with a run that has been given a worker. Choosing makes no run and starts none."""
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -199,8 +199,12 @@ class Forming:
             return self._follower(ref, parents)
         if wants := means.admission.ready(ref):
             return self._wanted(wants)
-        whole = node.job.group and means.topology.groups[node.job.group].whole
-        return self._follower(ref, []) if whole and node is not self._range_of else None
+        return self._follower(ref, []) if self._comes_anyway(node) else None
+
+    def _comes_anyway(self, node: JobNode) -> bool:
+        """A whole group takes each further job unasked, but lets none widen the range."""
+        whole = bool(node.job.group) and self._means.topology.groups[node.job.group].whole
+        return whole and (not node.scheme or self._range_of is not None)
 
     def _may_come(self, node: JobNode, run: Run) -> bool:
         runs = self._means.runs
@@ -245,13 +249,9 @@ class Forming:
             runnable = (w for w in wants if wakes or not (w.is_wake or w.kind is FOLLOWER))
             clear = list(filter(self._within.is_clear, runnable))
             return self._wanted(clear) if clear else None
-        if node.job.group and means.topology.groups[node.job.group].whole and not alone:
-            causes = parents
-        elif not parents:
-            causes = [(self._node, self._lead.key)]
-        else:
-            passes_on: Callable[[Ref], bool] = lambda parent: self._wakes(parent, ref)  # noqa: E731
-            causes = list(filter(passes_on, parents)) if wakes and not node.job.debounce else []
+        causes = [each for each in parents if wakes and self._wakes(each, ref)]
+        if self._comes_anyway(node):
+            causes = parents or [(self._node, self._lead.key)]
         if not causes or self._lead.params is not None:
             return None
         if not parents and slot.outcome is RunState.FAILED:
@@ -266,11 +266,15 @@ class Forming:
             quiet = source.quiet
         else:
             quiet = source.order is not None and source.order.request.quiet
-        if quiet or source.backfills:  # a backfill has wants of all that it will wake
+        # A backfill has wants of all that it will wake.
+        if quiet or source.backfills or ref[0].job.debounce:
             return False
         if parent[0] is ref[0]:
             return ref[0].job.cascades and slot.complete
-        return not (source.filling and self._means.relations.is_history(ref[0], slot))
+        relations, (node, key) = self._means.relations, ref
+        arrows = (arrow for arrow in node.inputs if parent[0] in arrow.asset.writers)
+        reaches = any(relations.reaches(arrow, key) for arrow in arrows)
+        return reaches and not (source.filling and relations.is_history(node, slot))
 
     def _foresee(self, ref: Ref, causes: Iterable[Ref]) -> Want:
         (node, key), *_ = causes = list(causes)
