@@ -54,6 +54,11 @@ def ask(question: Question) -> Answer:
     return answer
 
 
+def has_listener() -> bool:
+    """Whether anything would end a `Listen`. Nothing does for a step outside a worker."""
+    return getattr(_askers[-1], "has_listener", False)
+
+
 def runs(job: str, key: str | None = None) -> Iterator[Run]:
     """Yield a job's runs, newest first."""
     before = None

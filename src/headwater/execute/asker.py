@@ -17,6 +17,8 @@ _ANSWERED = Decoder[Answered](Answered)
 class Asker:
     """Uses the socket that the worker's own loop leaves alone while an attempt runs."""
 
+    has_listener = True
+
     def __init__(self, connection: socket.socket, lines: BinaryIO) -> None:
         self._connection = connection
         self._lines = lines

@@ -254,6 +254,8 @@ class Runs:
                 self._outcomes.wrote(node, run, result.outputs)
             elif node is not None and node.checks is not None:
                 self.checkers.reported(node.checks, run, result.outputs)
+            elif node and self._updates_streams(run, result):
+                self._outcomes.wrote(node, run, result.outputs)
         elif outcome is Outcome.FAILED and result.outputs and node and not run.ad_hoc:
             self.checkers.prevented(run, result.outputs)
         if outcome is Outcome.FAILED:
@@ -275,6 +277,10 @@ class Runs:
         for each in opened if opened and self._may_start(run) else ():
             self._offer(run, each)
         self._end_if_over(run)
+
+    def _updates_streams(self, run: Run, result: Result) -> bool:
+        written = (each.asset for each in result.outputs)
+        return not run.unpublished and self._topology.are_streams(written)
 
     def cancel(self, run: Run) -> None:
         """Stop a run. It stays live until its attempts are known to be over."""
