@@ -19,10 +19,10 @@ def get(port: int, path: str) -> tuple[int, bytes]:
 
 
 @contextmanager
-def served(folder: Path, workers: int = 2) -> Iterator[int]:
-    """Serve the folder's definitions.py, and give the port once it is scheduling."""
+def served(folder: Path, workers: int = 2, source: str = "-f definitions.py") -> Iterator[int]:
+    """Serve the folder's definitions, and give the port once it is scheduling."""
     ignored = ("HEADWATER_", "PYTHONDONTWRITEBYTECODE")
-    arguments = f"-m headwater serve -f definitions.py --port 0 --workers {workers}"
+    arguments = f"-m headwater serve {source} --port 0 --workers {workers}"
     process = subprocess.Popen(
         [sys.executable, *arguments.split()],
         cwd=folder,

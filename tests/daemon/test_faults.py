@@ -9,10 +9,12 @@ import psutil
 import pytest
 
 from headwater.execute.store import Store
+from headwater.model.commands import Reload
 from headwater.model.records import Outcome
 from headwater.scheduler.upkeep import gc
 from tests.daemon.workload import DEFINITIONS, KEYS, Load, assert_nothing_left, await_slow, notes
 from tests.support.waiting import eventually
+from tests.support.workspaces import write_team, write_workspace
 
 KILLS = int(os.environ.get("KILLS", 3))
 
@@ -38,6 +40,7 @@ def test_kill_9_loses_nothing(project, on_each_database):
     moments = random.Random(9)
     with Load(project, busy_server(project)) as load:
         for kills in range(1, KILLS + 1):
+            load.server.signal(signal.SIGHUP)
             load.flows(moments.randint(2, 12))
             load.server.kill()
             load.server = project.serve(workers=3)
@@ -46,6 +49,32 @@ def test_kill_9_loses_nothing(project, on_each_database):
     (run,) = project.ledger.runs(job="slow")
     *lost, last = [attempt.outcome for attempt in project.ledger.attempts(run.id)]
     assert (set(lost), last) == ({Outcome.LOST}, Outcome.SUCCEEDED)
+
+
+@pytest.mark.timeout(180 + 20 * KILLS)
+def test_kill_9_amid_reloads_of_single_projects_loses_nothing(project):
+    def deploy(name, number):
+        marked = f"@hw.asset(schedule='manual')\ndef {name}_{number}(): ...\n"
+        write_team(project, *((".", DEFINITIONS + marked) if name == "busy" else (name, marked)))
+        return project.ledger.send([Reload(name)])[0]
+
+    moments = random.Random(9)
+    write_workspace(project.folder, busy={"path": "."}, other={})
+    write_team(project, "other", "@hw.asset(schedule='manual')\ndef other_0(): ...")
+    with Load(project, busy_server(project)) as load:
+        for kills in range(1, KILLS + 1):
+            answered = deploy("busy", kills)
+            assert project.ledger.replies([answered], 60)[answered].error is None
+            load.flows(moments.randint(1, 6))
+            under_way = deploy(moments.choice(["busy", "other"]), f"late_{kills}")
+            load.flows(moments.randint(1, 30))
+            load.server.kill()
+            load.server = project.serve(workers=3)
+            assert project.ledger.replies([under_way], 60)[under_way].error is None
+            assert any(job.endswith(f"late_{kills}") for job in project.ledger.topology().jobs)
+            await_slow(project, load.server, kills + 1)
+        assert_survived(project, load)
+    assert len(notes(project, "slow")) == KILLS + 1, "no reload started the long step again"
 
 
 def test_a_frozen_scheduler_on_sqlite_keeps_its_lock_and_carries_on(project):

@@ -17,6 +17,7 @@ COMMANDS = {
         ("quality", "quality:app", "Show the results of checks, or accept a refused version."),
         ("alerts", "operating:alerts", "List alerts."),
         ("health", "operating:health", "Show the scheduler, workers, watchers and next runs."),
+        ("projects", "deploying:projects", "List the projects, with their versions and errors."),
         ("lineage", "lineage:lineage", "Set declared reads and writes against those observed."),
     ),
     "Operate": (
@@ -24,6 +25,7 @@ COMMANDS = {
         ("backfills", "backfills:app", "List, inspect, pause, resume and cancel backfills."),
         ("pause", "operating:pause", "Start no more runs, of some jobs or of all."),
         ("resume", "operating:resume", "Undo a pause."),
+        ("reload", "deploying:reload", "Have the server load new code, with no downtime."),
         ("gc", "upkeep:gc", "Remove old values, logs and runs."),
         ("db", "upkeep:app", "Upgrade, back up or copy the ledger."),
     ),

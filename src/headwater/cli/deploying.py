@@ -11,7 +11,6 @@ from headwater.cli.origin import find_settings
 from headwater.cli.output import Styled, emit_json, note, say, table
 from headwater.cli.project import to_read
 from headwater.model.errors import UsageError
-from headwater.model.times import parse_duration
 from headwater.project.workspace import find_workspace, read_workspace
 
 _COLOURS = {"live": "green", "failed": "red", "down": "red", "loading": "yellow", "stopped": "dim"}
@@ -31,11 +30,10 @@ def reload(
 
     Running steps finish on the old code. If a load fails this exits 2, and the old code goes on.
     """
-    seconds = None if timeout is None else parse_duration(timeout)
     from headwater.service import projects as service
 
     with to_read(find_settings(source)) as ledger:
-        found = service.reload(ledger, project, seconds)
+        found = service.reload(ledger, project, timeout)
     if json:
         emit_json(found)
         return

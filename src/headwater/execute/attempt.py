@@ -13,6 +13,7 @@ from headwater.execute.failures import describe_error
 from headwater.execute.fingerprint import fingerprint
 from headwater.execute.lazy import Snapshots
 from headwater.execute.messages import Partial
+from headwater.execute.neighbours import Neighbours
 from headwater.execute.store import DamagedValue, Store, UnloadableValue
 from headwater.lineage import Observer
 from headwater.model.errors import HeadwaterError, MissingExtraError
@@ -56,6 +57,7 @@ class Runner:
         self._store = store
         self._resources = resources
         self._observer = observer
+        self._neighbours = Neighbours(observer) if observer else None
         self._examiner = Examiner(definitions, self._read, resources)
 
     def run(self, assignment: Assignment, tell: Callable[[Partial], None] | None = None) -> Result:
@@ -63,6 +65,8 @@ class Runner:
 
         A batch needs `tell`, which is given its members' results as they are reported.
         """
+        if assignment.deploys and self._neighbours:
+            self._neighbours.catch_up(assignment)
         if assignment.members:
             assert tell is not None
             return self._run_batch(assignment, tell)

@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from headwater.lineage import places
 from headwater.lineage.partitions import Layout, as_regex
-from headwater.model.graph import Asset
-from headwater.model.names import is_uri
+from headwater.model.graph import Asset, Graph
+from headwater.model.names import canonical, is_uri
 from headwater.model.topology import Topology
 
 _PATH_WATCHERS = ("files", "s3", "delta")
@@ -113,11 +115,31 @@ class _Index:
 class Catalog:
     """Relative locations count from the working directory as it is now."""
 
-    def __init__(self, topology: Topology, ignore: Sequence[str]) -> None:
-        self.topology = topology
+    def __init__(
+        self,
+        topology: Topology,
+        ignore: Sequence[str],
+        others: Callable[[], Sequence[Asset]] | None = None,
+    ) -> None:
+        self._own = topology
+        self._others = others
         self._directory = os.getcwd()
         self._ignore = ignore
         self._real_folders: dict[str, str] = {}
+
+    @cached_property
+    def topology(self) -> Topology:
+        """In a workspace it has the other projects' assets too, and no jobs."""
+        if self._others is None:
+            return self._own
+        assets = {asset.name: asset for asset in self._own.graph.assets}
+        for theirs in self._others():
+            ours = assets.get(theirs.name)
+            # Findings name an asset as this project's steps do, which may be by its URI.
+            by_uri = ours is None and theirs.uri and canonical(theirs.uri) in assets
+            if not by_uri and not (ours and (ours.uri or ours.watches)):
+                assets[theirs.name] = theirs if theirs.uri or theirs.watches else ours or theirs
+        return Topology(Graph(assets=tuple(replace(each, checks=()) for each in assets.values())))
 
     @cached_property
     def _index(self) -> _Index:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, Self, get_args
 
@@ -11,7 +11,7 @@ from headwater.lineage.capture import Capture
 from headwater.lineage.catalog import Catalog
 from headwater.lineage.findings import Declared, judge
 from headwater.model.errors import UsageError
-from headwater.model.graph import LineageMode
+from headwater.model.graph import Asset, LineageMode
 from headwater.model.lineage import Observation
 from headwater.model.records import Failure
 from headwater.model.topology import Topology
@@ -39,10 +39,15 @@ class Observer:
 
     def __init__(self, topology: Topology, ignore: Sequence[str]) -> None:
         self._topology = topology
+        self._ignore = ignore
         self._catalog = Catalog(topology, ignore)
         self._default = default_mode()
         self._declared: defaultdict[str, dict[str, Declared]] = defaultdict(dict)
         self._kept: set[str] = set()
+
+    def recognise(self, others: Callable[[], Sequence[Asset]]) -> None:
+        """Know the assets of all projects too. They are listed only if a step touches something."""
+        self._catalog = Catalog(self._topology, self._ignore, others)
 
     def watch(self, assignment: Assignment) -> "Watching":
         steps = self._declared[assignment.job]

@@ -1,4 +1,4 @@
-"""What a step may ask of the scheduler while it runs. Only the runtimes' steps do."""
+"""What a step may ask of the scheduler while it runs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.model.commands import RecordUpdates, SetRetired
+from headwater.model.graph import Asset
 from headwater.model.records import Run, Update
 
 PAGE_ROWS = 100
@@ -44,6 +45,10 @@ class KeysOf(Struct, frozen=True, tag="keys"):
     names: tuple[str, ...]
 
 
+class AllAssets(Struct, frozen=True, tag="assets"):
+    """Those of every project: the ones with a place as `assets`, and the others as `keys`."""
+
+
 class NewRun(Struct, frozen=True, omit_defaults=True):
     """Slots to run once each, parents first, whether or not they are fresh."""
 
@@ -60,12 +65,23 @@ class Launch(RecordUpdates, frozen=True, tag="launch"):
     runs: tuple[NewRun, ...] = ()
 
 
-Question = RunsOf | UpdatesOf | IsPaused | CursorOf | RecordUpdates | KeysOf | Launch | SetRetired
+Question = (
+    RunsOf
+    | UpdatesOf
+    | IsPaused
+    | CursorOf
+    | RecordUpdates
+    | KeysOf
+    | Launch
+    | SetRetired
+    | AllAssets
+)
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
     runs: list[Run] = []
     updates: list[Update] = []
+    assets: list[Asset] = []
     paused: bool = False
     entries: dict[str, str] = {}
     keys: list[str] = []

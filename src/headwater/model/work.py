@@ -68,6 +68,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     part: Part | None = None  # where the item's arguments are
     items: dict[str, list[Value | None]] = {}  # by mapped step, what its items returned
     project: str = ""  # whose workers run it
+    deploys: int = 0  # in a workspace, how often its scheduler has changed the graph
     makers: dict[str, str] = {}  # by input asset, the other project that writes it
     #: Of a batch, whose id is then `attempt`. Parents come before their children.
     members: "tuple[Assignment, ...]" = ()

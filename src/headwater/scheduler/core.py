@@ -64,6 +64,7 @@ class Scheduler:
         self._replies: dict[int, Reply] = {}  # by inbox row, since the last commit
         self._inbox_due = True
         self._definitions: Changes | None = None  # to go with the next commit
+        self._deploys = 0
         self._versions: dict[str, str] = {}  # by project
         self._reloading: set[int | None] = set()  # rows of the inbox whose replies will come
 
@@ -97,6 +98,7 @@ class Scheduler:
             self.planner.reread(self._writer.snapshot(), renames)
         self.planner.load(topology)
         self._executor = executor
+        self._deploys += 1
         self.store(stored)
         self.nudge()
 
@@ -191,7 +193,7 @@ class Scheduler:
             for attempt in stops:
                 executor.stop(attempt)
             for each in assignments(planner, starts) if starts else ():
-                executor.start(placed(planner.topology, each))
+                executor.start(placed(planner.topology, each, self._deploys))
             planner.state.trim()
 
     def _take(self, item: Item) -> None:

@@ -7,6 +7,7 @@ from headwater.model.commands import RecordUpdates, SetRetired
 from headwater.model.facts import Pause
 from headwater.model.questions import (
     PAGE_ROWS,
+    AllAssets,
     Answer,
     CursorOf,
     IsPaused,
@@ -16,6 +17,7 @@ from headwater.model.questions import (
     UpdatesOf,
 )
 from headwater.scheduler.core import Scheduler
+from headwater.scheduler.crossing import all_assets
 
 Reading = RunsOf | UpdatesOf | IsPaused | CursorOf
 
@@ -26,6 +28,8 @@ def answer(
     """Given its first two arguments, this is a `Desk`. Any thread may call it."""
     if isinstance(question, RecordUpdates | SetRetired):
         scheduler.submit(question, lambda stored: reply(Answer(error=stored.error)))
+    elif isinstance(question, AllAssets):
+        scheduler.post(lambda: reply(all_assets(scheduler.planner.topology)))
     elif isinstance(question, KeysOf):
         scheduler.post(lambda: reply(_keys(scheduler, question)))
     else:
@@ -38,6 +42,8 @@ def answer_now(scheduler: Scheduler, ledger: Ledger, question: Question) -> Answ
         return read(ledger, question)
     if isinstance(question, KeysOf):
         return _keys(scheduler, question)
+    if isinstance(question, AllAssets):
+        return all_assets(scheduler.planner.topology)
     scheduler.nudge()
     return Answer(error=scheduler.planner.apply(question).error)
 

@@ -10,6 +10,7 @@ from headwater.ledger import Ledger
 from headwater.model.commands import Reload
 from headwater.model.deployments import SHOWN_SINGLE, SINGLE, Deployment
 from headwater.model.errors import UsageError
+from headwater.model.times import parse_duration
 from headwater.scheduler.sending import ask
 from headwater.service.sending import PATIENCE_SECONDS, accepted
 from headwater.service.views import moment
@@ -52,11 +53,15 @@ def projects(ledger: Ledger, listed: Iterable[str] = ()) -> list[ProjectView]:
 
 
 def reload(
-    ledger: Ledger, project: str | None = None, timeout_seconds: float | None = None
+    ledger: Ledger, project: str | None = None, timeout: str | None = None
 ) -> list[ProjectView]:
     """Return the projects concerned once their new code is live, or raise why it is not."""
-    if timeout_seconds is not None and not timeout_seconds > 0:
-        raise UsageError("The timeout must be more than zero.", "timeout")
+    try:
+        timeout_seconds = None if timeout is None else parse_duration(timeout)
+    except UsageError as error:
+        raise UsageError(str(error), "timeout") from None
+    if timeout_seconds == 0:
+        raise UsageError("No load takes no time. Give a timeout such as 5m.", "timeout")
     if ledger.activity() is None:
         raise UsageError(
             "No server is running, so there is nothing to reload. `headwater serve` loads the "

@@ -13,7 +13,7 @@ from starlette.routing import Route
 from headwater.model.commands import Backfill, NewUpdate
 from headwater.model.errors import UsageError
 from headwater.scheduler.upkeep import Collected
-from headwater.service import Service, forgetting, lineage, quality, upkeep, views
+from headwater.service import Service, forgetting, lineage, projects, quality, upkeep, views
 from headwater.service.diffing import DiffView
 from headwater.service.views import Page
 from headwater.web import shapes
@@ -289,6 +289,20 @@ def preview_backfill(service: Service, given: shapes.BackfillBody) -> views.Prev
 def show_system(service: Service, given: shapes.Input) -> views.Health:
     """Show the scheduler, its workers and watchers, and what is paused."""
     return service.operations.health()
+
+
+@_on("GET", "/projects")
+def list_projects(service: Service, given: shapes.Input) -> list[projects.ProjectView]:
+    """List the projects, with the version of each and the error of a load that failed."""
+    return projects.projects(service.ledger)
+
+
+@_on("POST", "/reload")
+async def reload(backend: Backend, given: shapes.ReloadBody) -> list[projects.ProjectView]:
+    """Read the server's own paths again. The answer comes once the new code is live."""
+    return await backend.deploy(
+        lambda service: projects.reload(service.ledger, given.project, given.timeout)
+    )
 
 
 @_on("POST", "/pause")

@@ -57,6 +57,7 @@ class Backend:
         self._opening = threading.Lock()
         self.query = Lane("query", 2, self._open)
         self.command = Lane("command", 8, self._open)  # each waits for the scheduler
+        self.deploy = Lane("deploy", 8, self._open)  # each may wait for an import that hangs
         self.probe = Lane("probe", 1, self._open)
         self.intake = Intake(Lane("intake", 1, self._open))
         self.changes = Changes(lambda: self.query(Service.revision))

@@ -148,6 +148,13 @@ class KeyBody(ByName):
     key: str
 
 
+class ReloadBody(Input):
+    """With no project, all. `timeout` is how long a load may take, such as "5m"."""
+
+    project: str | None = None
+    timeout: str | None = None
+
+
 class PauseBody(Input):
     """With no selection, everything."""
 
