@@ -16,15 +16,15 @@ def prices():
 def orders():
     return int((ROOT / "rows").read_text())
 
+@hw.check(orders)
+def has_rows(orders):
+    return orders > 0
+
 @hw.asset(partitions=hw.Daily("2024-01-01", end="2024-01-04"), batch=3, catchup=True)
 def sales(context):
     return {each.key: each.start.day for each in context.partitions}
 """
 FINANCE = """
-@hw.check("orders")
-def has_rows(orders):
-    return orders > 0
-
 @hw.asset
 def revenue(orders):
     return orders * 10

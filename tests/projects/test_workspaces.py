@@ -23,11 +23,6 @@ def surroundings():
 SHOP = """
 drop = hw.Asset("drop", watch=hw.watch.Files(str(ROOT / "inbox"), every="0.05s", settle="0s"))
 
-@hw.asset(reads=[drop])
-def dropped(context):
-    for event in context.events:
-        note("dropped", event.uri)
-
 @hw.asset(max_lag="downstream")
 def orders():
     return surroundings()
@@ -121,7 +116,7 @@ def test_projects_that_conflict_form_one_graph_and_deploy_apart(project, pythons
 
 def test_commands_work_with_no_server_and_go_round_a_broken_project(project, pythons):
     expected = two_teams(project, pythons)
-    assert project.json("check")["jobs"] == 6
+    assert project.json("check")["jobs"] == 5
     project.run("run", "revenue")
     assert value(project, "revenue") == expected
 

@@ -69,7 +69,7 @@ def diff(
 
 def _proposal(origin: Origin | None, project: str | None) -> "Proposal":
     from headwater.execute.host import Host
-    from headwater.model.merging import SINGLE
+    from headwater.model.deployments import SINGLE
     from headwater.service.diffing import Proposal
 
     if origin is None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headwater.model.deployments import SINGLE
 from headwater.model.edits import (
     Break,
     Unversioned,
@@ -16,7 +17,7 @@ from headwater.model.edits import (
 )
 from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.graph import Graph
-from headwater.model.merging import SINGLE, admit
+from headwater.model.merging import admit
 from headwater.model.records import Run
 from headwater.model.renames import pending_renames
 from headwater.model.storage import Archive, Snapshot
