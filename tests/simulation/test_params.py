@@ -12,6 +12,8 @@ import msgspec
 import pytest
 
 import headwater as hw
+from headwater.define import asking
+from headwater.model.questions import NewRun
 
 START = "2026-01-05T12:00:00Z"
 
@@ -300,3 +302,27 @@ def test_an_unpublished_run_builds_nothing_upstream_and_respects_a_freeze(shop):
     shop.freeze("sales", "2026-01-04", "2026-01-04")
     with pytest.raises(hw.UsageError, match="frozen"):
         shop.trigger("sales", "2026-01-04", publish=False)
+
+
+def test_an_unpublished_run_launches_nothing():
+    @hw.task(schedule="manual")
+    def sensor():
+        asking.launch("sensor", [NewRun("launched")])
+
+    with hw.Simulation([sensor, recording("launched", [], schedule="manual")], START) as sim:
+        for publish in (False, True):
+            sim.trigger("sensor", publish=publish)
+            sim.advance("1m")
+            assert len(sim.runs("launched")) == publish
+
+
+def test_an_unpublished_range_stays_out_of_the_batch_of_a_backfill():
+    @hw.asset(partitions=hw.Daily("2026-01-01"), batch=10, params=Window, schedule="manual")
+    def sales(context):
+        return {each.key: context.params.days for each in context.partitions}
+
+    with hw.Simulation([sales], START) as sim:
+        sim.backfill("sales", last="2026-01-02", params={"days": 1})
+        sim.trigger("sales", "2026-01-02", params={"days": 2}, publish=False)
+        sim.advance("1h")
+        assert (sim.value("sales", "2026-01-02"), sim.unpublished("sales", "2026-01-02")) == (1, 2)

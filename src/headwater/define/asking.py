@@ -1,9 +1,9 @@
 """How a running step asks about other jobs' runs and updates, and keeps small texts."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
-from headwater.model.commands import CursorChange, RecordUpdates
+from headwater.model.commands import CursorChange, RecordUpdates, SetRetired
 from headwater.model.errors import HeadwaterError
 from headwater.model.questions import (
     PAGE_ROWS,
@@ -44,6 +44,12 @@ def through(asker: Asker) -> Iterator[None]:
         yield
     finally:
         _askers.remove(asker)
+
+
+def only_reading() -> AbstractContextManager[None]:
+    """For an unpublished run: it is told all, and what it would store or launch is dropped."""
+    asker = _askers[-1]
+    return through(lambda q: Answer() if isinstance(q, RecordUpdates | SetRetired) else asker(q))
 
 
 def ask(question: Question) -> Answer:

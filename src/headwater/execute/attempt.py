@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from headwater.define import asking
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources, Returned, invoke
 from headwater.define.reports import Verdicts
@@ -65,6 +66,12 @@ class Runner:
 
         A batch needs `tell`, which is given its members' results as they are reported.
         """
+        if not assignment.unpublished:
+            return self._run(assignment, tell)
+        with asking.only_reading():
+            return self._run(assignment, tell)
+
+    def _run(self, assignment: Assignment, tell: Callable[[Partial], None] | None) -> Result:
         if assignment.deploys and self._neighbours:
             self._neighbours.catch_up(assignment)
         if assignment.members:
