@@ -7,14 +7,16 @@ from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from headwater.define import aliases
-from headwater.define.context import Alert, Event, Reader, Recorder, RunContext
-from headwater.define.definitions import Definitions, ResultOf
+from headwater.define import aliases, items
+from headwater.define.context import Alert, Event, Reader, Recorder, RunContext, stop_handlers
+from headwater.define.definitions import Body, Definitions, ResultOf
 from headwater.define.outputs import MAX_OUTPUTS, Emitted, Output, Skip, emitted
 from headwater.define.params import filled
 from headwater.define.resources import Loop, Resources, call
+from headwater.define.signals import Branch, Skipping, Wait, unchosen
+from headwater.define.signature import signature
 from headwater.define.steps import substitute
 from headwater.model import records
 from headwater.model.errors import UsageError
@@ -31,6 +33,9 @@ class Returned(Struct, frozen=True):
     skipped: bool = False
     value: Any = None  # a task's return value; None for an asset, whose value is in `outputs`
     outputs: list[Emitted] = []
+    skips: tuple[str, ...] = ()
+    wait: Wait | None = None
+    items: list[Any] | None = None  # what a mapped step has listed
 
 
 def invoke(
@@ -40,17 +45,63 @@ def invoke(
     resources: Resources,
     record: Recorder | None = None,
 ) -> Returned:
-    """Run one step. The user's exceptions, other than `Skip`, pass through."""
+    """Run one step. The user's exceptions, other than `Skip` and `Wait`, pass through."""
     body = definitions.bodies[assignment.job, assignment.step]
     context = context_of(definitions, assignment, read, record)
+    stop_handlers.clear()
+    if assignment.phase == "gather":
+        return _gathered(definitions, assignment, context)
     try:
         with aliases.active() if definitions.imports_aliases else nullcontext():
+            if assignment.phase == "list":
+                return Returned(items=_listed(definitions, assignment, body, context))
             keywords = keywords_of(definitions, assignment, read, resources, context)
             args = substitute(body.args, partial(_result, context))
-            value, outputs = _unpack(call(body.function, keywords, args), resources.loop)
+            returned = call(body.function, keywords, args)
+            if isinstance(returned, CoroutineType):
+                returned = resources.loop.wait(returned)
+            value, outputs = _unpack(returned, resources.loop)
     except Skip:
         return Returned(skipped=True)
-    return returned_of(definitions, assignment, value, outputs)
+    except Wait as wait:
+        return Returned(wait=wait)
+    is_plain = len(outputs) == 1 and outputs[0].value is returned
+    return _steered(definitions, assignment, value, None if is_plain else outputs)
+
+
+def _steered(
+    definitions: Definitions, assignment: Assignment, value: object, given: list[Output] | None
+) -> Returned:
+    """`given` is None if the step returned a plain value, which is then its one output."""
+    job, skips = definitions.topology.jobs[assignment.job].job, tuple[str, ...]()
+    if isinstance(value, Branch):
+        skips, value = unchosen(job, assignment.step, value), None
+    elif isinstance(value, Skipping):
+        value, skips, given = value.value, tuple(value.names), list(value.outputs) or given
+    mapped = assignment.item is not None and _step(definitions, assignment).mapped
+    if mapped and mapped.gathers:
+        if given is not None:
+            value = items.Written(value, returned_of(definitions, assignment, None, given).outputs)
+        return Returned(value=value, skips=skips)
+    whole = returned_of(definitions, assignment, value, [Output(value)] if given is None else given)
+    return structs.replace(whole, skips=skips) if skips else whole
+
+
+def _listed(
+    definitions: Definitions, assignment: Assignment, body: Body, context: RunContext
+) -> list[Any]:
+    if body.expand:
+        return items.listed(assignment.step, body.expand(context))
+    lists = _given(definitions, assignment, context._read, context, body.mapped.__contains__)
+    return items.zipped(assignment.step, [lists[name] for name in body.mapped])
+
+
+def _gathered(definitions: Definitions, assignment: Assignment, context: RunContext) -> Returned:
+    stored = context._items_of(assignment.step)
+    values = list(map(items.value_of, stored))
+    if (written := items.outputs_of(assignment.step, stored)) is not None:
+        return Returned(value=values, outputs=written)
+    return returned_of(definitions, assignment, values, [Output(values)])
 
 
 def context_of(
@@ -74,17 +125,34 @@ def keywords_of(
     """What a step's function is given by name."""
     step = _step(definitions, assignment)
     body = definitions.bodies[assignment.job, step.name]
-    keywords: dict[str, Any] = substitute(body.kwargs or {}, partial(_result, context))
-    for each in step.reads:
-        if each.parameter:
-            given = assignment.inputs.get(each.parameter)
-            keywords[each.parameter] = given and load_input(definitions, given, read)
+    keywords = _given(definitions, assignment, read, context, lambda name: name not in body.mapped)
+    if body.mapped:
+        takes = signature(body.function)  # a stub takes only what it asks for
+        entries = zip(body.mapped, context._element, strict=True)
+        keywords.update({k: v for k, v in entries if k in takes.names or takes.var_keywords})
     for parameter in step.previous:
         given = assignment.inputs.get(parameter)
         keywords[parameter] = load_input(definitions, given, read) if given else context.previous
     if step.takes_context:
         keywords["context"] = context
     return keywords | {name: resources.get(name) for name in body.resources}
+
+
+def _given(
+    definitions: Definitions,
+    assignment: Assignment,
+    read: Reader,
+    context: RunContext,
+    wanted: Callable[[str], bool],
+) -> dict[str, Any]:
+    """Load the wanted ones among the arguments of a step's call and the assets that it reads."""
+    passed = definitions.bodies[assignment.job, assignment.step].kwargs or {}
+    found = {k: substitute(v, partial(_result, context)) for k, v in passed.items() if wanted(k)}
+    for each in _step(definitions, assignment).reads:
+        if each.parameter and wanted(each.parameter):
+            given = assignment.inputs.get(each.parameter)
+            found[each.parameter] = given and load_input(definitions, given, read)
+    return found
 
 
 def _step(definitions: Definitions, assignment: Assignment) -> Step:
@@ -179,6 +247,8 @@ def _unpack(returned: Any, loop: Loop) -> tuple[object, list[Output]]:
             _add(outputs, each)
     elif returned is Skip or isinstance(returned, Skip):
         raise Skip
+    elif isinstance(returned, Wait):
+        raise returned
     else:
         return returned, [Output(returned)]
     return (outputs[0].value if value is None and len(outputs) == 1 else value), outputs

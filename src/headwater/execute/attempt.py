@@ -1,25 +1,30 @@
 """Run one attempt in this process: load its inputs, call the step and store what it gives."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from headwater.define import asking
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources, Returned, invoke
+from headwater.define.outputs import FinalError
 from headwater.define.reports import Verdicts
+from headwater.define.signals import Wait
 from headwater.execute.batches import BatchRun
 from headwater.execute.checks import Examiner
-from headwater.execute.failures import describe_error
+from headwater.execute.failures import describe_error, fit_message
 from headwater.execute.fingerprint import fingerprint
 from headwater.execute.lazy import Snapshots
 from headwater.execute.messages import Partial
 from headwater.execute.neighbours import Neighbours
+from headwater.execute.parts import stored_parts
+from headwater.execute.redaction import environment_secrets, printable, scrub, with_params
 from headwater.execute.store import DamagedValue, Store, UnloadableValue
 from headwater.lineage import Observer
 from headwater.model.errors import HeadwaterError, MissingExtraError
 from headwater.model.records import Failure, Outcome, Value
-from headwater.model.work import Assignment, Produced, Result
+from headwater.model.work import Assignment, Produced, Rest, Result
 
 
 class _DamagedInput(DamagedValue):
@@ -79,7 +84,8 @@ class Runner:
             return self._run_batch(assignment, tell)
         if (node := self._definitions.topology.jobs.get(assignment.job)) and node.checks:
             return self._examiner.of_stored(assignment)
-        watching = self._observer.watch(assignment) if self._observer else None
+        observer = self._observer if assignment.phase == "call" else None
+        watching = observer.watch(assignment) if observer else None
         observation = None
         try:
             if watching is None:
@@ -95,7 +101,7 @@ class Runner:
                             self._resources,
                             watching.record,
                         )
-                    whole = not returned.skipped
+                    whole = not (returned.skipped or returned.wait or assignment.since)
                 finally:
                     observation = watching.observation(whole)
                 if failure := watching.violation(observation):
@@ -112,6 +118,9 @@ class Runner:
         return result if observation is None else replace(result, observation=observation)
 
     def failed(self, assignment: Assignment, error: BaseException) -> Result:
+        if isinstance(error, Wait):  # the next call might serve other partitions than the state's
+            message = "A batch cannot hw.Wait. Remove batch=, or wait in a job before it."
+            return Result(assignment.attempt, Outcome.FAILED, (), None, Failure("error", message))
         failure = describe_error(error, self._definitions.files, assignment.params)
         damaged = None
         if isinstance(error, _DamagedInput) and (told := _across_projects(assignment, error)):
@@ -127,7 +136,11 @@ class Runner:
                 failure, damaged = Failure("damaged", f"{failure.message} {fix}", final=True), None
             elif error.slot[0] == assignment.job and error.is_intact:
                 failure, damaged = replace(failure, final=True), None
-        return Result(assignment.attempt, Outcome.FAILED, failure=failure, damaged=damaged)
+        value = None
+        if isinstance(error, FinalError):
+            with suppress(HeadwaterError):  # the step's own failure matters more
+                value = self._store.put(assignment.attempt, error.value)
+        return Result(assignment.attempt, Outcome.FAILED, (), value, failure, damaged)
 
     def _run_batch(self, assignment: Assignment, tell: Callable[[Partial], None]) -> Result:
         def keep(member: Assignment, returned: Returned, verdicts: Verdicts) -> Result:
@@ -151,6 +164,9 @@ class Runner:
     def _keep(self, assignment: Assignment, returned: Returned) -> Result:
         if returned.skipped:
             return Result(assignment.attempt, Outcome.SKIPPED)
+        if returned.wait:
+            rest = self._rest(assignment, returned.wait)
+            return Result(assignment.attempt, Outcome.WAITING, wait=rest)
         stored: dict[int, Value | None] = {}  # a task may give one object to several assets
         snapshots = Snapshots()
 
@@ -159,6 +175,9 @@ class Runner:
                 stored[id(value)] = self._store.put(assignment.attempt, value, snapshots)
             return stored[id(value)]
 
+        if (items := returned.items) is not None:
+            parts = stored_parts(items, put)
+            return Result(assignment.attempt, Outcome.SUCCEEDED, items=len(items), parts=parts)
         steps = self._definitions.topology.jobs[assignment.job].job.steps
         by_content = any(step.fingerprint and step.name == assignment.step for step in steps)
         # A cascade stops where the value is the same. None says nothing of what was written.
@@ -170,4 +189,14 @@ class Runner:
             if version is None and (by_content or (handed_on and output.value is not None)):
                 version = fingerprint(output.value, snapshots)
             outputs.append(Produced(output.asset, output.key, value, version, output.extra))
-        return Result(assignment.attempt, Outcome.SUCCEEDED, tuple(outputs), put(returned.value))
+        value, skips = put(returned.value), returned.skips
+        return Result(assignment.attempt, Outcome.SUCCEEDED, tuple(outputs), value, skips=skips)
+
+    def _rest(self, assignment: Assignment, wait: Wait) -> Rest:
+        """The state goes to the store and not to the ledger, since it may hold a secret."""
+        state = assignment.state
+        if not wait.keeps_state:
+            state = self._store.put(assignment.attempt, wait.state)
+        secrets = with_params(environment_secrets(), assignment.params) if wait.reason else []
+        reason = fit_message(scrub(printable(wait.reason), secrets)).rstrip(".")
+        return Rest(wait.seconds, state, reason, wait.subject)
