@@ -6,6 +6,8 @@
 import importlib
 import importlib.util
 import os
+import re
+import warnings
 
 from headwater.define.importing import Importer
 from headwater.define.registry import Definition
@@ -25,5 +27,7 @@ def find(origin: Origin, importer: Importer) -> list[Definition]:
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
     importlib.import_module(f"{__name__}.releases").check_usable()
+    # Dagster warns of its beta and deprecated parts, and the user cannot mend our use of them.
+    warnings.filterwarnings("ignore", module=re.escape(__name__))
     found: list[Definition] = importlib.import_module(f"{__name__}.hosting").host(origin, importer)
     return found

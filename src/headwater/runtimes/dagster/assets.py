@@ -20,15 +20,15 @@ from headwater.runtimes.dagster.observing import observe
 from headwater.runtimes.dagster.project import Project, name
 from headwater.runtimes.dagster.reads import Reader, Reads, loaded_inputs
 
-_RETRIES = "{} have a RetryPolicy, which Dagster applies within one attempt, keeping its worker."
-_POOLS = "The pools {} have one slot each, unless hw.Pool(name, slots) declares them."
+_RETRIES = "Dagster applies a RetryPolicy within one attempt, which keeps its worker meanwhile."
+_POOLS = "A pool has one slot, unless hw.Pool(name, slots) declares it."
 _REPORTS = (
-    "The FreshnessPolicy of {} is not watched. To be alerted, give them max_lag or due_by under "
-    "[tool.headwater.jobs]."
+    "A FreshnessPolicy that only reports is not watched. To be alerted, set max_lag or due_by "
+    "under [tool.headwater.jobs]."
 )
-_EXTERNAL_DEPS = "{} are external, so their deps do not make them stale. Only an update counts."
-_INTERVAL = "The auto_observe_interval_minutes of {} is not used. Give them an on_cron condition."
-_UNSCHEDULED_CHECKS = "The checks {} run on each new version, and not by their own conditions."
+_EXTERNAL_DEPS = "The deps of an external asset do not make it stale. Only its own updates count."
+_INTERVAL = "auto_observe_interval_minutes is not used. Use an on_cron condition."
+_UNSCHEDULED_CHECKS = "A check runs on each new version, and not by a condition of its own."
 
 
 class Assets:
@@ -139,12 +139,16 @@ class Assets:
         if policy := definition.legacy_freshness_policies_by_key.get(key):
             tz = policy.cron_schedule_timezone
             options |= freshness_options(policy.maximum_lag_minutes, policy.cron_schedule, tz)
-        for tags in (*(each.run_tags for each in jobs), spec.tags, definition.node_def.tags):
+        of_runs = (*(each.run_tags for each in jobs), project.run_tags[job])
+        for tags in (*of_runs, spec.tags, definition.node_def.tags):
             options |= tag_options(tags)
         for op in definition.node_def.iterate_op_defs():
             options |= {"pool": DefaultPool(op.pool, slots=1)} if op.pool else {}
         labels = [f"{k}={v}" if v else k for k, v in spec.tags.items()]
-        labels += [f"group={spec.group_name or 'default'}", *(f"job={each.name}" for each in jobs)]
+        labels += [
+            f"group={spec.group_name or 'default'}",
+            *(f"job={each.name}" for each in jobs if not each.name.startswith("__")),
+        ]
         options |= {"name": job, "tags": labels, "code_version": spec.code_version}
         options["description"] = " ".join((spec.description or "").split("\n\n")[0].split())
         if definition.is_observable:
@@ -155,7 +159,7 @@ class Assets:
             function = taking(_function(builder, job), [each.parameter for each in reads.bound])
             scheme = project.spellings[key].scheme
             made = define.asset(function, reads=reads.natives, partitions=scheme, **options)
-        for difference in (*reads.differences, *(f"{{}} {each}." for each in when.differences)):
+        for difference in (*reads.differences, *when.differences):
             project.differs(job, difference)
         if any(op.retry_policy for op in definition.node_def.iterate_op_defs()):
             project.differs(job, _RETRIES)

@@ -24,20 +24,22 @@ class Trigger(NamedTuple):
 
 class When(NamedTuple):
     options: dict[str, Any]
-    differences: tuple[str, ...] = ()  # each completes "These assets ..."
+    differences: tuple[str, ...] = ()
 
 
 MANUAL = When({"schedule": "manual"})
 _EAGER = (
-    "are eager: they are also built when first loaded and for a new code_version, and a change "
-    "rebuilds every partition that reads it, where Dagster takes only the latest"
+    "An eager asset is also built when first loaded and for a new code_version. A change "
+    "rebuilds every partition that reads it, where Dagster takes only the latest."
 )
 _AFTER_TICK = (
-    "run once their cron has ticked and each parent has changed since their last run, where "
-    "Dagster counts only the changes after the tick"
+    "on_cron holds once the cron has ticked and each parent has changed since the last run. "
+    "Dagster counts only the changes after the tick."
 )
-_ONCE = "also run when a parent changes, where Dagster's condition asks only for the first build"
-_NOT_AT_ONCE = "wait for their cron even when missing or on new code"
+_ONCE = (
+    "A condition that asks only for a missing or recoded asset also runs it when a parent changes."
+)
+_NOT_AT_ONCE = "An asset with a cron waits for it even when it is missing or has new code."
 
 
 def _shape(condition: Any) -> _Shape:

@@ -1,7 +1,5 @@
 """Loading a project with Dagster, and giving the native definitions that stand for it."""
 
-import warnings
-
 import dagster as dg
 
 from headwater import define
@@ -17,16 +15,13 @@ from headwater.runtimes.dagster.discovery import discover
 from headwater.runtimes.dagster.jobs import Jobs
 from headwater.runtimes.dagster.project import Project, keys_asset
 from headwater.runtimes.dagster.schedules import Schedules
-from headwater.runtimes.dagster.sensors import sensors
+from headwater.runtimes.dagster.sensors import sensors, tag_automatic_runs
 
 
 def host(origin: Origin, importer: Importer) -> list[Definition]:
     project = discover(origin, importer)
     # Only what is returned counts, since a definition that is left out may be half made.
-    with recording() as made, warnings.catch_warnings():
-        # They would be about the parts of Dagster that we call, and not the user.
-        for kind in (DeprecationWarning, dg.BetaWarning, dg.PreviewWarning, dg.SupersessionWarning):
-            warnings.simplefilter("ignore", kind)
+    with recording() as made:
         natives = _translate(project)
     values.serve(project)
     return [*natives, *(each for each in made if isinstance(each, Remark))]
@@ -36,6 +31,7 @@ def _translate(project: Project) -> list[Definition]:
     assets, jobs = Assets(project), Jobs(project)
     automatic = {job for key, job in project.makers.items() if assets.is_automatic(key)}
     schedules = Schedules(project, jobs.loaded, automatic)
+    tag_automatic_runs(project)
     natives = [
         *assets.natives(jobs.selecting, schedules.members),
         *jobs.natives(schedules.members),
@@ -48,7 +44,7 @@ def _translate(project: Project) -> list[Definition]:
     counts = {
         "asset": len(project.makers),
         "check": sum(isinstance(each, Check) for each in natives),
-        "job": len(jobs.loaded),
+        "job": sum(not title.startswith("__") for title in jobs.loaded),
         "schedule": len(schedules),
         "sensor": sum(isinstance(each, define.Asset) for each in ticking[1]),
     }

@@ -15,8 +15,8 @@ from headwater.runtimes.dagster.building import key_of
 from headwater.runtimes.dagster.executing import executing
 from headwater.runtimes.dagster.project import Project, name, sentence
 
-_ONE_STEP = "The ops of {} run one after another in one worker, and a retry starts the job over."
-_EXECUTOR = "The executor of {} is not used: `headwater serve --executor` chooses the workers."
+_ONE_STEP = "The ops of a job run one after another in one worker, and a retry starts it over."
+_EXECUTOR = "A job's executor is not used: `headwater serve --executor` chooses the workers."
 
 
 class Jobs:
@@ -46,7 +46,7 @@ class Jobs:
                     partitions=spelling.scheme,
                     description=" ".join((theirs.description or "").split("\n\n")[0].split()),
                     tags={key: value for key, value in theirs.tags.items() if key and value},
-                    **tag_options(theirs.run_tags),
+                    **tag_options({**theirs.run_tags, **project.run_tags[job]}),
                 )
 
     def _take(self, job: Any) -> None:

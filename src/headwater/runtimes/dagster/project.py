@@ -50,6 +50,8 @@ class Project:
         self.op_jobs: dict[str, tuple[str, Spelling]] = {}
         #: The params of a run that has none, from the schedule that the job is in.
         self.usual_params: dict[str, dict[str, Any]] = {}
+        #: The tags that a schedule or an automation sensor puts on each job's runs.
+        self.run_tags: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._taken = {name(key) for key in self.graph.get_all_asset_keys()}
         self._schemes: dict[Any, Spelling] = {}
         self._differences: defaultdict[str, dict[str, None]] = defaultdict(dict)
@@ -88,9 +90,9 @@ class Project:
         Remark(kind, message, location or self.location)
 
     def differs(self, subject: str, difference: str) -> None:
-        """Note a difference that many may share. It is a sentence with {} for their names."""
+        """Note a difference that many may share. It is told once, with their names."""
         self._differences[difference][subject] = None
 
     def tell_differences(self) -> None:
         for difference, subjects in self._differences.items():
-            self.remark("differs", difference.replace("{}", listed(sorted(subjects))))
+            self.remark("differs", f"{listed(sorted(subjects))}: {difference}")

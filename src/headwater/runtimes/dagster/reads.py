@@ -14,12 +14,12 @@ from headwater.runtimes.dagster.project import Project, keys_asset, name
 from headwater.runtimes.dagster.values import may_lack
 
 _EVERY = (
-    "{} take the value of every partition of a parent, so a run first builds those that are "
+    "A run that takes the value of every partition of a parent first builds those that are "
     "missing. In Dagster it would fail."
 )
 _THOSE_BUILT = (
-    "{} have a partitioned parent, and run with the partitions that are built so far. Dagster's "
-    "eager() would wait for all of them."
+    "A reader of a partitioned parent runs with the partitions that are built so far. Dagster's"
+    " eager() would wait for all of them."
 )
 
 
@@ -87,8 +87,8 @@ class Reader:
         if not own.compiled:
             if not isinstance(mapping, dg.AllPartitionMapping):
                 reads.differences.append(
-                    f"{{}} use {type(mapping).__name__}. They are given the same partitions as in "
-                    "Dagster, but a change to any partition of that parent makes them stale."
+                    f"With {type(mapping).__name__} a run is given the same partitions as in "
+                    "Dagster, but a change to any partition of that parent makes it stale."
                 )
             elif taken and not may_lack(taken.metadata):
                 reads.differences.append(_EVERY)

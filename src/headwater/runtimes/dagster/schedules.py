@@ -13,6 +13,7 @@ import dagster as dg
 
 from headwater import define
 from headwater.compat.crons import cron_of
+from headwater.compat.dagster_terms import tag_options
 from headwater.define import arguments, asking
 from headwater.define.conditions import parse_cron
 from headwater.define.location import located
@@ -27,11 +28,11 @@ from headwater.runtimes.dagster.project import Project, sentence
 from headwater.runtimes.dagster.requests import members_of, new_runs, params_of
 
 STARTED = (
-    "{} would be stopped in Dagster until someone starts them. Here they are on once loaded: "
-    "start with --paused to look first."
+    "Schedules and sensors are on once loaded, though their default_status is STOPPED. Start "
+    "with --paused to look first."
 )
-_CALLED = "{} decide at each tick what to run, so a forecast does not include their runs."
-_USUAL = "{} take the config and hooks of their scheduled job in any run that has no params."
+_CALLED = "A forecast lacks the runs of a schedule that decides at each tick what to run."
+_USUAL = "Any run that has no params takes the config and hooks of the asset's scheduled job."
 
 
 class _Read(NamedTuple):
@@ -99,6 +100,9 @@ class Schedules:
             raise UsageError(f"its job {job.name} builds no asset that is loaded")
         texts = arguments.several(schedule.cron_schedule)
         crons = [cron_of(each, schedule.execution_timezone) for each in texts]
+        tag_options(schedule.tags)  # which refuses a bad value in the schedule's own name
+        for member in members:
+            self._project.run_tags[member].update(schedule.tags)
         config = internals.fixed_config(schedule)
         params = None if config is None else params_of(job.name, config, schedule.tags)
         return _Read(schedule, crons, members, params)

@@ -5,6 +5,7 @@ is also a manual job: to trigger it is one tick, and to pause it stops the ticks
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -39,9 +40,9 @@ def sensors(project: Project, jobs: Mapping[str, Any]) -> Iterator[Definition]:
             continue
         place, kind = project.place_of(sensor), internals.sensor_kind(sensor)
         if kind == "conditions":  # each asset's condition holds with or without it
-            if getattr(sensor, "default_condition", None) or sensor.run_tags:
-                why = "Its default_condition and run_tags are left out. Put them on the assets."
-                project.remark("left_out", f"The sensor {title}: {why}", place)
+            if getattr(sensor, "default_condition", None):
+                why = "is left out. Put it on the assets."
+                project.remark("left_out", f"The default_condition of {title} {why}", place)
         elif why := _unusable(sensor, kind, jobs):
             project.remark("left_out", f"The sensor {title} is left out: {why}", place)
         else:
@@ -49,6 +50,16 @@ def sensors(project: Project, jobs: Mapping[str, Any]) -> Iterator[Definition]:
                 yield from _natives(project, sensor)
             if sensor.default_status is dg.DefaultSensorStatus.STOPPED:
                 project.differs(title, STARTED)
+
+
+def tag_automatic_runs(project: Project) -> None:
+    """An automation sensor's tags hold for each asset that it covers, as its pool must."""
+    for title in internals.names_of(project.repository, "sensor"):
+        with suppress(dg.DagsterError):  # `sensors` tells of one that is broken
+            sensor = project.repository.get_sensor_def(title)
+            if internals.sensor_kind(sensor) == "conditions" and sensor.run_tags:
+                for key in sensor.asset_selection.resolve(project.graph) & project.makers.keys():
+                    project.run_tags[project.makers[key]].update(sensor.run_tags)
 
 
 def _unusable(sensor: Any, kind: str, jobs: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future
 
+from headwater.define import asking
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import call_handler
 from headwater.model.commands import RecordUpdates
@@ -15,6 +16,7 @@ from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.facts import WatcherHealth
 from headwater.model.graph import Asset, Origin
 from headwater.model.names import redact
+from headwater.model.questions import Answer, Question
 from headwater.model.records import Alert
 from headwater.model.watch import WatchSpec, watcher_ids
 from headwater.processes.channel import Channel, attend, threaded, to_parent
@@ -59,7 +61,12 @@ class _Child:
         self._loop = WatcherLoop(watchers, _Sink(self._channel))
         self._definitions.set_result(definitions)
         self._channel.call("ready", [id for id, _, _ in watchers])
-        self._loop.run()
+        with asking.through(self._ask):
+            self._loop.run()
+
+    def _ask(self, question: Question) -> Answer:
+        answer: Answer = self._channel.call("ask", question, Answer).result()
+        return answer
 
     def _stop(self, _: None) -> None:
         if self._loop is None:

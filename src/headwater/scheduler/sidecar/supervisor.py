@@ -12,11 +12,13 @@ from headwater.execute.launching import PLAIN, Launch
 from headwater.model.commands import RecordUpdates, Reply, ReportWatcher
 from headwater.model.facts import WatcherHealth
 from headwater.model.graph import Graph, Origin
+from headwater.model.questions import Answer, Question
 from headwater.model.records import Alert
 from headwater.model.watch import watcher_ids
 from headwater.processes.channel import CallError, Methods
 from headwater.processes.helper import Helper
 from headwater.processes.pulse import Backoff
+from headwater.scheduler import desk
 
 if TYPE_CHECKING:
     from headwater.ledger import Ledger
@@ -115,6 +117,7 @@ class Sidecar:
             "ready": (list[str], partial(self._ready, graph)),
             "cursor": (str, self._ledger.cursor),
             "store": (RecordUpdates, self._store),
+            "ask": (Question, self._ask),
             "report": (WatcherHealth, self._report),
         }
         start = partial(launch.spawn, "headwater.scheduler.sidecar.child")
@@ -172,6 +175,11 @@ class Sidecar:
             self._storing += 1
         self._scheduler.submit(command, answer)
         return stored
+
+    def _ask(self, question: Question) -> Future[Answer]:
+        answered: Future[Answer] = Future()
+        desk.answer(self._scheduler, self._ledger, question, answered.set_result)
+        return answered
 
     def _report(self, health: WatcherHealth) -> None:
         self._errors[health.watcher] = health.error
