@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,10 +14,12 @@ from headwater.define.definitions import Definitions
 from headwater.define.examining import address, examine, insist
 from headwater.define.groups import call_group
 from headwater.define.invoke import Resources, Returned, invoke
+from headwater.define.items import value_of
 from headwater.define.outputs import Elsewhere
 from headwater.define.params import plain
 from headwater.define.ranges import call_range
 from headwater.define.reports import NONE_GIVEN, Verdicts
+from headwater.define.walking import Walk
 from headwater.model.errors import UsageError
 from headwater.model.graph import Job, Read, Step
 from headwater.model.keys import parse_key
@@ -108,10 +111,17 @@ class _Build:
 
     def _run(self, job: JobNode, key: str) -> None:
         self._steps[job.name, key] = {}
-        for step in job.job.steps:
-            assignment = self._assignment(job, key, step)
-            returned = invoke(self._definitions, assignment, self._copy, self._resources)
+        walk = Walk(job, partial(self._assignment, job, key), self._attempt, self._put)
+        walk.run()
+        for name, values in walk.items.items():
+            listed = [value_of(value and self._get(value)) for value in values]
+            self._results.setdefault(f"{job.name}.{name}", {})[key] = self._put(listed)
+
+    def _attempt(self, assignment: Assignment) -> Returned:
+        returned = invoke(self._definitions, assignment, self._copy, self._resources)
+        if returned.wait is None and returned.items is None:
             self._keep(assignment, returned, {})
+        return returned
 
     def _run_batches(self, job: JobNode, left: dict[JobNode, list[str]]) -> None:
         """Build a job, with those of its group that can share its calls, and strike them off."""
@@ -153,6 +163,7 @@ class _Build:
             inputs={r.parameter: self._input(job, key, r) for r in step.reads if r.parameter},
             results=dict(self._steps.get((job.name, key), {})),
             previous=self._before(job, key),
+            grace_seconds=step.grace_seconds,
         )
 
     def _before(self, job: JobNode, key: str) -> dict[str, Value]:
@@ -171,7 +182,7 @@ class _Build:
             outputs.append(
                 Produced(output.asset, output.key, None if output.value is None else value)
             )
-        if returned.skipped:
+        if returned.skipped or made.item is not None:
             return outputs
         if job.job.kind == "asset":
             results[made.step] = self._put(returned.outputs[0].value)
