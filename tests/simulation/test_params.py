@@ -307,7 +307,7 @@ def test_an_unpublished_run_builds_nothing_upstream_and_respects_a_freeze(shop):
 def test_an_unpublished_run_launches_nothing():
     @hw.task(schedule="manual")
     def sensor():
-        asking.launch("sensor", [NewRun("launched")])
+        asking.launch("sensor", [NewRun(("launched",), (None,))])
 
     with hw.Simulation([sensor, recording("launched", [], schedule="manual")], START) as sim:
         for publish in (False, True):
