@@ -11,6 +11,7 @@ from headwater.define.decorators import asset, task
 from headwater.define.examining import CheckFailed, CheckResult
 from headwater.define.outputs import Output, Skip
 from headwater.define.partitions import Daily, Hourly, Keys, Monthly, Weekly
+from headwater.define.signals import Branch, Stopped, Wait
 
 __all__ = [
     "DAG",
@@ -18,6 +19,7 @@ __all__ = [
     "Asset",
     "AssetAll",
     "AssetAny",
+    "Branch",
     "Calendar",
     "CheckFailed",
     "CheckResult",
@@ -36,6 +38,8 @@ __all__ = [
     "Previous",
     "Schedule",
     "Skip",
+    "Stopped",
+    "Wait",
     "Weekly",
     "Window",
     "asset",

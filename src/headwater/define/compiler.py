@@ -179,6 +179,12 @@ def _job(
         kind, bound = "dag", binder.dag(source)
     else:
         kind = "task" if isinstance(source, Task) else "asset"
+        if stray := next(iter(source._options.flow), None):
+            raise DefinitionError(
+                f"{source.name!r} has {stray}=, which is for a step of a DAG, and is in none. "
+                "Define or call it inside `with hw.DAG(...)`.",
+                source.location,
+            )
         bound = [binder.step(source, source.name)]
         if source.__doc__:
             fields.setdefault("description", " ".join(source.__doc__.split("\n\n")[0].split()))

@@ -1,6 +1,6 @@
 """Tasks, and DAGs of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, ParamSpec, Self, TypeVar, Unpack
 
@@ -11,6 +11,7 @@ from headwater.define.location import here, mistake
 from headwater.define.options import JobOptions, Options
 from headwater.define.registry import Definition, flatten
 from headwater.model.errors import UsageError
+from headwater.model.graph import Flow
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -42,6 +43,9 @@ class Ordered:
 class Task(Decorated[P, R], Operand, Ordered):
     """A job on its own, or a step of each DAG that uses it."""
 
+    #: Set by a runtime, in place of `when` and `map`: its flow, and what lists its items.
+    _hosted: tuple[Flow, Callable[[Any], Iterable[Any]] | None] | None = None
+
     def __init__(self, function: Callable[P, R], name: object, options: Options) -> None:
         super().__init__(function, name)
         self._options = options
@@ -55,6 +59,19 @@ class Task(Decorated[P, R], Operand, Ordered):
             return self.__wrapped__(*args, **kwargs)
         call = Call(dag, self, args, kwargs, here())
         dag._use(self).append(call)
+        return call
+
+    def map(self, *lists: Any, **kwargs: Any) -> Any:
+        """Like a call, but once for each entry of `lists`. Every item gets the same `kwargs`."""
+        if not lists:
+            raise mistake(
+                f"{self.name}.map needs the list to map over, by position. "
+                "Keyword arguments are the same for every item."
+            )
+        if _open.get() is None:
+            return [self.__wrapped__(*each, **kwargs) for each in zip(*lists, strict=True)]
+        call = self(*lists, **kwargs)
+        call.mapped = True
         return call
 
 
@@ -74,6 +91,7 @@ class Call(Ordered):
         self.args = args
         self.kwargs = kwargs
         self.location = location
+        self.mapped = False
 
     def __getitem__(self, key: object) -> "Item":
         return Item(self, (key,))

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from headwater.define import arguments, params, partitions
 from headwater.define.arguments import Duration, Zone
@@ -40,6 +40,9 @@ MAX_RETRIES = 1_000
 Readable = Reference | Reading | Previous
 Reads = Readable | Mapping[str, Readable]
 Fields = dict[str, Any]
+When = Literal[
+    "all_succeeded", "all_done", "none_failed", "any_succeeded", "any_failed", "all_failed"
+]
 
 
 class JobOptions(TypedDict, total=False):
@@ -71,6 +74,7 @@ class StepOptions(TypedDict, total=False):
     retries: int
     retry_delay: Duration | None
     timeout: Duration | None
+    grace: Duration | None
     expected_duration: Duration | None
     pool: str | Pool | None
     requires: str | Iterable[str] | Mapping[str, float] | None
@@ -86,6 +90,8 @@ class AssetOptions(JobOptions, StepOptions, total=False):
 class TaskOptions(JobOptions, StepOptions, total=False):
     name: str | None
     writes: Reference | Iterable[Reference] | None
+    when: When | None
+    concurrency: int | None
 
 
 def parse_reads(value: object) -> Fields:
@@ -155,11 +161,16 @@ _STEP: _Table = {
     "retries": ("retries", lambda value: arguments.whole(value, 0, MAX_RETRIES)),
     "retry_delay": ("retry_delay_seconds", parse_duration),
     "timeout": ("timeout_seconds", arguments.positive_duration),
+    "grace": ("grace_seconds", arguments.positive_duration),
     "expected_duration": ("expected_seconds", parse_duration),
     "pool": ("pool", lambda value: value if isinstance(value, Pool) else arguments.name(value)),
     "requires": ("requires", _requires),
     "lineage": ("lineage", _lineage),
     "fingerprint": ("fingerprint", arguments.flag),
+}
+_FLOW: dict[str, Callable[[Any], object]] = {
+    "when": lambda value: arguments.choice(value, get_args(When), "a rule"),
+    "concurrency": lambda value: arguments.whole(value, 1),
 }
 _KNOWN = {
     "asset": AssetOptions.__optional_keys__,
@@ -169,12 +180,14 @@ _KNOWN = {
 _ELSEWHERE = {
     ("asset", "writes"): "An asset writes itself; use @hw.task(writes=[...]) to write others.",
     ("asset", "watch"): "Watch an external asset, hw.Asset(..., watch=...), and read that.",
+    ("asset", "when"): "It is for the steps of a DAG: use @hw.task inside `with hw.DAG(...)`.",
+    ("task", "trigger_rule"): 'Use when=, as in when="all_done".',
     ("asset", "deps"): "Use reads=[...].",
     ("DAG", "batch"): "A range is one call of one function: use it on an @hw.asset or a lone task.",
     ("task", "uri"): "Put it on what the task writes: writes=[hw.Asset(name, uri=...)].",
     **{
         ("DAG", key): "Put it on the DAG's tasks."
-        for key in ("reads", *_STEP)
+        for key in ("reads", *_STEP, *_FLOW)
         if key != "fingerprint"
     },
 }
@@ -183,11 +196,12 @@ _ELSEWHERE = {
 class Options:
     """The checked arguments of one decorator or DAG."""
 
-    __slots__ = ("job", "params", "step", "tz", "uri")
+    __slots__ = ("flow", "job", "params", "step", "tz", "uri")
 
     def __init__(self, kind: str, given: Mapping[str, Any]) -> None:
         self.job: Fields = {}
         self.step: Fields = {}
+        self.flow: Fields = {}
         self.uri: str | None = None
         self.params: type | None = given.get("params")
         self.tz = arguments.zone_name(given.get("tz"))
@@ -212,6 +226,8 @@ class Options:
         elif key in _STEP:
             field, parse = _STEP[key]
             self.step[field] = parse(value)
+        elif key in _FLOW:
+            self.flow[key] = _FLOW[key](value)
         elif key in _JOB:
             field, parse = _JOB[key]
             self.job[field] = parse(value)

@@ -15,7 +15,8 @@ from headwater.define.decorators import AssetFunction
 from headwater.define.definitions import Body, ResultOf
 from headwater.define.signature import Signature, signature
 from headwater.model.errors import DefinitionError, suggest
-from headwater.model.graph import Read, Step
+from headwater.model.flow import PLAIN, split_item
+from headwater.model.graph import Flow, Mapped, Read, Step
 
 Work = AssetFunction[..., Any] | Task[..., Any]
 
@@ -117,6 +118,7 @@ class Binder:
                 dag.location,
             )
         names = _step_names(dag, calls)
+        _check_items(calls, names)
         after: dict[Call, dict[Call, None]] = {call: {} for call in names}
 
         def called(node: Node) -> list[Call]:
@@ -138,6 +140,8 @@ class Binder:
         calls: dict[Task[..., Any], list[Call]],
         after: dict[Call, None],
     ) -> tuple[Step, Body]:
+        taken: list[Call] = []
+
         def swap(value: Any) -> Any:
             if isinstance(value, Task) and len(calls.get(value, ())) == 1:
                 value = calls[value][0]
@@ -151,14 +155,35 @@ class Binder:
                     call.location,
                 )
             after[source] = None
+            taken.append(source)
             return ResultOf(names[source], path)
 
         args, given = _by_parameter(call)
-        given = {
-            key: Reading(value) if isinstance(value, Named) else substitute(value, swap)
-            for key, value in given.items()
-        }
-        return self.step(call.task, names[call], substitute(args, swap), given)
+        mapped = tuple(key for key in given if key not in call.kwargs) if call.mapped else ()
+        needs: list[str] = []  # without its list, a mapped step cannot run whatever its rule
+        constant: list[Call] = []
+        for key, value in given.items():
+            before = len(taken)
+            given[key] = Reading(value) if isinstance(value, Named) else substitute(value, swap)
+            if key not in mapped:
+                constant += taken[before:]
+            elif isinstance(given[key], ResultOf) and not taken[-1].mapped:
+                needs.append(given[key].step)
+        step, body = self.step(call.task, names[call], substitute(args, swap), given)
+        if hosted := call.task._hosted:
+            return replace(step, flow=hosted[0]), replace(body, expand=hosted[1])
+        options = call.task._options.flow
+        flow = Flow(options.get("when", PLAIN.when))
+        if flow != PLAIN:
+            # A step that is given a value waits for it, so that timing cannot change its result.
+            awaits = tuple(dict.fromkeys(names[each] for each in taken))
+            flow = replace(flow, awaits=awaits, needs=tuple(needs))
+        if call.mapped:
+            _check_mapped(call, step, bool(args))
+            takes = tuple(dict.fromkeys(names[each] for each in constant if each.mapped))
+            how = Mapped(options.get("concurrency"), gathers=bool(step.writes))
+            flow, body = replace(flow, takes=takes, map=how), replace(body, mapped=mapped)
+        return replace(step, flow=None if flow == PLAIN else flow), body
 
     def _pool(self, work: Work, pool: Pool | str) -> str:
         name = pool if isinstance(pool, str) else pool.name
@@ -201,6 +226,31 @@ def _check_bound(work: Work, takes: Signature, parameter: str, bound: set[str]) 
     else:
         return
     raise DefinitionError(f"{work.name!r} {problem}", work.location)
+
+
+def _check_mapped(call: Call, step: Step, has_spare: bool) -> None:
+    if has_spare:
+        problem = "is mapped over more lists than it has named parameters. Name one for each."
+    elif step.previous:
+        problem = "is mapped, and an item has no hw.Previous(). Read that in a step before it."
+    else:
+        return
+    raise DefinitionError(f"{call.task.name!r} {problem}", call.location)
+
+
+def _check_items(calls: dict[Task[..., Any], list[Call]], names: dict[Call, str]) -> None:
+    mapped = {name for call, name in names.items() if call.mapped}
+    for task, made in calls.items():
+        if (item := split_item(task.name)) and item[0] in mapped:
+            problem = f"has the name of an item of {item[0]!r}. Rename it."
+        elif "concurrency" in task._options.flow and not any(call.mapped for call in made):
+            problem = (
+                f"has concurrency=, which limits the items of {task.name}.map(...), and is not "
+                "mapped. To limit other steps, use a pool."
+            )
+        else:
+            continue
+        raise DefinitionError(f"{task.name!r} {problem}", task.location)
 
 
 def _bind_by_name(reads: list[Read], parameter: str) -> None:
