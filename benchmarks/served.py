@@ -19,12 +19,14 @@ def get(port: int, path: str) -> tuple[int, bytes]:
 
 
 @contextmanager
-def served(folder: Path, workers: int = 2, source: str = "-f definitions.py") -> Iterator[int]:
+def served(
+    folder: Path, workers: int = 2, source: str = "-f definitions.py", python: str = sys.executable
+) -> Iterator[int]:
     """Serve the folder's definitions, and give the port once it is scheduling."""
     ignored = ("HEADWATER_", "PYTHONDONTWRITEBYTECODE")
     arguments = f"-m headwater serve {source} --port 0 --workers {workers}"
     process = subprocess.Popen(
-        [sys.executable, *arguments.split()],
+        [python, *arguments.split()],
         cwd=folder,
         env={name: value for name, value in os.environ.items() if not name.startswith(ignored)},
         stdout=subprocess.PIPE,
