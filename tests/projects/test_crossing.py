@@ -61,7 +61,7 @@ def test_a_check_holds_and_lineage_sees_across_projects(project):
 
     server.until(lambda: project.ledger.updates("honest"))
     assert build(project, server, "sneaky") == "3"
-    found = project.json("lineage", expect=1)["findings"]
+    found = project.json("lineage", expect=1)
     assert [(each["job"], each["asset"], each["kind"]) for each in found] == [
         ("sneaky", "prices", "undeclared_read")
     ]
