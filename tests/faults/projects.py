@@ -6,6 +6,7 @@ import headwater as hw
 from headwater.define.loading import collect
 from headwater.model.facts import Worker, Workforce
 from headwater.model.merging import admit
+from headwater.model.recoding import new_versions
 from tests.faults import designs as plans
 from tests.faults.harness import Harness
 
@@ -58,8 +59,13 @@ class Workspace(Harness):
             assert self.graph == graph
             return
         self.model.designs = designs
-        assert not self.offer({project: own_graph(designs, project)})
-        self.scheduler.load(self.graph, None, self)
+        graph = own_graph(designs, project)
+        versions = new_versions(self.good[project], graph)
+        assert not self.offer({project: graph})
+        if versions is None:
+            self.scheduler.load(self.graph, None, self)
+        else:
+            self.scheduler.planner.recode(versions)
 
     def disturb(self):
         roll = self.random.random()

@@ -107,3 +107,64 @@ def test_it_asks_a_server_and_needs_its_token(project, tmp_path):
     assert "Set HEADWATER_TOKEN" in project.run("diff", expect=2).stderr
     server.stop()
     assert "Cannot reach HEADWATER_URL" in project.run("diff", expect=2).stderr
+
+
+SALES = "@hw.asset\ndef orders(): return [1, 2]\n@hw.asset\ndef stock(): return 3\n"
+FINANCE = "@hw.asset\ndef revenue(orders): return sum(orders)\n"
+
+
+def test_one_teams_checkout_is_compared_with_the_whole_workspace(project):
+    (project.folder / "headwater.toml").write_text(
+        '[projects.sales]\npath = "sales.py"\n[projects.finance]\npath = "finance.py"\n'
+    )
+    project.write(SALES, "sales.py")
+    project.write(FINANCE, "finance.py")
+    project.run("run")
+    assert {row["name"]: row["project"] for row in project.json("status", "project:finance")} == {
+        "revenue": "finance"
+    }
+
+    def proposed(source, *arguments, expect):
+        project.write(source, "checkout/defs.py")
+        done = project.run("diff", "--json", "-f", "checkout/defs.py", *arguments, expect=expect)
+        return done.stderr if expect == 2 else json.loads(done.stdout)
+
+    found = proposed(SALES.replace("asset\ndef o", "asset(code_version='2')\ndef o"), expect=0)
+    assert (found["projects"], found["removed"]) == (["sales"], [])
+    assert [(r["job"], r["project"]) for r in found["rebuilds"]] == [
+        ("orders", "sales"),
+        ("revenue", "finance"),
+    ]
+    [broken] = proposed(SALES.replace("orders", "sold"), expect=1)["breaks"]
+    assert (broken["kind"], broken["reader"], broken["project"]) == ("writer", "revenue", "finance")
+    daily = SALES.replace("asset\ndef o", "asset(partitions=hw.Daily('2026-01-01'))\ndef o")
+    assert [each["kind"] for each in proposed(daily, expect=1)["breaks"]] == ["shape"]
+    [refused] = proposed(SALES.replace("orders()", "orders(revenue)"), expect=1)["breaks"]
+    assert "cycle" in refused["message"]
+    newcomer = FINANCE.replace("revenue", "tax")
+    assert "Give --project" in proposed(newcomer, expect=2)
+    assert proposed(newcomer, "--project", "taxes", expect=0)["added"] == ["tax"]
+
+    assert "--replace" in project.run("run", "-f", "checkout/defs.py", expect=2).stderr
+    (project.folder / "headwater.toml").write_text('[projects.finance]\npath = "finance.py"\n')
+    assert diff(project, expect=1)["removed"] == ["orders", "stock"]
+
+
+def test_a_checkout_does_not_replace_a_stopped_servers_graph(project):
+    def jobs():
+        return [job.name for job in project.ledger.definitions()[0].jobs]
+
+    project.write(SALES)
+    project.serve().stop()
+    project.write("@hw.asset\ndef orders(): return []", "laptop/defs.py")
+    for command in (["run"], ["dev", "--port", 0]):
+        refused = project.run(*command, "-f", "laptop/defs.py", expect=2).stderr
+        assert all(part in refused for part in ("definitions.py", "headwater diff", "--replace"))
+    assert "uses those" in project.run("pause", "stock", "-f", "laptop/defs.py").stderr
+    assert jobs() == ["orders", "stock"]
+
+    project.write(SALES + FINANCE)
+    project.run("run")
+    assert jobs() == ["orders", "stock", "revenue"]
+    project.run("run", "-f", "laptop/defs.py", "--replace")
+    assert jobs() == ["orders"]

@@ -84,6 +84,7 @@ def show(
         (
             ("About", asset.description),
             ("URI", asset.uri),
+            ("Project", asset.project),
             ("Defined at", asset.location),
             ("Runs", asset.policy),
             ("Lag", words.duration(asset.lag_seconds or None)),

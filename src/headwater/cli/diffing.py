@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from cyclopts import Parameter
@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from headwater.cli import words
 from headwater.cli.options import NO_SOURCE, Json, Source
-from headwater.cli.origin import named_origin
+from headwater.cli.origin import find_settings, named_origin
 from headwater.cli.output import Styled, emit_json, say
-from headwater.cli.project import history
+from headwater.cli.project import to_read
 from headwater.model.errors import UsageError
 from headwater.model.graph import Origin
+from headwater.project.workspace import read_workspace
 
 if TYPE_CHECKING:
     from headwater.service.diffing import DiffView, Proposal
@@ -46,15 +47,16 @@ def diff(
     """
     if json and markdown:
         raise UsageError("Choose one of --json and --markdown.")
-    from headwater.service import diffing, remote
+    from headwater.service import Service, diffing, remote
 
-    origin = named_origin(source)
+    settings, origin = find_settings(source), named_origin(source)
     if url := os.environ.get("HEADWATER_URL", "").strip():
-        server = remote.Server(url, os.environ.get("HEADWATER_TOKEN", "").strip())
+        server = remote.Server(url, settings.token or "")
         found = server.diff(_proposal(origin, project))
     else:
-        with history(NO_SOURCE) as service:
-            found = diffing.diff(service, _proposal(origin or service.ledger.origin(), project))
+        with to_read(settings) as ledger:
+            proposal = _proposal(origin or ledger.origin(), project)
+            found = diffing.diff(Service(ledger, settings.store_url), proposal)
     if json:
         emit_json(found)
     elif markdown:
@@ -68,8 +70,7 @@ def diff(
 
 
 def _proposal(origin: Origin | None, project: str | None) -> "Proposal":
-    from headwater.execute.host import Host
-    from headwater.model.deployments import SINGLE
+    from headwater.scheduler.projects.lineup import Lineup, joined
     from headwater.service.diffing import Proposal
 
     if origin is None:
@@ -78,9 +79,17 @@ def _proposal(origin: Origin | None, project: str | None) -> "Proposal":
             "under [tool.headwater] in pyproject.toml."
         )
     project = (project or "").strip() or None
-    # As one of a workspace, since only the ledger knows whether others have what it reads.
-    with closing(Host(replace(origin, project=project or "checkout"))) as host:
-        return Proposal({SINGLE: host.wait().graph}, project=project)
+    if origin.kind != "workspace":
+        # It loads as one of a workspace: only the ledger knows whether others have what it reads.
+        with Lineup(replace(origin, project=project or "checkout")) as lineup:
+            lineup.require_some()
+            return Proposal(lineup.offers(), project=project)
+    only = None if project is None else [read_workspace(Path(origin.target)).entry(project).name]
+    with Lineup(origin, only) as lineup:
+        offers = lineup.offers()
+        if lineup.errors:
+            raise joined(lineup.errors)
+        return Proposal(offers, whole=only is None)
 
 
 def _summary(found: "DiffView") -> str:

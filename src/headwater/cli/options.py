@@ -30,6 +30,9 @@ class Source:
     workspace: Annotated[
         Path | None, Parameter(group=_DEFINITIONS, help="A headwater.toml that lists projects.")
     ] = None
+    replace: Annotated[
+        bool, Parameter(group=_DEFINITIONS, help="Let them replace those of a stopped server.")
+    ] = False
     env_file: Annotated[
         Path | None,
         Parameter(group=_DEFINITIONS, help="Variables, in place of env_file in pyproject.toml."),

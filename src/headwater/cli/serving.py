@@ -75,6 +75,7 @@ def _serve(
         daemon = Daemon(
             settings,
             origin,
+            replace=source.replace,
             origin_now=_finder(source),
             workers=workers,
             executor=executor,

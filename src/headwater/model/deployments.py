@@ -10,6 +10,13 @@ ERROR_TOPIC = "definitions"  # of the notice that a load failed. In a workspace 
 MAX_EARLIER = 200
 
 
+class Served(Struct, frozen=True):
+    """Where `serve` last loaded a project. In a workspace the origin is the workspace's."""
+
+    host: str
+    origin: Origin
+
+
 class Deployment(Struct, frozen=True, omit_defaults=True):
     # The last good load.
     origin: Origin | None = None  # with its links resolved
@@ -18,6 +25,7 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     loaded: float | None = None
     reloads: int = 0  # how many have succeeded, by which a standby notices the next
     earlier: tuple[str, ...] = ()  # the versions that it has replaced, oldest first
+    served: Served | None = None  # it outlasts the loads of other commands
     # What has been tried since.
     tried: Origin | None = None
     loading: bool = False

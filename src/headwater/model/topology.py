@@ -154,7 +154,8 @@ class Topology:
     """Raises `DefinitionError` for a cycle or a mapping that cannot be derived."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self._graph = graph
+        self._recoded = False
         self.assets = {asset.name: AssetNode(asset) for asset in graph.assets}
         self.jobs = {job.name: JobNode(job) for job in graph.jobs}
         self._uris = {canonical(a.uri): a.name for a in graph.assets if a.uri}
@@ -193,6 +194,21 @@ class Topology:
         """Whether an ad hoc run may update these assets: it has no partition, nor have they."""
         assets = [self.assets.get(name) for name in names]
         return bool(assets) and all(a and a.asset.stream and not a.partitions for a in assets)
+
+    @property
+    def graph(self) -> Graph:
+        if self._recoded:
+            jobs = tuple(self.jobs[job.name].job for job in self._graph.jobs)
+            self._graph, self._recoded = replace(self._graph, jobs=jobs), False
+        return self._graph
+
+    def recode(self, versions: dict[str, str]) -> list[JobNode]:
+        """Give some jobs another `code_version`, on which no arrow depends. Parents come first."""
+        nodes = sorted((self.jobs[name] for name in versions), key=lambda node: node.level)
+        for node in nodes:
+            node.job = replace(node.job, code_version=versions[node.name])
+        self._recoded = True
+        return nodes
 
     def find_asset(self, name: str) -> AssetNode | None:
         """Look an asset up by its name or its URI."""

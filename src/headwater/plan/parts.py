@@ -13,7 +13,7 @@ from headwater.plan.changes.calendar import Calendar
 from headwater.plan.changes.clock import mend_future
 from headwater.plan.changes.freezing import Freezing
 from headwater.plan.changes.intake import Intake
-from headwater.plan.changes.reconcile import reconcile
+from headwater.plan.changes.reconcile import recode, reconcile
 from headwater.plan.changes.retiring import drop_from_requests, without_retired
 from headwater.plan.changes.waking import Waking, runs_when_woken
 from headwater.plan.checking.checkers import Checkers
@@ -55,7 +55,7 @@ class Parts:
         self.agenda = agenda = Agenda()
         self.demand = demand = Demand(topology, state, agenda, deciding=deciding)
         self.lines = lines = Lines(topology, state, demand, agenda)
-        waking = Waking(relations, agenda)
+        self._waking = waking = Waking(relations, agenda)
         self.cones = cones = Cones(topology, relations, freshness, demand)
         self.requests = requests = Requests(
             topology, relations, freshness, demand, timers, agenda, cones
@@ -138,6 +138,17 @@ class Parts:
         if self._deciding and not state.asked_only:
             self.agenda.lagging = {}  # a start looks at every lag anyway
             self.targets.start()
+
+    def recode(self, versions: dict[str, str]) -> None:
+        """Take up new code for some jobs, as a load would, while all else stays as it is."""
+        nodes = self.topology.recode(versions)
+        recode(self.topology, self.relations, self._waking, nodes)
+        for node in nodes:
+            self.state.note_change(node.name)
+            # Code that is changed back before it ran leaves a slot with less to do.
+            for key in self.state.book(node).pending:
+                self.agenda.touched[node.name, key] = self.agenda.eased[node, key] = None
+                self.agenda.look_at((node, key))
 
     def react(self) -> None:
         """React to all that has happened, until nothing more follows."""

@@ -4,6 +4,8 @@ The caller sets the time, hands over what has happened, and calls `decide`. It t
 state's changes before it acts on the attempts that `decide` returned.
 """
 
+from collections.abc import Mapping
+
 from headwater.model.commands import (
     Accept,
     Backfill,
@@ -110,6 +112,10 @@ class Planner:
         self._parts.restore()
         self._parts.runs.stops += stops
         self._parts.calendar.fire()
+
+    def recode(self, versions: Mapping[str, str]) -> None:
+        """A load that changes only these jobs' `code_version`, at a cost of only these jobs."""
+        self.parts.recode(dict(versions))
 
     def reread(self, snapshot: Snapshot, renames: Renames) -> None:
         """Go on from a ledger whose rows were moved or removed. A `load` must follow."""

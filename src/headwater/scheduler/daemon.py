@@ -52,6 +52,7 @@ class Daemon:
         executor: str | None = None,
         reload: bool = False,
         paused: bool = False,
+        replace: bool = False,
         url: str | None = None,
         on_start: Callable[[], None] | None = None,
         on_commit: Callable[[Changes], None] | None = None,
@@ -69,6 +70,7 @@ class Daemon:
         self._executor = executor
         self._reload = reload
         self._pause = paused
+        self._replace = replace
         self._url = url
         self._lineup: Lineup | None = None  # until its term ends
         self._hung_up = False  # a SIGHUP has yet to become a reload
@@ -172,9 +174,14 @@ class Daemon:
         from headwater.ledger import LockHeld
         from headwater.scheduler import upkeep  # noqa: F401  while the projects load
         from headwater.scheduler.projects import serving  # noqa: F401
+        from headwater.scheduler.projects.guarding import intrusion, refusal
         from headwater.scheduler.term import last_origin
 
         paths = self._paths or Paths(last_origin(ledger))
+        whose = intrusion(self._settings, ledger, paths.origin, serving=not self._reload)
+        # If a scheduler holds a ledger that cannot be shared, that is the thing to say.
+        if whose and not self._replace and (ledger.shared or not ledger.holder()):
+            raise refusal(whose, paths.origin)
         backoff = Backoff(LOCK_POLL_SECONDS, MAX_BACKOFF_SECONDS)
         while not self._signals:
             began = term = None

@@ -95,7 +95,7 @@ class Term:
                 asked_only=holder.role != "scheduler",
                 suspects=self._suspects,
             )
-            self.roster = Roster(ledger)
+            self.roster = Roster(ledger, holder)
             self._heartbeat = Heartbeat(lambda: self.scheduler.passes, self._writer.beat)
             self._writer.listen(self._on_nudge)
         except BaseException:
@@ -175,6 +175,8 @@ class Term:
         stored = self.roster.take(change)
         self._staff(change, stored)
         if change.topology is None:
+            if change.versions:
+                self.scheduler.planner.recode(change.versions)
             self.scheduler.store(stored)
         else:
             if self._emitter:

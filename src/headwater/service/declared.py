@@ -42,6 +42,12 @@ class Subject:
         return self.job.job.kind if self.job else "asset"
 
     @property
+    def project(self) -> str | None:
+        """That of its job, or the one that watches it."""
+        watching = self.asset.asset.watched_by if self.asset else ()
+        return (self.job.job.project if self.job else next(iter(watching), "")) or None
+
+    @property
     def due_by(self) -> Cron | None:
         own = self.asset.asset.due_by if self.asset else None
         return own or (self.job.job.due_by if self.job else None)
@@ -109,6 +115,7 @@ def status_view(topology: Topology, status: Status) -> StatusView:
         tags=list(job.tags) if job else [],
         frozen=status.frozen,
         outdated=status.outdated,
+        project=subject.project,
     )
 
 

@@ -79,8 +79,7 @@ def diff(service: Service, proposal: Proposal) -> DiffView:
     with service.read() as reading:
         now, workers = reading.now, worker_slots(reading)
     ledger = service.ledger
-    stored, snapshot = ledger.definitions(), ledger.snapshot()
-    live = {SINGLE: stored[0]} if stored else {}
+    live, snapshot = ledger.project_graphs(), ledger.snapshot()
     offered = _by_project(proposal, live)
     # A project that is served by itself does not stay beside those of a workspace.
     kept = {n: g for n, g in live.items() if n in offered or not (proposal.whole or n == SINGLE)}

@@ -82,6 +82,7 @@ class StatusView(Struct, frozen=True):
     tags: list[str]
     frozen: bool
     outdated: bool  # it, or a partition of it, is frozen and an input has changed
+    project: str | None  # in a workspace
 
 
 class Place(Struct, frozen=True):

@@ -56,6 +56,13 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
     loader.reopen_failures()
 
 
+def recode(topology: Topology, relations: Relations, waking: Waking, nodes: list[JobNode]) -> None:
+    """Do the same for jobs that differ from those last loaded in `code_version` alone."""
+    loader = _Loader(topology, relations, waking)
+    for node in nodes:
+        loader.load(node, False, None)
+
+
 class _Loader:
     def __init__(self, topology: Topology, relations: Relations, waking: Waking) -> None:
         self._topology = topology

@@ -1,14 +1,15 @@
 """The projects that a term runs: each one's last good graph, and how a load changes them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from headwater.ledger import Ledger
-from headwater.model.deployments import MAX_EARLIER, SINGLE, Deployment
+from headwater.ledger import Holder, Ledger
+from headwater.model.deployments import MAX_EARLIER, SINGLE, Deployment, Served
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Graph, Origin
+from headwater.model.recoding import new_versions
 from headwater.model.renames import declared_renames
 from headwater.model.storage import Changes
 from headwater.model.topology import Topology
@@ -23,6 +24,7 @@ class Change(NamedTuple):
     names: Collection[str]  # of all the projects that there are from now on
     graphs: dict[str, Graph]
     topology: Topology | None  # None if the merged graph stays as it is
+    versions: Mapping[str, str] = {}  # by job, the new `code_version`s of a graph that so stays
 
     @property
     def taken(self) -> list[Load]:
@@ -45,8 +47,9 @@ def outdated(load: Load, stored: Deployment | None) -> DefinitionError | None:
 class Roster:
     """One thread at a time may use it."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, holder: Holder) -> None:
         self._ledger = ledger
+        self._server = holder.host if holder.command == "serve" else None
         self._workspace: Origin | None = None
         self.graphs: dict[str, Graph] = {}
         self.deployments: dict[str, Deployment] = {}
@@ -67,8 +70,11 @@ class Roster:
         offers = {load.name: load.loaded.graph for load in loads if load.loaded}
         if self.topology is not None:
             offers = {name: graph for name, graph in offers.items() if graph != good.get(name)}
-            if not offers and len(good) == len(self.graphs):
-                return Change(loads, names, good, None)
+            # Most deploys change no arrow or option. Those cost nothing for the other projects.
+            found = [new_versions(good.get(name), graph) for name, graph in offers.items()]
+            if None not in found and len(good) == len(self.graphs):
+                versions = {job: each[job] for each in filter(None, found) for job in each}
+                return Change(loads, names, good | offers, None, versions)
         admitted = admit_offers(good, offers, names)
         for load in loads:
             if refusal := admitted.refused.get(load.name):
@@ -97,8 +103,9 @@ class Roster:
             self.deployments[load.name] = stored.deployments[load.name] = self._after(load)
             if load.loaded:
                 self.running.add(load.name)
-                if change.topology and change.graphs[load.name] != self.graphs.get(load.name):
-                    stored.graphs[load.name] = change.graphs[load.name]
+                graph, before = change.graphs[load.name], self.graphs.get(load.name)
+                if graph is not before and graph != before:
+                    stored.graphs[load.name] = graph
                 if load.name == SINGLE:
                     stored.origin = load.origin
         if self.topology is None:
@@ -130,7 +137,11 @@ class Roster:
                 before, tried=failed.origin, loading=False, error=str(failed.error), down=down
             )
         earlier = [each for each in (*before.earlier, before.version) if each != load.version]
+        served, origin = before.served, self._workspace or load.origin
+        if self._server and origin:
+            served = Served(self._server, origin)
         return Deployment(
+            served=served,
             origin=load.origin,
             python=load.launch.python,
             version=load.version,
