@@ -25,13 +25,14 @@ with duckdb.connect(sys.argv[1], config={"autoinstall_known_extensions": False})
 
 
 class Shop:
-    def __init__(self, folder):
+    def __init__(self, folder, run=None):
         self.folder = folder
         self._bin = environment("dbt") / "bin"
         self._log = folder / "starts.txt"
         self.executable = folder / "bin" / "dbt"
         # With no `exec`, so that a signal must get past the script.
-        self.write({"bin/dbt": f'#!/bin/bash\necho "$1" >> {self._log}\n{self._bin}/dbt "$@"\n'})
+        run = run or f'{self._bin}/dbt "$@"; exit $?'
+        self.write({"bin/dbt": f'#!/bin/bash\necho "$1" >> {self._log}\n{run}\n'})
         self.executable.chmod(0o755)
         self.write({"starts.txt": "", "dbt_project.yml": {"name": "shop", "profile": "shop"}})
         self.connect(DUCKDB)

@@ -213,7 +213,7 @@ class _Build:
 
     def _fail(self, work: Work, members: list[Member], words: str, **how: Any) -> None:
         self._lost.update(members)
-        self._moved = True
+        self._moved |= bool(members)
         work.unbuilt = [each for each in work.unbuilt if each not in self._lost]
         for member in members:
             work.built.pop(member, None)

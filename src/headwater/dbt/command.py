@@ -18,6 +18,7 @@ from msgspec import Struct, json
 
 from headwater.dbt.profiles import Profile
 from headwater.dbt.settings import PROJECT_FILE, DbtError, Settings
+from headwater.define.signals import Stopped
 
 PARTIAL_PARSE = "partial_parse.msgpack"
 GRACE_SECONDS = 30.0  # for dbt to cancel its queries
@@ -123,8 +124,9 @@ class Invocation:
                 for line in process.stdout or ():
                     self._take(line, on_event)
                 self.status = process.wait()
-            except BaseException:
-                _stop(process)
+            except BaseException as error:
+                # A step that is stopped has its own grace, at whose end it is killed.
+                _stop(process, None if isinstance(error, Stopped) else GRACE_SECONDS)
                 raise
             finally:
                 if process.stdout:
@@ -187,12 +189,12 @@ class Invocation:
         on_event(event)
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
+def _stop(process: "subprocess.Popen[bytes]", grace_seconds: float | None) -> None:
     """dbt cancels its queries on SIGINT. On SIGTERM it would die and leave them running."""
     try:
         with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signal.SIGINT)
-            process.communicate(timeout=GRACE_SECONDS)
+            process.communicate(timeout=grace_seconds)
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

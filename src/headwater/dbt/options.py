@@ -34,6 +34,7 @@ def model_options(node: Node) -> dict[str, Any]:
     if sliced and (microbatch := node.microbatch) and microbatch.size in _SCHEMES:
         # As in dbt, the present period is built while it is still open.
         scheme = _SCHEMES[microbatch.size](microbatch.begin, periods.pop("end", None), due="start")
+        options.setdefault("max_active_runs", 1)  # two ranges could both try to create the table
         usual = {"batch": DEFAULT_BATCH, "lookback": microbatch.lookback}
         options |= {"partitions": scheme, "catchup": "latest_only" not in periods} | usual | periods
     options["pass_through"] = arguments.flag(options.get("pass_through", True))

@@ -89,4 +89,5 @@ class Parsed:
 @cache
 def _own_code() -> str:
     """Another release of Headwater may make another outline of the same project."""
-    return digest([file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))])
+    makers = ("manifest", "outline", "outlining", "versions")
+    return digest([Path(__file__).with_name(f"{name}.py").read_bytes() for name in makers])

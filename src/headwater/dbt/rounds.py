@@ -5,7 +5,7 @@ knows nothing of arrows that are declared outside it. What it would start too ea
 further invocation, so that nothing is built on data whose test has yet to pass.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from headwater.dbt.loaded import Loaded
@@ -25,21 +25,20 @@ Untried = Callable[[Work], list[Test]]
 
 
 def next_round(project: Loaded, works: dict[str, Work], untried: Untried) -> Round:
-    members, periods = _models(project, works, untried, strict=True)
-    if tests := list(_tests(project, works, untried, members)):
-        return Round(members, tests, periods)
-    if not members:
+    members, periods, unfinished = _models(project, works, untried, strict=True)
+    tests = list(_tests(project, works, untried, members, unfinished))
+    if not (members or tests):
         # Two tests each read a model that waits for the other. They go first, on what is there.
         tests = [test for work in works.values() if work.built for test in untried(work)]
     if not (members or tests):
-        members, periods = _models(project, works, untried, strict=False)
+        members, periods, _ = _models(project, works, untried, strict=False)
         tests = [test for id in members for test in untried(works[id])]
     return Round(members, tests, periods)
 
 
 def _models(
     project: Loaded, works: dict[str, Work], untried: Untried, *, strict: bool
-) -> tuple[dict[str, list[Member]], list[Partition]]:
+) -> tuple[dict[str, list[Member]], list[Partition], set[str]]:
     outline = project.outline
     taken: dict[str, list[Member]] = {}
     periods: list[Partition] = []
@@ -73,7 +72,7 @@ def _models(
                 taken[node.id] = members
             if len(taken.get(node.id, ())) < len(work.unbuilt):
                 unfinished.add(node.id)
-    return taken, periods
+    return taken, periods, unfinished
 
 
 def _in_order(project: Loaded, works: dict[str, Work]) -> Iterator[Node]:
@@ -99,13 +98,16 @@ def _first_stretch(members: list[Member]) -> list[Partition]:
 
 
 def _tests(
-    project: Loaded, works: dict[str, Work], untried: Untried, taken: dict[str, list[Member]]
+    project: Loaded,
+    works: dict[str, Work],
+    untried: Untried,
+    taken: Container[str],
+    unfinished: Container[str],
 ) -> Iterator[Test]:
     def is_ready(id: str, test: Test) -> bool:
-        if id not in works or not works[id].unbuilt:
-            return True
-        whole = len(taken.get(id, ())) == len(works[id].unbuilt)
-        return whole and any(id == i or project.outline.is_above(id, i) for i in test.inputs)
+        if id in taken and id not in unfinished:
+            return any(id == each or project.outline.is_above(id, each) for each in test.inputs)
+        return id not in works or id not in unfinished
 
     for id, work in works.items():
         for test in untried(work):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from headwater.dbt.building import build
+from headwater.dbt.command import GRACE_SECONDS
 from headwater.dbt.loaded import Loaded
 from headwater.dbt.neighbours import Neighbours
 from headwater.dbt.options import model_options, source_options
@@ -96,6 +97,7 @@ class Translation:
         project, options = self._project, model_options(node)
         if not options.pop("pass_through"):
             project.always_rebuilt.add(node.id)
+        options.setdefault("grace", f"{GRACE_SECONDS:g}s")
         reads = [project.assets[id] for id in node.parents]
         reads += arguments.several(options.pop("reads", None))
         made = asset(

@@ -344,7 +344,7 @@ def _checker(asset: AssetNode) -> JobNode:
     step = Step("checks", location=asset.asset.checks[0].location)
     for writer in asset.writers[:1]:
         own = writer.steps_writing(asset.name)[0]
-        step = replace(step, exclusive=own.exclusive)
+        step = replace(step, exclusive=own.exclusive, grace_seconds=own.grace_seconds)
         step = replace(
             step, pool=own.pool, requires=own.requires, timeout_seconds=own.timeout_seconds
         )
