@@ -34,7 +34,7 @@ def coin():
 
 @hw.asset(schedule="manual")
 def pid():
-    return os.getpid()
+    return os.getpid(), os.getppid()
 
 @hw.on_alert
 def page(alert):
@@ -87,9 +87,12 @@ def test_projects_that_conflict_form_one_graph_and_deploy_apart(project, pythons
     assert "Coin" in run.error and run.attempts == 1 and len(project.ledger.runs(job="coin")) == 1
     server.until(lambda: notes(project, "finance") == ["till 1.0"])
 
-    worker = build(project, server, "pid")
+    worker, _ = build(project, server, "pid")
     eventually(lambda: not psutil.pid_exists(worker))
-    assert build(project, server, "pid") != worker
+    worker, loader = build(project, server, "pid")
+    psutil.Process(loader).kill()
+    server.until(lambda: not psutil.pid_exists(loader))
+    assert build(project, server, "orders") == expected[0], "a new loader has the same Python"
 
     before = listed(server)
     for number in range(3):

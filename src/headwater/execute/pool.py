@@ -78,7 +78,6 @@ class WorkerPool:
         self._workers: dict[int, WorkerProcess] = {}
         self._idle: list[WorkerProcess] = []
         self._queue: list[Assignment] = []
-        self._hosts: list[Host] = []  # the current one, unless it is lost
         self._helpers: list[threading.Thread] = []
         self._revival: Host | None = None
         #: How many workers are usable or can be started, and what is wrong with the others.
@@ -136,8 +135,8 @@ class WorkerPool:
             if time.monotonic() >= self._lease:
                 return False
             self._lease = until
-            for host in self._hosts:
-                host.keeper.lease(until)
+            if self._hosted:
+                self._host.keeper.lease(until)
             return True
 
     def begin_closing(self) -> None:
@@ -163,14 +162,12 @@ class WorkerPool:
         self._host = host
         self._digest = loaded.digest
         self._forker = host.loader if loaded.forks else host.keeper
-        self._hosts.append(host)
+        self._hosted = True  # until it is lost or closed
         self._spawn_at = 0.0
         if self._lease < math.inf:
             host.keeper.lease(self._lease)
         for forker in {host.keeper, self._forker}:
-            self._watch(forker.connection, functools.partial(self._on_news, host, forker))
-        self._cancel_revival()
-        self._retire_idle()
+            self._watch(forker.connection, functools.partial(self._on_news, forker))
         self._set_health(self._size, None)
 
     def _shut(self) -> None:
@@ -236,7 +233,7 @@ class WorkerPool:
                         key.data()
                 self._dispatch()
                 wake_at = self._tend()
-                if self._closed and not self._hosts:
+                if self._closed and not self._hosted:
                     break
             seconds = min(wake_at - time.monotonic(), _MAX_SLEEP_SECONDS)
             events = self._selector.select(seconds)
@@ -250,18 +247,17 @@ class WorkerPool:
         """Do what is due, and return when something next will be."""
         now = time.monotonic()
         wake_at = math.inf if self._closed else self._lease
-        for host in list(self._hosts):
-            if host.beat_due <= now and not host.beat():
-                self._lose(host, frozen=True)
-            else:
-                wake_at = min(wake_at, host.beat_due)
-        if self._working():
+        if self._hosted and self._host.beat_due <= now and not self._host.beat():
+            self._lose(frozen=True)
+        if self._hosted:
+            wake_at = min(wake_at, self._host.beat_due)
+        if self._queue or any(worker.assignment for worker in self._workers.values()):
             self._worked_at = now
         elif self._retiring:
             self._shut()
-        elif now >= self._worked_at + self._idle_seconds:
+        elif self._rests():
             self._retire_idle()
-        else:
+        elif not self.health[1]:
             wake_at = min(wake_at, self._worked_at + self._idle_seconds)
         missing = self._wanted()
         for worker in self._workers.values():
@@ -269,39 +265,38 @@ class WorkerPool:
                 worker.time_out()
             if worker.deadline is not None:
                 wake_at = min(wake_at, worker.deadline)
-            missing -= worker.host is self._host and not worker.leaving
-        for host in [host for host in self._hosts if self._closed or host is not self._host]:
-            if not any(worker.host is host for worker in self._workers.values()):
-                self._drop(host)
-                self._aside(host.close)
+            missing -= not worker.leaving
+        if self._closed and self._hosted and not self._workers:
+            self._drop()
+            self._aside(self._host.close)
         if self._closed or missing <= 0 or self._revival is not None:
             return wake_at
         if now < self._spawn_at:
             return min(wake_at, self._spawn_at)
         try:
-            if self._host in self._hosts:
+            if self._hosted:
                 for _ in range(missing):
                     self._spawn()
             else:
-                self._revival = Host(self._host.origin)
+                self._revival = Host(self._host.origin, self._host.launch)
                 self._aside(functools.partial(self._revive, self._revival))
         except OSError as error:
             self._fail(f"it cannot be started ({error})")
             return min(wake_at, self._spawn_at)
         return wake_at
 
-    def _working(self) -> int:
-        return len(self._queue) + sum(w.assignment is not None for w in self._workers.values())
+    def _rests(self) -> bool:
+        return time.monotonic() >= self._worked_at + self._idle_seconds and not self.health[1]
 
     def _wanted(self) -> int:
-        """After a failure it keeps trying, since it is given no work until it has a worker."""
-        rests = time.monotonic() >= self._worked_at + self._idle_seconds and not self.health[1]
+        if self.health[1] and not self._retiring:
+            return self._size  # it is given work only for those that it has, until it has them all
         busy = sum(w.assignment is not None and not w.leaving for w in self._workers.values())
-        least = 0 if rests or self._retiring else self._warm
+        least = 0 if self._rests() or self._retiring else self._warm
         return min(self._size, max(least, busy + len(self._queue)))
 
     def _spawn(self) -> None:
-        worker = WorkerProcess(next(self._numbers), self._host, self._forker, self._store)
+        worker = WorkerProcess(next(self._numbers), self._forker, self._store)
         self._workers[worker.number] = worker
         self._listen(worker)
         self._watch(worker.output, functools.partial(self._on_output, worker))
@@ -314,8 +309,7 @@ class WorkerPool:
         self._dispatch()
 
     def _usable(self) -> int:
-        workers = self._workers.values()
-        return sum(w.ready and not w.leaving and w.host is self._host for w in workers)
+        return sum(worker.ready and not worker.leaving for worker in self._workers.values())
 
     def _on_output(self, worker: WorkerProcess) -> None:
         if not worker.read_output() and worker.output_closed():
@@ -338,7 +332,7 @@ class WorkerPool:
                 else:
                     worker.finish(message.result, self._on_result)
                     self._worked_at = time.monotonic()
-                    self._rest(worker)
+                    self._idle.append(worker)
             elif isinstance(message, Partial):
                 worker.pass_on(message, self._on_result)
             elif isinstance(message, Asked):
@@ -356,30 +350,25 @@ class WorkerPool:
 
     def _greet(self, worker: WorkerProcess, message: Ready | Refused) -> None:
         worker.skip_output()
-        if worker.leaving or worker.host is not self._host:
+        if worker.leaving:
             worker.retire()
         elif isinstance(message, Refused) or message.digest != self._digest:
             worker.retire()
             self._fail(_problem(message))
         else:
             worker.ready, worker.secrets = True, message.secrets
-            self._rest(worker)
+            self._idle.append(worker)
             if (usable := self._usable()) >= self._wanted():
                 self._backoff.reset()
                 self._set_health(self._size, None)
             elif self.health[1] is not None:
                 self._set_health(usable, self.health[1])
 
-    def _rest(self, worker: WorkerProcess) -> None:
-        if worker.host is self._host:
-            self._idle.append(worker)
-        else:
-            worker.retire()
-
-    def _on_news(self, host: Host, forker: Forker) -> None:
+    def _on_news(self, forker: Forker) -> None:
+        host = self._host
         if (news := forker.receive()) is None:
             if forker is host.keeper:
-                self._lose(host, frozen=False)
+                self._lose(frozen=False)
             else:  # the keeper is about to say how the loader ended
                 self._unwatch(forker.connection)
                 host.keeper.kill(LOADER)
@@ -391,19 +380,19 @@ class WorkerPool:
                     worker.kill(Outcome.LOST)
                     self._idle = [other for other in self._idle if other is not worker]
             elif isinstance(each, Exited) and each.child == LOADER:
-                self._lose(host, frozen=each.frozen)
+                self._lose(frozen=each.frozen)
                 return
             elif isinstance(each, Exited):
                 self._bury(self._workers[each.child], each.status)
 
-    def _lose(self, host: Host, *, frozen: bool) -> None:
-        """Give up a host with its workers. A freeze is no step's doing, so it costs no retry."""
-        if frozen and host is self._host and not self._closed:
+    def _lose(self, *, frozen: bool) -> None:
+        """Give up the host with its workers. A freeze is no step's doing, so it costs no retry."""
+        if frozen and not self._closed:
             _logger.warning("The process that starts workers %s, and is being replaced.", FROZEN)
             self._set_health(0, f"the process that starts it {FROZEN}, and is being replaced")
-        self._drop(host)
-        host.close()  # its workers may be reported only once they are dead; that is quick
-        for worker in [worker for worker in self._workers.values() if worker.host is host]:
+        self._drop()
+        self._host.close()  # its workers may be reported only once they are dead; that is quick
+        for worker in list(self._workers.values()):
             self._bury(worker, None, blameless=frozen)
 
     def _bury(self, worker: WorkerProcess, status: int | None, blameless: bool = False) -> None:
@@ -419,14 +408,14 @@ class WorkerPool:
             worker.time_out()
         elif blameless:
             worker.kill(Outcome.LOST)
-        if not (worker.ready or worker.leaving) and worker.host is self._host:
+        if not (worker.ready or worker.leaving):
             self._fail(f"it {describe_exit(status)} as it started")
         worker.bury(status, self._on_result)
 
-    def _drop(self, host: Host) -> None:
-        self._hosts.remove(host)
-        self._unwatch(host.keeper.connection)
-        self._unwatch(host.loader.connection)
+    def _drop(self) -> None:
+        self._hosted = False
+        self._unwatch(self._host.keeper.connection)
+        self._unwatch(self._host.loader.connection)
 
     def _revive(self, host: Host) -> None:
         """Replace a host that was killed, provided that the code is still the same."""

@@ -15,7 +15,6 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from headwater.execute.forker import Forker
-from headwater.execute.host import Host
 from headwater.execute.logs import LogWriter
 from headwater.execute.messages import Answered, Asked, Finished, Partial, Ready, Refused, Setup
 from headwater.execute.redaction import scrub, with_params
@@ -37,9 +36,8 @@ _logger = logging.getLogger(__name__)
 
 
 class WorkerProcess:
-    def __init__(self, number: int, host: Host, forker: Forker, store: Store) -> None:
+    def __init__(self, number: int, forker: Forker, store: Store) -> None:
         self.number = number
-        self.host = host
         self.ready = False
         self.leaving = False  # it takes no more work
         self.assignment: Assignment | None = None
