@@ -53,10 +53,25 @@ def take(
     if isinstance(given, str | os.PathLike):
         runtime = None if runtime is None else runtime_named(str(runtime), "runtime")
         origin = Origin("file", os.path.abspath(given), os.getcwd(), runtime)
-        return load(origin, resources=resources, inputs=inputs)
+        definitions = load(origin, resources=resources, inputs=inputs)
+        _refuse_idle_resources(definitions, resources)
+        return definitions
     if runtime is not None:
         raise UsageError("A runtime loads files. Give the path of a file or a folder.", "runtime")
     return loading.collect(given, resources=resources, inputs=inputs)
+
+
+def _refuse_idle_resources(definitions: Definitions, resources: Collection[str]) -> None:
+    """A test that means to replace a hosted tool's database must not reach the real one."""
+    if any(remark.kind == "taken_over" for remark in definitions.graph.remarks):
+        bodies = (*definitions.bodies.values(), *definitions.checks.values())
+        taken = {*definitions.resources, *(name for body in bodies for name in body.resources)}
+        for name in sorted(set(resources) - taken):
+            raise UsageError(
+                f"No native job takes the resource {name!r}, and those of a hosted tool cannot be "
+                "replaced here. Have the project choose its own by an environment variable.",
+                "resources",
+            )
 
 
 def _finder(module: str | None) -> loading.Finder | None:

@@ -12,7 +12,7 @@ from headwater.define.groups import Call, Group
 from headwater.define.location import located
 from headwater.define.options import MAX_BATCH
 from headwater.define.registry import Definition
-from headwater.model.errors import HeadwaterError
+from headwater.model.errors import HeadwaterError, UsageError
 from headwater.runtimes.dagster import conditions
 from headwater.runtimes.dagster.building import Alone, Builder
 from headwater.runtimes.dagster.checks import native_check
@@ -191,6 +191,10 @@ class Assets:
                     f"The check {title} is left out: it runs only inside another asset's function.",
                 )
                 continue
+            if "dagster/freshness_params" in spec.metadata:
+                why = "Set max_lag or due_by under [tool.headwater.jobs], which alert when missed."
+                project.remark("left_out", f"The freshness check {title} is left out. {why}")
+                continue
             if spec.automation_condition:
                 project.differs(title, _UNSCHEDULED_CHECKS)
             loaded = [] if is_inline else list(loaded_inputs(project, definition))
@@ -243,6 +247,8 @@ def _batch(definition: Any) -> int:
 
 def _function(builder: Builder, job: str) -> Callable[..., object]:
     def build(context: define.Context, **given: Any) -> define.Output:
+        if context.unpublished and not builder.project.is_local(builder.keys[job]):
+            raise UsageError(f"The I/O manager of {job} would publish it, so it cannot be tried.")
         slot = Alone(builder, job, context, given)
         builder.build([slot])
         if slot.output is None:

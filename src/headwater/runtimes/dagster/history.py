@@ -72,17 +72,15 @@ class History:
         found = []
         for event in events:
             spelling = self._project.spellings.get(event.asset_key)
-            is_news = isinstance(event, dg.AssetMaterialization) or (
-                isinstance(event, dg.AssetObservation)
-                and not self._project.graph.materializable_asset_keys >= {event.asset_key}
-            )
+            version = internals.stated_version(event)
+            # An observation is a change only by its version. An I/O manager makes one by loading.
+            is_news = isinstance(event, dg.AssetMaterialization) or version is not None
             if spelling is None or not is_news:
                 why = "is not a change" if spelling else "is of no defined asset"
                 subject = f"The {type(event).__name__} of {name(event.asset_key)}"
                 print(f"{subject} {why}, and is not recorded.", file=sys.stderr)
                 continue
             key = spelling.ours(event.partition) if event.partition and spelling.compiled else None
-            version = internals.stated_version(event)
             found.append(NewUpdate(name(event.asset_key), key, extra(event.metadata), version))
         return tuple(found)
 

@@ -202,6 +202,8 @@ def partition_tags(definition: Any, keys: list[str]) -> dict[str, str]:
 
 def stated_version(event: Any) -> str | None:
     """The data version that the user's code gave, and not one that Dagster derived."""
+    if not isinstance(event, dg.AssetMaterialization):
+        return getattr(event, "data_version", None)
     tags = event.tags or {}
     return tags.get(DATA_VERSION_TAG) if tags.get(DATA_VERSION_IS_USER_PROVIDED_TAG) else None
 

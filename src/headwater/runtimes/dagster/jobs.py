@@ -1,19 +1,22 @@
 """Dagster's jobs: one of ops is a task, and one of assets is a selection with its settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
 
 from headwater import define
 from headwater.compat.dagster_terms import tag_options
+from headwater.compat.running import taking
 from headwater.define.location import located
 from headwater.define.registry import Definition
-from headwater.model.errors import HeadwaterError, UsageError
+from headwater.model.errors import HeadwaterError
+from headwater.model.mapping import Mapping as KeyMapping
 from headwater.runtimes.dagster import internals
-from headwater.runtimes.dagster.building import key_of
+from headwater.runtimes.dagster.building import Bound, key_of
 from headwater.runtimes.dagster.executing import executing
 from headwater.runtimes.dagster.project import Project, name, sentence
+from headwater.runtimes.dagster.values import as_dagster_loads
 
 _ONE_STEP = "The ops of a job run one after another in one worker, and a retry starts it over."
 _EXECUTOR = "A job's executor is not used: `headwater serve --executor` chooses the workers."
@@ -38,9 +41,11 @@ class Jobs:
         project = self._project
         for title, (job, spelling) in project.op_jobs.items():
             theirs = self.loaded[title]
+            bound = _taken_assets(project, theirs)
             with located(project.place_of(theirs.graph)):
                 yield define.task(
-                    _function(project, theirs),
+                    _function(project, theirs, bound),
+                    reads={each.parameter: define.Latest(name(each.key)) for each in bound},
                     name=job,
                     schedule=None if job in scheduled else "manual",
                     partitions=spelling.scheme,
@@ -73,19 +78,31 @@ class Jobs:
         self.loaded[job.name] = job
 
 
-def _function(project: Project, job: Any) -> Any:
+def _taken_assets(project: Project, job: Any) -> list[Bound]:
+    """The assets whose stored values the job's ops take as inputs."""
+    own = project.op_jobs[job.name][1].compiled
+    keys = sorted(job.asset_layer.asset_graph.get_all_asset_keys() & project.makers.keys())
+    return [
+        Bound(f"input_{place}", key, KeyMapping(own, project.spellings[key].compiled))
+        for place, key in enumerate(filter(project.is_local, keys))
+    ]
+
+
+def _function(project: Project, job: Any, bound: list[Bound]) -> Any:
     native, spelling = project.op_jobs[job.name]
 
-    def load(wanted: Any) -> object:
-        source = name(wanted.asset_key) if wanted.has_asset_key else wanted.name
-        raise UsageError(
-            f"The op {wanted.op_def.name} takes {source}, whose value Headwater stores and gives "
-            "only to assets. Make the op an asset, or give that one an I/O manager."
-        )
-
-    def run(context: define.Context) -> None:
+    def run(context: define.Context, **given: Any) -> None:
         params = context.params or project.usual_params.get(native, {})
-        keys = [key_of(context)] if context.partition else []
+        own = key_of(context)
+
+        def stored(key: Any, wanted: list[str]) -> Mapping[str, object]:
+            found = (b.by_key(given[b.parameter], own, wanted) for b in bound if b.key == key)
+            return next(found, {})
+
+        def load(wanted: Any) -> object:
+            return as_dagster_loads(project, wanted, stored, for_check=False)
+
+        keys = [own] if own else []
         with executing(project, job, job, context, params, spelling, keys, load) as running:
             execution, events, history = running
             for event in events:
@@ -96,4 +113,4 @@ def _function(project: Project, job: Any) -> Any:
             if error := execution.error():
                 raise error
 
-    return run
+    return taking(run, [each.parameter for each in bound])

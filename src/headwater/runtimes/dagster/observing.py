@@ -4,7 +4,10 @@ import dagster as dg
 
 from headwater import define
 from headwater.runtimes.dagster.building import Builder, verdict
+from headwater.runtimes.dagster.history import extra
 from headwater.runtimes.dagster.project import name
+
+_UNVERSIONED = "observed"  # as in Dagster, to look again is then no change
 
 
 def observe(builder: Builder, context: define.Context) -> list[define.Output]:
@@ -13,13 +16,14 @@ def observe(builder: Builder, context: define.Context) -> list[define.Output]:
     keys, checks, builder.spare = definition.keys, definition.check_keys, {}
     outputs = []
     with builder.execution(keys, checks, context, [], whole, lambda *_: {}, params) as running:
-        execution, events, history = running
+        execution, events, _ = running
         for event in events:
             if event.is_asset_observation:
                 seen = event.asset_observation_data.asset_observation
-                for update in history.updates([seen]) if seen.asset_key in keys else ():
-                    asset, key = update.asset, update.partition
-                    outputs.append(define.Output(None, seen.data_version, update.extra, asset, key))
+                if (key := seen.asset_key) in keys:
+                    own = seen.partition and project.spellings[key].ours(seen.partition)
+                    version, told = seen.data_version or _UNVERSIONED, extra(seen.metadata)
+                    outputs.append(define.Output(None, version, told, name(key), own))
             elif event.event_type is dg.DagsterEventType.ASSET_CHECK_EVALUATION:
                 result = event.event_specific_data
                 place = context.run_id, name(result.asset_key), "", result.check_name

@@ -63,6 +63,10 @@ def as_dagster_loads(
     for_check: bool,
 ) -> object:
     """Return an input as Dagster's default I/O manager would: bare, or by key if it has several."""
+    if not wanted.has_asset_key or wanted.asset_key not in project.spellings:
+        raise HeadwaterError(
+            f"The input {wanted.name} is no asset of this project, so has no value."
+        )
     key = wanted.asset_key
     spelling = project.spellings[key]
     theirs = list(wanted.asset_partition_keys) if wanted.has_asset_partitions else [""]

@@ -76,6 +76,7 @@ SCHEDULED = """
 
     @dg.schedule(cron_schedule="0 9 * * *", execution_timezone="Asia/Tokyo", target=[third])
     def choosy(context):
+        context.log.info("choosing")
         if context.scheduled_execution_time.day == 12:
             return dg.SkipReason("a holiday")
         config = dg.RunConfig({"third": Tone(tone=context.scheduled_execution_time.isoformat())})
@@ -169,6 +170,7 @@ def case_sensors_keep_their_cursors_and_run_each_key_once():
 
         @dg.sensor(asset_selection=[raw, clean])
         def arrivals(context, drop: Drop):
+            context.log.info("looking")
             context.update_cursor(str(int(context.cursor or 0) + 1))
             for name in sorted(os.listdir(drop.folder)):
                 if name == "bad":

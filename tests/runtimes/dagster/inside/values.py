@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from unittest import TestCase
 
 import headwater as hw
 from tests.runtimes.dagster.inside import judge
@@ -260,6 +261,14 @@ def case_materialize_builds_a_project_in_one_go():
     """)
     assert hw.materialize(path, runtime="dagster") == {"one": 1, "two": 2, "three": 3}
     assert os.listdir("kept") == ["one"]
+    os.remove("kept/one")
+    with simulation(path) as sim:
+        sim.trigger("one", publish=False)
+        sim.advance("1m")
+        assert "would publish it" in judge.errors(sim)["one"]
+    with TestCase().assertRaisesRegex(hw.UsageError, "cannot be replaced"):
+        hw.materialize(path, runtime="dagster", resources={"files": None})
+    assert not os.listdir("kept")
 
 
 def case_an_asset_finds_its_last_materialization_and_a_job_of_ops_runs_whole():
@@ -310,3 +319,38 @@ def case_an_asset_finds_its_last_materialization_and_a_job_of_ops_runs_whole():
             sim.trigger(job, params=params)
             sim.advance("1m")
         assert sim.value("seen") == [[14, 5], 2], judge.errors(sim)
+
+
+def case_an_op_takes_an_assets_value_and_loading_a_source_is_no_change():
+    path = project("""
+        class Noting(dg.IOManager):
+            def handle_output(self, context, obj): ...
+
+            def load_input(self, context):
+                context.add_input_metadata({"rows": 1})
+                return 20
+
+        source = dg.AssetSpec("source").with_io_manager_key("noting")
+
+        @dg.asset(automation_condition=dg.AutomationCondition.eager())
+        def more(source):
+            return source + 1
+
+        @dg.op
+        def mail(number):
+            with open("mailed", "w") as file:
+                print(number, file=file)
+
+        @dg.job
+        def mailing():
+            mail(more.to_source_asset())
+
+        defs = dg.Definitions([source, more], jobs=[mailing], resources={"noting": Noting()})
+    """)
+    with simulation(path) as sim:
+        sim.advance("1m")
+        sim.trigger("mailing")
+        sim.advance("1m")
+        assert [run.job for run in sim.runs()] == ["more", "mailing"] and not judge.errors(sim)
+    with open("mailed") as file:
+        assert file.read() == "21\n"
