@@ -27,6 +27,7 @@ bench: $(VENV)/.dev
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.faults.soak $(SEEDS)
 	$(BIN)/python -m tests.faults.soak $(SEEDS) 0 batches
+	$(BIN)/python -m tests.faults.soak $(SEEDS) 0 projects
 	$(BIN)/python -m tests.timetable.soak $(SEEDS)
 	KILLS=$(KILLS) $(BIN)/pytest tests/daemon/test_faults.py --timeout 0
 

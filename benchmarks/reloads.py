@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -39,7 +39,7 @@ chain = [link(number) for number in range({CHAIN})]
 # Chains of ten that wait for an update. Each version has another last job, so the graph changes.
 IDLE = """
 def job(name, reads):
-    return hw.asset(name=name, reads=[reads], schedule="manual")(lambda: None)
+    return hw.asset(name=name, reads=[reads], schedule="manual", code_version={code})(lambda: None)
 
 jobs = [
     job(f"{name}_{{n}}", f"{name}_{{n - 1}}" if n % 10 else "{name}_source") for n in range({jobs})
@@ -73,14 +73,15 @@ def workspace(**sources: str) -> Iterator[tuple[Path, int]]:
             yield folder, port
 
 
-def reload(folder: Path, port: int, jobs: int, version: int) -> None:
-    write(folder, "moving", IDLE.format(name="moving", jobs=jobs, version=version % 2))
+def reload(folder: Path, port: int, jobs: int, version: int, *, only_code: bool = False) -> None:
+    shape, code = (0, version) if only_code else (version % 2, 0)
+    write(folder, "moving", IDLE.format(name="moving", jobs=jobs, version=shape, code=code))
     post(port, "reload", {"project": "moving"})
 
 
 def beside_reloads() -> list[Figure]:
     """The steady project's chain is started again whenever it ends, so it hops throughout."""
-    first = IDLE.format(name="moving", jobs=100, version=0)
+    first = IDLE.format(name="moving", jobs=100, version=0, code=0)
     with workspace(steady=STEADY, moving=first) as (folder, port):
         log, done = folder / "times.log", threading.Event()
         log.touch()
@@ -126,29 +127,32 @@ def beside_reloads() -> list[Figure]:
     ]
 
 
-def reload_cost(jobs: int, others: int) -> tuple[float, float]:
+def reload_cost(jobs: int, others: int, only_code: bool) -> tuple[float, float]:
     """The median seconds of a reload, and the mean that the scheduler spends on a core for one."""
     sources = {
-        name: IDLE.format(name=name, jobs=size, version=0)
+        name: IDLE.format(name=name, jobs=size, version=0, code=0)
         for name, size in (("moving", jobs), ("other", others))
     }
     with workspace(**sources) as (folder, port):
         (scheduler,) = psutil.Process().children()
-        reload(folder, port, jobs, 1)
+        reload(folder, port, jobs, 1, only_code=only_code)
         eventually(lambda: scheduler.cpu_percent(0.2) < 5)
         used, seconds = sum(scheduler.cpu_times()[:2]), []
         for version in range(2, 12):
             began = time.perf_counter()
-            reload(folder, port, jobs, version)
+            reload(folder, port, jobs, version, only_code=only_code)
             seconds.append(time.perf_counter() - began)
         return median(seconds), (sum(scheduler.cpu_times()[:2]) - used) / len(seconds)
 
 
 def measure() -> list[Figure]:
     figures, goal = beside_reloads(), None
-    for jobs, others in ((100, 100), (100, 10_000), (1000, 100)):
-        seconds, on_core = reload_cost(jobs, others)
-        what = f"Reloading {jobs:,} jobs beside {others:,} others"
+    for only_code, (jobs, others) in product(
+        (False, True), ((100, 100), (100, 10_000), (1000, 100))
+    ):
+        seconds, on_core = reload_cost(jobs, others, only_code)
+        edit = "new code versions" if only_code else "another graph"
+        what = f"Reloading {jobs:,} jobs with {edit} beside {others:,} others"
         figures.append(Figure(what, seconds, "s", goal if jobs == 100 else None))
         figures.append(Figure(f"{what}: the scheduler's processor time", 1000 * on_core, "ms"))
         goal = goal or 2 * seconds

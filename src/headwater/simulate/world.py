@@ -7,8 +7,9 @@ from collections.abc import Callable
 from headwater.model.commands import Command, Reply
 from headwater.model.facts import Worker, Workforce
 from headwater.model.graph import Graph
+from headwater.model.recoding import new_versions
 from headwater.model.records import Failure, Outcome
-from headwater.model.storage import Journal
+from headwater.model.storage import Changes, Journal
 from headwater.model.times import NEVER, format_duration
 from headwater.model.work import Assignment, Result
 from headwater.scheduler.core import Scheduler
@@ -39,11 +40,17 @@ class World:
         self._perform = perform
         self._ends: list[tuple[float, int]] = []
         self._results: dict[int, deque[Result]] = {}
+        self._graph: Graph | None = None
         self.load(graph)
 
     def load(self, graph: Graph) -> None:
         tags = {tag: 1e9 for job in graph.jobs for step in job.steps for tag, _ in step.requires}
-        self.scheduler.load(graph, None, self)
+        versions, self._graph = new_versions(self._graph, graph), graph
+        if versions is None:
+            self.scheduler.load(graph, None, self)
+        else:  # as under `serve`
+            self.scheduler.planner.recode(versions)
+            self.scheduler.store(Changes(graph=graph))
         self.scheduler.post(
             Workforce((Worker("simulated", self._workers, tags),), limits=self.limits)
         )
