@@ -1,0 +1,95 @@
+"""Airflow's own example files, and random DAGs, judged by Airflow's own `dag.test()`."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.runtimes.airflow.rig import HERE, Api, airflow_project, python, task_states
+from tests.support.environments import environment
+
+NEVER_RUN = {
+    "call public hosts": [
+        "example_dag_decorator.py", "example_retry_policy.py", "tutorial_objectstorage.py",
+        "example_analytics.py",
+    ],
+    "build virtual environments": [
+        "example_branch_operator.py", "example_branch_operator_decorator.py",
+        "example_python_decorator.py", "example_python_operator.py",
+        "tutorial_taskflow_api_virtualenv.py",
+    ],
+    "wait for a person": ["example_hitl_operator.py", "example_hitl_request_input.py"],
+    # test_serving.py has their like.
+    "wait for another DAG, which dag.test() never runs": [
+        "example_external_task_marker_dag.py", "example_external_task_parent_deferrable.py",
+    ],
+}  # fmt: skip
+LEFT_OUT = {name for names in NEVER_RUN.values() for name in names}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    with airflow_project(tmp_path_factory.mktemp("examples"), "shapes.py") as project:
+        (packages,) = environment("airflow").glob("lib/*/site-packages")
+        for number, folder in enumerate(sorted(packages.glob("airflow/**/example_dags"))):
+            unwanted = shutil.ignore_patterns("plugins", "__pycache__")
+            shutil.copytree(folder, project.folder / "dags" / f"set{number}", ignore=unwanted)
+        # Many examples only pass time with this program.
+        sleep = project.folder / "bin" / "sleep"
+        sleep.parent.mkdir()
+        sleep.write_text("#!/bin/sh\n")
+        sleep.chmod(0o755)
+        project.env["PATH"] = f"{sleep.parent}{os.pathsep}{os.environ['PATH']}"
+        yield project
+
+
+@pytest.fixture(scope="module")
+def api(project):
+    return Api(project.serve("--paused", workers=4))
+
+
+def remarks(api, kind):
+    found = api.get("/check")["remarks"]
+    return [
+        (Path(each["location"].rpartition(":")[0]).name, each["message"])
+        for each in found
+        if each["kind"] == kind
+    ]
+
+
+def test_the_example_files_load(api):
+    refused = {file for file, _ in remarks(api, "left_out")}
+    loaded = {file for file, _ in remarks(api, "taken_over")} - refused - {"shapes.py"}
+    assert len(loaded) >= 60
+    assert refused <= {"example_asset_sensor.py", *LEFT_OUT}, remarks(api, "left_out")
+
+
+@pytest.mark.timeout(900)
+def test_tasks_end_as_under_airflow(project, api):
+    dags = [
+        message.split("'")[1]
+        for file, message in remarks(api, "taken_over")
+        if file not in LEFT_OUT
+    ]
+    ours = {dag: api.start(dag) for dag in dags}
+    ours = {dag: api.ended(run) for dag, run in ours.items()}
+
+    home, verdicts = project.folder.parent / "airflow", project.folder.parent / "verdicts.json"
+    judged = subprocess.run(
+        [python(), HERE / "judge.py", project.folder / "dags", verdicts, *LEFT_OUT],
+        env={**os.environ, **project.env, "AIRFLOW_HOME": str(home)},
+        capture_output=True,
+        text=True,
+    )
+    assert judged.returncode == 0, judged.stderr[-3000:]
+    theirs = json.loads(verdicts.read_text())
+    assert len(theirs) > 100
+    # The one task that the judge cannot run has a timeout of a second, and `soft_fail`.
+    theirs["example_sensors"]["tasks"]["timeout_after_second_date_in_the_future_async"] = "skipped"
+    assert {
+        dag: {"state": run["state"].replace("succeeded", "success"), "tasks": task_states(run)}
+        for dag, run in ours.items()
+    } == theirs
