@@ -19,6 +19,7 @@ from headwater.scheduler import desk
 from headwater.scheduler.clock import SteadyClock
 from headwater.scheduler.core import Scheduler
 from headwater.scheduler.heartbeat import Heartbeat
+from headwater.scheduler.listening.supervisor import Listeners
 from headwater.scheduler.openlineage import Emitter
 from headwater.scheduler.projects.lineup import Lineup, described, joined
 from headwater.scheduler.projects.roster import Change, Roster
@@ -153,12 +154,15 @@ class Term:
         if self._emitter:
             self._emitter.remember(self._ledger.facts(Observed))
             self.scheduler.on_commit.append(self._emitter.on_commit)
+        answer = partial(desk.answer, self.scheduler, self._ledger)
+        self._listeners = Listeners(self.scheduler, answer, store_url)
+        self.companions.callback(self._listeners.close)
         self._executor = open_executor(
             url,
             store_url,
             self.scheduler.post,
             default_workers() if workers is None else workers,
-            partial(desk.answer, self.scheduler, self._ledger),
+            answer,
         )
         self._renew()
         return self._take_up(lineup)
@@ -236,13 +240,16 @@ class Term:
         if self._executor is None:
             return
         for load in change.taken:
-            self._executor.reload(load.hand_over())
+            host = load.hand_over()
+            self._listeners.load(load.name, host)
+            self._executor.reload(host)
         for name in stored.deployments.keys() - self.roster.running:
             why = None
             if each := stored.deployments[name]:
                 why = f"{f'project {name}' if name else 'the project'} is not loaded"
                 why += f": {each.error.splitlines()[0]}" if each.error else " yet"
             self._executor.withdraw(name, why)
+            self._listeners.withdraw(name)
 
     def _on_nudge(self) -> None:
         if self._writer.expires() != self._renewed:
