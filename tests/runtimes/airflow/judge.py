@@ -9,7 +9,6 @@ import gc
 import json
 import os
 import sys
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
@@ -47,7 +46,6 @@ with mock.patch.object(dagbag, "BundleDagBag"), mock.patch.object(dagbag, "sync_
             each.task_id + (f"[{each.map_index}]" if each.map_index >= 0 else ""): each.state
             for each in run.get_task_instances()
         }
-        print("JUDGED", name, time.process_time(), file=sys.stderr)
         results[name] = {"state": run.state, "tasks": tasks}
 with open(output, "w") as file:
     json.dump(results, file)
