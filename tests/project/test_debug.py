@@ -9,6 +9,7 @@ from tests.cli.driver import Shell, without_styles
 SOURCE = """
     import pathlib
     from dataclasses import dataclass
+    from headwater.define import Wait
 
     def edition():
         return int(pathlib.Path("edition").read_text())
@@ -38,6 +39,20 @@ SOURCE = """
             return edition() * 100 // context.params.by
 
         divide(fetch())
+
+    with hw.DAG("fan", schedule="manual"):
+        @hw.task
+        def names():
+            return ["a", "b" * edition(), "c"]
+
+        @hw.task
+        def poll(context, name):
+            if context.state is None:
+                raise Wait("0.01s", state=name.upper())
+            seen = [name, context.state]
+            assert name != "b"
+
+        poll.map(names())
 
     days = hw.Daily("2026-01-01", end="2026-01-04")
 
@@ -69,6 +84,7 @@ def shop(tmp_path_factory):
     cli("trigger", "load", "--workers", 1)
     cli("backfill", "ranged", "stops", "checked", "--workers", 1, code=1)
     cli("trigger", "load", "--params", '{"by": 0}', "--workers", 1, code=1)
+    cli("trigger", "fan", "--workers", 1, code=1)
     cli.failed = {run["job"]: run for run in cli.json("runs", "list", "--state", "failed")}
     cli.write("2", "edition")
     cli("backfill", "raw", "prices", "load", "--force", "--no-wake", "--workers", 1)
@@ -110,6 +126,11 @@ def test_a_range_is_called_whole_again(shop):
     code, shown = debugged(shop, "ranged", typed="p sorted(raw.items())\nq\n")
     assert "[('2026-01-01', 1), ('2026-01-02', 1), ('2026-01-03', 1)" in shown
     assert code == 1
+
+
+def test_an_item_has_its_element_and_the_state_of_its_wait(shop):
+    code, shown = debugged(shop, "fan", "--step", "poll", typed="p seen\nq\n")
+    assert (code, "step poll[1]" in shown, "['b', 'B']" in shown) == (1, True, True)
 
 
 def test_checks_run_too_on_what_the_code_makes_now(shop):

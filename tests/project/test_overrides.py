@@ -208,3 +208,32 @@ def test_dev_follows_the_settings_and_the_env_file(project):
     assert shown("orders", "max_lag_seconds") == 3600
     save("pyproject.toml", head.replace("definitions", "other"))
     server.until(lambda: shown("other", "description") == "blue")
+
+
+def test_the_files_of_other_tools_take_tables_too(cli):
+    path = cli.write(
+        """
+        import dagster as dg
+
+        @dg.asset
+        def raw(): return 1
+
+        @dg.asset
+        def mart(raw): return raw
+        """
+    )
+    settings(cli, '[jobs."*"]\nschedule = ""\nmax_lag = "downstream"\n[jobs.mart]\nmax_lag = "1h"')
+    with hw.Simulation(path, START) as sim:
+        sim.advance("4h")
+        assert 4 <= len(sim.runs("mart")) <= 6
+        assert not sim.status("mart").late
+
+
+def test_a_runtime_is_named_by_flag_or_setting_and_a_wrong_one_is_refused(cli):
+    cli.write(SHOP)
+    assert "Closest match: 'airflow'" in cli.refusal(
+        "check", "-f", "defs.py", "--runtime", "airflw"
+    )
+    assert "goes with -f" in cli.refusal("check", "--runtime", "airflow")
+    settings(cli, 'runtime = "prefect"')
+    assert "the runtimes are airflow and dagster" in cli.refusal("check")

@@ -41,6 +41,7 @@ _OF_STEPS = {
     "retries": ("retries",),
     "retry_delay": ("retry_delay_seconds",),
     "timeout": ("timeout_seconds",),
+    "grace": ("grace_seconds",),
     "expected_duration": ("expected_seconds",),
     "pool": ("pool",),
     "requires": ("requires",),

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from types import TracebackType
 
 from msgspec import json
 
@@ -25,7 +26,11 @@ from headwater.model.records import Outcome, Value
 from headwater.model.work import Assignment, Result
 from headwater.project.loading import load
 
-_ENDINGS = {Outcome.CANCELLED: "was stopped", Outcome.SKIPPED: "was skipped"}
+_ENDINGS = {
+    Outcome.CANCELLED: "was stopped",
+    Outcome.SKIPPED: "was skipped",
+    Outcome.WAITING: "asked to wait, and would run again later",
+}
 
 
 class _Scratch(Store):
@@ -54,13 +59,23 @@ class _Debugger(Runner):
             return result
         sys.stdout.flush()
         print((failure.traceback or failure.message).rstrip(), file=sys.stderr)
-        trace = error.__traceback__
-        while trace and is_machinery(trace.tb_frame.f_code.co_filename):
-            trace = trace.tb_next
-        if trace:
+        if trace := _without_ours(error.__traceback__):
             print("This is pdb: p NAME prints a value, u goes up a frame, q ends.", file=sys.stderr)
             pdb.post_mortem(trace)
         return result
+
+
+def _without_ours(trace: TracebackType | None) -> TracebackType | None:
+    """Cut the frames of Headwater and Python off both ends, so that pdb starts in other code."""
+    theirs = []
+    while trace:
+        if not is_machinery(trace.tb_frame.f_code.co_filename):
+            theirs.append(trace)
+        trace = trace.tb_next
+    if not theirs:
+        return None
+    theirs[-1].tb_next = None
+    return theirs[0]
 
 
 def debug(definitions: Definitions, assignment: Assignment, store_url: str) -> bool:

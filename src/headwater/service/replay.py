@@ -30,23 +30,31 @@ class Replay(NamedTuple):
 
 
 def chosen_attempt(ledger: Ledger, run: Run, step: str | None) -> Attempt:
-    """Return the last attempt of a step. Unless one is named: the step that failed first."""
+    """Return the last attempt of a step. Unless one is named: the step that failed first.
+
+    The name of a mapped step stands for its first failed item.
+    """
     last = {attempt.step: attempt for attempt in ledger.attempts(run.id)}
     if not last:
         raise UsageError(f"Run {run.id} has not started a step, so it has no inputs to go by.")
-    if step is not None:
-        if step.strip() not in last:
-            raise NotFoundError(
-                f"Run {run.id} made no attempt at a step {step!r}.{suggest(step, last)} "
-                f"`headwater runs show {run.id}` lists its steps."
-            )
-        return last[step.strip()]
     failed = [each for each in last.values() if each.outcome is Outcome.FAILED]
-    if not failed and len(last) > 1:
-        raise UsageError(
-            f"No step of run {run.id} has failed. Name one, as in --step {next(iter(last))}."
+    failed.sort(key=lambda each: each.id)
+    if step is None:
+        if not failed and len(last) > 1:
+            raise UsageError(
+                f"No step of run {run.id} has failed. Name one, as in --step {next(iter(last))}."
+            )
+        return (failed or list(last.values()))[0]
+    if (name := step.strip()) not in last:
+        raise NotFoundError(
+            f"Run {run.id} made no attempt at a step {step!r}.{suggest(step, last)} "
+            f"`headwater runs show {run.id}` lists its steps."
         )
-    return min(failed or last.values(), key=lambda each: each.id)
+    if item := next((each for each in failed if each.step.startswith(f"{name}[")), None):
+        return item
+    if run.steps[name].items and last[name].outcome is not Outcome.FAILED:
+        raise UsageError(f"No item of {name} has failed. Name one, as in --step '{name}[0]'.")
+    return last[name]
 
 
 def replay(ledger: Ledger, topology: Topology, run: Run, attempt: Attempt, now: float) -> Replay:
