@@ -229,6 +229,33 @@ def test_with_depends_on_past_nothing_after_a_failed_period_is_recorded():
         assert sales.spans() == [(1, 8)]
 
 
+def test_a_consistent_join_and_its_sides_take_ranges_and_still_agree():
+    version, calls = [0], []
+
+    def ranged(name, function, **options):
+        return hw.asset(name=name, partitions=DAYS, batch=8, **options)(function)
+
+    def net(context, left, right):
+        calls.append(len(context.partitions))
+        assert left == right
+
+    jobs = [
+        ranged("raw", lambda context: dict.fromkeys(context.partitions, version[0])),
+        ranged("left", lambda raw: raw),
+        ranged("right", lambda raw: raw, max_lag="1d"),
+        ranged("net", net, consistent=True),
+    ]
+    with simulate(*jobs, start=START, workers=3) as sim:
+        sim.backfill("net", day(1), day(16))
+        sim.advance("1h")
+        assert sorted(calls) == [1, 8, 8]  # and the newest day
+        version[0] += 1
+        sim.backfill("raw", day(1), day(8), force=True)
+        sim.advance("1h")
+        assert [run.state for run in sim.runs("net")] == ["succeeded"] * 25
+        assert sim.value("right", day(3)) == 1
+
+
 def test_crossed_keys_range_over_periods_and_plain_keys_over_their_order():
     crossed = Ranged(partitions=DAYS * hw.Keys(["eu", "us"]), schedule="manual")
     plain = Ranged("shops", partitions=hw.Keys(["z", "y", "x"]), batch=2, schedule="manual")

@@ -1,5 +1,6 @@
 """Which partitions are neighbours, and so may share a call."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -15,10 +16,11 @@ def beyond(
     With periods they have the key's name. Without, they follow the order of the keys.
     """
     if (periods := partitions.periods) is None:
-        names = partitions.current_names(known_names)
-        if key in names:
-            place = names.index(key)
-            yield from names[place + 1 :] if later else reversed(names[:place])
+        names = partitions.names or sorted(known_names)
+        place = partitions.name_order.get(key, -1) if partitions.names else bisect_left(names, key)
+        if 0 <= place < len(names) and names[place] == key:
+            places = range(place + 1, len(names)) if later else range(place - 1, -1, -1)
+            yield from filter(partitions.has_name, map(names.__getitem__, places))
         return
     name, move = partitions.split(key)[1], periods.following if later else periods.before
     number = move(partitions.number(key))

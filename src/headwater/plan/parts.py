@@ -73,9 +73,7 @@ class Parts:
             runs if deciding else None, rounds,
         )  # fmt: skip
         admission.pacing = pacing = Pacing(relations, demand, agenda, rounds.regions)
-        means = Means(
-            topology, relations, demand, admission, lines, queue, runs, rounds.regions, pacing
-        )
+        means = Means(topology, relations, demand, admission, lines, queue, runs, rounds, pacing)
         self.calls = Calls(means, agenda)
         runs.start_batch = self.calls.start
         makers = Makers(

@@ -111,18 +111,28 @@ class Calls:
                 found.append(id)
         while self._doubted:
             id = self._doubted.pop()
-            runs = [state.runs[state.attempts[a].run] for a in state.seats.batches.get(id, ())]
-            unwanted = all(run.cancelling or run.after for run in runs)
-            if unwanted and id not in self._stopped and any(run.cancelling for run in runs):
+            if id not in self._stopped and self._is_cancelled(id):
                 self._stopped.add(id)
                 found.append(id)
+        return found
+
+    def _is_cancelled(self, batch: int) -> bool:
+        """Whether each member that is left is cancelled, or waits for one that is."""
+        state, found = self._state, False
+        for id in state.seats.batches.get(batch, ()):
+            run = state.runs[state.attempts[id].run]
+            if not (run.cancelling or run.after):
+                return False
+            found |= run.cancelling
         return found
 
     def _enrol(self, forming: Forming) -> dict[Ref, Run]:
         seats, means = forming.seats(), self._means
         members: dict[Ref, Run] = {}
         for node in sorted(forming.members, key=lambda node: (node.level, node.name)):
-            waits = (node.job.group or node.job.depends_on_past) and may_wait(means.regions, node)
+            waits = (node.job.group or node.job.depends_on_past) and may_wait(
+                means.rounds.regions, node
+            )
             for key in forming.members[node]:
                 ref = node, key
                 run = members[ref] = self._run_of(ref, seats[ref])

@@ -12,7 +12,8 @@ from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.batches.pacing import Pacing
 from headwater.plan.batches.within import Members, Within, parents_among
 from headwater.plan.changes.waking import runs_when_woken
-from headwater.plan.joins.regions import Regions
+from headwater.plan.joins.regions import Regions, Vertex
+from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
@@ -35,7 +36,7 @@ class Means(NamedTuple):
     lines: Lines
     queue: Queue
     runs: Runs
-    regions: Regions
+    rounds: Rounds
     pacing: Pacing
 
 
@@ -65,6 +66,7 @@ class Forming:
         self._orders: set[Order | None] = {means.demand.orders.get(run.request or 0)}
         self._range: list[str] = []  # the keys of every partitioned job in the batch
         self._range_of: JobNode | None = None
+        self._in_rounds: dict[JobNode, set[Vertex]] = {}  # the regions of each join's live runs
         self._takes_history = bool(run.backfills) or any(
             want.kind.bulk for want in means.demand.on((node, run.key))
         )
@@ -170,12 +172,11 @@ class Forming:
         shares_pool = any(other.job.steps[0].pool == step.pool for other in self.members)
         if not shares_pool and self._means.queue.is_pool_full(step.pool):
             return False
-        lines, live = self._means.lines, self._state.book(node).live.values()
-        return (
-            not node.job.max_active_runs
-            or lines.has_room(node)
-            or any(run.started is None and run.id in lines.admitted for run in live)
-        )
+        lines = self._means.lines
+        if not (node.scheme and node.job.max_active_runs) or lines.has_room(node):
+            return True
+        queued = (self._state.live(node, key) for key in self._range)
+        return any(run is not None and run.id in lines.admitted for run in queued)
 
     # One slot.
 
@@ -226,15 +227,27 @@ class Forming:
                 return None
             if order not in self._orders and not self._means.lines.has_room(order):
                 return None
-        joins = self._means.regions.joins_of.get(first.ref[0], ())
-        if any(self._state.book(join).live for join in joins):
-            return None  # a consistent join may have to hold its run back
+        if first.ref[0] in self._means.rounds.regions.joins_of and self._awaits_a_round(first.ref):
+            return None
         return Seat(None, [want for want in wants if can_share(want, first.params)])
+
+    def _awaits_a_round(self, ref: Ref) -> bool:
+        """Whether a consistent join might hold a new run of a slot back, or is that slot's own."""
+        (node, key), rounds = ref, self._means.rounds
+        for join in rounds.regions.joins_of[node]:
+            if join not in self._in_rounds:
+                regions = (rounds.regions.of((join, each)) for each in self._state.book(join).live)
+                self._in_rounds[join] = {vertex for region in regions for vertex in region}
+            vertices = self._in_rounds[join]
+            if ref in vertices or any((asset, key) in vertices for asset in node.outputs):
+                return True
+        others = any(asset.scheme != node.scheme for asset in node.outputs)
+        return others or rounds.would_wait(ref) is not None
 
     def _follower(self, ref: Ref, parents: list[Ref]) -> Seat | None:
         """The seat of a slot that is not ready, if it waits for members alone."""
         (node, key), means = ref, self._means
-        if not (node.partitions.has(key) and may_wait(means.regions, node)):
+        if not (node.partitions.has(key) and may_wait(means.rounds.regions, node)):
             return None
         if is_frozen(self._state, node, key) or any(map(_is_checked_apart, parents)):
             return None

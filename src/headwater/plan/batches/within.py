@@ -61,6 +61,10 @@ class Within(Obstacles):
             return None  # the first of the range has waited for all before it
         return super()._earlier_periods(want)
 
+    def _stops(self, arrow: Arrow, key: str | None) -> list[tuple[JobNode, str | None]]:
+        """A member has waited for the earlier work above it, so no search need pass one."""
+        return [stop for stop in super()._stops(arrow, key) if not self._has(*stop)]
+
     def _is_awaited(self, want: Want, ref: Ref, work: Work, asset: AssetNode | None) -> bool:
         return not self._has(*ref) and super()._is_awaited(want, ref, work, asset)
 

@@ -7,7 +7,7 @@ Nothing is stored: the rounds follow from the live runs.
 """
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from headwater.model.graph import Step
@@ -82,10 +82,13 @@ class Rounds:
         """Play each round in order of age. A run that a round needs counts as old as the round."""
         state, turns, done = self._state, Turns(), set()
         waiting: list[tuple[float, int]] = []
+        under_way: defaultdict[int, set[str]] = defaultdict(set)  # steps, by run
+        for attempt in state.attempts.values() if self.regions.scopes else ():
+            under_way[attempt.run].add(attempt.step)
         for node in self.regions.scopes:
             for run in state.book(node).live.values():
                 if run.started is not None:
-                    self._protect(node, run, turns)
+                    self._protect(node, run, under_way[run.id], turns)
                 elif not (run.cancelling or self._demand.is_held(run)):
                     waiting.append((run.id, run.id))
         self._large = {id: self._large[id] for _, id in waiting if id in self._large}
@@ -169,14 +172,13 @@ class Rounds:
                 if new and arrow.mapping.covers(ref[1], key):
                     yield run
 
-    def _protect(self, node: JobNode, run: Run, turns: Turns) -> None:
+    def _protect(self, node: JobNode, run: Run, under_way: set[str], turns: Turns) -> None:
         """Keep the inputs of a join that has started as they are, or notice that they are not."""
-        under_way = [a for a in self._state.attempts.values() if a.run == run.id]
         if self._demand.is_held(run) and not under_way:
             return
         ref = node, run.key
         region = self.regions.of(ref)
-        left = (s for s in node.job.steps if s.name not in {a.step for a in under_way})
+        left = (s for s in node.job.steps if s.name not in under_way)
         unfinished = (s for s in left if s.name not in run.steps or not run.steps[s.name].outcome)
         to_read = {read.asset for step in unfinished for read in step.reads}
         for edge in region[ref]:

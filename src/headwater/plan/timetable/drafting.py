@@ -139,7 +139,8 @@ class Draft:
     def _rides(self, ref: Ref, wanted: bool) -> bool:
         """Whether a slot can share the call of a neighbour, which has booked the room for it."""
         node, key = ref
-        for later in (True, False):
+        # Keys that grow would have to be sorted for each slot, so each is booked by itself.
+        for later in (True, False) if node.partitions.periods or node.partitions.names else ():
             other = next(
                 beyond(node.partitions, key, self._state.names(node.name), later=later), ""
             )
