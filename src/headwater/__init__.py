@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from headwater import dbt, watch
+    from headwater.client import Client, load
     from headwater.define import (
         DAG,
         Alert,
@@ -55,6 +56,7 @@ __all__ = [
     "Calendar",
     "CheckFailed",
     "CheckResult",
+    "Client",
     "Complete",
     "Context",
     "Cron",
@@ -79,6 +81,7 @@ __all__ = [
     "asset",
     "check",
     "dbt",
+    "load",
     "materialize",
     "on_alert",
     "resource",
@@ -95,7 +98,12 @@ if not TYPE_CHECKING:
             raise AttributeError(f"headwater has no {name!r}.{suggest(name, __all__)}")
         if name in ("dbt", "watch"):
             return importlib.import_module(f"headwater.{name}")
-        homes = {"Simulation": "simulate", "materialize": "project.materializing"}
+        homes = {
+            "Client": "client",
+            "load": "client",
+            "Simulation": "simulate",
+            "materialize": "project.materializing",
+        }
         home = homes.get(name, "model.errors" if name.endswith("Error") else "define")
         value = globals()[name] = getattr(importlib.import_module(f"headwater.{home}"), name)
         return value

@@ -1,13 +1,12 @@
 """Hosts, origins, sizes and the token."""
 
 import re
-import time
 
 import httpx
 import pytest
 
 from headwater.web.api import ENDPOINTS
-from headwater.web.guard import SESSION_COOKIE, Policy
+from headwater.web.policy import Policy
 from tests.web.conftest import TOKEN
 
 BEARER = {"authorization": f"Bearer {TOKEN}"}
@@ -105,17 +104,15 @@ def test_signing_in_gives_a_cookie_that_does_not_hold_the_token(visitor, locked)
     assert visitor.get("/").status_code == 401
 
 
-def test_an_old_or_altered_cookie_is_refused(visitor):
-    def status(cookie):
-        return visitor.get("/", headers={"cookie": f"{SESSION_COOKIE}={cookie}"}).status_code
+def test_an_altered_cookie_is_refused(visitor):
+    visitor.post("/sign-in", data={"token": TOKEN})
+    ((name, good),) = visitor.cookies.items()
+    visitor.cookies.clear()
 
-    later = int(time.time()) + 3600
-    good = Policy(TOKEN).session(later)
-    assert status(good) == 200
-    assert status(Policy(TOKEN).session(later - 7200)) == 401
-    assert status(Policy("an earlier token").session(later)) == 401
-    assert status(good.replace(str(later), str(later + 1))) == 401
-    assert status("9" * 5000) == 401
+    def status(cookie):
+        return visitor.get("/", headers={"cookie": f"{name}={cookie}"}).status_code
+
+    assert [status(each) for each in (good, good[1:], "9" * 5000)] == [200, 401, 401]
 
 
 @pytest.mark.parametrize("onward", ["//other.example", "https://other.example", "/\\x", "/\t/x"])

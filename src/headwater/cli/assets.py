@@ -8,8 +8,14 @@ from cyclopts import App, Parameter
 from msgspec.structs import asdict
 
 from headwater.cli import words
+from headwater.cli.clients import (
+    client_for,
+    session_for,
+)
 from headwater.cli.options import (
+    NO_ACT,
     NO_SOURCE,
+    Act,
     Json,
     Limit,
     Name,
@@ -18,14 +24,14 @@ from headwater.cli.options import (
     Terms,
     json_object,
 )
+from headwater.cli.origin import find_settings
 from headwater.cli.output import Styled, emit_json, fields, note, say, table, warn
-from headwater.cli.project import acting, looking
-from headwater.model.commands import NewUpdate
+from headwater.cli.project import looking
 from headwater.model.errors import HeadwaterError, UsageError
 from headwater.model.reasons import label
 
 if TYPE_CHECKING:
-    from headwater.service import Service
+    from headwater.client import Client
     from headwater.service.views import Link, TableView, UpdateView
 
 _CELL_CHARACTERS = 200
@@ -37,8 +43,8 @@ Uri = Annotated[str | None, Parameter(help="Name the asset by its URI.")]
 @app.command(name="list")
 def list_assets(*selection: Terms, json: Json = False, source: Source = NO_SOURCE) -> None:
     """List assets with their writers and consumers."""
-    with looking(source) as service:
-        rows = service.assets.listing(selection, limit=None).items
+    with client_for(source, definitions=True) as client:
+        rows = client.assets(*selection)
     if json:
         emit_json(rows)
         return
@@ -71,10 +77,10 @@ def show(
 ) -> None:
     """Show an asset: its state, writers, consumers, latest updates and first rows."""
     name = _one(name, uri)
-    with looking(source) as service:
-        asset = service.assets.show(name, partition)
-        latest = service.assets.updates(name, partition, limit=5).items
-        value = _first_rows(service, name, partition, rows)
+    with client_for(source, definitions=True) as client:
+        asset = client.asset(name, partition)
+        latest = client.updates(name, partition, limit=5)
+        value = _first_rows(client, name, partition, rows)
     if json:
         emit_json({**asdict(asset), "table": value})
         return
@@ -108,7 +114,7 @@ def show(
 
 def print_rows(value: "TableView") -> None:
     say()
-    table(value.columns, ([_cell(each) for each in row] for row in value.rows), as_given=True)
+    table(value.columns, (list(map(_shortened, row)) for row in value.text), as_given=True)
     say(Styled(f"{len(value.rows):,} of {words.count(value.total_rows, 'row')}", "dim"))
 
 
@@ -118,8 +124,8 @@ def list_consumers(
 ) -> None:
     """List the jobs that read an asset."""
     name = _one(name, uri)
-    with looking(source) as service:
-        links = service.assets.consumers(name, limit=None).items
+    with client_for(source, definitions=True) as client:
+        links = client.consumers(name)
     if json:
         emit_json(links)
     elif links:
@@ -152,8 +158,8 @@ def list_updates(
 ) -> None:
     """List an asset's updates, newest first."""
     name = _one(name, uri)
-    with looking(source) as service:
-        found = service.assets.updates(name, partition, limit=limit).items
+    with client_for(source, definitions=True) as client:
+        found = client.updates(name, partition, limit=limit)
     if json:
         emit_json(found)
     elif found:
@@ -175,15 +181,16 @@ def update(
     data_version: Annotated[str | None, Parameter(help="The same as before wakes nobody.")] = None,
     id: Annotated[str | None, Parameter(help="An update with an id counts only once.")] = None,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> None:
     """Record that an asset has a new version, which wakes its consumers."""
     name, details = _one(name, uri), json_object(extra, "--extra")
     if id and len(partition) > 1:
         raise UsageError("An --id names one update, so give it with one --partition.")
-    updates = [NewUpdate(name, key, details, data_version, receipt=id) for key in partition or [""]]
-    with acting(source, "assets update") as session:
-        recorded = session.service.operations.record(updates)
+    with session_for(source, "assets update") as session:
+        recorded = session.client.update(
+            name, *partition, extra=details, data_version=data_version, id=id
+        )
     names = words.some([label(name, key) for key in partition or [""]])
     if json:
         emit_json(recorded)
@@ -196,18 +203,12 @@ def update(
 
 
 @app.command
-def forget(name: Name, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+def forget(name: Name, /, *, json: Json = False, source: Act = NO_ACT) -> None:
     """Remove the history and the stored values of an asset or job that is no longer defined."""
-    from headwater.model.renames import declared_renames
-    from headwater.plan.changes.names import check_undefined
-    from headwater.service import forgetting
-
-    with looking(source, on_disk=True) as service:
-        # A rename that was refused waits for just this: its new name's history has to go.
-        if all(each.name != name for each in declared_renames(service.topology.graph)):
-            check_undefined(service.topology, name)
-    with acting(source, "assets forget", stored=True) as session:
-        gone = forgetting.forget(session.service, name)
+    if not find_settings(source).url:
+        _check_not_on_disk(name, source)
+    with session_for(source, "assets forget", stored=True) as session:
+        gone = session.client.forget(name)
     if json:
         emit_json(gone)
     else:
@@ -216,25 +217,30 @@ def forget(name: Name, /, *, json: Json = False, source: Source = NO_SOURCE) -> 
         say(f"Forgot {gone.name}: removed {what} ({words.size(gone.bytes)}).")
 
 
+def _check_not_on_disk(name: str, source: Source) -> None:
+    from headwater.model.renames import declared_renames
+    from headwater.plan.changes.names import check_undefined
+
+    with looking(source, on_disk=True) as service:
+        # A rename that was refused waits for just this: its new name's history has to go.
+        if all(each.name != name for each in declared_renames(service.topology.graph)):
+            check_undefined(service.topology, name)
+
+
 def _one(name: str, uri: str | None) -> str:
     if bool(name) == bool(uri):
         raise UsageError("Name one asset: by its name or URI, or with --uri.")
     return uri or name
 
 
-def _first_rows(service: "Service", name: str, key: str | None, rows: int) -> "TableView | None":
+def _first_rows(client: "Client", name: str, key: str | None, rows: int) -> "TableView | None":
     try:
-        return service.assets.rows(name, key, rows) if rows else None
+        return client.rows(name, key, limit=rows) if rows else None
     except UsageError:
         raise
     except HeadwaterError as error:  # the rest of what is known is still worth showing
         warn(f"Its value cannot be shown. {error}")
         return None
-
-
-def _cell(value: object) -> str:
-    text = f"{value:.8g}" if isinstance(value, float) else "" if value is None else str(value)
-    return _shortened(text)
 
 
 def _shortened(text: str) -> str:

@@ -1,14 +1,20 @@
 """`backfill` and `backfills`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 from headwater.cli import words
 from headwater.cli.building import conclude
+from headwater.cli.clients import (
+    client_for,
+    session_for,
+)
 from headwater.cli.following import progress_words
 from headwater.cli.options import (
+    NO_ACT,
     NO_SOURCE,
+    Act,
     ExecutorUrl,
     First,
     Json,
@@ -23,11 +29,8 @@ from headwater.cli.options import (
     json_object,
 )
 from headwater.cli.output import Styled, can_ask, confirm, emit_json, fields, note, say, table
-from headwater.cli.project import acting, history, looking
 
 if TYPE_CHECKING:
-    from headwater.model.commands import Backfill
-    from headwater.service import Service
     from headwater.service.views import PreviewView, RequestView
 
 LARGE_RUNS = 10_000
@@ -55,26 +58,23 @@ def backfill(
     workers: Workers = None,
     executor: ExecutorUrl = None,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> int:
     """Make an inclusive range of partitions complete, and follow it to its end."""
     values = json_object(params, "--params")
-
-    def command(service: "Service") -> "Backfill":
-        return service.requests.backfill(
-            selection,
-            first,
-            last,
-            only=only,
-            force=force,
-            concurrency=concurrency,
-            wake=not no_wake,
-            params=values,
-        )
+    options: dict[str, Any] = {
+        "first": first,
+        "last": last,
+        "only": only,
+        "force": force,
+        "concurrency": concurrency,
+        "wake": not no_wake,
+        "params": values,
+    }
 
     if dry_run or (can_ask() and not yes):
-        with looking(source) as service:
-            preview = service.requests.preview(command(service), workers)
+        with client_for(source, definitions=True) as client:
+            preview = client.preview_backfill(*selection, **options, workers=workers)
         if dry_run:
             (emit_json if json else _print_preview)(preview)
             return 0
@@ -82,10 +82,10 @@ def backfill(
         if large and not confirm(f"This is a large backfill. {_estimate(preview)} Start it?"):
             note("Nothing was started.")
             return 1
-    with acting(
+    with session_for(
         source, "backfill", works=not detach, workers=workers, executor=executor
     ) as session:
-        request = session.service.requests.start(command(session.service))
+        request = session.client.backfill(*selection, **options)
         if not (json or detach) and request.live:
             note(f"Backfill {request.id}: {words.count(request.total, 'partition')} to build.")
         return conclude(session, request, wait=not detach, json=json)
@@ -94,8 +94,8 @@ def backfill(
 @app.command(name="list")
 def list_backfills(*, limit: Limit = 100, json: Json = False, source: Source = NO_SOURCE) -> None:
     """List backfills, newest first."""
-    with history(source) as service:
-        found = service.requests.backfills(limit=limit).items
+    with client_for(source) as client:
+        found = client.backfills(limit=limit)
     if json:
         emit_json(found)
     elif found:
@@ -120,9 +120,9 @@ def list_backfills(*, limit: Limit = 100, json: Json = False, source: Source = N
 @app.command
 def show(id: BackfillId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
     """Show a backfill and how far it has come."""
-    with history(source) as service:
-        found = service.requests.show(id)
-        failed = service.runs.page(request=id, states=["failed"], limit=1).items
+    with client_for(source) as client:
+        found = client.request(id)
+        failed = client.runs(request=id, states=["failed"], limit=1)
     if json:
         emit_json(found)
         return
@@ -139,19 +139,20 @@ def show(id: BackfillId, /, *, json: Json = False, source: Source = NO_SOURCE) -
             ("Stalled", found.stalled.text if found.stalled else None),
             ("Last failure", f"run {failed[0].id}: {failed[0].error}" if failed else None),
             ("Made", words.when(found.created)),
+            ("Asked by", found.asked_by),
             ("Ended", words.when(found.ended)),
         )
     )
 
 
 @app.command
-def pause(id: BackfillId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+def pause(id: BackfillId, /, *, json: Json = False, source: Act = NO_ACT) -> None:
     """Start no more of a backfill's runs. Those under way finish."""
     _steer(id, "pause", source, json)
 
 
 @app.command
-def cancel(id: BackfillId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+def cancel(id: BackfillId, /, *, json: Json = False, source: Act = NO_ACT) -> None:
     """End a backfill, and stop the runs that nothing else wants. What is done stays done."""
     _steer(id, "cancel", source, json)
 
@@ -165,19 +166,20 @@ def resume(
     workers: Workers = None,
     executor: ExecutorUrl = None,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> int:
     """Carry on with a backfill that was paused or interrupted."""
-    with acting(
+    with session_for(
         source, "backfill", works=wait is not False, workers=workers, executor=executor
     ) as session:
-        request = session.service.requests.steer(id, "resume")
+        request = session.client.resume_request(id)
         return conclude(session, request, wait=wait, json=json)
 
 
 def _steer(id: int, action: Literal["pause", "cancel"], source: Source, json: bool) -> None:
-    with acting(source, f"backfills {action}", stored=True) as session:
-        found = session.service.requests.steer(id, action)
+    with session_for(source, f"backfills {action}", stored=True) as session:
+        client = session.client
+        found = client.pause_request(id) if action == "pause" else client.cancel_request(id)
     if json:
         emit_json(found)
     else:

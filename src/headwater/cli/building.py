@@ -7,21 +7,24 @@ from cyclopts import Parameter
 from msgspec.structs import asdict
 
 from headwater.cli import INTERRUPTED, words
+from headwater.cli.clients import (
+    Session,
+    session_for,
+)
 from headwater.cli.following import follow, print_failures, progress_words
 from headwater.cli.options import (
-    NO_SOURCE,
+    NO_ACT,
+    Act,
     ExecutorUrl,
     Json,
     Params,
     Partition,
-    Source,
     Terms,
     Wait,
     Workers,
     json_object,
 )
 from headwater.cli.output import emit_json, note, say
-from headwater.cli.project import Session, acting
 from headwater.model.reasons import Why
 
 if TYPE_CHECKING:
@@ -41,12 +44,12 @@ def run(
         bool, Parameter(alias="-q", help="Print only failures and the summary.")
     ] = False,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> int:
     """Build what is missing, stale, failed or late, with its upstream, then exit."""
     values = json_object(params, "--params")
-    with acting(source, "run", works=True, workers=workers, executor=executor) as session:
-        request = session.service.requests.build(selection, partition, force=force, params=values)
+    with session_for(source, "run", works=True, workers=workers, executor=executor) as session:
+        request = session.client.run(*selection, partition=partition, force=force, params=values)
         return conclude(session, request, wait=True, json=json, quiet=quiet)
 
 
@@ -62,12 +65,12 @@ def trigger(
     wait: Wait = None,
     workers: Workers = None,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> int:
     """Run one job now, whether or not it is fresh."""
     values = json_object(params, "--params")
-    with acting(source, "trigger", works=wait is not False, workers=workers) as session:
-        request = session.service.requests.trigger(job, partition, values, publish=not no_publish)
+    with session_for(source, "trigger", works=wait is not False, workers=workers) as session:
+        request = session.client.trigger(job, partition, params=values, publish=not no_publish)
         return conclude(session, request, wait=wait, json=json)
 
 
@@ -75,17 +78,17 @@ def conclude(
     session: Session, request: "RequestView", *, wait: bool | None, json: bool, quiet: bool = False
 ) -> int:
     """Follow a request if that is wanted, say how it stands, and return the exit code."""
-    service, backfill = session.service, request.kind == "backfill"
+    client, backfill = session.client, request.kind == "backfill"
     followed = not session.attended if wait is None else wait
     interrupted = False
     if followed:
         request = follow(session, request, each_run=not (json or backfill or quiet))
-        interrupted = request.live and session.stopped()
+        interrupted = request.live and session.interrupts.stopped()
         if interrupted and not backfill and not session.attended:
             # Left open, it would run unasked under the next command.
-            request = service.requests.steer(request.id, "cancel")
-        print_failures(service, request)
-    runs = service.runs.page(request=request.id, limit=_MAX_LISTED_RUNS).items[::-1]
+            request = client.cancel_request(request.id)
+        print_failures(client, request)
+    runs = client.runs(request=request.id, limit=_MAX_LISTED_RUNS)[::-1]
     if json:
         emit_json({**asdict(request), "runs": runs})
     elif (followed and not interrupted) or not request.live:

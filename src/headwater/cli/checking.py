@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from headwater.cli import words
+from headwater.cli.clients import (
+    client_of_files,
+)
 from headwater.cli.options import NO_SOURCE, Json, Source, Workers
 from headwater.cli.output import Styled, emit_json, say, table, warn
-from headwater.cli.project import looking
 from headwater.model.times import format_time, parse_duration
 
 if TYPE_CHECKING:
@@ -21,8 +23,8 @@ def check(
     source: Source = NO_SOURCE,
 ) -> int:
     """Validate the definitions, and warn of likely mistakes. Exits 2 if they do not load."""
-    with looking(source, on_disk=True) as service:
-        found = service.operations.check()
+    with client_of_files(source) as client:
+        found = client.check()
     if json:
         emit_json(found)
     else:
@@ -50,12 +52,9 @@ def simulate(
 
     No user function runs. Each takes its measured duration, or else its expected_duration.
     """
-    seconds = parse_duration(duration)
-    from headwater import simulate as simulator
-    from headwater.service.forecast import forecast
-
-    with looking(source, on_disk=True) as service:
-        found = forecast(service, simulator.forecast, seconds, workers)
+    parse_duration(duration)  # before a load, which may be slow
+    with client_of_files(source) as client:
+        found = client.simulate(duration, workers=workers)
     if json:
         emit_json(found)
         return

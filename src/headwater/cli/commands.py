@@ -29,6 +29,10 @@ COMMANDS = {
         ("gc", "upkeep:gc", "Remove old values, logs and runs."),
         ("db", "upkeep:app", "Upgrade, back up or copy the ledger."),
     ),
+    "People": (
+        ("tokens", "access:app", "Create, list and revoke named tokens."),
+        ("audit", "access:audit", "List who did what, and why."),
+    ),
     "Develop": (
         ("init", "starter:init", "Write a small working project with a test."),
         ("check", "checking:check", "Validate the definitions, and warn of likely mistakes."),

@@ -1,17 +1,22 @@
 """`reload` and `projects`."""
 
 import contextlib
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from headwater.cli import words
-from headwater.cli.options import NO_SOURCE, Json, Source
+from headwater.cli.clients import (
+    client_for,
+)
+from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Source
 from headwater.cli.origin import find_settings
 from headwater.cli.output import Styled, emit_json, note, say, table
-from headwater.cli.project import to_read
 from headwater.model.errors import UsageError
 from headwater.project.workspace import find_workspace, read_workspace
+
+if TYPE_CHECKING:
+    from headwater.service.projects import ProjectView
 
 _COLOURS = {"live": "green", "failed": "red", "down": "red", "loading": "yellow", "stopped": "dim"}
 
@@ -24,16 +29,14 @@ def reload(
         str | None, Parameter(help="Give up on a load after this long; else after 60s.")
     ] = None,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> None:
     """Have the server load its definitions again, and return once they are live.
 
     Running steps finish on the old code. If a load fails this exits 2, and the old code goes on.
     """
-    from headwater.service import projects as service
-
-    with to_read(find_settings(source)) as ledger:
-        found = service.reload(ledger, project, timeout)
+    with client_for(source) as client:
+        found = client.reload(project, timeout=timeout)
     if json:
         emit_json(found)
         return
@@ -45,14 +48,10 @@ def reload(
 
 def projects(*, json: Json = False, source: Source = NO_SOURCE) -> None:
     """List the projects, with the version of each and the error of a load that failed."""
-    from headwater.service import projects as service
-
-    listed: list[str] = []
-    with contextlib.suppress(UsageError):  # what the ledger knows is shown all the same
-        if path := find_workspace(source.workspace):
-            listed = list(read_workspace(path).entries)
-    with to_read(find_settings(source)) as ledger:
-        found = service.projects(ledger, listed)
+    with client_for(source) as client:
+        found = client.projects()
+        if client.health().scheduler is None and not find_settings(source).url:
+            found = sorted(found + _never_loaded(source, found), key=lambda each: each.name)
     if json:
         emit_json(found)
     elif found:
@@ -68,3 +67,13 @@ def projects(*, json: Json = False, source: Source = NO_SOURCE) -> None:
                 say(f"\n{each.name}: {each.error}")
     else:
         note("No project has been loaded here.")
+
+
+def _never_loaded(source: Source, known: "list[ProjectView]") -> "list[ProjectView]":
+    from headwater.service.projects import ProjectView
+
+    listed: set[str] = set()
+    with contextlib.suppress(UsageError):  # what the ledger knows is shown all the same
+        if path := find_workspace(source.workspace):
+            listed = set(read_workspace(path).entries) - {each.name for each in known}
+    return [ProjectView(name, "stopped", None, None, None, None) for name in listed]

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from headwater.cli import words
+from headwater.cli.clients import server_for
 from headwater.cli.options import NO_SOURCE, Json, Source
 from headwater.cli.origin import find_settings, named_origin
 from headwater.cli.output import Styled, emit_json, say
@@ -47,12 +48,11 @@ def diff(
     """
     if json and markdown:
         raise UsageError("Choose one of --json and --markdown.")
-    from headwater.service import Service, diffing, remote
+    from headwater.service import Service, diffing
 
     settings, origin = find_settings(source), named_origin(source)
-    if url := os.environ.get("HEADWATER_URL", "").strip():
-        server = remote.Server(url, settings.token or "")
-        found = server.diff(_proposal(origin, project))
+    if server := server_for(source, reads_files=True):
+        found = server._diff(_proposal(origin, project))
     else:
         with to_read(settings) as ledger:
             proposal = _proposal(origin or ledger.origin(), project)

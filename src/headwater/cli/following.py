@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, TextIO
 
 from headwater.cli import words
@@ -12,8 +11,8 @@ from headwater.cli.output import Styled, console, note, safe, say
 from headwater.model.reasons import label
 
 if TYPE_CHECKING:
-    from headwater.cli.project import Session
-    from headwater.service import Service
+    from headwater.cli.clients import Session
+    from headwater.client import Client
     from headwater.service.views import RequestView, RunDetail, RunView
 
 POLL_SECONDS = 0.05
@@ -26,29 +25,28 @@ _LIVE = ("queued", "running")
 
 def follow(session: "Session", request: "RequestView", *, each_run: bool) -> "RequestView":
     """Return the request once it ends, stalls or is paused. `each_run` prints runs as they end."""
-    service = session.service
-    runs = _EndedRuns(service, request.id)
+    client = session.client
+    runs = _EndedRuns(client, request.id)
     pause_seconds = POLL_SECONDS / 5
-    session.following = True
+    session.interrupts.following = True
     with _progress() as show:
         while True:
-            stopped = session.stopped()
-            request = service.requests.show(request.id)
+            stopped = session.interrupts.stopped()
+            request = client.request(request.id)
             for run in runs.new() if each_run else ():
                 _print_run(run)
-            live = service.runs.page(request=request.id, states=_LIVE, limit=50).items
-            at_rest = request.state != "open" or request.stalled is not None
-            if stopped or not request.live or (at_rest and not live):
-                session.following = False
+            if stopped or client.is_at_rest(request):
+                session.interrupts.following = False
                 return request
-            show(request, _activity(service, live))
+            live = client.runs(request=request.id, states=_LIVE, limit=50)
+            show(request, _activity(client, live))
             time.sleep(pause_seconds)
             pause_seconds = min(pause_seconds * 1.5, _LONGEST_POLL_SECONDS)
 
 
-def print_failures(service: "Service", request: "RequestView") -> None:
+def print_failures(client: "Client", request: "RequestView") -> None:
     """Show the user's tracebacks, each different one once."""
-    failed = service.runs.failures(request, _MAX_FAILURE_LINES)
+    failed = client.failures(request.id, limit=_MAX_FAILURE_LINES)
     seen: set[str | None] = set()
     for run in reversed(failed):
         title = f"Run {run.id} of {label(run.job, run.partition)} failed"
@@ -57,7 +55,7 @@ def print_failures(service: "Service", request: "RequestView") -> None:
             continue
         seen.add(run.error)
         note("\n", Styled(title, "bold red"), f" (its output: headwater runs logs {run.id})")
-        print_failure(service.runs.show(run.id), sys.stderr)
+        print_failure(client.show_run(run.id), sys.stderr)
     if request.failed > _MAX_FAILURE_LINES:
         note(f"To list them all: headwater runs list --request {request.id} --state failed")
 
@@ -83,19 +81,16 @@ def progress_words(request: "RequestView") -> str:
 class _EndedRuns:
     """Gives each of a request's runs once, when it has ended."""
 
-    def __init__(self, service: "Service", request: int) -> None:
-        self._service = service
+    def __init__(self, client: "Client", request: int) -> None:
+        self._client = client
         self._request = request
         self._newest = 0
         self._live: set[int] = set()
 
     def new(self) -> "list[RunView]":
-        from headwater.service.paging import every
-
         oldest = min(self._live, default=self._newest + 1)
-        fetch = partial(self._service.runs.page, request=self._request)
         unseen = []
-        for run in every(lambda cursor: fetch(cursor=cursor)):
+        for run in self._newest_first():
             if run.id < oldest:
                 break
             if run.id > self._newest or run.id in self._live:
@@ -105,6 +100,12 @@ class _EndedRuns:
         ended = (run for run in unseen if run.state not in _LIVE)
         return sorted(ended, key=lambda run: (run.ended or run.created, run.id))
 
+    def _newest_first(self) -> "Iterator[RunView]":
+        before = None
+        while page := self._client.runs(request=self._request, before=before):
+            yield from page
+            before = page[-1].id
+
 
 def _print_run(run: "RunView") -> None:
     took = f"  {words.duration(run.duration_seconds)}" if run.duration_seconds else ""
@@ -113,11 +114,11 @@ def _print_run(run: "RunView") -> None:
     sys.stdout.flush()
 
 
-def _activity(service: "Service", live: "list[RunView]") -> str:
+def _activity(client: "Client", live: "list[RunView]") -> str:
     running = [label(run.job, run.partition) for run in live if run.state == "running"]
     if running or not live:
         return words.some(running, 3)
-    waiting = service.runs.show(live[-1].id).waiting
+    waiting = client.show_run(live[-1].id).waiting
     return f"{live[-1].job}: {waiting.text}" if waiting else ""
 
 

@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from headwater.cli.clients import (
+    client_for,
+)
 from headwater.cli.options import NO_SOURCE, Json, Source
 from headwater.cli.output import Styled, emit_json, note, say
 
@@ -11,13 +14,9 @@ if TYPE_CHECKING:
 
 def lineage(*, json: Json = False, source: Source = NO_SOURCE) -> int:
     """Compare what jobs declare with what they really read and wrote. Exit 1 on findings."""
-    from headwater.cli.project import looking
-    from headwater.model.facts import Observed
-    from headwater.service.lineage import report
-
-    with looking(source) as service, service.read() as reading:
-        found = report(reading.topology, reading.facts(Observed))
-        jobs = len(reading.topology.order)
+    with client_for(source, definitions=True) as client:
+        found = client.lineage()
+    jobs = found.jobs
     if json:
         emit_json(found.findings)
     else:

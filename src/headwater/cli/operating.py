@@ -6,9 +6,12 @@ from cyclopts import Parameter
 from msgspec.structs import asdict
 
 from headwater.cli import words
-from headwater.cli.options import NO_SOURCE, Json, Limit, Source, Terms
+from headwater.cli.clients import (
+    client_for,
+    session_for,
+)
+from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Limit, Source, Terms
 from headwater.cli.output import Styled, emit_json, fields, note, say, table, warn
-from headwater.cli.project import acting, history
 from headwater.model.facts import HELPER_TOPIC
 from headwater.model.reasons import label
 
@@ -22,10 +25,10 @@ _NOT_SCHEDULING = {
 }
 
 
-def pause(*selection: Terms, json: Json = False, source: Source = NO_SOURCE) -> None:
+def pause(*selection: Terms, json: Json = False, source: Act = NO_ACT) -> None:
     """Start no more runs of these jobs, or of any. What a person asks for still runs."""
-    with acting(source, "pause", stored=not selection) as session:
-        state = session.service.operations.set_paused(True, selection)
+    with session_for(source, "pause", stored=not selection) as session:
+        state = session.client.pause(*selection)
     _show_paused(state, json)
 
 
@@ -36,15 +39,15 @@ def resume(
     ] = False,
     dry_run: Annotated[bool, Parameter(help="Count the waiting runs; resume nothing.")] = False,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> None:
     """Undo a pause, of these jobs or of everything. A job paused by name outlasts the latter."""
     if dry_run:
-        with history(source) as service:
-            state = service.operations.resume(selection, skip_missed=skip_missed, dry_run=True)
+        with client_for(source) as client:
+            state = client.resume(*selection, skip_missed=skip_missed, dry_run=True)
     else:
-        with acting(source, "resume", stored=not selection) as session:
-            state = session.service.operations.resume(selection, skip_missed=skip_missed)
+        with session_for(source, "resume", stored=not selection) as session:
+            state = session.client.resume(*selection, skip_missed=skip_missed)
     _show_paused(state, json, waiting_runs=state.waiting_runs, skipped_runs=state.skipped_runs)
     if json:
         return
@@ -82,8 +85,8 @@ def alerts(
     source: Source = NO_SOURCE,
 ) -> None:
     """List alerts, newest first."""
-    with history(source) as service:
-        found = service.operations.alerts(asset=name, kind=kind, limit=limit).items
+    with client_for(source) as client:
+        found = client.alerts(name, kind=kind, limit=limit)
     if json:
         emit_json(found)
     elif found:
@@ -104,8 +107,8 @@ def health(*, json: Json = False, source: Source = NO_SOURCE) -> int:
     Exits 1 if no scheduler is running, if it is starting, draining or stuck, or if a worker, a
     watcher or a helper process has a problem.
     """
-    with history(source) as service:
-        state, upcoming = service.operations.health(), service.operations.upcoming(10)
+    with client_for(source) as client:
+        state, upcoming = client.health(), client.upcoming(limit=10)
     leader = state.scheduler
     down = [notice for notice in state.notices if notice.topic.startswith(HELPER_TOPIC)]
     problems = [_NOT_SCHEDULING[leader.state]] if leader and leader.state != "scheduling" else []

@@ -43,12 +43,21 @@ class Source:
         return (self.file, self.module, self.workspace) != (None, None, None)
 
 
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Act(Source):
+    """What every command that changes something takes."""
+
+    reason: Annotated[str | None, Parameter(help="Why, for the audit trail.")] = None
+
+
 def _check_workers(_: object, workers: int | None) -> None:
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise ValueError(f"Use 1 to {MAX_WORKERS}.")
 
 
 NO_SOURCE = Source()
+NO_ACT = Act()
 Json = Annotated[bool, Parameter(help="Print JSON, and nothing else, on standard output.")]
 Terms = Annotated[
     str, Parameter(help="name, +name (with its upstream), name+, a glob, tag:x or a URI.")

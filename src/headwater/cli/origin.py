@@ -1,21 +1,18 @@
 """Find the state, and the definitions that a command line or a pyproject.toml names."""
 
-import os
-import re
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from headwater.cli.options import Source
-from headwater.model.errors import UsageError, suggest
+from headwater.model.errors import UsageError
 from headwater.model.graph import Origin
 from headwater.project import environment, pyproject
 from headwater.project.origins import file_origin, module_origin, section_origin
 from headwater.project.workspace import find_workspace
 from headwater.runtimes import runtime_named
-from headwater.scheduler.settings import DEFAULT_HOME, Settings
-
-_SCHEME = re.compile(r"([A-Za-z][\w+.-]+)(://?)")
+from headwater.scheduler.home import env_file_of, settings_in_force
+from headwater.scheduler.settings import Settings
 
 
 def named_origin(source: Source) -> Origin | None:
@@ -50,10 +47,9 @@ def _env_file(source: Source) -> Path | None:
         if _workspace(source):
             return None  # each project's own file is for that project alone
         origin = _definitions(source) if source.names_definitions else None
-        section = pyproject.section_for(origin or Origin("module", "", os.getcwd()))
     except UsageError:
         return None  # reported by a command that needs the definitions
-    return section.env_path if section else None
+    return env_file_of(origin)
 
 
 def _workspace(source: Source) -> Path | None:
@@ -84,38 +80,4 @@ def find_settings(source: Source) -> Settings:
     """
     if env_file := _env_file(source):
         environment.take_up(env_file)
-    settings = Settings.from_environment()
-    _check_store(os.environ.get("HEADWATER_STORE", "").strip())
-    if os.environ.get("HEADWATER_HOME", "").strip() or settings.home.exists():
-        return settings
-    if find_workspace(None):
-        return settings
-    try:
-        path = pyproject.nearest(Path.cwd())
-        if path is None or pyproject.raw_section(path) is None:
-            return settings
-    except UsageError:
-        return settings  # reported by a command that needs the file
-    here, there = Settings.at(settings.home), Settings.at(path.parent / DEFAULT_HOME)
-    return Settings(
-        there.home,
-        there.db_url if settings.db_url == here.db_url else settings.db_url,
-        there.store_url if settings.store_url == here.store_url else settings.store_url,
-        settings.token,
-    )
-
-
-def _check_store(url: str) -> None:
-    """Refuse a mistyped URL, which would fail every run, or be taken for a folder."""
-    if (found := _SCHEME.match(url)) is None:
-        return
-    from fsspec.registry import known_implementations, registry
-
-    scheme, known = found[1].lower(), {*known_implementations, *registry, "s3n"}
-    if scheme not in known:
-        raise UsageError(
-            f"HEADWATER_STORE starts with {found[0]!r}, which is no known kind of store."
-            f"{suggest(scheme, sorted(known))} Give a folder, or a URL such as s3://bucket/folder."
-        )
-    if found[2] != "://":
-        raise UsageError(f"HEADWATER_STORE starts with {found[0]!r}. Write {scheme}:// instead.")
+    return settings_in_force()

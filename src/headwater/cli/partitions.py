@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from headwater.cli import calendar, words
-from headwater.cli.options import NO_SOURCE, First, Json, Last, Name, Source, Yes
+from headwater.cli.clients import (
+    client_for,
+    session_for,
+)
+from headwater.cli.options import NO_ACT, Act, First, Json, Last, Name, Source, Yes
 from headwater.cli.output import Styled, confirm, emit_json, note, say, table
-from headwater.cli.project import acting, looking
 from headwater.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ def partitions(
     dry_run: Annotated[bool, Parameter(help="With --carry: only show the preview.")] = False,
     yes: Yes = False,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> int:
     """Show which partitions are complete, as a calendar with counts and gaps."""
     if (key := reinstate if retire is None else retire) is not None:
@@ -67,8 +70,8 @@ def partitions(
 
 
 def _show(name: str, first: str | None, last: str | None, source: Source, *, json: bool) -> None:
-    with looking(source) as service:
-        grid = service.partitions.grid(name, first, last)
+    with client_for(source, definitions=True) as client:
+        grid = client.partitions(name, first, last)
     if json:
         emit_json(grid.cells)
         return
@@ -105,8 +108,8 @@ def _print_spans(title: str, cells: "list[Cell]", holds: "Callable[[Cell], bool]
 
 
 def _set_retired(name: str, key: str, retired: bool, source: Source, *, json: bool) -> None:
-    with acting(source, "partitions") as session:
-        switched = session.service.partitions.set_retired(name, key, retired)
+    with session_for(source, "partitions") as session:
+        switched = (session.client.retire if retired else session.client.reinstate)(name, key)
     if json:
         emit_json(switched)
     elif switched.count:
@@ -118,8 +121,8 @@ def _set_retired(name: str, key: str, retired: bool, source: Source, *, json: bo
 def _set_frozen(
     name: str, frozen: bool, first: str | None, last: str | None, source: Source, *, json: bool
 ) -> None:
-    with acting(source, "partitions") as session:
-        switched = session.service.partitions.set_frozen(name, frozen, first, last)
+    with session_for(source, "partitions") as session:
+        switched = (session.client.freeze if frozen else session.client.thaw)(name, first, last)
     if json:
         emit_json(switched)
     else:
@@ -128,8 +131,8 @@ def _set_frozen(
 
 
 def _mark(name: str, first: str | None, last: str | None, source: Source, *, json: bool) -> None:
-    with acting(source, "partitions") as session:
-        marked = session.service.partitions.mark(name, first, last)
+    with session_for(source, "partitions") as session:
+        marked = session.client.mark(name, first, last)
     if json:
         emit_json(marked)
     else:
@@ -137,8 +140,8 @@ def _mark(name: str, first: str | None, last: str | None, source: Source, *, jso
 
 
 def _carry(name: str, source: Source, *, dry_run: bool, yes: bool, json: bool) -> int:
-    with looking(source) as service:
-        preview = service.partitions.preview_carry(name)
+    with client_for(source, definitions=True) as client:
+        preview = client.preview_carry(name)
     if not json:
         covered = f": {words.span(preview.first, preview.last)}" if preview.first else ""
         say(
@@ -150,8 +153,8 @@ def _carry(name: str, source: Source, *, dry_run: bool, yes: bool, json: bool) -
         if not (yes or confirm(f"Mark {words.count(preview.count, 'partition')} complete?")):
             note("Nothing was changed.")
             return 1
-        with acting(source, "partitions") as session:
-            marked = session.service.partitions.carry(name)
+        with session_for(source, "partitions") as session:
+            marked = session.client.carry(name)
         if not json:
             say(f"Marked {words.count(marked.count, 'partition')} of {preview.job} complete.")
     if json:

@@ -4,8 +4,6 @@ Heavy modules are imported inside the functions, so that help and usage errors c
 """
 
 import os
-import signal
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from headwater.cli.options import Source
 from headwater.cli.origin import find_settings, named_origin
-from headwater.cli.output import note, warn
-from headwater.cli.words import count
+from headwater.cli.output import warn
 from headwater.model.errors import UsageError
 from headwater.model.graph import Graph, Origin
 from headwater.scheduler.settings import Settings
@@ -26,53 +23,6 @@ if TYPE_CHECKING:
     from headwater.service import Service
 
 _STARTING_SECONDS = 60.0
-
-
-class Session:
-    """A command's way to the scheduler: one that runs, or its own stand-in."""
-
-    def __init__(self, service: "Service", standin: "StandIn", *, attended: bool) -> None:
-        self.service = service
-        self.attended = attended  # a `serve` or `dev` was running
-        self._standin = standin
-        self._signals = 0
-        self._told = False
-        self.following = False  # while true, the command keeps asking `stopped`
-
-    @contextmanager
-    def interruptible(self) -> Iterator[None]:
-        """Within this, a first Ctrl-C or SIGTERM drains and a second stops.
-
-        Until a step runs here or a request is followed, the first ends the command.
-        """
-        main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
-        before = {number: signal.signal(number, self._on_signal) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-
-    def stopped(self) -> bool:
-        """Whether a person has interrupted, and nothing is still running here."""
-        self._standin.check()
-        if not self._signals:
-            return False
-        running = self._standin.running
-        if running and not self._told:
-            self._told = True
-            note(f"Letting {count(running, 'step')} finish. Press Ctrl-C again to stop at once.")
-        return not running
-
-    def _on_signal(self, *_: object) -> None:
-        if not (self.following or self._standin.running):
-            raise KeyboardInterrupt
-        self._signals += 1
-        if self._signals == 1:
-            self._standin.drain()
-        else:
-            self._standin.stop()
 
 
 @contextmanager
@@ -115,8 +65,8 @@ def acting(
     stored: bool = False,
     workers: int | None = None,
     executor: str | None = None,
-) -> Iterator[Session]:
-    """For a command that changes something.
+) -> "Iterator[tuple[Service, StandIn, bool]]":
+    """For a command that changes something. The last of the three says if a scheduler runs.
 
     With no scheduler it starts workers if it `works`. `stored` needs no user code at all.
     """
@@ -161,10 +111,7 @@ def acting(
             )
         )
         service = Service(ledger, settings.store_url, graph=graph, deliver=standin.ask)
-        session = Session(service, standin, attended=attended)
-        # From here, because a step may start before the command has heard of its request.
-        stack.enter_context(session.interruptible())
-        yield session
+        yield service, standin, attended
 
 
 def to_read(settings: Settings) -> "Ledger":

@@ -7,9 +7,12 @@ from cyclopts import App, Parameter
 
 from headwater.cli import words
 from headwater.cli.assets import print_rows
+from headwater.cli.clients import (
+    client_for,
+    session_for,
+)
 from headwater.cli.options import NO_SOURCE, Json, Limit, Name, Partition, Source
 from headwater.cli.output import Styled, emit_json, fields, note, say, table
-from headwater.cli.project import acting, looking
 from headwater.model.reasons import label
 
 if TYPE_CHECKING:
@@ -33,10 +36,10 @@ def results(
     source: Source = NO_SOURCE,
 ) -> int:
     """Show the newest result of each check. Exits 1 while a blocking check fails."""
-    with looking(source) as service:
-        current = service.quality.results(name, partition, limit=None).items
-        found = service.quality.history(name, partition, limit) if history else current
-        waiting = [each for each in service.quality.reviews() if each.opened is not None]
+    with client_for(source, definitions=True) as client:
+        current = client.quality(name, partition)
+        found = client.quality_history(name, partition, limit=limit) if history else current
+        waiting = client.unchecked()
     if json:
         emit_json(found)
     elif not found:
@@ -48,7 +51,7 @@ def results(
             _print_results(listed)
         if hidden:
             say(f"{words.count(hidden, 'check')} passed. --partition or --json lists those.")
-    names = [label(r.asset, r.key) for r in waiting if name in (None, r.asset)]
+    names = [label(each.name, each.partition) for each in waiting if name in (None, each.name)]
     if names and not json:
         note(f"Checks have yet to run on {words.some(names)}.")
     return int(any(each.blocks for each in current))
@@ -65,8 +68,8 @@ def show(
     source: Source = NO_SOURCE,
 ) -> None:
     """Show a refused version: what failed, where it is kept, and its first rows."""
-    with looking(source) as service:
-        refused = service.quality.refused(name, partition, rows)
+    with client_for(source, definitions=True) as client:
+        refused = client.refused(name, partition, rows=rows)
     if json:
         emit_json(refused)
         return
@@ -95,8 +98,8 @@ def accept(
     source: Source = NO_SOURCE,
 ) -> None:
     """Publish a refused version, which releases all that it held back."""
-    with acting(source, "quality accept") as session:
-        accepted = session.service.quality.accept(name, partition, reason)
+    with session_for(source, "quality accept") as session:
+        accepted = session.client.accept(name, partition, reason=reason)
     if json:
         emit_json(accepted)
         return

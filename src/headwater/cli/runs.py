@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -10,16 +11,19 @@ from cyclopts import App, Parameter
 from headwater.cli import words
 from headwater.cli.assets import print_rows
 from headwater.cli.building import conclude
+from headwater.cli.clients import (
+    client_for,
+    session_for,
+)
 from headwater.cli.following import POLL_SECONDS, print_failure
-from headwater.cli.options import NO_SOURCE, Json, Partition, Source, Wait, Workers
+from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Partition, Source, Wait, Workers
 from headwater.cli.output import Styled, emit_json, fields, note, say, table
-from headwater.cli.project import acting, history
 from headwater.cli.steps import step_rows
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.reasons import label
 
 if TYPE_CHECKING:
-    from headwater.service import Service
+    from headwater.client import Client
     from headwater.service.views import AttemptView, RunDetail
 
 _CANCEL_WAIT_SECONDS = 10.0
@@ -51,18 +55,13 @@ def list_runs(
     source: Source = NO_SOURCE,
 ) -> None:
     """List runs, newest first."""
-    with history(source) as service:
-        page = service.runs.page(
-            job=job,
-            partition=partition,
-            states=state,
-            request=request,
-            cursor=None if before is None else str(max(before, 1)),
-            limit=(1000 if json else 50) if limit is None else limit,
-        )
+    with client_for(source) as client:
+        listed = partial(client.runs, job, partition, states=state, request=request)
+        found = listed(before=before, limit=(1000 if json else 50) if limit is None else limit)
+        more = found and listed(before=found[-1].id, limit=1)
     if json:
-        emit_json(page.items)
-    elif page.items:
+        emit_json(found)
+    elif found:
         table(
             ("run", "job", "state", "started", "took", "tries", "why"),
             (
@@ -75,21 +74,21 @@ def list_runs(
                     str(run.attempts) if run.attempts > 1 else "",
                     "(unpublished) " * run.unpublished + (run.error or run.cause.text),
                 )
-                for run in page.items
+                for run in found
             ),
         )
     else:
         note("No runs.")
-    if page.next:
-        note(Styled(f"There are more: add --before {page.next}, or raise --limit.", "dim"))
+    if more:
+        note(Styled(f"There are more: add --before {found[-1].id}, or raise --limit.", "dim"))
 
 
 @app.command
 def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
     """Show a run: its cause, steps and attempts, and the traceback if it failed."""
-    with history(source) as service:
-        run = service.runs.show(id)
-        made = service.runs.rows(id, _ROWS_SHOWN) if run.outputs and not json else None
+    with client_for(source) as client:
+        run = client.show_run(id)
+        made = client.run_rows(id, limit=_ROWS_SHOWN) if run.outputs and not json else None
     if json:
         emit_json(run)
         return
@@ -98,6 +97,7 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
     fields(
         (
             ("Cause", run.cause.text),
+            ("Asked by", run.asked_by),
             ("Waiting", run.waiting.text if run.waiting else None),
             ("Retried as", ", ".join(f"run {each}" for each in run.retries) or None),
             ("If retried", run.starts_over),
@@ -136,8 +136,8 @@ def logs(
     """Print what a run's attempts printed and logged, and how they failed."""
     if json and follow:
         raise UsageError("--json prints one document, so it cannot --follow. Leave one out.")
-    with history(source) as service:
-        run = service.runs.show(id)
+    with client_for(source) as client:
+        run = client.show_run(id)
         chosen = _attempts(run, step, attempt)
         if not chosen and (step or attempt) and not follow:
             whole = (each for each in run.steps if each.item is None)
@@ -146,17 +146,17 @@ def logs(
         if batch:
             if follow or not (calls := [each.batch for each in chosen if each.batch]):
                 raise UsageError("--batch is for a run that was in a batch, and without --follow.")
-            found = [service.runs.whole_log(id, each) for each in calls]
+            found = [client.logs(id, each) for each in calls]
             emit_json(found) if json else say(*(each.text.rstrip("\n") for each in found))
             return
         if json:
-            emit_json([service.runs.whole_log(id, each.id) for each in chosen])
+            emit_json([client.logs(id, each.id) for each in chosen])
             return
-        printer = _LogPrinter(service, id)
+        printer = _LogPrinter(client, id)
         printer.print_new(chosen)
         while follow and run.state in _LIVE:
             time.sleep(POLL_SECONDS * 4)
-            run = service.runs.show(id)
+            run = client.show_run(id)
             printer.print_new(_attempts(run, step, attempt))
         if not printer.printed:
             note(f"Run {id} printed nothing.")
@@ -180,15 +180,15 @@ def debug(
 
 
 @app.command
-def cancel(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> None:
+def cancel(id: RunId, /, *, json: Json = False, source: Act = NO_ACT) -> None:
     """Stop a run, or give up the update that a run of a per_update job failed on."""
-    with acting(source, "runs cancel", stored=True) as session:
-        had_ended = session.service.runs.show(id).state not in _LIVE
-        run = session.service.runs.cancel(id)
+    with session_for(source, "runs cancel", stored=True) as session:
+        had_ended = session.client.show_run(id).state not in _LIVE
+        run = session.client.cancel_run(id)
         deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
         while run.state in _LIVE and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
-            run = session.service.runs.show(id)
+            run = session.client.show_run(id)
     if json:
         emit_json(run)
     elif had_ended:
@@ -206,13 +206,13 @@ def retry(
     wait: Wait = None,
     workers: Workers = None,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> int:
     """Run a failed or cancelled run again, from the step at which it stopped."""
-    with acting(source, "runs retry", works=wait is not False, workers=workers) as session:
-        if starts_over := session.service.runs.show(id).starts_over:
+    with session_for(source, "runs retry", works=wait is not False, workers=workers) as session:
+        if starts_over := session.client.show_run(id).starts_over:
             note(starts_over)
-        return conclude(session, session.service.requests.retry(id), wait=wait, json=json)
+        return conclude(session, session.client.retry_run(id), wait=wait, json=json)
 
 
 def _batch(run: "RunDetail") -> str | None:
@@ -231,8 +231,8 @@ def _attempts(run: "RunDetail", step: str | None, number: int | None) -> "list[A
 class _LogPrinter:
     """Prints each part of each log once, under a heading where a run has several logs."""
 
-    def __init__(self, service: "Service", run: int) -> None:
-        self._service = service
+    def __init__(self, client: "Client", run: int) -> None:
+        self._client = client
         self._run = run
         self._offsets: dict[int, int] = {}
         self._failures: set[int] = set()
@@ -240,11 +240,10 @@ class _LogPrinter:
 
     def print_new(self, attempts: "list[AttemptView]") -> None:
         for attempt in attempts:
-            while True:
-                offset = self._offsets.get(attempt.id, 0)
-                log = self._service.runs.log(self._run, attempt.id, offset)
-                if log.next_offset <= offset:
-                    break
+            offset = self._offsets.get(attempt.id, 0)
+            if (
+                log := self._client.logs(self._run, attempt.id, offset=offset)
+            ).next_offset > offset:
                 self._offsets[attempt.id] = log.next_offset
                 self._print(attempt, log.text, headed=len(attempts) > 1)
             if attempt.error and attempt.id not in self._failures:

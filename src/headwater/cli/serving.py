@@ -21,7 +21,7 @@ from headwater.web.process import WebProcess
 DEFAULT_PORT = 3400
 
 Port = Annotated[int, Parameter(help="Of the web interface and the API; 0 picks a free one.")]
-Host = Annotated[str, Parameter(help="To listen on. Any but loopback needs HEADWATER_TOKEN.")]
+Host = Annotated[str, Parameter(help="To listen on. Any but loopback needs a token.")]
 Paused = Annotated[bool, Parameter(help="Start with everything paused, until `headwater resume`.")]
 
 

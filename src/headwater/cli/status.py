@@ -6,9 +6,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from headwater.cli import words
+from headwater.cli.clients import (
+    client_for,
+)
 from headwater.cli.options import NO_SOURCE, Json, Name, Partition, Source, Terms
 from headwater.cli.output import Styled, emit_json, note, say, table, warn
-from headwater.cli.project import looking
 from headwater.model.reasons import label
 
 
@@ -21,9 +23,9 @@ def status(
     source: Source = NO_SOURCE,
 ) -> None:
     """Show the state of every asset, or of a selection."""
-    with looking(source) as service:
-        rows = service.assets.statuses(selection, states=state, limit=None).items
-        health = service.operations.health()
+    with client_for(source, definitions=True) as client:
+        rows = client.status(*selection, states=state)
+        health = client.health()
     if json:
         emit_json(rows)
     elif rows:
@@ -59,9 +61,9 @@ def why(
     name: Name, /, *, partition: Partition = None, json: Json = False, source: Source = NO_SOURCE
 ) -> None:
     """Explain why it is in this state, what it waits for, when it runs next and for whom."""
-    with looking(source) as service:
-        found = service.assets.why(name, partition)
-        unattended = service.ledger.holder() is None
+    with client_for(source, definitions=True) as client:
+        found = client.why(name, partition)
+        unattended = client.health().scheduler is None
     if json:
         emit_json(found)
         return

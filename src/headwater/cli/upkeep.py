@@ -6,10 +6,12 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from headwater.cli import words
-from headwater.cli.options import NO_SOURCE, Json, Source
+from headwater.cli.clients import (
+    client_for,
+)
+from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Source
 from headwater.cli.origin import find_settings
 from headwater.cli.output import emit_json, say
-from headwater.cli.project import history
 
 app = App(name="db", help="Upgrade, back up or copy the ledger.")
 
@@ -21,13 +23,11 @@ def gc(
     ] = None,
     dry_run: Annotated[bool, Parameter(help="Only count what would be removed.")] = False,
     json: Json = False,
-    source: Source = NO_SOURCE,
+    source: Act = NO_ACT,
 ) -> None:
     """Remove old values, logs and runs. What is current or in use always stays."""
-    from headwater.service.upkeep import collect_garbage
-
-    with history(source) as service:
-        removed = collect_garbage(service, keep, dry_run=dry_run)
+    with client_for(source) as client:
+        removed = client.gc(keep, dry_run=dry_run)
     if json:
         emit_json(removed)
         return
@@ -39,6 +39,7 @@ def gc(
         "alert": removed.alerts,
         "request": removed.requests,
         "check result": removed.checks,
+        "audited action": removed.actions,
     }
     if what := ", ".join(words.count(number, noun) for noun, number in counts.items() if number):
         say(f"{'Would remove' if dry_run else 'Removed'} {what} ({words.size(removed.bytes)}).")

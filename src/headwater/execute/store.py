@@ -53,6 +53,7 @@ class Preview(NamedTuple):
     columns: list[str]
     rows: list[list[object]]
     total_rows: int
+    text: list[list[str]]  # made here, since JSON has no infinity, no zone names and no bytes
 
 
 class _Marker(msgspec.Struct):
@@ -119,7 +120,7 @@ class Store:
         return Value(path, format, len(data), _checksum(data))
 
     def get(self, value: Value) -> object:
-        data = self._read(value)
+        data = self.read(value)
         try:
             return formats.decode(value.format, data)
         except (MemoryError, HeadwaterError):  # a rebuild would not cure these
@@ -136,7 +137,8 @@ class Store:
         """Return the start of a Parquet value; None for a pickle or a very large file."""
         if not formats.is_parquet(value.format) or value.size > MAX_PREVIEW_BYTES:
             return None
-        return Preview(*formats.first_rows(self._read(value), rows))
+        columns, cells, total = formats.first_rows(self.read(value), rows)
+        return Preview(columns, cells, total, [list(map(_as_text, row)) for row in cells])
 
     def list_values(self) -> Iterator[StoredFile]:
         """Yield every value file, and any part of one that a crash left."""
@@ -188,7 +190,8 @@ class Store:
         with self.reaching("list"):
             yield from self.files.list(folder)
 
-    def _read(self, value: Value) -> bytes:
+    def read(self, value: Value) -> bytes:
+        """Return a value's file as it was written."""
         self.check()
         with self.reaching("read"):
             try:
@@ -203,6 +206,10 @@ class Store:
 
     def _show(self, path: str) -> str:
         return redact(f"{self.url.rstrip('/')}/{path}")
+
+
+def _as_text(cell: object) -> str:
+    return f"{cell:.8g}" if isinstance(cell, float) else "" if cell is None else str(cell)
 
 
 def _checksum(data: bytes) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Table, delete, insert, text, update
 
 from headwater.ledger import long_runs, schema
+from headwater.ledger.access import ADD_ACTION, action_row
 from headwater.ledger.archive import matching
 from headwater.ledger.codec import column, encode
 from headwater.ledger.database import Statement, Values, upsert
@@ -66,6 +67,7 @@ def work_for(changes: Changes, newly_ended: Sequence[Run], now: float) -> Work:
         *_checks(changes),
         *_facts(changes),
         *_cursors(changes),
+        (ADD_ACTION, [action_row(action) for action in changes.actions]),
         *_replies(changes, now),
         *_definitions(changes),
     ]

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Select, Table, bindparam, func, literal_column, select, text, union_all
 
 from headwater.ledger import codec, long_runs, schema
+from headwater.ledger.access import Access
 from headwater.ledger.archive import (
     IS_LIVE_RUN,
     StoredArchive,
@@ -89,6 +90,7 @@ class History:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.archive = StoredArchive(database.query)
+        self.access = Access(database)
 
     def _rows(
         self, page: Statement, filters: dict[str, str | int], before: int | None, limit: int

@@ -100,10 +100,11 @@ def survey(ledger: Ledger) -> Iterator[Survey]:
 def remove(
     ledger: Ledger,
     *,
-    runs: Iterable[int],
-    updates: Iterable[int],
-    requests: Iterable[int],
-    alerts: Iterable[int],
+    runs: Iterable[int] = (),
+    updates: Iterable[int] = (),
+    requests: Iterable[int] = (),
+    alerts: Iterable[int] = (),
+    actions: Iterable[int] = (),
     checks: Iterable[int] = (),
 ) -> None:
     """Delete rows by id. A run's attempts go with it."""
@@ -113,6 +114,7 @@ def remove(
         (requests, [schema.requests.c.id]),
         (alerts, [schema.alerts.c.id]),
         (checks, [schema.checks.c.id]),
+        (actions, [schema.audit.c.id]),
     ):
         statements = [Statement(delete(by.table).where(by == bindparam("id"))) for by in columns]
         remaining = iter(ids)

@@ -19,7 +19,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISIONS = ("0001", "0002")  # oldest first
+REVISIONS = ("0001", "0002", "0003")  # oldest first
 
 # In SQLite only a key of type INTEGER is the row's own id, which needs no second tree.
 _ID = BigInteger().with_variant(Integer(), "sqlite")
@@ -205,4 +205,19 @@ inbox = Table(
 
 replies = Table(
     "replies", metadata, _id(), _required("time", Double), _body(), Index("replies_by_time", "time")
+)
+
+# Named tokens and browsers' sessions, each by the digest of its secret.
+credentials = Table("credentials", metadata, *_names("digest", key=True), _body())
+
+# The database numbers these, because the scheduler is not the only one to add them.
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    _required("time", Double),
+    *_names("actor"),
+    _body(),
+    Index("audit_of_actor", "actor", "id"),
+    sqlite_autoincrement=True,
 )

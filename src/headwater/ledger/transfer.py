@@ -76,7 +76,7 @@ def _open_existing(url: str) -> Ledger:
 
 
 def _copy(source: Ledger, target: Ledger) -> dict[str, int]:
-    if target.revision() or target.backlog():
+    if target.revision() or target.backlog() or not target.access.is_empty():
         raise LedgerError(
             f"The ledger at {target.database.name} is not empty, so nothing was copied. "
             "Copy into a new database."
@@ -89,8 +89,9 @@ def _copy(source: Ledger, target: Ledger) -> dict[str, int]:
         writing.query(Statement(delete(schema.state)))
         for table in _COPIED:
             add = insert(table).inline()
-            if table is schema.inbox:  # numbered afresh, in order, by the target's own sequence
-                add = add.values(body=bindparam("body"))
+            if table in (schema.inbox, schema.audit):
+                # Numbered afresh, in order, by the target's own sequence.
+                add = add.values({n: bindparam(n) for n in table.columns.keys()[1:]})
             statement = Statement(add)
             for rows in _batches(reading, table):
                 writing.many(statement, rows)

@@ -108,9 +108,9 @@ class Writer:
         """Move all that is stored under some names, in one transaction with the changes."""
         self._commit(changes, names.renaming(self._connection, renames))
 
-    def forget(self, name: str) -> None:
-        """Remove all that is stored under a name, or nothing."""
-        self._commit(Changes(), names.forgetting(self._connection, name))
+    def forget(self, name: str, changes: Changes) -> None:
+        """Remove all that is stored under a name, in one transaction with the changes."""
+        self._commit(changes, names.forgetting(self._connection, name))
 
     def _commit(self, changes: Changes, before: Work) -> None:
         now = time.time()

@@ -4,10 +4,21 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from headwater.model.access import Actor, Signature
 from headwater.model.facts import WatcherHealth
 
 MAX_EXTRA_BYTES = 2 * 1024 * 1024
 MAX_RANGE_SLOTS = 500_000
+
+
+class Signed(Struct, frozen=True, kw_only=True):
+    """A command says who gave it. A watcher's has nobody."""
+
+    signature: Signature | None = None
+
+    @property
+    def actor(self) -> Actor | None:
+        return self.signature.actor if self.signature else None
 
 
 class NewUpdate(Struct, frozen=True, omit_defaults=True):
@@ -28,34 +39,34 @@ class CursorChange(Struct, frozen=True):
     entries: dict[str, str | None]
 
 
-class RecordUpdates(Struct, frozen=True, tag="updates"):
+class RecordUpdates(Signed, frozen=True, tag="updates"):
     """All of the updates and the cursor are stored together, or the command is refused."""
 
     updates: tuple[NewUpdate, ...]
     cursor: CursorChange | None = None
 
 
-class ReportWatcher(Struct, frozen=True, tag="watcher"):
+class ReportWatcher(Signed, frozen=True, tag="watcher"):
     """Sent when a watcher's error or notes change, and after its first look."""
 
     health: WatcherHealth
 
 
-class Trigger(Struct, frozen=True, tag="trigger"):
+class Trigger(Signed, frozen=True, tag="trigger"):
     job: str
     partition: str | None = None
     params: dict[str, Any] | None = None
     unpublished: bool = False
 
 
-class Build(Struct, frozen=True, tag="build"):
+class Build(Signed, frozen=True, tag="build"):
     jobs: tuple[str, ...] = ()  # none: all but the manual ones
     partition: str | None = None
     force: bool = False
     params: dict[str, Any] | None = None
 
 
-class Backfill(Struct, frozen=True, tag="backfill"):
+class Backfill(Signed, frozen=True, tag="backfill"):
     jobs: tuple[str, ...]
     first: str | None = None
     last: str | None = None
@@ -66,20 +77,20 @@ class Backfill(Struct, frozen=True, tag="backfill"):
     params: dict[str, Any] | None = None
 
 
-class SteerRequest(Struct, frozen=True, tag="steer"):
+class SteerRequest(Signed, frozen=True, tag="steer"):
     request: int
     action: Literal["pause", "resume", "cancel"]
 
 
-class CancelRun(Struct, frozen=True, tag="cancel"):
+class CancelRun(Signed, frozen=True, tag="cancel"):
     run: int
 
 
-class RetryRun(Struct, frozen=True, tag="retry"):
+class RetryRun(Signed, frozen=True, tag="retry"):
     run: int
 
 
-class EndWait(Struct, frozen=True, tag="end_wait"):
+class EndWait(Signed, frozen=True, tag="end_wait"):
     """The event has come for which this attempt left its step listening."""
 
     run: int
@@ -88,13 +99,13 @@ class EndWait(Struct, frozen=True, tag="end_wait"):
     event: dict[str, Any]
 
 
-class SetPaused(Struct, frozen=True, tag="pause"):
+class SetPaused(Signed, frozen=True, tag="pause"):
     paused: bool
     jobs: tuple[str, ...] = ()  # none: everything
     skip_missed: bool = False  # on resuming, of the periods that fell due only the newest runs
 
 
-class Mark(Struct, frozen=True, tag="mark"):
+class Mark(Signed, frozen=True, tag="mark"):
     """Adopt data that exists: the partitions become complete, and nothing is woken."""
 
     name: str
@@ -102,7 +113,7 @@ class Mark(Struct, frozen=True, tag="mark"):
     last: str | None = None
 
 
-class SetFrozen(Struct, frozen=True, tag="freeze"):
+class SetFrozen(Signed, frozen=True, tag="freeze"):
     """Freeze or thaw an inclusive range of a job's partitions."""
 
     job: str
@@ -111,7 +122,7 @@ class SetFrozen(Struct, frozen=True, tag="freeze"):
     last: str | None = None
 
 
-class SetRetired(Struct, frozen=True, tag="retire"):
+class SetRetired(Signed, frozen=True, tag="retire"):
     """Retire a key, or reinstate it."""
 
     name: str
@@ -119,20 +130,20 @@ class SetRetired(Struct, frozen=True, tag="retire"):
     retired: bool
 
 
-class Forget(Struct, frozen=True, tag="forget"):
+class Forget(Signed, frozen=True, tag="forget"):
     """Remove the rows of a name that is not defined."""
 
     name: str
     only_check: bool = False
 
 
-class Carry(Struct, frozen=True, tag="carry"):
+class Carry(Signed, frozen=True, tag="carry"):
     """Mark the partitions that the complete ones of a job's earlier scheme wholly cover."""
 
     job: str
 
 
-class Accept(Struct, frozen=True, tag="accept"):
+class Accept(Signed, frozen=True, tag="accept"):
     """Publish a version that a blocking check has refused."""
 
     asset: str
@@ -140,7 +151,7 @@ class Accept(Struct, frozen=True, tag="accept"):
     reason: str = ""
 
 
-class Reload(Struct, frozen=True, tag="reload"):
+class Reload(Signed, frozen=True, tag="reload"):
     """Read the server's own paths again. The reply comes once the outcome is committed."""
 
     project: str | None = None  # none: all
@@ -172,6 +183,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     error: str | None = None  # the command was refused, and changed nothing
     field: str | None = None
     not_found: bool = False
+    forbidden: bool = False
     request: int | None = None
     updates: tuple[int, ...] = ()  # the ids of those stored: repeats and same versions have none
     count: int = 0  # of slots marked, frozen or thawed, or of runs that a resume lets start

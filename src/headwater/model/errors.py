@@ -22,6 +22,10 @@ class NotFoundError(UsageError):
     """An argument names an asset, job, run or request that does not exist."""
 
 
+class ForbiddenError(UsageError):
+    """The caller is not known, or lacks the role that this needs."""
+
+
 class DefinitionError(HeadwaterError, ValueError):
     """A mistake in the definitions, at `location` ("file:line") in the user's code."""
 

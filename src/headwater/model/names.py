@@ -24,6 +24,8 @@ NAMED_SECRET = re.compile(
         | (?: (?<=key) | (?<=password) | (?<=secret) ) : [ ]
     )) (?P<value> {_QUOTED} | \{{[^}}\n]{{0,4096}}+\}} | [^\s;&]* [^\s;&,)'"] )"""
 )
+TOKEN_PREFIX = "hwt_"  # of a named token, so that it can be known on sight
+_TOKEN = re.compile(rf"{TOKEN_PREFIX}[0-9a-f]{{64}}")
 _SCHEMES = {"s3a": "s3", "s3n": "s3"}
 
 
@@ -47,9 +49,13 @@ def redact(text: str) -> str:
 
 
 def redact_prose(text: str) -> str:
-    text = _redact_urls(text)
+    text = without_tokens(_redact_urls(text))
     lowered = text.lower()  # logs are long, and plain searches are many times as fast
     return NAMED_SECRET.sub(_masked, text) if any(hint in lowered for hint in _HINTS) else text
+
+
+def without_tokens(text: str) -> str:
+    return _TOKEN.sub("***", text) if TOKEN_PREFIX in text else text
 
 
 def _masked(found: re.Match[str]) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from headwater.model.access import Actor
 from headwater.model.graph import Severity
 from headwater.model.reasons import Reason
 from headwater.model.times import NEVER
@@ -279,6 +280,7 @@ class Run(Struct, omit_defaults=True):
     batch: int = 0  # that of its last attempt
     after: tuple[int, ...] = ()  # the runs of that batch whose results it has yet to be given
     error: str = ""
+    actor: Actor | None = None  # who made its request
 
     @property
     def live(self) -> bool:
@@ -351,6 +353,16 @@ class Request(Struct, omit_defaults=True):
     stalled: Reason | None = None
     left_out: tuple[str, ...] = ()  # of a build: jobs still stale for want of a manual one
     frozen: int = 0  # left out, and not in `total`
+    actor: Actor | None = None
+
+    @property
+    def project(self) -> str:
+        """That of an actor who is limited to one. Elsewhere the request has no special rights."""
+        return self.actor.project if self.actor else ""
+
+    def has_say_over(self, project: str) -> bool:
+        """Whether a person made it, who may command that project."""
+        return self.asked and self.project in ("", project)
 
     @property
     def live(self) -> bool:

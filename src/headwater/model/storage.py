@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
+from headwater.model.access import Action
 from headwater.model.commands import Command, CursorChange, Reply
 from headwater.model.deployments import Deployment
 from headwater.model.facts import Fact
@@ -72,6 +73,7 @@ class Changes(Struct):
     facts: list[Fact] = []
     dropped_facts: list[str] = []  # identities
     cursors: list[CursorChange] = []
+    actions: list[Action] = []
     replies: dict[int, Reply] = {}  # by inbox row, which this transaction deletes
     graph: Graph | None = None
     origin: Origin | None = None
@@ -102,4 +104,4 @@ class Journal(Protocol):
 
     def rename(self, renames: "Renames", changes: Changes) -> None: ...
 
-    def forget(self, name: str) -> None: ...
+    def forget(self, name: str, changes: Changes) -> None: ...

@@ -27,7 +27,7 @@ from headwater.model.commands import (
     SteerRequest,
     Trigger,
 )
-from headwater.model.errors import NotFoundError, UsageError
+from headwater.model.errors import ForbiddenError, NotFoundError, UsageError
 from headwater.model.facts import Notice, Workforce
 from headwater.model.questions import Launch
 from headwater.model.records import Attempt, Outcome, Run
@@ -44,6 +44,7 @@ from headwater.plan.memory.durations import JUMP_SECONDS
 from headwater.plan.memory.state import State
 from headwater.plan.parts import Parts
 from headwater.plan.wants import pausing
+from headwater.plan.wants.authority import authorise
 
 
 class Planner:
@@ -127,9 +128,11 @@ class Planner:
 
     def apply(self, command: Command) -> Reply:
         try:
+            authorise(command, self.topology, self.state, self.parts.demand)
             return self._apply(command)
         except UsageError as error:
-            return Reply(str(error), error.field, isinstance(error, NotFoundError))
+            kinds = isinstance(error, NotFoundError), isinstance(error, ForbiddenError)
+            return Reply(str(error), error.field, *kinds)
 
     def finish(self, result: Result) -> None:
         if result.attempt in self.state.seats.batches:
@@ -216,7 +219,7 @@ class Planner:
             case CancelRun():
                 return steering.cancel(command.run)
             case RetryRun():
-                return steering.retry(command.run)
+                return steering.retry(command)
             case Reload():
                 return Reply("Only `serve` and `dev` reload, and neither is running.")
             case EndWait():

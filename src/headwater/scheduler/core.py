@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from queue import Empty, SimpleQueue
 
+from headwater.model.access import Action
 from headwater.model.commands import Command, Forget, Reload, Reply
 from headwater.model.errors import HeadwaterError
 from headwater.model.facts import Workforce
@@ -24,6 +25,7 @@ from headwater.model.storage import Changes, Journal
 from headwater.model.topology import Topology
 from headwater.model.work import Executor, Report, Result
 from headwater.plan import Planner
+from headwater.scheduler.audit import action_of
 from headwater.scheduler.batches import assignments
 from headwater.scheduler.crossing import placed
 from headwater.scheduler.suspects import Order, Suspects
@@ -62,6 +64,7 @@ class Scheduler:
         self._items: SimpleQueue[Item] = SimpleQueue()
         self._answers: list[Callable[[], None]] = []
         self._replies: dict[int, Reply] = {}  # by inbox row, since the last commit
+        self._actions: list[Action] = []  # likewise
         self._inbox_due = True
         self._definitions: Changes | None = None  # to go with the next commit
         self._deploys = 0
@@ -205,6 +208,8 @@ class Scheduler:
             item()
         elif isinstance(item.command, Reload) and self.on_reload:
             self._reloading.add(item.row)
+            # A reload takes several commits. It is recorded before them all, whatever comes of it.
+            self._actions += filter(None, [action_of(item.command, Reply(), self.planner.state)])
             self.on_reload(item.command, lambda reply: self.post(partial(self._reply, item, reply)))
         else:
             self._reply(item, self._apply(item))
@@ -222,8 +227,12 @@ class Scheduler:
             return command
         try:
             reply = self.planner.apply(command)
+            action = action_of(command, reply, self.planner.state)
+            actions = [action] if action else []
             if isinstance(command, Forget) and not (command.only_check or reply.error):
-                self._forget(command.name)
+                self._forget(command.name, actions)
+            else:
+                self._actions += actions
             return reply
         except (HeadwaterError, MemoryError):
             raise
@@ -232,9 +241,9 @@ class Scheduler:
                 self._writer.commit(Changes(replies={order.row: Reply(_fault(error))}))
             raise
 
-    def _forget(self, name: str) -> None:
+    def _forget(self, name: str, actions: list[Action]) -> None:
         self._commit()
-        self._writer.forget(name)
+        self._writer.forget(name, Changes(actions=actions))
         self.planner.reread(self._writer.snapshot(), Renames())
         self.planner.load(self.planner.topology)
 
@@ -253,6 +262,7 @@ class Scheduler:
     def _commit(self) -> None:
         changes = self.planner.state.take_changes()
         changes.replies, self._replies = self._replies, {}
+        changes.actions, self._actions = self._actions, []
         if self._definitions is not None:
             changes.add_definitions(self._definitions)
             self._definitions = None

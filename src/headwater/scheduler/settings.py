@@ -15,6 +15,7 @@ class Settings:
     db_url: str = field(repr=False)  # each of these three may hold a secret
     store_url: str = field(repr=False)
     token: str | None = field(default=None, repr=False)
+    url: str | None = None  # of a server, which commands then talk to
 
     @classmethod
     def at(cls, home: Path) -> "Settings":
@@ -30,7 +31,9 @@ class Settings:
         store_url = _variable("STORE") or default.store_url
         if "://" not in store_url:
             store_url = str(_absolute(store_url))
-        return cls(default.home, db_url, store_url, _variable("TOKEN") or None)
+        return cls(
+            default.home, db_url, store_url, _variable("TOKEN") or None, _variable("URL") or None
+        )
 
 
 def default_workers() -> int:

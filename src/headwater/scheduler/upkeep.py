@@ -27,6 +27,7 @@ from headwater.scheduler.retention import Retention, Verdict
 from headwater.scheduler.settings import Settings
 
 DEFAULT_KEEP_SECONDS = 30 * 86400.0
+DEFAULT_AUDIT_KEEP_SECONDS = 400 * 86400.0  # a yearly review finds the whole year
 FIRST_PASS_SECONDS = 600.0
 PASS_EVERY_SECONDS = 6 * 3600.0
 
@@ -45,6 +46,7 @@ class Collected(Struct, frozen=True):
     alerts: int
     requests: int
     checks: int = 0
+    actions: int = 0
 
 
 def gc(
@@ -100,7 +102,18 @@ def gc(
         alerts=len(verdict.alerts),
         requests=len(verdict.requests),
         checks=len(verdict.checks),
+        actions=trim_audit(ledger, now, dry_run=dry_run),
     )
+
+
+def trim_audit(ledger: Ledger, now: float, *, dry_run: bool = False) -> int:
+    """No caller can shorten the audit trail's retention, or `gc` could cover someone's tracks."""
+    if (keep_seconds := _audit_keep_seconds()) is None:
+        return 0
+    old = ledger.access.actions_before(now - keep_seconds)
+    if not dry_run:
+        pruning.remove(ledger, actions=old)
+    return len(old)
 
 
 def attempt_of(path: str) -> int | None:
@@ -118,19 +131,28 @@ def _is_unused(path: str, verdict: Verdict) -> bool:
 
 def configured_keep_seconds() -> float | None:
     """Return how long HEADWATER_KEEP keeps history, or None if it is kept for ever."""
-    text = os.environ.get("HEADWATER_KEEP", "").strip()
+    return _keep_seconds("HEADWATER_KEEP", DEFAULT_KEEP_SECONDS)
+
+
+def _audit_keep_seconds() -> float | None:
+    return _keep_seconds("HEADWATER_KEEP_AUDIT", DEFAULT_AUDIT_KEEP_SECONDS)
+
+
+def _keep_seconds(variable: str, default: float) -> float | None:
+    text = os.environ.get(variable, "").strip()
     if text.lower() == "forever":
         return None
     try:
-        return parse_duration(text) if text else DEFAULT_KEEP_SECONDS
+        return parse_duration(text) if text else default
     except UsageError as error:
-        raise UsageError(f'HEADWATER_KEEP is a duration or "forever". {error}') from None
+        raise UsageError(f'{variable} is a duration or "forever". {error}') from None
 
 
 @contextlib.contextmanager
 def collecting(settings: Settings) -> Iterator[None]:
     """Collect now and then, in another process so that no decision waits on it."""
-    if (keep_seconds := configured_keep_seconds()) is None:
+    keep_seconds = configured_keep_seconds()
+    if (keep_seconds, _audit_keep_seconds()) == (None, None):
         yield
         return
     over: Future[None] = Future()
@@ -161,12 +183,15 @@ def collecting(settings: Settings) -> Iterator[None]:
         thread.join()
 
 
-def _collect(order: tuple[str, str, float, float]) -> None:
+def _collect(order: tuple[str, str, float | None, float]) -> None:
     db_url, store_url, keep_seconds, not_after = order
     with Ledger.open(db_url) as ledger:
-        gc(ledger, store_url, keep_seconds=keep_seconds, not_after=not_after)
+        if keep_seconds is None:
+            trim_audit(ledger, min(time.time(), not_after))
+        else:
+            gc(ledger, store_url, keep_seconds=keep_seconds, not_after=not_after)
 
 
 def main(connection: socket.socket) -> None:
     """The process that `collecting` starts."""
-    answer(connection, {"gc": (tuple[str, str, float, float], _collect)})
+    answer(connection, {"gc": (tuple[str, str, float | None, float], _collect)})

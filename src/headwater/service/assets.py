@@ -243,7 +243,7 @@ def first_rows(store: "Callable[[], Store]", update: Update | None, limit: int) 
     if update is None or update.value is None:
         return None
     table = store().preview(update.value, limit)
-    return None if table is None else TableView(table.columns, table.rows, table.total_rows)
+    return None if table is None else TableView(*table)
 
 
 def lag_points(spans: list[tuple[float, float]]) -> list[LagPoint]:

@@ -38,6 +38,7 @@ class Report(Struct, frozen=True):
     findings: list[FindingRow]
     hints: list[Hint]
     observed_jobs: int
+    jobs: int
 
 
 class UndeclaredArrow(Struct, frozen=True):
@@ -52,6 +53,7 @@ def report(topology: Topology, facts: Iterable[Fact]) -> Report:
         list(_findings(topology, observed)),
         list(_hints(topology, observed)),
         len({fact.job for fact in observed}),
+        len(topology.order),
     )
 
 

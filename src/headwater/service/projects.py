@@ -1,12 +1,12 @@
 """The projects that a server runs, and loading them again."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
 from headwater.ledger import Ledger
+from headwater.model.access import Signature
 from headwater.model.commands import Reload
 from headwater.model.deployments import SHOWN_SINGLE, SINGLE, Deployment
 from headwater.model.errors import UsageError
@@ -32,13 +32,10 @@ class ProjectView(Struct, frozen=True):
     path: str | None
 
 
-def projects(ledger: Ledger, listed: Iterable[str] = ()) -> list[ProjectView]:
-    """`listed` names those of a workspace file, which are shown even if they never loaded."""
+def projects(ledger: Ledger) -> list[ProjectView]:
     stored, serving = ledger.deployments(), ledger.activity() is not None
     if not stored and (origin := ledger.origin()):  # an earlier release loaded it
         stored = {SINGLE: Deployment(origin)}
-    if not serving:
-        stored = dict.fromkeys(listed, Deployment()) | stored
     return [
         ProjectView(
             name or SHOWN_SINGLE,
@@ -53,9 +50,12 @@ def projects(ledger: Ledger, listed: Iterable[str] = ()) -> list[ProjectView]:
 
 
 def reload(
-    ledger: Ledger, project: str | None = None, timeout: str | None = None
+    ledger: Ledger, by: Signature, project: str | None = None, timeout: str | None = None
 ) -> list[ProjectView]:
     """Return the projects concerned once their new code is live, or raise why it is not."""
+    name = None if project is None else project.strip()
+    if name != by.actor.project:
+        by.actor.require_all_projects("admin", "a reload of anything else")
     try:
         timeout_seconds = None if timeout is None else parse_duration(timeout)
     except UsageError as error:
@@ -67,8 +67,7 @@ def reload(
             "No server is running, so there is nothing to reload. `headwater serve` loads the "
             "definitions as it starts."
         )
-    name = None if project is None else project.strip()
-    command = Reload(name, timeout_seconds)
+    command = Reload(name, timeout_seconds, signature=by)
     accepted(
         ask(ledger, command, PATIENCE_SECONDS, lambda: ledger.activity() not in (None, "stuck"))
     )

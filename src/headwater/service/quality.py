@@ -134,7 +134,7 @@ class Quality:
             [each for each in self.results(asset.name, key, limit=None).items if not each.passed],
             redact(stored) if stored else update.uri or asset.asset.uri,
             value.format if value else None,
-            table and TableView(table.columns, table.rows, table.total_rows),
+            table and TableView(*table),
         )
 
     def refused_version(self, asset: AssetNode, partition: str | None) -> Update:

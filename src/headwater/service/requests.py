@@ -134,6 +134,7 @@ class Requests:
             force=request.force,
             concurrency=request.concurrency,
             wake=not request.quiet,
+            asked_by=request.actor.name if request.actor else None,
             total=request.total,
             done=request.done,
             failed=request.failed,

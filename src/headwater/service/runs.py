@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from headwater.execute.redaction import masked_params
 from headwater.model.commands import CancelRun
@@ -139,13 +139,6 @@ class Runs:
         text, next_offset = read_log(store, *place, offset)
         return LogView(id, chosen.id, chosen.step, chosen.number, text, next_offset, live)
 
-    def whole_log(self, id: int, attempt: int) -> LogView:
-        """Read all that an attempt has logged so far."""
-        parts = [self.log(id, attempt)]
-        while (part := self.log(id, attempt, parts[-1].next_offset)).text:
-            parts.append(part)
-        return replace(parts[-1], text="".join(part.text for part in parts))
-
     def cancel(self, id: int) -> RunDetail:
         self._send(CancelRun(self._run(id).id))
         return self.show(id)
@@ -241,6 +234,7 @@ def _run_view(run: Run, now: float) -> RunView:
         request=run.request,
         update=int(run.key) if per_update and run.key.isdigit() else None,
         ad_hoc=run.ad_hoc,
+        asked_by=run.actor.name if run.actor else None,
         cancelling=run.cancelling and run.live,
         code_version=run.code_version or None,
         version=run.version or None,

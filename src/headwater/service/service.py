@@ -1,12 +1,16 @@
 """One object through which a front end sees and does everything."""
 
+import copy
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
 
 from headwater.ledger import Ledger
+from headwater.model.access import Signature
 from headwater.model.commands import Command, Reply
 from headwater.model.graph import Graph
 from headwater.model.selection import Selection
@@ -45,7 +49,13 @@ class Service:
         self.ledger = ledger
         self.store_url = store_url
         self._deliver = deliver or through_inbox(ledger)
-        self._present = present = Present(ledger, graph, clock, renew_ahead)
+        self._present = Present(ledger, graph, clock, renew_ahead)
+        self._by: Signature | None = None
+        self._unsigned = self  # which keeps the store for all of its signed copies
+        self._make_parts()
+
+    def _make_parts(self) -> None:
+        present = self._present
         self.assets = Assets(present, lambda: self.store)
         self.partitions = PartitionGrid(present, self.send)
         self.runs = Runs(present, self.send, lambda: self.store)
@@ -53,13 +63,29 @@ class Service:
         self.quality = Quality(present, self.send, lambda: self.store)
         self.operations = Operations(present, self.send)
 
+    def signed(self, by: Signature) -> Self:
+        """Return the same service, with its commands given in someone's name."""
+        signed = copy.copy(self)
+        signed._by = by
+        signed._make_parts()
+        return signed
+
+    @property
+    def by(self) -> Signature:
+        assert self._by is not None, "only a signed service acts in someone's name"
+        return self._by
+
     @property
     def topology(self) -> Topology:
         """The same object until the definitions change. Empty before any are loaded."""
         return self._present.topology
 
-    @cached_property
+    @property
     def store(self) -> "Store":
+        return self._unsigned._store
+
+    @cached_property
+    def _store(self) -> "Store":
         from headwater.execute.store import Store
 
         return Store(self.store_url)
@@ -78,6 +104,6 @@ class Service:
 
     def send(self, command: Command) -> Reply:
         """Return once the scheduler has applied a command, or raise its refusal."""
-        reply = self._deliver(command)
+        reply = self._deliver(replace(command, signature=self._by))
         self._present.forget()
         return accepted(reply)

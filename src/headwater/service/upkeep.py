@@ -6,9 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from headwater.ledger import Ledger, transfer
+from headwater.model.access import Action
 from headwater.model.errors import UsageError
 from headwater.model.names import is_uri, redact
-from headwater.model.times import parse_duration
+from headwater.model.times import format_duration, parse_duration
 from headwater.scheduler.settings import Settings
 from headwater.scheduler.upkeep import Collected, configured_keep_seconds, gc
 from headwater.service.service import Service
@@ -37,6 +38,7 @@ class Copied(Struct, frozen=True):
 
 def collect_garbage(service: Service, keep: str | None, *, dry_run: bool = False) -> Collected:
     """Remove what is neither current, in use, nor younger than the duration `keep`."""
+    service.by.actor.require_all_projects("admin", "gc")
     try:
         keep_seconds = configured_keep_seconds() if keep is None else parse_duration(keep)
     except UsageError as error:
@@ -49,6 +51,9 @@ def collect_garbage(service: Service, keep: str | None, *, dry_run: bool = False
             "The ledger holds nothing yet, so nothing was removed. "
             "Check HEADWATER_HOME and HEADWATER_DB."
         )
+    if not dry_run:  # first, since it takes many transactions and may be cut short
+        target = f"older than {format_duration(keep_seconds)}"
+        service.ledger.access.record(Action.of(service.by, time.time(), "gc", target))
     return gc(service.ledger, service.store_url, keep_seconds=keep_seconds, dry_run=dry_run)
 
 

@@ -215,6 +215,7 @@ class TableView(Struct, frozen=True):
     columns: list[str]
     rows: list[list[Any]]
     total_rows: int
+    text: list[list[str]]  # the same rows, as they are printed
 
 
 class Cell(Struct, frozen=True, gc=False):
@@ -268,6 +269,7 @@ class RunView(Struct, frozen=True):
     cancelling: bool
     code_version: str | None
     params: dict[str, Any]
+    asked_by: str | None  # who made its request
     unpublished: bool
     version: str | None  # of its project, as its latest attempt ran
     batch: int | None = None  # the call that its last attempt shared with other runs
@@ -343,6 +345,7 @@ class RequestView(Struct, frozen=True):
     force: bool
     concurrency: int | None
     wake: bool
+    asked_by: str | None
     total: int
     done: int
     failed: int
@@ -532,3 +535,10 @@ class Marked(Struct, frozen=True):
     """How many partitions became complete."""
 
     count: int
+
+
+class Download(Struct, frozen=True):
+    """A stored value's bytes. Over HTTP they are the body, and the format is a header."""
+
+    format: str
+    data: bytes

@@ -1,19 +1,26 @@
 """Every route, behind the guard."""
 
+from functools import partial
+
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from headwater.model.errors import HeadwaterError
-from headwater.web import api, metrics, openapi, pages, signin, static_files
+from headwater.web import api, metrics, openapi, pages, routing, static_files
 from headwater.web.backend import Backend
-from headwater.web.guard import Guard, Policy
+from headwater.web.door import Door
+from headwater.web.guard import Guard, GuardedRoute
+from headwater.web.keyring import Keyring
+from headwater.web.policy import Policy
+from headwater.web.signin import SignIn
 from headwater.web.wire import Refusal, json_response, problem_response
 
 
 def create_app(backend: Backend, policy: Policy) -> Guard:
+    door = Door(policy, Keyring(policy, backend.keys))
+
     async def health(request: Request) -> Response:
         try:
             activity = await backend.probe(lambda service: service.ledger.activity())
@@ -25,7 +32,9 @@ def create_app(backend: Backend, policy: Policy) -> Guard:
         return json_response({"scheduling": False, **why}, 503)
 
     async def events(request: Request) -> Response:
-        return backend.changes.response()
+        return backend.changes.response(
+            partial(door.keyring.still_stands, request.scope["visitor"])
+        )
 
     async def describe(request: Request) -> Response:
         return json_response(openapi.description())
@@ -43,21 +52,22 @@ def create_app(backend: Backend, policy: Policy) -> Guard:
             response.headers.update(error.headers or {})
         return response
 
+    routes = [
+        *(routing.route(endpoint, backend) for endpoint in api.ENDPOINTS),
+        GuardedRoute(f"{api.PREFIX}/events", events, "viewer"),
+        GuardedRoute(f"{api.PREFIX}/openapi.json", describe, "viewer"),
+        GuardedRoute("/health", health, None),
+        GuardedRoute("/metrics", measure, "viewer"),
+        # The sign-in page needs its style sheet, and static files hold no data.
+        GuardedRoute("/static/{version}/{name}", static_files.serve, None),
+        *SignIn(backend, policy, door).routes(),
+        *pages.routes(backend),
+    ]
     app = Starlette(
-        routes=[
-            *(endpoint.route(backend) for endpoint in api.ENDPOINTS),
-            Route(f"{api.PREFIX}/events", events),
-            Route(f"{api.PREFIX}/openapi.json", describe),
-            Route("/health", health),
-            Route("/metrics", measure),
-            Route("/static/{version}/{name}", static_files.serve),
-            *signin.routes(policy),
-            *pages.routes(backend),
-        ],
+        routes=routes,
         exception_handlers=dict.fromkeys((HeadwaterError, HTTPException, Exception), refuse),
     )
-    app.state.has_token = policy.token is not None
-    return Guard(app, policy)
+    return Guard(app, routes, policy, door)
 
 
 def _explained(request: Request, error: Exception) -> HeadwaterError:

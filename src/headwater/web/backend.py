@@ -44,7 +44,7 @@ class Lane:
 
 class _Service(Service):
     @cached_property
-    def store(self) -> "Store":
+    def _store(self) -> "Store":
         from headwater.web.previews import PreviewingStore
 
         return PreviewingStore(self.store_url)
@@ -58,6 +58,7 @@ class Backend:
         self.query = Lane("query", 2, self._open)
         self.command = Lane("command", 8, self._open)  # each waits for the scheduler
         self.deploy = Lane("deploy", 8, self._open)  # each may wait for an import that hangs
+        self.keys = Lane("keys", 1, self._open)
         self.probe = Lane("probe", 1, self._open)
         self.intake = Intake(Lane("intake", 1, self._open))
         self.changes = Changes(lambda: self.query(Service.revision))

@@ -20,7 +20,7 @@ from headwater.scheduler.settings import Settings
 from headwater.service import Service
 from headwater.service.diffing import DiffView, diff
 from headwater.service.forecast import forecast
-from headwater.service.remote import unpacked
+from headwater.service.proposals import unpacked
 from headwater.service.views import ForecastView
 from headwater.web.wire import Refusal, status_of
 

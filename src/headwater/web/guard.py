@@ -1,23 +1,20 @@
-"""What every request passes first: its size, its Host and Origin, and the token."""
+"""What every request passes first: its size, its Host and Origin, who sends it, and their role."""
 
-import hmac
-import ipaddress
-import os
-import socket
-import time
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
-from starlette.requests import cookie_parser
+from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from headwater.model.access import Actor, Role
+from headwater.web.door import Door
+from headwater.web.policy import Policy
 from headwater.web.wire import MAX_BODY_BYTES, Refusal, problem_response, too_large
 
 MAX_QUERY_BYTES = 16 * 1024
-SESSION_SECONDS = 14 * 86400
-SESSION_COOKIE = "headwater_session"
 SIGN_IN = "/sign-in"
 
 _HEADERS = [
@@ -33,83 +30,74 @@ _HEADERS = [
 _PRIVATE_HEADERS = [*_HEADERS, (b"cache-control", b"no-store")]
 
 
-@dataclass(frozen=True)
-class Policy:
-    """Who may call, and by which names."""
+class GuardedRoute(Route):
+    """A route with the role that it needs. None leaves it open to all.
 
-    token: str | None = None
-    loopback: bool = True
-    own_names: frozenset[str] = frozenset()
-    allowed_names: frozenset[str] = frozenset()  # "*" stands for any
+    One that `takes_updates` also lets in a token that may do nothing else.
+    """
 
-    @classmethod
-    def from_environment(cls, token: str | None, host: str, *, loopback: bool) -> "Policy":
-        listed = os.environ.get("HEADWATER_ALLOWED_HOSTS", "").replace(",", " ").split()
-        own = {host.lower()} if loopback else {host.lower(), socket.gethostname().lower()}
-        allowed = frozenset(_host_name(each.rpartition("://")[2]) for each in listed) - {""}
-        return cls(token or None, loopback, frozenset(own), allowed)
+    def __init__(
+        self,
+        path: str,
+        answer: Callable[[Request], Awaitable[Response]],
+        role: Role | None,
+        methods: Sequence[str] = ("GET",),
+        *,
+        takes_updates: bool = False,
+    ) -> None:
+        async def guarded(request: Request) -> Response:
+            if role is not None and not (takes_updates and actor_of(request).assets):
+                actor_of(request).require(role)
+            return await answer(request)
 
-    def knows_host(self, host: str) -> bool:
-        """A name that is not ours may be a page elsewhere that points its DNS at this address."""
-        name = _host_name(host)
-        if name == "localhost" or name in self.own_names or self.allowed_names & {name, "*"}:
-            return True
-        try:
-            return ipaddress.ip_address(name).is_loopback or not self.loopback
-        except ValueError:
-            return False
+        super().__init__(path, guarded, methods=list(methods))
+        self.role = role
 
-    def knows_origin(self, origin: str, host: str) -> bool:
-        place = origin.lower().partition("://")[2]
-        if place == host.lower():
-            return bool(place)
-        # A proxy may rewrite Host. Another port of the same name is still another site.
-        name = _host_name(place)
-        return name in self.allowed_names - {"*"} and name != _host_name(host)
 
-    def is_token(self, given: str) -> bool:
-        return self.token is not None and hmac.compare_digest(
-            os.fsencode(given.strip()), os.fsencode(self.token.strip())
-        )
-
-    def session(self, expires: int) -> str:
-        """Return a cookie that proves the token was given, and does not hold it."""
-        key = os.fsencode(self.token or "")
-        return f"{expires}.{hmac.new(key, b'session %d' % expires, 'sha256').hexdigest()}"
-
-    def is_session(self, cookie: str) -> bool:
-        expires = cookie.partition(".")[0]
-        return (
-            cookie.isascii()
-            and expires.isdigit()
-            and len(expires) < 12
-            and int(expires) > time.time()
-            and hmac.compare_digest(cookie, self.session(int(expires)))
-        )
+def actor_of(request: Request) -> Actor:
+    actor: Actor = request.scope["visitor"].actor
+    return actor
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, policy: Policy) -> None:
+    def __init__(
+        self, app: ASGIApp, routes: Sequence[GuardedRoute], policy: Policy, door: Door
+    ) -> None:
         self.app = app
+        self.routes = routes
+        self._open = [route.path_regex for route in routes if route.role is None]
         self._policy = policy
+        self._base = policy.base_path
+        self._door = door
         self._knows_host = lru_cache(64)(policy.knows_host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        base = scope["base_path"] = self._base
+        # A proxy may pass the path on whole, or without the part that leads to this server.
+        if base and f"{scope['path']}/".startswith(f"{base}/"):
+            scope["path"] = scope["path"][len(base) :] or "/"
+            scope["raw_path"] = scope["raw_path"].removeprefix(base.encode()) or b"/"
         static = scope["path"].startswith("/static/")
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = message["headers"] + (_HEADERS if static else _PRIVATE_HEADERS)
+                given = _under(base, message["headers"]) if base else message["headers"]
+                message["headers"] = given + (_HEADERS if static else _PRIVATE_HEADERS)
             await send(message)
 
+        await (await self._answerer(scope))(scope, receive, send_with_headers)
+
+    async def _answerer(self, scope: Scope) -> ASGIApp:
         headers = dict(scope["headers"])
-        answer: ASGIApp = self.app
         if refusal := self._refusal(scope, headers):
-            answer = problem_response(refusal)
-        # The sign-in page needs its style sheet, and static files hold no data.
-        elif not (static or scope["path"] in ("/health", SIGN_IN) or self._signed_in(headers)):
-            answer = _ask_for_token(scope, headers)
-        await answer(scope, receive, send_with_headers)
+            return problem_response(refusal)
+        if any(pattern.match(scope["path"]) for pattern in self._open):
+            return self.app
+        try:
+            scope["visitor"] = await self._door.visitor(scope, headers)
+        except Refusal as error:
+            return problem_response(error)
+        return self.app if scope["visitor"] else _ask_for_token(scope, headers)
 
     def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> Refusal | None:
         host = headers.get(b"host", b"localhost").decode("latin-1")
@@ -134,14 +122,12 @@ class Guard:
             return too_large()
         return None
 
-    def _signed_in(self, headers: dict[bytes, bytes]) -> bool:
-        if self._policy.token is None:
-            return True
-        kind, _, given = os.fsdecode(headers.get(b"authorization", b"")).partition(" ")
-        if kind.lower() == "bearer" and self._policy.is_token(given):
-            return True
-        cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
-        return self._policy.is_session(cookies.get(SESSION_COOKIE, ""))
+
+def _under(base: str, headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    return [
+        (name, base.encode() + value if name == b"location" and value[:1] == b"/" else value)
+        for name, value in headers
+    ]
 
 
 def _ask_for_token(scope: Scope, headers: dict[bytes, bytes]) -> Response:
@@ -149,13 +135,11 @@ def _ask_for_token(scope: Scope, headers: dict[bytes, bytes]) -> Response:
     if browsing and not scope["path"].startswith(("/api/", "/metrics")):
         wanted = b"?".join(filter(None, (scope["raw_path"], scope["query_string"])))
         return RedirectResponse(f"{SIGN_IN}?next={quote(wanted, safe='')}", 303)
-    message = "Send the value of HEADWATER_TOKEN in the header 'Authorization: Bearer TOKEN'."
+    if b"authorization" in headers:
+        message = "The token is wrong, has expired or was revoked. An admin can make a new one."
+    else:
+        message = (
+            "This server needs a token. Set HEADWATER_TOKEN for a command, or send the header "
+            "'Authorization: Bearer TOKEN'."
+        )
     return problem_response(Refusal(401, message, "Authorization"))
-
-
-def _host_name(place: str) -> str:
-    """Return the name in "name:port", or "" if it is malformed."""
-    try:
-        return "" if "@" in place else (urlsplit(f"//{place}").hostname or "").rstrip(".")
-    except ValueError:
-        return ""

@@ -5,6 +5,7 @@ from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
 
+from headwater.model.access import Signature
 from headwater.model.commands import NewUpdate, RecordUpdates, Reply
 from headwater.model.errors import UsageError
 from headwater.scheduler.sending import deliver
@@ -21,19 +22,21 @@ MAX_GROUP = 500
 MAX_WAITING_UPDATES = 5000
 PATIENCE_SECONDS = 10.0
 
+_Posted = tuple[NewUpdate, Signature]
+
 
 class Intake:
     def __init__(self, lane: "Lane") -> None:
         self._lane = lane
-        self._waiting: deque[tuple[NewUpdate, asyncio.Future[Reply | Exception]]] = deque()
+        self._waiting: deque[tuple[_Posted, asyncio.Future[Reply | Exception]]] = deque()
         self._sender: asyncio.Task[None] | None = None
 
-    async def record(self, update: NewUpdate) -> Recorded:
+    async def record(self, update: NewUpdate, by: Signature) -> Recorded:
         """Return once the scheduler has stored the update."""
         if len(self._waiting) >= MAX_WAITING_UPDATES:
             raise Refusal(429, f"{MAX_WAITING_UPDATES:,} updates are waiting. Try again shortly.")
         future: asyncio.Future[Reply | Exception] = asyncio.get_running_loop().create_future()
-        self._waiting.append((update, future))
+        self._waiting.append(((update, by), future))
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send())
         if isinstance(outcome := await future, Exception):
@@ -53,15 +56,15 @@ class Intake:
                     future.set_result(outcome)
 
 
-def _store(updates: list[NewUpdate], service: Service) -> list[Reply | Exception]:
+def _store(updates: list[_Posted], service: Service) -> list[Reply | Exception]:
     topology = service.topology
     if not topology.assets and not service.ledger.graph_revision():
         raise Refusal(503, "The definitions have not been loaded yet. Try again shortly.")
     outcomes: dict[int, Reply | Exception] = {}
     commands: dict[int, RecordUpdates] = {}
-    for place, update in enumerate(updates):
+    for place, (update, by) in enumerate(updates):
         try:
-            commands[place] = RecordUpdates((checked_update(topology, update),))
+            commands[place] = RecordUpdates((checked_update(topology, update),), signature=by)
         except UsageError as error:
             outcomes[place] = error
     if commands:

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from headwater.service.views import Download
 from headwater.web.api import ENDPOINTS, PREFIX, Endpoint
-from headwater.web.guard import SESSION_COOKIE
+from headwater.web.door import SESSION_COOKIE
 from headwater.web.wire import Problem
 
 Json = dict[str, Any]
@@ -27,7 +28,7 @@ def description() -> Json:
     from importlib.metadata import version
 
     bodies = [endpoint.shape for endpoint in ENDPOINTS if endpoint.has_body]
-    answers = [endpoint.handler.__annotations__["return"] for endpoint in ENDPOINTS]
+    answers = [endpoint.answer for endpoint in ENDPOINTS]
     types = [Problem, *bodies, *answers]
     found, components = msgspec.json.schema_components(types, ref_template=_REFERENCE)
     schemas = dict(zip(types, found, strict=True))
@@ -58,11 +59,14 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Json]) -> Json:
         return {"content": {"application/json": {"schema": schemas[shape]}}}
 
     handler = endpoint.handler
+    file: Json = {"content": {"application/octet-stream": {}}}
+    done = file if endpoint.answer is Download else content(endpoint.answer)
     operation: Json = {
         "operationId": handler.__name__,
         "summary": handler.__doc__,
+        "x-role": endpoint.role,
         "responses": {
-            "200": {"description": "Done.", **content(handler.__annotations__["return"])},
+            "200": {"description": "Done.", **done},
             "default": {"description": "Refused.", **content(Problem)},
         },
     }

@@ -22,6 +22,7 @@ from headwater.processes.helper import Helper
 from headwater.processes.launch import Child, fork_child, spawn
 from headwater.processes.pulse import FROZEN, Backoff
 from headwater.scheduler.settings import Settings
+from headwater.web.policy import Policy
 
 BACKLOG = 2048
 CLOSE_WAIT_SECONDS = 3.0
@@ -35,7 +36,8 @@ class WebProcess:
     def __init__(self, settings: Settings, host: str, port: int) -> None:
         self._settings = settings
         self._host = host.strip().strip("[]")
-        self._socket = _bind(self._host, port, has_token=bool(settings.token))
+        policy = Policy.from_environment(settings.token, self._host, loopback=True)
+        self._socket = _bind(self._host, port, lambda: policy.is_locked or _had_token(settings))
         address, port = self._socket.getsockname()[:2]
         shown = "localhost" if ipaddress.ip_address(address).is_unspecified else self._host
         self.url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
@@ -112,7 +114,16 @@ def _serve(listener: socket.socket, connection: socket.socket) -> None:
     serve(listener, connection)
 
 
-def _bind(host: str, port: int, *, has_token: bool) -> socket.socket:
+def _had_token(settings: Settings) -> bool:
+    from headwater.ledger import Ledger
+
+    if not Ledger.exists(settings.db_url):
+        return False
+    with Ledger.open(settings.db_url) as ledger:
+        return ledger.access.keys().had_token
+
+
+def _bind(host: str, port: int, is_locked: Callable[[], bool]) -> socket.socket:
     if not 0 <= port <= 65535:
         raise UsageError(f"{port} is not a port. Use 1 to 65535, or 0 for any free one.", "port")
     try:
@@ -122,10 +133,11 @@ def _bind(host: str, port: int, *, has_token: bool) -> socket.socket:
             f"{host!r} is not an address of this machine. Use one such as 127.0.0.1.", "host"
         ) from None
     family, kind, protocol, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-    if not has_token and not ipaddress.ip_address(address[0]).is_loopback:
+    if not (ipaddress.ip_address(address[0]).is_loopback or is_locked()):
         raise UsageError(
-            f"Other machines could reach {host} and start or cancel work. Set HEADWATER_TOKEN to "
-            "a long random secret, or leave out --host to listen on loopback only.",
+            f"Other machines could reach {host} and start or cancel work. Make a token with "
+            "`headwater tokens create`, set HEADWATER_TOKEN to a long random secret, or leave out "
+            "--host to listen on loopback only.",
             "host",
         )
     listener = socket.socket(family, kind, protocol)

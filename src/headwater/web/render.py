@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 MAX_SHOWN_CHARACTERS = 2000
 
 _NAME = "\0"
+# Templates write their links from the root, and a server under a path moves them all at once.
+# Users' text cannot match, because its quotes are escaped.
+_OWN_URL = re.compile(r'(\s(?:href|src|action|data-(?:post|then|page|source|root))=")/')
 _TERM = re.compile(r"[\d.]+[a-z]+")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC")
 
@@ -33,6 +36,7 @@ def render(request: Request, template: str, context: dict[str, Any], status: int
         """This page's URL with some of its parameters changed, or removed by None."""
         return link(quote(request.scope["path"]), **{**request.query_params, **changes})
 
+    visitor = request.scope.get("visitor")
     theme = request.cookies.get("headwater_theme")
     html = (
         _environment()
@@ -41,9 +45,11 @@ def render(request: Request, template: str, context: dict[str, Any], status: int
             context,
             here=here,
             theme=theme if theme in ("light", "dark") else None,
-            has_token=request.app.state.has_token,
+            actor=visitor.actor if visitor else None,
         )
     )
+    if base := request.scope["base_path"]:
+        html = _OWN_URL.sub(rf"\1{base}/", html)
     return HTMLResponse(html, status)
 
 

@@ -18,7 +18,7 @@ from headwater.processes.channel import PING, attend, to_parent
 from headwater.scheduler.settings import Settings
 from headwater.web.app import create_app
 from headwater.web.backend import Backend
-from headwater.web.guard import Policy
+from headwater.web.policy import Policy
 
 GRACE_SECONDS = 1
 _OPEN_FILES = 10_000

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from headwater.model.access import Role
 from headwater.service.paging import DEFAULT_LIMIT, MAX_LIMIT
 
 Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT, description="The most items to return.")]
@@ -16,8 +17,12 @@ End = Annotated[str, Meta(min_length=1, description="A partition key.")]
 States = Annotated[str, Meta(description="One state, or several with commas between them.")]
 
 
-class Input(Struct, kw_only=True, forbid_unknown_fields=True):
+class Input(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     pass
+
+
+class Act(Input, kw_only=True):
+    reason: Annotated[str, Meta(description="Why, for the audit trail.")] | None = None
 
 
 class Paged(Input, kw_only=True):
@@ -33,12 +38,36 @@ class ByName(Input):
     name: Name
 
 
+class ActOnId(Act):
+    id: int
+
+
+class ActOnName(Act):
+    name: Name
+
+
+class LimitedById(ById):
+    limit: Limit = 20
+
+
+class Range(ByName):
+    first: str | None = field(default=None, name="from")
+    last: str | None = field(default=None, name="to")
+
+
 class Slot(ByName):
     partition: str | None = None
 
 
-class AssetFilter(Paged):
-    selection: Annotated[str, _SELECTION] | None = None
+class ValueChoice(Slot):
+    unpickle: bool = False
+
+
+class Selected(Paged):
+    selection: Terms | None = None
+
+
+class AssetFilter(Selected):
     state: States = ""
     search: str = ""
 
@@ -87,6 +116,26 @@ class QualityFilter(Paged):
     partition: str | None = None
 
 
+class PastResults(Input):
+    asset: Name | None = None
+    partition: str | None = None
+    limit: Limit = DEFAULT_LIMIT
+
+
+class AuditFilter(Paged):
+    actor: str | None = None
+
+
+class TokenBody(Act):
+    """With `assets` it may only post their updates. `expires` is a duration or a date."""
+
+    name: str
+    role: Role | None = None
+    project: str | None = None
+    assets: list[Name] = []
+    expires: str | None = None
+
+
 class AcceptBody(Slot, kw_only=True):
     reason: str
 
@@ -98,7 +147,7 @@ class Horizon(Input):
     workers: Annotated[int, Meta(ge=1, le=100_000)] | None = None
 
 
-class UpdateBody(Input):
+class UpdateBody(Act):
     """A new version of an asset. A repeated `id` for the same asset counts once."""
 
     asset: Name
@@ -108,7 +157,16 @@ class UpdateBody(Input):
     data_version: str | None = None
 
 
-class BuildBody(Input):
+class UpdatesBody(Act):
+    """A new version of several partitions of an asset, stored together."""
+
+    asset: Name
+    partitions: list[str]
+    extra: dict[str, Any] | None = None
+    data_version: str | None = None
+
+
+class BuildBody(Act):
     """With no selection, everything that is not manual."""
 
     selection: Terms = []
@@ -117,7 +175,7 @@ class BuildBody(Input):
     params: dict[str, Any] | None = None
 
 
-class TriggerBody(Input):
+class TriggerBody(Act):
     """With `publish` false the run records no update, changes no state and wakes nobody."""
 
     job: Name
@@ -126,7 +184,7 @@ class TriggerBody(Input):
     publish: bool = True
 
 
-class BackfillBody(Input):
+class BackfillBody(Act):
     """An inclusive range. An end that is left out is open."""
 
     selection: Terms
@@ -139,23 +197,29 @@ class BackfillBody(Input):
     params: dict[str, Any] | None = None
 
 
-class MarkBody(ByName):
+class PreviewBody(BackfillBody):
+    """`workers` is for the estimate, which else takes those that there are."""
+
+    workers: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+
+
+class MarkBody(ActOnName):
     first: End | None = field(default=None, name="from")
     last: End | None = field(default=None, name="to")
 
 
-class KeyBody(ByName):
+class KeyBody(ActOnName):
     key: str
 
 
-class ReloadBody(Input):
+class ReloadBody(Act):
     """With no project, all. `timeout` is how long a load may take, such as "5m"."""
 
     project: str | None = None
     timeout: str | None = None
 
 
-class PauseBody(Input):
+class PauseBody(Act):
     """With no selection, everything."""
 
     selection: Terms = []
@@ -168,7 +232,7 @@ class ResumeBody(PauseBody):
     dry_run: bool = False
 
 
-class CollectBody(Input):
+class CollectBody(Act):
     """`keep` is a duration such as "30d"."""
 
     keep: str | None = None

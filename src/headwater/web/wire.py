@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from headwater.model.errors import (
+    ForbiddenError,
     HeadwaterError,
     NotFoundError,
     UsageError,
@@ -53,6 +54,8 @@ class Refusal(HeadwaterError):
 def status_of(error: HeadwaterError) -> int:
     if isinstance(error, Refusal):
         return error.status
+    if isinstance(error, ForbiddenError):
+        return 403
     if isinstance(error, NotFoundError):
         return 404
     return 400 if isinstance(error, UsageError) else 503
@@ -103,7 +106,7 @@ async def read_bytes(request: Request) -> bytes:
 
 
 async def read_body(request: Request, shape: type[Shape]) -> Shape:
-    """Return a JSON body as `shape`. No body at all is an empty object."""
+    """Return a JSON body and the path's parameters as `shape`. No body is an empty object."""
     body = await read_bytes(request)
     try:
         fields = msgspec.json.decode(body.decode("utf-8-sig").strip() or "{}")
@@ -114,13 +117,21 @@ async def read_body(request: Request, shape: type[Shape]) -> Shape:
     if not isinstance(fields, dict):
         names = ", ".join(shape.__struct_encode_fields__)
         raise UsageError(f"The body must be a JSON object. Its fields are: {names}.", "body")
+    if request.path_params:  # such a route has always taken its fields from the query too
+        return _convert(fields | _query(request), shape, strict=False)
     return _convert(fields, shape, strict=True)
 
 
 def read_query(request: Request, shape: type[Shape]) -> Shape:
     """Return the query and the path's parameters as `shape`. An empty one counts as absent."""
+    return _convert(_query(request), shape, strict=False)
+
+
+def _query(request: Request) -> dict[str, Any]:
     given = {name: value for name, value in request.query_params.items() if value.strip()}
-    return _convert(given | request.path_params, shape, strict=False)
+    if len(terms := request.query_params.getlist("selection")) > 1:
+        return given | {"selection": terms} | request.path_params
+    return given | request.path_params
 
 
 def _convert(fields: dict[str, Any], shape: type[Shape], *, strict: bool) -> Shape:

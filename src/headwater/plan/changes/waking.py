@@ -27,6 +27,13 @@ class Change(NamedTuple):
     quiet: bool = False  # it makes readers stale and wakes none
     known: bool = False  # the targets below already inherit it as lag, and need not be told
     backfills: tuple[int, ...] = ()  # those that alone caused it, and so own what it wakes
+    within: str = ""  # the project that its actor is limited to
+
+    def in_project(self, project: str) -> "Change":
+        """In another project than its actor's, a backfill neither owns nor silences what wakes."""
+        if self.within in ("", project):
+            return self
+        return self._replace(quiet=False, backfills=(), within="")
 
 
 class Waking:
@@ -50,10 +57,11 @@ class Waking:
             asset.asset.complete_by_time and asset.partitions.falls_due(update.key) > update.time
         )
         for arrow in asset.readers:
-            if fills_gap and not change.quiet:
+            seen = change.in_project(arrow.reader.job.project)
+            if fills_gap and seen.backfills and not seen.quiet:
                 self._take_over_wakes(arrow, update.key)
             if not early or arrow.reader.mode is Mode.CONDITION:
-                self.deliver(arrow, update, change)
+                self.deliver(arrow, update, seen)
 
     def carry_on(self, ref: Ref, change: Change | None) -> None:
         """Pass a period's new value to those that read it as `Previous()`. None wakes nobody."""
@@ -61,6 +69,7 @@ class Waking:
         cascades.forget_source(ref)
         if change is None:
             return
+        change = change.in_project(ref[0].job.project)
         reason = Reason(Why.UPDATED, ref[0].name, ref[1], state.now)
         for later in cascades.readers(ref):
             slot = state.slot(*later)
@@ -107,12 +116,12 @@ class Waking:
         """A partition is complete with no update, which may be all that a reader lacked."""
         self._agenda.touched[asset.name, key] = None
         for arrow in asset.readers:
-            node = arrow.reader
+            node, seen = arrow.reader, change.in_project(arrow.reader.job.project)
             for each in self._relations.readers(arrow, key) if node.has_slots else ():
                 slot, ref = self._state.slot(node, each), (node, each)
-                untried = not (slot.complete or slot.outcome or change.quiet)
-                if untried and self._is_called_for(ref, change._replace(pulls=False)):
-                    self.wake(ref, change)
+                untried = not (slot.complete or slot.outcome or seen.quiet)
+                if untried and self._is_called_for(ref, seen._replace(pulls=False)):
+                    self.wake(ref, seen)
 
     def gap_changed(self, ref: Ref) -> None:
         """A slot has begun or ceased to be stopped, and with it the lag of those that lack it."""

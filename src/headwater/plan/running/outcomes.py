@@ -132,7 +132,10 @@ class Outcomes:
     def empty_unrun(self, ref: Ref, want: Want) -> None:
         node, slot = ref[0], self._state.slot(*ref)
         complete_unrun(self._state, node, slot, empty=True)
-        change = Change(self._state.now, want.root, not want.filling, backfills=want.backfills)
+        within = want.order.request.project if want.order else ""
+        change = Change(
+            self._state.now, want.root, not want.filling, backfills=want.backfills, within=within
+        )
         self._announce_empty(node, slot.key, change)
         self._agenda.touched[node.name, slot.key] = None
         self._agenda.eased[ref] = None
@@ -235,7 +238,8 @@ class Outcomes:
             origin = owed
         known = origin is not None and not node.boundary
         time = self._state.now if origin is None else origin
-        return Change(time, run.root, not run.filling, run.quiet, known, run.backfills)
+        within = run.actor.project if run.actor else ""
+        return Change(time, run.root, not run.filling, run.quiet, known, run.backfills, within)
 
 
 def _same_results(

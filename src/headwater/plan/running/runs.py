@@ -358,7 +358,7 @@ class Runs:
         run = Run(self._state.next("run"), node.name, node.scheme, key, cause, now, now)
         run.priority = node.job.priority
         if order is not None:
-            run.request = order.request.id
+            run.request, run.actor = order.request.id, order.request.actor
             self._demand.count_runs(order, 1)
         return run
 

@@ -62,7 +62,8 @@ class Want:
         self.root = root  # the position of its first cause
         self.order = order
         self.kind = order.kind if order else WAKE
-        self.asked = order is not None and order.request.asked  # by a person
+        # By a person. One who is limited to another project does not get past this one's pause.
+        self.asked = bool(order and order.request.has_say_over(ref[0].job.project))
         self.is_wake = False  # it is the woken slot's own, and ends when the wake does
         self.force = False  # it wants a run even of a fresh slot
         self.filling = False  # it builds history, which live work does not wait for
@@ -81,7 +82,7 @@ class Want:
 
     @property
     def backfills(self) -> tuple[int, ...]:
-        """The id of its request, if that is a backfill."""
+        """The id of its request, if that is a backfill, which then owns the run."""
         return (self.order.request.id,) if self.order and self.kind.bulk else ()
 
     @property

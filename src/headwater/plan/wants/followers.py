@@ -30,13 +30,16 @@ class Followers:
         self._relations = relations
         self._state = relations.state
 
-    def of(self, built: Iterable[Ref]) -> Following:
+    def of(self, built: Iterable[Ref], within: str = "") -> Following:
+        """With `within`, those of other projects are left out. They wake by themselves."""
         keys: _Keys = {}
         for node, key in built:
             keys.setdefault(node, {})[key] = None
         found = Following([], {}, Counter())
         for node in sorted(reach(keys, upstream=False), key=lambda n: (n.level, n.name)):
             if node not in keys and node.mode in (Mode.CRON, Mode.MANUAL):
+                continue
+            if within and node.job.project != within:
                 continue
             own, fed = keys.get(node, {}), self._fed(node, keys)
             if not node.has_slots:

@@ -84,7 +84,7 @@ class Ownership:
         )
 
     def _follow(self, order: Order, built: list[Ref]) -> None:
-        found = self.followers.of(built)
+        found = self.followers.of(built, order.request.project)
         self._add(order, found.refs)
         for ref, feeders in found.feeders.items():
             order.wants[ref].feeders += feeders

@@ -5,7 +5,15 @@ from typing import Any
 
 import msgspec
 
-from headwater.model.commands import MAX_EXTRA_BYTES, Backfill, Build, Reply, SteerRequest, Trigger
+from headwater.model.commands import (
+    MAX_EXTRA_BYTES,
+    Backfill,
+    Build,
+    Reply,
+    RetryRun,
+    SteerRequest,
+    Trigger,
+)
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
 from headwater.model.params import required, takers
@@ -46,7 +54,14 @@ class Steering:
     def trigger(self, command: Trigger) -> Reply:
         node, params = self._topology.job(command.job), command.params or None
         key = self.key_to_run(node, command.partition, params)
-        return self.force(node, key, Reason(Why.TRIGGERED), command.unpublished, params=params)
+        return self.force(
+            node,
+            key,
+            Reason(Why.TRIGGERED),
+            command.unpublished,
+            params=params,
+            actor=command.actor,
+        )
 
     def key_to_run(
         self, node: JobNode, partition: str | None, params: dict[str, Any] | None
@@ -64,7 +79,8 @@ class Steering:
             )
         return None if node.partitions else ""
 
-    def retry(self, id: int) -> Reply:
+    def retry(self, command: RetryRun) -> Reply:
+        id, actor = command.run, command.actor
         run = self._run(id)
         if run.live or run.state is RunState.SUCCEEDED:
             raise UsageError(
@@ -74,7 +90,7 @@ class Steering:
             )
         if (checker := self._topology.jobs.get(run.job)) and checker.checks:
             request = partial(
-                self._requests.open, "trigger", Reason(Why.RETRIED, id=id), (), keys=()
+                self._requests.open, "trigger", Reason(Why.RETRIED, id=id), (), keys=(), actor=actor
             )
             return self._runs.checkers.retry(
                 checker.checks, run, lambda: self._demand.order(request())
@@ -86,7 +102,9 @@ class Steering:
             raise UsageError(f"The update of run {id} has since been handled or given up.", "run")
         _takers([node], run.params)
         key, cause = run.key if run.reads_as_slot else None, Reason(Why.RETRIED, id=id)
-        return self.force(node, key, cause, run.unpublished, params=run.params, resumes=id)
+        return self.force(
+            node, key, cause, run.unpublished, params=run.params, resumes=id, actor=actor
+        )
 
     def build(self, command: Build) -> Reply:
         nodes = self._nodes(command.jobs)
@@ -97,7 +115,13 @@ class Steering:
             nodes, keys = self._with_partition(nodes or self._topology.order, command.partition)
         jobs = tuple(node.name for node in nodes)
         request = self._requests.draft(
-            "build", Reason(Why.BUILD), jobs, keys=keys, force=command.force, params=params
+            "build",
+            Reason(Why.BUILD),
+            jobs,
+            keys=keys,
+            force=command.force,
+            params=params,
+            actor=command.actor,
         )
         request.takers = _takers(nodes if params else self._nodes(command.jobs), params)
         return Reply(request=self._requests.ask(request).id)
@@ -119,6 +143,7 @@ class Steering:
             force=command.force,
             concurrency=command.concurrency,
             quiet=command.quiet,
+            actor=command.actor,
             params=command.params or None,
             takers=_takers(nodes, command.params),
         )
@@ -145,7 +170,11 @@ class Steering:
         if command.action == "cancel":
             served = {want.run.id: want for want in order.wants.values() if want.run}
             self._requests.close(order, RequestState.CANCELLED)
+            limit = command.actor.project if command.actor else ""
             for run in list(self._state.runs.values()):
+                node = self._topology.jobs.get(run.job)
+                if limit and (node is None or node.job.project != limit):
+                    continue  # another project's run finishes, though this request began it
                 if run.id in served or request.id in (run.request, *run.backfills):
                     self._cancel_unless_wanted(run)
         else:

@@ -5,11 +5,11 @@ from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from headwater.model.errors import HeadwaterError
 from headwater.service import Service
 from headwater.web.backend import Backend
+from headwater.web.guard import GuardedRoute
 from headwater.web.pages import assets, completeness, forecast, graph, history, overview
 from headwater.web.render import render
 from headwater.web.wire import read_query, status_of
@@ -30,11 +30,12 @@ _PAGES: dict[str, Page] = {
     "/backfills": history.backfills,
     "/requests/{id}": history.request,
     "/alerts": history.alerts,
+    "/audit": history.audit,
 }
 
 
-def routes(backend: Backend) -> list[Route]:
-    def route(path: str, page: Page) -> Route:
+def routes(backend: Backend) -> list[GuardedRoute]:
+    def route(path: str, page: Page) -> GuardedRoute:
         async def answer(request: Request) -> Response:
             query = read_query(request, page.__annotations__["query"])
             template = f"{page.__name__}.html"
@@ -44,7 +45,7 @@ def routes(backend: Backend) -> list[Route]:
                 )
             )
 
-        return Route(path, answer)
+        return GuardedRoute(path, answer, "viewer")
 
     async def forecast_page(request: Request) -> Response:
         context = await forecast.forecast(backend, read_query(request, forecast.Query))
@@ -52,13 +53,17 @@ def routes(backend: Backend) -> list[Route]:
             lambda service: render(request, "forecast.html", _frame(service) | context)
         )
 
-    return [*(route(*each) for each in _PAGES.items()), Route("/forecast", forecast_page)]
+    return [
+        *(route(*each) for each in _PAGES.items()),
+        GuardedRoute("/forecast", forecast_page, "viewer"),
+    ]
 
 
 async def error_page(backend: Backend, request: Request, error: HeadwaterError) -> Response:
     status = status_of(error)
     context: dict[str, Any] = {"health": None, "summary": None, "revision": 0}
-    if status in (400, 404):
+    visitor = request.scope.get("visitor")
+    if status in (400, 404) and visitor and visitor.actor.has("viewer"):
         context = await backend.query(_frame)
     return render(request, "error.html", context | {"status": status, "error": error}, status)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from headwater.model.errors import NotFoundError, UsageError
-from headwater.service import Service
+from headwater.service import Service, access
 from headwater.service.steps import worth_showing
 from headwater.service.views import Page, RunDetail
 from headwater.web.shapes import words
@@ -22,6 +22,10 @@ class ListQuery(Struct):
     state: str = ""
     kind: str | None = None
     cursor: str | None = None
+
+
+class AuditQuery(ListQuery):
+    actor: str | None = None
 
 
 class OneQuery(ListQuery, kw_only=True):
@@ -91,6 +95,10 @@ def alerts(service: Service, query: ListQuery) -> dict[str, Any]:
     return {
         "page": service.operations.alerts(kind=query.kind, cursor=query.cursor, limit=PAGE_ROWS)
     }
+
+
+def audit(service: Service, query: AuditQuery) -> dict[str, Any]:
+    return {"page": access.audit(service, query.actor, cursor=query.cursor, limit=PAGE_ROWS)}
 
 
 def _timeline(detail: RunDetail) -> Timeline | None:

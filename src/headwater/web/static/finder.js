@@ -22,7 +22,8 @@ export function startFinder() {
 
   async function search() {
     const turn = ++latest;
-    const response = await fetch(`/find?q=${encodeURIComponent(input.value)}`).catch(() => null);
+    const url = `${document.body.dataset.root}find?q=${encodeURIComponent(input.value)}`;
+    const response = await fetch(url).catch(() => null);
     const html = response?.ok ? await response.text() : "";
     if (turn !== latest) return;
     list.replaceChildren(...new DOMParser().parseFromString(html, "text/html").body.children);

@@ -80,7 +80,7 @@ function disconnect() {
 function connect() {
   disconnect();
   if (document.hidden) return;
-  stream = new EventSource("/api/v1/events");
+  stream = new EventSource(`${document.body.dataset.root}api/v1/events`);
   stream.addEventListener("change", (event) => {
     const shown = Number(document.getElementById("app").dataset.revision);
     if (JSON.parse(event.data).revision === shown) return;

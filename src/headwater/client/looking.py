@@ -1,0 +1,223 @@
+"""The methods of `Client` that change nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from headwater.client.sides import Side
+from headwater.execute import formats
+from headwater.model.errors import HeadwaterError
+from headwater.service import Service, access, views
+from headwater.service.diffing import DiffView, Proposal
+from headwater.service.lineage import Report
+from headwater.service.paging import MAX_LIMIT, every
+from headwater.service.projects import ProjectView
+from headwater.service.proposals import packed
+from headwater.service.quality import RefusedView, ResultView
+from headwater.service.values import NO_VALUE
+from headwater.web import api, shapes
+
+Paged = TypeVar("Paged", bound=shapes.Paged)
+Item = TypeVar("Item")
+
+
+class Looking:
+    """A name is that of an asset or a job, or an asset's URI. Histories come newest first."""
+
+    _side: Side
+
+    def status(self, *selection: str, states: Sequence[str] = ()) -> list[views.StatusView]:
+        """List the state of every asset and job, or of a selection."""
+        given = shapes.AssetFilter(selection=list(selection), state=_joined(states))
+        return self._all(api.list_assets, given)
+
+    def why(self, name: str, partition: str | None = None) -> views.WhyView:
+        """Explain a state, what it waits for and when it runs next."""
+        return self._side.call(api.explain, shapes.Slot(name, partition))
+
+    def assets(self, *selection: str) -> list[views.AssetRow]:
+        """List assets with their writers and consumers."""
+        return self._all(api.list_links, shapes.Selected(selection=list(selection)))
+
+    def asset(self, name: str, partition: str | None = None) -> views.AssetView:
+        """Show an asset with its declarations and neighbours."""
+        return self._side.call(api.show_asset, shapes.Slot(name, partition))
+
+    def consumers(self, name: str) -> list[views.Link]:
+        """List the jobs that read an asset."""
+        return self._all(api.list_consumers, shapes.NamePage(name=name))
+
+    def updates(
+        self, name: str, partition: str | None = None, *, limit: int = 100
+    ) -> list[views.UpdateView]:
+        """List an asset's updates."""
+        given = shapes.UpdateFilter(asset=name, partition=partition, limit=limit)
+        return self._side.call(api.list_updates, given).items
+
+    def rows(
+        self, name: str, partition: str | None = None, *, limit: int = 20
+    ) -> views.TableView | None:
+        """Return the first rows of a table value, or None for any other value."""
+        return self._side.call(api.show_rows, shapes.RowLimit(name, partition, limit))
+
+    def load(self, name: str, partition: str | None = None, *, unpickle: bool = False) -> Any:
+        """Return the newest stored value, whether or not it is fresh.
+
+        Unpickling runs whatever code the bytes name. So from a server, a value that is not a table
+        is loaded only with `unpickle`.
+        """
+        trusted = unpickle or not self._side.is_remote
+        stored = self._side.call(api.download, shapes.ValueChoice(name, partition, trusted))
+        if stored.format == NO_VALUE:
+            return None
+        if not (trusted or formats.is_parquet(stored.format)):
+            raise HeadwaterError(f"The server sent {name} as a pickle unasked. It was not loaded.")
+        try:
+            return formats.decode(stored.format, stored.data)
+        except (HeadwaterError, MemoryError):
+            raise
+        except Exception as error:
+            raise HeadwaterError(
+                f"The value of {name} cannot be loaded here ({type(error).__name__}: {error}). "
+                "It needs the libraries and the classes that made it."
+            ) from None
+
+    def partitions(
+        self, name: str, first: str | None = None, last: str | None = None
+    ) -> views.GridView:
+        """Show the state of each partition of an inclusive range, with counts and gaps."""
+        return self._side.call(api.show_grid, shapes.Range(name, first, last))
+
+    def quality(self, name: str | None = None, partition: str | None = None) -> list[ResultView]:
+        """List the newest result of each check on each partition, failures first."""
+        return self._all(api.list_results, shapes.QualityFilter(asset=name, partition=partition))
+
+    def quality_history(
+        self, name: str | None = None, partition: str | None = None, *, limit: int = 100
+    ) -> list[ResultView]:
+        """List the results of checks, earlier ones too."""
+        return self._side.call(api.list_past_results, shapes.PastResults(name, partition, limit))
+
+    def unchecked(self) -> list[views.Place]:
+        """List the partitions with a version that checks have yet to see."""
+        return self._side.call(api.list_unchecked, shapes.Input())
+
+    def refused(self, name: str, partition: str | None = None, *, rows: int = 20) -> RefusedView:
+        """Show a version that a blocking check has refused."""
+        return self._side.call(api.show_refused, shapes.RowLimit(name, partition, rows))
+
+    def runs(
+        self,
+        job: str | None = None,
+        partition: str | None = None,
+        *,
+        states: Sequence[str] = (),
+        request: int | None = None,
+        before: int | None = None,
+        limit: int = 100,
+    ) -> list[views.RunView]:
+        """List runs. For older ones, pass the last one's id as `before`."""
+        given = shapes.RunFilter(
+            job=job,
+            partition=partition,
+            state=_joined(states),
+            request=request,
+            cursor=_cursor(before),
+            limit=limit,
+        )
+        return self._side.call(api.list_runs, given).items
+
+    def show_run(self, id: int) -> views.RunDetail:
+        """Show a run with its steps and attempts."""
+        return self._side.call(api.show_run, shapes.ById(id))
+
+    def run_rows(self, id: int, *, limit: int = 20) -> views.TableView | None:
+        """Return the first rows of what an unpublished run made, if that is a table."""
+        return self._side.call(api.show_run_rows, shapes.LimitedById(id, limit))
+
+    def logs(self, id: int, attempt: int | None = None, *, offset: int = 0) -> views.LogView:
+        """Read from `offset` on all that an attempt has logged: by its id, or the run's latest."""
+        parts = [self._side.call(api.read_log, shapes.LogPart(id, attempt, offset))]
+        while (last := parts[-1]).next_offset > offset:
+            offset = last.next_offset
+            parts.append(self._side.call(api.read_log, shapes.LogPart(id, last.attempt, offset)))
+        return replace(last, text="".join(part.text for part in parts))
+
+    def backfills(self, *, limit: int = 100) -> list[views.RequestView]:
+        """List backfills."""
+        return self._side.call(api.list_backfills, shapes.Paged(limit=limit)).items
+
+    def request(self, id: int) -> views.RequestView:
+        """Show how far a backfill, a build, a trigger or a retry has come."""
+        return self._side.call(api.show_request, shapes.ById(id))
+
+    def failures(self, request: int, *, limit: int = 20) -> list[views.RunView]:
+        """List the runs that failed a request: its own, and those that it waited for."""
+        return self._side.call(api.list_failures, shapes.LimitedById(request, limit))
+
+    def alerts(
+        self, name: str | None = None, *, kind: str | None = None, limit: int = 100
+    ) -> list[views.AlertView]:
+        """List alerts."""
+        given = shapes.AlertFilter(asset=name, kind=kind, limit=limit)
+        return self._side.call(api.list_alerts, given).items
+
+    def health(self) -> views.Health:
+        """Show the scheduler, its workers and watchers, and what is paused."""
+        return self._side.call(api.show_system, shapes.Input())
+
+    def upcoming(self, *, limit: int = 20) -> list[views.Upcoming]:
+        """List each job's next run, soonest first."""
+        return self._side.call(api.list_upcoming, shapes.Limited(limit))
+
+    def lineage(self) -> Report:
+        """Set what jobs were seen to read and write against what they declare."""
+        return self._side.call(api.show_lineage, shapes.Input())
+
+    def check(self) -> views.CheckView:
+        """Warn of what the loaded definitions cannot do."""
+        return self._side.call(api.check, shapes.Input())
+
+    def simulate(self, duration: str = "1d", *, workers: int | None = None) -> views.ForecastView:
+        """Forecast runs, work and lateness."""
+        return self._side.call(api.forecast, shapes.Horizon(duration, workers))
+
+    def projects(self) -> list[ProjectView]:
+        """List the projects, with the version of each and the error of a load that failed."""
+        return self._side.call(api.list_projects, shapes.Input())
+
+    def audit(
+        self, *, actor: str | None = None, before: int | None = None, limit: int = 100
+    ) -> list[access.ActionView]:
+        """List who did what, and why. For older entries, pass the last one's id as `before`."""
+        given = shapes.AuditFilter(actor=actor, cursor=_cursor(before), limit=limit)
+        return self._side.call(api.list_actions, given).items
+
+    def tokens(self) -> list[access.TokenView]:
+        """List the named tokens, without their secrets."""
+        return self._side.call(api.list_tokens, shapes.Input())
+
+    def whoami(self) -> access.ActorView:
+        """Say who this client acts as, and what it may do."""
+        return self._side.call(api.show_actor, shapes.Input())
+
+    def _diff(self, proposal: Proposal) -> DiffView:
+        """Only the command line has loaded definitions to propose."""
+        return self._side.call(api.diff, shapes.DiffBody(definitions=packed(proposal)))
+
+    def _all(
+        self, handler: Callable[[Service, Paged], views.Page[Item]], given: Paged
+    ) -> list[Item]:
+        def page(cursor: str | None) -> views.Page[Item]:
+            return self._side.call(handler, replace(given, cursor=cursor, limit=MAX_LIMIT))
+
+        return list(every(page))
+
+
+def _joined(words: Sequence[str]) -> str:
+    return words if isinstance(words, str) else ",".join(words)
+
+
+def _cursor(before: int | None) -> str | None:
+    return None if before is None else str(max(before, 1))

@@ -1,0 +1,85 @@
+"""What the audit trail says of each command. Params and extras stay out: they may hold secrets."""
+
+from collections.abc import Sequence
+
+from headwater.model import commands
+from headwater.model.access import Action
+from headwater.model.commands import Command, Reply
+from headwater.model.reasons import label
+from headwater.plan.memory.state import State
+
+_MOST_NAMED = 20
+
+
+def action_of(command: Command, reply: Reply, state: State) -> Action | None:
+    """Return the entry for a command that was just applied, if someone gave it and it acted."""
+    if command.signature is None or reply.error or (told := _told(command, reply, state)) is None:
+        return None
+    return Action.of(command.signature, state.now, *told)
+
+
+def _told(command: Command, reply: Reply, state: State) -> tuple[str, str] | None:
+    match command:
+        case commands.RecordUpdates() if reply.updates:
+            return "update", _some([_slot(each.asset, each.partition) for each in command.updates])
+        case commands.Trigger():
+            aside = _aside(unpublished=command.unpublished)
+            return "trigger", _slot(command.job, command.partition) + aside
+        case commands.Build():
+            jobs = _slot(_some(command.jobs), command.partition)
+            return "run", jobs + _aside(forced=command.force)
+        case commands.Backfill():
+            jobs = _range(_some(command.jobs), command.first, command.last)
+            aside = _aside(forced=command.force, no_wake=command.quiet)
+            return "backfill", f"{jobs}{aside}, as backfill {reply.request}"
+        case commands.SteerRequest():
+            request = state.request(command.request)
+            assert request is not None
+            return command.action, f"{request.kind} {request.id} of {_some(request.jobs)}"
+        case commands.CancelRun():
+            return "cancel", _run(state, command.run)
+        case commands.RetryRun():
+            return "retry", _run(state, command.run)
+        case commands.SetPaused():
+            aside = _aside(skip_missed=command.skip_missed)
+            return "pause" if command.paused else "resume", _some(command.jobs) + aside
+        case commands.Mark():
+            return "mark", _range(command.name, command.first, command.last)
+        case commands.Carry():
+            return "carry", command.job
+        case commands.SetFrozen():
+            verb = "freeze" if command.frozen else "thaw"
+            return verb, _range(command.job, command.first, command.last)
+        case commands.SetRetired():
+            return "retire" if command.retired else "reinstate", _slot(command.name, command.key)
+        case commands.Accept():
+            return "accept", _slot(command.asset, command.partition)
+        case commands.Forget() if not command.only_check:
+            return "forget", command.name
+        case commands.Reload():
+            return "reload", command.project or "everything"
+    return None
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0) or "everything"
+
+
+def _slot(name: str, key: str | None) -> str:
+    return label(name, key or "")
+
+
+def _range(name: str, first: str | None, last: str | None) -> str:
+    return name + (f" from {first}" if first else "") + (f" to {last}" if last else "")
+
+
+def _run(state: State, id: int) -> str:
+    run = state.run(id)
+    assert run is not None
+    return f"run {id} of {_slot(run.job, run.key)}"
+
+
+def _aside(**options: bool) -> str:
+    chosen = [name.replace("_", " ") for name, given in options.items() if given]
+    return f" ({', '.join(chosen)})" if chosen else ""
