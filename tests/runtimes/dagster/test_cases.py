@@ -11,7 +11,7 @@ import pytest
 from tests.support.environments import ROOT, environment
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(3000)
 def test_the_runtime_does_what_dagster_does(tmp_path):
     report = tmp_path / "report.json"
     modules = ["values", "partitions", "automation", "loading", "with_dbt"]

@@ -111,6 +111,8 @@ class Assets:
                 "[tool.headwater.jobs].",
                 self._project.place_of(definition.node_def),
             )
+        elif triggers and conditions.looks_back(spec.automation_condition):
+            self._project.differs(name(key), conditions.LOOKS_BACK)
         return when or conditions.MANUAL
 
     def _group(self, builder: Builder) -> Group | None:

@@ -39,6 +39,10 @@ _AFTER_TICK = (
 _ONCE = (
     "A condition that asks only for a missing or recoded asset also runs it when a parent changes."
 )
+LOOKS_BACK = (
+    "A lookback_delta sets no bound: a change reaches any partition that reads it, and an earlier "
+    "one that is only missing waits for a backfill."
+)
 _NOT_AT_ONCE = "An asset with a cron waits for it even when it is missing or has new code."
 
 
@@ -50,7 +54,6 @@ def _shape(condition: Any) -> _Shape:
 _GUARDS = {
     _shape(each)
     for each in (
-        _Condition.in_latest_time_window(),
         _Condition.all_deps_blocking_checks_passed(),
         ~_Condition.any_deps_missing(),
         ~_Condition.any_deps_in_progress(),
@@ -82,7 +85,7 @@ def _triggers(condition: Any) -> set[Trigger] | None:
         return None if None in parts else {each for part in parts for each in part or ()}
     if shape[0] != "AndAutomationCondition":
         return None
-    rest = [each for each in _conjuncts(condition) if _shape(each) not in _GUARDS]
+    rest = [each for each in _conjuncts(condition) if not _is_guard(each)]
     if len(rest) == 1:
         return _triggers(rest[0])
     for one, other in (rest, rest[::-1]) if len(rest) == 2 else ():
@@ -91,6 +94,21 @@ def _triggers(condition: Any) -> set[Trigger] | None:
                 if _shape(other) == _shape(_Condition.all_deps_updated_since_cron(cron, tz)):
                     return {Trigger("all", cron, tz)}
     return None
+
+
+def _is_guard(condition: Any) -> bool:
+    return _is_window(condition) or _shape(condition) in _GUARDS
+
+
+def _is_window(condition: Any) -> bool:
+    return type(condition) is type(_Condition.in_latest_time_window())
+
+
+def looks_back(condition: Any) -> bool:
+    """Whether it keeps to more periods than the latest, anywhere in its tree."""
+    if _is_window(condition):
+        return condition.lookback_timedelta is not None
+    return any(map(looks_back, condition.children))
 
 
 def _conjuncts(condition: Any) -> Iterator[Any]:

@@ -12,7 +12,10 @@ def times(sim, job):
 
 def case_conditions_run_what_they_cover_and_others_are_named():
     path = project("""
+        from datetime import timedelta
+
         C = dg.AutomationCondition
+        week = C.in_latest_time_window(timedelta(days=7))
 
         def made(title, condition, *deps):
             return dg.asset(name=title, deps=deps, automation_condition=condition)(lambda: None)
@@ -22,6 +25,7 @@ def case_conditions_run_what_they_cover_and_others_are_named():
             made("eager", C.eager().with_label("mine"), "feed"),
             made("legacy", dg.AutoMaterializePolicy.eager().to_automation_condition(), "feed"),
             made("trimmed", C.eager().without(~C.any_deps_missing()), "feed"),
+            made("recent", C.eager().without(C.in_latest_time_window()) & week, "feed"),
             made("ticking", C.on_cron("0 14 * * *", "Europe/Berlin")),
             made("after", C.on_cron("0 13 * * *"), "feed"),
             made("plain_tick", C.cron_tick_passed("30 13 * * *") & ~C.in_progress(), "feed"),
@@ -39,7 +43,7 @@ def case_conditions_run_what_they_cover_and_others_are_named():
         ran = {job: times(sim, job) for job in {run.job for run in sim.runs()}}
     follows = ["10 12:00", "10 14:00"]
     assert ran == {
-        **dict.fromkeys(("eager", "legacy", "trimmed"), follows),
+        **dict.fromkeys(("eager", "legacy", "trimmed", "recent"), follows),
         "ticking": ["10 13:00"],
         "after": ["10 14:00"],
         "plain_tick": ["10 13:30"],
@@ -48,6 +52,7 @@ def case_conditions_run_what_they_cover_and_others_are_named():
     }, ran
     left_out = judge.remarks(path, "left_out")
     assert [each.split()[4] for each in left_out] == ["odd", "odder"], left_out
+    assert any(each.startswith("recent: A lookback") for each in judge.remarks(path, "differs"))
 
 
 SCHEDULED = """
