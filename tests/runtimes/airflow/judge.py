@@ -13,9 +13,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
-# `dag.test()` applies no timeout to a trigger, and would wait an hour for this task's.
-ENDLESS = "timeout_after_second_date_in_the_future_async"
-
 gc.set_threshold(200_000)
 folder, output, *left_out = sys.argv[1:]
 os.environ.update(
@@ -36,12 +33,10 @@ dagbag.sync_bag_to_db(bag, "dags-folder", None)
 results = {}
 # Each call would import and store the whole folder again.
 with mock.patch.object(dagbag, "BundleDagBag"), mock.patch.object(dagbag, "sync_bag_to_db"):
-    for name in bag.dags:
+    for name in sorted(bag.dags, key=lambda name: name.startswith("read_asset_event")):
         # A minute ago, so that a sensor which waits some seconds from then need not.
         moment = datetime.now(UTC) - timedelta(minutes=1)
-        run = bag.dags[name].test(
-            logical_date=moment, run_after=moment, mark_success_pattern=ENDLESS
-        )
+        run = bag.dags[name].test(logical_date=moment, run_after=moment)
         tasks = {
             each.task_id + (f"[{each.map_index}]" if each.map_index >= 0 else ""): each.state
             for each in run.get_task_instances()

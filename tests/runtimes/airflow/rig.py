@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.support.environments import environment
 from tests.support.project import Project
+from tests.support.waiting import eventually
 
 HERE = Path(__file__).parent
 _AIRFLOWS_WORDS = {"succeeded": "success"}
@@ -52,7 +53,7 @@ class Api:
         return self.server.until(lambda: self.get("/runs", request=request)["items"])[0]["id"]
 
     def ended(self, run):
-        self.server.until(lambda: self.get(f"/runs/{run}")["ended"])
+        eventually(lambda: self.get(f"/runs/{run}")["ended"], timeout=170)
         return self.get(f"/runs/{run}")
 
     def run(self, dag, expect="succeeded", **body):

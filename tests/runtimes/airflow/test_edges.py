@@ -33,6 +33,7 @@ with DAG("against_policy", tags=["forbidden"]):
     "ignored/old.py": "raise ValueError('never imported')",
     "spellings.py": """
 from airflow.assets import AssetWatcher
+from airflow.datasets import Dataset
 from airflow.operators.dummy import DummyOperator
 from airflow.providers.amazon.aws.assets import S3AssetWatcher, SqsAssetWatcher
 from airflow.providers.databricks.assets import UnityCatalogAssetWatcher
@@ -51,7 +52,7 @@ nightly = CronTriggerTimetable("@daily", timezone="UTC")
 with DAG("whole", schedule=AssetOrTimeSchedule(timetable=nightly, assets=both)):
     DummyOperator(task_id="t")
 with DAG("old", schedule_interval="@daily", start_date=days_ago(2)):
-    DummyOperator(task_id="t")
+    DummyOperator(task_id="t", outlets=[Dataset("s3://b/out", {"kind": "csv"})])
 """,
 }
 POLICY = """

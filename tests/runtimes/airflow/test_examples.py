@@ -37,6 +37,8 @@ def project(tmp_path_factory):
         for number, folder in enumerate(sorted(packages.glob("airflow/**/example_dags"))):
             unwanted = shutil.ignore_patterns("plugins", "__pycache__")
             shutil.copytree(folder, project.folder / "dags" / f"set{number}", ignore=unwanted)
+        (sensors,) = project.folder.glob("dags/*/example_sensors.py")  # one would wait an hour
+        sensors.write_text(sensors.read_text().replace("timedelta(hours=1)", "timedelta()"))
         # Many examples only pass time with this program.
         sleep = project.folder / "bin" / "sleep"
         sleep.parent.mkdir()
@@ -74,8 +76,10 @@ def test_tasks_end_as_under_airflow(project, api):
         for file, message in remarks(api, "taken_over")
         if file not in LEFT_OUT
     ]
-    ours = {dag: api.start(dag) for dag in dags}
-    ours = {dag: api.ended(run) for dag, run in ours.items()}
+    ours = {}
+    for reads in (False, True):  # those that read events go after those that make them
+        runs = {dag: api.start(dag) for dag in dags if dag.startswith("read_asset_event") == reads}
+        ours |= {dag: api.ended(run) for dag, run in runs.items()}
 
     home, verdicts = project.folder.parent / "airflow", project.folder.parent / "verdicts.json"
     judged = subprocess.run(
@@ -87,8 +91,6 @@ def test_tasks_end_as_under_airflow(project, api):
     assert judged.returncode == 0, judged.stderr[-3000:]
     theirs = json.loads(verdicts.read_text())
     assert len(theirs) > 100
-    # The one task that the judge cannot run has a timeout of a second, and `soft_fail`.
-    theirs["example_sensors"]["tasks"]["timeout_after_second_date_in_the_future_async"] = "skipped"
     assert {
         dag: {"state": run["state"].replace("succeeded", "success"), "tasks": task_states(run)}
         for dag, run in ours.items()

@@ -114,7 +114,7 @@ def _of_schedule(timing: Timing) -> Iterator[str]:
         since = "its start_date" if timing.scheme else "midnight UTC"
         yield f"its interval counts from {since}, and not from when it is first loaded"
     if old := spellings.old_arguments.get(id(dag)):
-        text = f"{' and '.join(old)}, which Airflow 3 refuses, is read as in Airflow 2"
+        text = f"{' and '.join(old)}, which Airflow 3 refuses, is accepted"
         if name == "CronTriggerTimetable":
             text += (
                 ", but the logical date is the run's own tick. For Airflow 2's, set "

@@ -15,6 +15,7 @@ from msgspec import Struct, convert
 from headwater import define
 from headwater.compat.airflow import periods
 from headwater.compat.crons import cron_of
+from headwater.define import asking
 from headwater.define.conditions import parse_cron
 from headwater.define.partitions import Scheme
 from headwater.model.cron import Cron
@@ -125,13 +126,19 @@ class Timing:
 
     def _of_key(self, key: str) -> Dates:
         if self.scheme is None:
-            return self._from(datetime.fromisoformat(key).timestamp())
+            # Such a timetable may count from its last run, so it is asked for each date only once.
+            for run in asking.runs(self.dag.dag_id, key):
+                if run.params and DATES in run.params:
+                    return convert(run.params[DATES], Dates)
+            return self._from(_time_of(key))
         start = self.scheme.starts(self.scheme.number(key))
         return self._from(periods.tick_in(self.cron, start) if self.cron else start)
 
     def _from(self, time: float) -> Dates:
         """Ask the timetable for its first run from a time on."""
-        restriction = TimeRestriction(moment(time), None, True)
+        # Asked at the very tick before a clock change, a cron timetable passes over it.
+        earliest = time - 1 if type(self.timetable) in _CRONS else time
+        restriction = TimeRestriction(moment(earliest), None, True)
         info = self.timetable.next_dagrun_info_v2(last_dagrun_info=None, restriction=restriction)
         if info is None:
             raise UsageError(f"The timetable of {self.dag.dag_id!r} has no run at {moment(time)}.")
@@ -140,6 +147,15 @@ class Timing:
 
 def key_at(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat()
+
+
+def _time_of(key: str) -> float:
+    try:
+        time = datetime.fromisoformat(key)
+    except ValueError:
+        example = key_at(1_772_962_200)
+        raise UsageError(f"{key!r} is not a logical date. Keys look like {example!r}.") from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def timing(dag: sdk.DAG, assets: Assets) -> Timing:

@@ -90,12 +90,17 @@ def install() -> None:
     }
     assets = ("Asset", "AssetAlias", "AssetAll", "AssetAny", "AssetWatcher", "Metadata")
     of_assets = sources | {name: getattr(sdk, name) for name in assets}
+    datasets = {"Dataset": _Dataset, "DatasetAlias": sdk.AssetAlias}
+    datasets |= {"DatasetAll": sdk.AssetAll, "DatasetAny": sdk.AssetAny}
     dummy = {"DummyOperator": EmptyOperator}
     for module, names in {
         "airflow.assets": of_assets,
         "airflow.providers.amazon.aws.assets": of_assets,
         "airflow.providers.databricks.assets": of_assets,
         "airflow.sdk": sources,
+        "airflow.datasets": datasets,
+        "airflow.datasets.metadata": {"Metadata": sdk.Metadata},
+        "airflow.timetables.datasets": {"DatasetOrTimeSchedule": _datasets_or_time},
         # The class that is there keeps a copy of its assets without their watchers' objects.
         "airflow.timetables.assets": {"AssetOrTimeSchedule": sdk.AssetOrTimeSchedule},
         "airflow.operators.bash_operator": {"BashOperator": BashOperator},
@@ -120,6 +125,15 @@ def _module(name: str) -> ModuleType:
         module.__path__ = []
         setattr(_module(parent), child, module)
         return module
+
+
+class _Dataset(sdk.Asset):  # type: ignore[misc]
+    def __init__(self, uri: str, extra: dict[str, Any] | None = None, **options: Any) -> None:
+        super().__init__(options.pop("name", uri), uri, extra=extra, **options)
+
+
+def _datasets_or_time(*, timetable: Any, datasets: Any) -> Any:
+    return sdk.AssetOrTimeSchedule(timetable=timetable, assets=datasets)
 
 
 def _days_ago(n: int, **time_of_day: Any) -> Any:

@@ -128,6 +128,7 @@ class Attempt:
             context = ti.get_template_context()
         except Exception as error:  # such as a conf that does not fit the DAG's params
             raise TaskFailed(internals.masked(f"{type(error).__name__}: {error}")) from None
+        context["triggering_dataset_events"] = context["triggering_asset_events"]  # Airflow 2's
         if self._timing.options.get("per_update"):
             context.update(update_keys(self._native))
         return ti, context
