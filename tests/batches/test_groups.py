@@ -51,7 +51,7 @@ def test_a_failure_releases_the_descendants_and_the_retry_takes_them_along():
         assert tool.take() == [["a", "other", "b", "c"], ["a", "b", "c"]]
         released = sim.runs("c")[1]
         assert (released.state, released.started) == ("cancelled", None)
-        assert "b did not succeed" in released.error
+        assert "as a did not succeed" in released.error
         assert states(sim, "a", "b", "c", "other") == ["fresh"] * 4
         assert not sim.alerts()
 

@@ -46,6 +46,7 @@ class Calls:
         self._watches: dict[int, Stopwatch] = {}
         self._doubted = set(self._state.seats.batches)  # those that may have nothing left to do
         self._stopped: set[int] = set()
+        self._released: dict[int, dict[int, Reason]] = {}  # by batch and run
         for run in self._state.runs.values():
             for parent in run.after:
                 self._waiting[parent].append(run)
@@ -100,6 +101,7 @@ class Calls:
             if watch is not None:
                 self._watches.pop(batch.id).stop()
             self._stopped.discard(batch.id)
+            self._released.pop(batch.id, None)
 
     def stops(self, attempts: list[int]) -> list[int]:
         """What to stop for these attempts. A call goes on while any member is still wanted."""
@@ -213,8 +215,10 @@ class Calls:
         attempt.outcome, attempt.ended = Outcome.CANCELLED, state.now
         state.save_attempt(attempt)
         if awaited is None:
-            reason = Reason(Why.NOT_NEEDED)
-            self._runs.withdraw(run, reason)
+            self._runs.withdraw(run, Reason(Why.NOT_NEEDED))
             return
         run.started, run.position = None, 0
-        self._runs.withdraw(run, Reason(Why.RELEASED, awaited.job, awaited.key))
+        # The reason names the member that did not succeed, however many released ones lie between.
+        reasons = self._released.setdefault(run.batch, {})
+        reason = reasons.get(awaited.id) or Reason(Why.RELEASED, awaited.job, awaited.key)
+        self._runs.withdraw(run, reasons.setdefault(run.id, reason))
