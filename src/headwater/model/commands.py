@@ -75,6 +75,7 @@ class Backfill(Signed, frozen=True, tag="backfill"):
     concurrency: int | None = None
     quiet: bool = False  # consumers show as stale and do not wake
     params: dict[str, Any] | None = None
+    params_pending: bool = False  # for a page's preview, whose address must not carry them
 
 
 class SteerRequest(Signed, frozen=True, tag="steer"):

@@ -7,6 +7,7 @@ from headwater.model.commands import Reply
 from headwater.model.errors import UsageError
 from headwater.model.questions import MAX_LAUNCHED_SLOTS, Launch, NewRun
 from headwater.model.reasons import Reason, Why
+from headwater.model.records import RequestKind
 from headwater.model.topology import JobNode, Topology
 from headwater.plan.memory.state import State
 from headwater.plan.wants.demand import Demand
@@ -55,7 +56,7 @@ class Launching:
             if named:
                 jobs, keys = zip(*named, strict=True)
                 # With no server, only what people ask for runs, and a person began this.
-                kind = "trigger" if self._state.asked_only else "launch"
+                kind: RequestKind = "trigger" if self._state.asked_only else "launch"
                 self._requests.expand(
                     self._requests.open(kind, cause, jobs, keys=keys, force=True, params=run.params)
                 )

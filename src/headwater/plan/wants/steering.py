@@ -145,7 +145,7 @@ class Steering:
             quiet=command.quiet,
             actor=command.actor,
             params=command.params or None,
-            takers=_takers(nodes, command.params),
+            takers=() if command.params_pending else _takers(nodes, command.params),
         )
 
     def backfill(self, command: Backfill) -> Reply:

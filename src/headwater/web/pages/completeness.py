@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from headwater.model.commands import MAX_RANGE_SLOTS
 from headwater.model.errors import NotFoundError, UsageError
@@ -173,7 +174,7 @@ class _Grids:
                 force=query.force,
                 concurrency=query.concurrency,
             )
-            return context | {"preview": requests.preview(command)}
+            return context | {"preview": requests.preview(replace(command, params_pending=True))}
         except UsageError as error:
             return context | {"problem": str(error)}
 
