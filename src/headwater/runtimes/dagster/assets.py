@@ -67,13 +67,17 @@ class Assets:
                         made[key] = self._job(builder, key, in_jobs.get(key, []), scheduled)
                     except HeadwaterError as error:
                         self._leave_out(key, error)
+        groups: dict[Any, Group] = {}
         for builder in self._builders:
             with located(project.place_of(builder.definition.node_def)):
                 group = self._group(builder)
-                for key in sorted(builder.definition.keys):
-                    if key in made and key in project.makers:
-                        yield group.add(made[key]) if group else made[key]
-                yield from self._checks(builder, group, digests)
+            for key in sorted(builder.definition.keys):
+                if key in made and key in project.makers:
+                    groups |= {key: group} if group else {}
+                    yield group.add(made[key]) if group else made[key]
+        for builder in self._builders:
+            with located(project.place_of(builder.definition.node_def)):
+                yield from self._checks(builder, groups, digests)
         yield from self._externals()
 
     def _take(self, builder: Builder, reader: Reader) -> None:
@@ -179,7 +183,7 @@ class Assets:
         return define.task(lambda context: observe(builder, context), writes=writes, **options)
 
     def _checks(
-        self, builder: Builder, group: Group | None, digests: Digests
+        self, builder: Builder, groups: Mapping[Any, Group], digests: Digests
     ) -> Iterator[Definition]:
         project, definition = self._project, builder.definition
         for spec in definition.check_specs:
@@ -201,7 +205,12 @@ class Assets:
                 project.differs(title, _UNSCHEDULED_CHECKS)
             loaded = [] if is_inline else list(loaded_inputs(project, definition))
             check = native_check(builder, spec, loaded, digests)
-            yield group.add(check) if group and spec.asset_key in definition.keys else check
+            # A check that is not its group's keeps what is below it for a later call, and the
+            # assets of a whole group cannot be parted.
+            group = groups.get(spec.asset_key)
+            if group and (group.compiled.whole or spec.asset_key in definition.keys):
+                group.add(check)
+            yield check
 
     def _externals(self) -> Iterator[Definition]:
         project = self._project

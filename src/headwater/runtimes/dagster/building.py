@@ -129,11 +129,13 @@ class Builder:
         context = slots[0].context
         checks = [spec.key for key in progress for spec in self.checks[key]]
         given = (context, keys, spelling, self._stored(slots), self.params_for(name(lead), context))
+        # By itself, an asset fails if its function goes on to raise after its output. And to
+        # report one of a whole group runs its checks, which must not meet a function in mid-write.
+        streams = len(progress) > 1 and self.definition.can_subset
         with self.execution(list(progress), checks, *given) as (execution, events, history):
             for event in events:
                 key = self._note(event, execution, progress, history)
-                # By itself, an asset fails if its function goes on to raise after its output.
-                if key in progress and len(progress) > 1 and self._is_told(key, progress[key]):
+                if key in progress and streams and self._is_told(key, progress[key]):
                     self._report(key, progress[key], failed=False)
             error = execution.error()
         for key, each in progress.items():

@@ -1,11 +1,12 @@
 """From a file, a folder or a module to one repository of Dagster's, without what is broken."""
 
-import importlib.util
+import importlib
 import os
 import re
 import sys
 import tomllib
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,7 +29,7 @@ _NAMED_KEY = re.compile(r"""\[(?:["'][^"'\]]+["'],? ?)+\]""")
 def discover(origin: Origin, importer: Importer) -> Project:
     modules = importer.run(_entry(origin))
     # Lazy definitions import more of the project, which must be read afresh and watched too.
-    sys.meta_path.insert(len(sys.meta_path) - 1, importer)
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), importer)
     try:
         found, module = _definitions(modules, origin)
     finally:

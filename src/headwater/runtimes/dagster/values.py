@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import dagster as dg
+
 from headwater.define.outputs import Elsewhere
 from headwater.model.errors import HeadwaterError
 from headwater.runtimes.dagster import internals
@@ -30,7 +32,7 @@ class Managed(Elsewhere):
 def fetch(path: list[str], partition: str | None, kind: type | None) -> object:
     """Stored values name this function, so its name and its arguments must stay."""
     for project in _loaded:
-        for key in (each for each in project.spellings if list(each.path) == path):
+        if (key := dg.AssetKey(path)) in project.spellings:
             definition, instance = project.graph.get(key).assets_def, Instance(History(project))
             try:
                 with (

@@ -354,3 +354,30 @@ def case_an_op_takes_an_assets_value_and_loading_a_source_is_no_change():
         assert [run.job for run in sim.runs()] == ["more", "mailing"] and not judge.errors(sim)
     with open("mailed") as file:
         assert file.read() == "21\n"
+
+
+def case_a_multi_asset_that_cannot_be_parted_is_one_call_across_its_checks_and_a_range():
+    path = project("""
+        days = dg.DailyPartitionsDefinition("2026-03-01")
+        specs = [dg.AssetSpec("a"), dg.AssetSpec("b", deps=["a"])]
+        policy = dg.BackfillPolicy.single_run()
+
+        @dg.multi_asset(specs=specs, partitions_def=days, backfill_policy=policy)
+        def both(context):
+            with open("calls", "a") as file:
+                print(*context.partition_key_range, file=file)
+
+        @dg.asset_check(asset="a", blocking=True, partitions_def=days)
+        def sound(context):
+            return dg.AssetCheckResult(passed=context.partition_key != "2026-03-02")
+
+        defs = dg.Definitions([both], asset_checks=[sound])
+    """)
+    first, last = "2026-03-01", "2026-03-03"
+    with simulation(path) as sim:
+        sim.backfill("b", first, last)
+        sim.advance("10m")
+        states = [list(sim.grid(job, first, last).values()) for job in "ab"]
+        assert states == [["fresh", "failed", "fresh"], ["fresh", "missing", "fresh"]], states
+    with open("calls") as calls:
+        assert (made := calls.read()) == f"{first} {last}\n", made
