@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from headwater.define import partitions as schemes
 from headwater.define.assets import Named, Reference, parse_uri
 from headwater.define.items import value_of
+from headwater.define.signals import Stopped
 from headwater.model.errors import UsageError, suggest
 from headwater.model.flow import item_name
 from headwater.model.keys import parse_key
@@ -223,6 +224,9 @@ class RunContext(Context):
         return self._load(self._assignment.state, f"the state of {self.step}")
 
     def on_stop(self, handler: Callable[[], object]) -> None:
+        if self._assignment.last_call:
+            handler()
+            raise Stopped
         if self._assignment.grace_seconds is None:
             raise UsageError(
                 f"{self.step!r} calls context.on_stop, and would be killed with no time for it. "

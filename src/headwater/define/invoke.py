@@ -15,7 +15,7 @@ from headwater.define.definitions import Body, Definitions, ResultOf
 from headwater.define.outputs import MAX_OUTPUTS, Emitted, Output, Skip, emitted
 from headwater.define.params import filled
 from headwater.define.resources import Loop, Resources, call
-from headwater.define.signals import Branch, Skipping, Wait, unchosen
+from headwater.define.signals import Branch, Skipping, Stopped, Wait, unchosen
 from headwater.define.signature import signature
 from headwater.define.steps import substitute
 from headwater.model import records
@@ -65,6 +65,10 @@ def invoke(
         return Returned(skipped=True)
     except Wait as wait:
         return Returned(wait=wait)
+    except Stopped:
+        if not assignment.last_call:
+            raise
+        return Returned(skipped=True)  # the scheduler knows how it has ended
     is_plain = len(outputs) == 1 and outputs[0].value is returned
     return _steered(definitions, assignment, value, None if is_plain else outputs)
 

@@ -49,7 +49,17 @@ _OF_STEPS = {
     "fingerprint": ("fingerprint",),
 }
 OPTIONS = (*_OF_JOB, *_OF_STEPS)
-_IN_CODE = ("name", "uri", "reads", "writes", "partitions", "per_update", "params", "when")
+_IN_CODE = (
+    "name",
+    "uri",
+    "reads",
+    "writes",
+    "partitions",
+    "per_update",
+    "params",
+    "when",
+    "concurrency",
+)
 _OF_PARTITIONS = (
     "partitions", "catchup", "latest_only", "lookback", "depends_on_past", "freeze_after_seconds",
     "batch",

@@ -6,6 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from headwater.define import asking
+from headwater.define.context import stop_handlers
 from headwater.define.definitions import Definitions
 from headwater.define.invoke import Resources, Returned, invoke
 from headwater.define.outputs import FinalError
@@ -199,4 +200,4 @@ class Runner:
             state = self._store.put(assignment.attempt, wait.state)
         secrets = with_params(environment_secrets(), assignment.params) if wait.reason else []
         reason = fit_message(scrub(printable(wait.reason), secrets)).rstrip(".")
-        return Rest(wait.seconds, state, reason, wait.subject)
+        return Rest(wait.seconds, state, reason, wait.subject, bool(stop_handlers))

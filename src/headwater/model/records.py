@@ -193,6 +193,8 @@ class Waiting(Struct, frozen=True, omit_defaults=True):
     reason: str = ""
     subject: dict[str, Any] | None = None  # the outside event that it listens for
     event: dict[str, Any] | None = None  # what that event brought
+    stoppable: bool = False  # the step has a handler to call if it is cancelled or times out
+    last: bool = False  # its next attempt is only for that
 
 
 class StepProgress(Struct, omit_defaults=True):

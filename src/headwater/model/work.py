@@ -62,6 +62,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     since: float | None = None
     state: Value | None = None
     event: dict[str, Any] | None = None
+    last_call: bool = False  # a cancel or a timeout did, and it is only to call its handler
     # A mapped step lists its items, is called for each, and may then gather what they write.
     phase: Literal["call", "list", "gather"] = "call"
     item: int | None = None
@@ -94,6 +95,7 @@ class Rest(Struct, frozen=True, omit_defaults=True):
     state: Value | None = None
     reason: str = ""
     subject: dict[str, Any] | None = None
+    stoppable: bool = False
 
 
 class Result(Struct, frozen=True, omit_defaults=True):

@@ -19,7 +19,9 @@ def with_flow(assignment: Assignment, run: Run, node: JobNode, step: Step) -> As
     more: dict[str, Any] = {"failures": progress.failures} if progress.failures else {}
     if wait := progress.wait:
         more.update(since=wait.since, state=wait.state, event=wait.event)
-        if step.timeout_seconds is not None:
+        if wait.last:
+            more.update(last_call=True, timeout_seconds=step.grace_seconds, grace_seconds=None)
+        elif step.timeout_seconds is not None:
             more["timeout_seconds"] = max(wait.since + step.timeout_seconds - assignment.now, 0.0)
     if node.flows or len(node.job.steps) > 1:
         more.update(_of_others(run, node, step, assignment))
@@ -28,7 +30,8 @@ def with_flow(assignment: Assignment, run: Run, node: JobNode, step: Step) -> As
         part = parts[bisect_right(parts, step.item, key=lambda each: each.first) - 1]
         more.update(step=step.base, item=step.item, part=part)
     elif step.mapped:  # the timeout is for each item
-        more.update(phase="list" if progress.items is None else "gather", timeout_seconds=None)
+        gathers = step.mapped.gathers and progress.items is not None
+        more.update(phase="gather" if gathers else "list", timeout_seconds=None)
     return replace(assignment, **more) if more else assignment
 
 

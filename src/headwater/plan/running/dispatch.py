@@ -180,7 +180,7 @@ class Queue:
     def _later_place(self, run: Run, step: Step, start_by: float) -> float:
         """Waits and items go on for long, so they do not keep the place of their run in line."""
         progress, hurried = run.steps.get(step.name), run.start_by is not None
-        if progress and progress.resting and not hurried:
+        if progress and progress.resting and not (hurried or progress.resting.last):
             return (progress.due or 0.0) + PATIENCE_SECONDS + _COURTESY_SECONDS
         if not step.item:
             return start_by
@@ -274,7 +274,7 @@ class Queue:
 
     def _booking(self, run: Run, step: Step) -> Booking | None:
         """A queued step's booking, unless that is for a run after parents that have yet to run."""
-        if not self._table.bookings or run.ad_hoc:
+        if not self._table.bookings or run.ad_hoc or work_began(run, step.name) is not None:
             return None
         booking = self._table.of_step((self._topology.jobs[run.job], run.key), step.name)
         if booking is None or run.start_by is not None or run.started is not None:

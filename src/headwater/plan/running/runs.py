@@ -21,7 +21,7 @@ from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.resuming import carry_over, resumption
 from headwater.plan.running.steps import Steps, retry_delay
 from headwater.plan.running.unpublished import keep_outputs
-from headwater.plan.running.waits import Waits, note_attempt, reason_of, timed_out
+from headwater.plan.running.waits import Waits, as_ended, note_attempt, reason_of
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.lines import Lines, limit_reason
 from headwater.plan.wants.ownership import give_back, take_up
@@ -231,12 +231,12 @@ class Runs:
         elif outcome is Outcome.LOST and (result.worker or outage):
             failure = count_loss(attempt, progress, outage=outage)
             outcome = Outcome.FAILED if failure else outcome
-        node, made = self.node_of(run), outcome is Outcome.SUCCEEDED or outcome is Outcome.SKIPPED
+        node, last_call = self.node_of(run), progress.wait and progress.wait.last
+        if step := node.step(attempt.step) if node else None:
+            outcome, failure = as_ended(run, step, outcome, failure)
+        made = outcome is Outcome.SUCCEEDED or outcome is Outcome.SKIPPED
         if made and node and (refusal := self.checkers.refusal(node, result.outputs)):
             outcome, failure, progress.refused = Outcome.FAILED, refusal, True
-        step = node.step(attempt.step) if node else None
-        if step and progress.wait and failure and failure.kind == "timeout":
-            failure = timed_out(step)  # the worker knew only of the time that was left
         attempt.outcome, attempt.ended = outcome, state.now
         attempt.failure, attempt.worker = failure, result.worker
         state.save_attempt(attempt)
@@ -265,7 +265,7 @@ class Runs:
         opened = steps.ended(attempt.step)
         if step and step.mapped:
             note_length(run, step, state.now)
-        if outcome in (Outcome.LOST, Outcome.CANCELLED) and not steps.under_way:
+        if outcome in (Outcome.LOST, Outcome.CANCELLED) and not (steps.under_way or last_call):
             run.state = RunState.QUEUED
         state.save_run(run)
         if run.state is RunState.QUEUED:
@@ -325,7 +325,8 @@ class Runs:
                 self._offer(run, step)
         else:
             for step in steps.open.values():
-                self._queue.discard(run, step)
+                if not self.waits.call_last(run, step):
+                    self._queue.discard(run, step)
         self._end_if_over(run)
 
     def waiting(self, run: Run) -> Reason | None:
@@ -452,6 +453,8 @@ class Runs:
     def _end_if_over(self, run: Run) -> None:
         steps = self.steps[run.id]
         if steps.under_way or (steps.open and not run.cancelling):
+            return
+        if any(self.waits.call_last(run, step) for step in reversed(steps.open.values())):
             return
         node, order = steps.node, self._demand.orders.get(run.request or 0)
         run.state, run.ended = self.steps.pop(run.id).result(), self._state.now

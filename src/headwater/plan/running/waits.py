@@ -27,7 +27,16 @@ def note_attempt(progress: StepProgress, attempt: Attempt, result: Result, now: 
     since = progress.wait.since if progress.wait else attempt.started
     if attempt.outcome is Outcome.WAITING and (asked := result.wait):
         until = None if asked.seconds is None else now + asked.seconds
-        progress.wait = Waiting(since, attempt.id, until, asked.state, asked.reason, asked.subject)
+        progress.wait = Waiting(
+            since,
+            attempt.id,
+            until,
+            asked.state,
+            asked.reason,
+            asked.subject,
+            None,
+            asked.stoppable,
+        )
         # The timetable reads `retry_at`, and the end of a wait for an event is no forecast.
         progress.retry_at = until if asked.subject is None else None
         progress.continues = True
@@ -35,16 +44,41 @@ def note_attempt(progress: StepProgress, attempt: Attempt, result: Result, now: 
         progress.seconds, progress.waited = max(now - since, 0.0), progress.wait is not None
     if attempt.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED):
         progress.wait = None
+    elif progress.wait and progress.wait.last:  # `runs debug` is not to end a remote job
+        progress.wait = replace(progress.wait, last=False)
 
 
-def timed_out(step: Step) -> Failure:
+def as_ended(
+    run: Run, step: Step, outcome: Outcome, failure: Failure | None
+) -> tuple[Outcome, Failure | None]:
+    """What the result of an attempt means for a step that has waited before."""
+    wait = run.steps[step.name].wait
+    if wait is None or outcome is Outcome.LOST:
+        return outcome, failure
+    if wait.last and run.cancelling:
+        return Outcome.CANCELLED, failure
+    if wait.last and failure:
+        message = f"{_timed_out(step).message}. Its last call failed: {failure.message}"
+        return Outcome.FAILED, Failure("timeout", message, failure.traceback)
+    # The worker knew only of the time that was left.
+    if wait.last or (failure and failure.kind == "timeout"):
+        return Outcome.FAILED, _timed_out(step)
+    return outcome, failure
+
+
+def _timed_out(step: Step) -> Failure:
     limit = format_duration(step.timeout_seconds or 0)
     return Failure("timeout", f"Timed out after {limit}, counting the time that it waited")
 
 
 def reason_of(name: str, progress: StepProgress | None) -> Reason | None:
     """What a step waits for, until it runs again or its event has come."""
-    if progress is None or (wait := progress.resting) is None or wait.event is not None:
+    if (
+        progress is None
+        or (wait := progress.resting) is None
+        or wait.event is not None
+        or wait.last
+    ):
         return None
     what = wait.reason or ("" if wait.subject is None else "an outside event")
     detail = f"{name} waits for {what}" if what else f"{name} is waiting"
@@ -66,6 +100,19 @@ class Waits:
             action = partial(self._time_out, run, step)
             self._timers.set((run.id, step.name, "timeout"), deadline, action)
 
+    def call_last(self, run: Run, step: Step) -> bool:
+        """Queue a resting step that must stop, if it has a handler for that, and say if so."""
+        progress = run.steps.get(step.name)
+        if progress is None or (wait := progress.resting) is None:
+            return False
+        must_stop = run.cancelling or _deadline(run, step) <= self._state.now
+        if not (wait.stoppable and step.grace_seconds and must_stop):
+            return False
+        if not wait.last:
+            self._end(run, step.name, replace(wait, last=True))
+        self._queue.add(run, step)
+        return True
+
     def end(self, command: EndWait) -> Reply:
         """An event for a wait that is over already is dropped, so a sender may repeat itself."""
         run = self._state.runs.get(command.run)
@@ -73,29 +120,33 @@ class Waits:
         wait = progress.resting if progress else None
         if not (run and progress and wait) or wait.attempt != command.attempt:
             return Reply()
-        if wait.event is not None:
+        if wait.event is not None or wait.last:
             return Reply()
-        progress.wait = replace(wait, subject=None, event=command.event)
-        progress.retry_at = self._state.now
-        self._state.save_run(run)
-        self._state.changes.steps.append((run.id, command.step))
+        self._end(run, command.step, replace(wait, event=command.event))
         if step := self._runs.steps[run.id].open.get(command.step):
             self._runs.offer_again(run, step)
         return Reply(count=1)
+
+    def _end(self, run: Run, name: str, wait: Waiting) -> None:
+        progress = run.steps[name]
+        progress.wait, progress.retry_at = replace(wait, subject=None), self._state.now
+        self._state.save_run(run)
+        self._state.changes.steps.append((run.id, name))
 
     def _time_out(self, run: Run, step: Step) -> None:
         """It is recorded as an attempt that took no time, which is where failures are shown."""
         state, steps = self._state, self._runs.steps.get(run.id)
         if steps is None or run.cancelling or step.name not in steps.open:
             return
-        if _deadline(run, step) > state.now:
+        if _deadline(run, step) > state.now or self.call_last(run, step):
             return
         progress = run.steps[step.name]
         attempt = Attempt(state.next("attempt"), run.id, step.name, progress.begin(), state.now)
         state.save_attempt(attempt)
         self._queue.discard(run, step)
         steps.began(step.name, attempt.id)
-        self._runs.finish(Result(attempt.id, Outcome.FAILED, failure=timed_out(step)))
+        progress.wait = progress.wait and replace(progress.wait, last=True)
+        self._runs.finish(Result(attempt.id, Outcome.FAILED))
 
 
 def _deadline(run: Run, step: Step) -> float:
