@@ -28,6 +28,8 @@ soak: $(VENV)/.dev
 	$(BIN)/python -m tests.faults.soak $(SEEDS)
 	$(BIN)/python -m tests.faults.soak $(SEEDS) 0 batches
 	$(BIN)/python -m tests.faults.soak $(SEEDS) 0 projects
+	$(BIN)/python -m tests.faults.soak $(SEEDS) 0 flow
+	$(BIN)/python -m tests.flow.test_model $(SEEDS)
 	$(BIN)/python -m tests.timetable.soak $(SEEDS)
 	KILLS=$(KILLS) $(BIN)/pytest tests/daemon/test_faults.py --timeout 0
 	DAGSTER_SEEDS=200 $(BIN)/pytest tests/runtimes/dagster/test_cases.py

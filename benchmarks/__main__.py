@@ -9,7 +9,7 @@ from benchmarks.figures import Figure
 NAMES = (
     "hop", "backfill", "http_updates", "footprint", "many_assets", "long_history", "pages",
     "watchers", "lineage", "postgres", "dask", "least_work", "never_late", "growth", "memory",
-    "reloads", "airflow_hop", "dagster_hop", "dbt",
+    "reloads", "airflow_hop", "dagster_hop", "dbt", "flow",
 )  # fmt: skip
 
 

@@ -7,9 +7,10 @@ from tests.faults.projects import Workspace
 from tests.faults.reshaping import Reshaping
 from tests.faults.test_batches import BatchedHarness, CheckedBatches
 from tests.faults.test_checks import CheckedHarness
+from tests.faults.test_flow import FlowHarness
 
 # Each names itself by `soak_as`.
-KINDS = (Reshaping, CheckedHarness, BatchedHarness, CheckedBatches, Workspace)
+KINDS = (Reshaping, CheckedHarness, BatchedHarness, CheckedBatches, Workspace, FlowHarness)
 
 if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
