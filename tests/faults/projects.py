@@ -53,7 +53,7 @@ class Workspace(Harness):
         [project] = {project_of(name) for name in designs if designs[name] != before[name]}
         if self.random.random() < 0.3:
             taken = next(name for name in designs if project_of(name) != project)
-            thief = hw.task(name="thief", writes=[taken], partitions=hw.Hourly("2026-03-05"))
+            thief = hw.task(name=taken)
             graph = self.graph
             assert self.offer({project: own_graph(designs, project, thief(lambda: None))})
             assert self.graph == graph

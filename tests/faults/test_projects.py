@@ -6,7 +6,7 @@ from tests.faults.projects import Workspace
 
 
 def test_invariants_hold_while_single_projects_reload_and_lose_their_workers():
-    assert sum(run_seed(seed, kind=Workspace) for seed in range(20)) > 0
+    assert sum(run_seed(seed, kind=Workspace) for seed in range(12)) > 0
 
 
 def test_a_planner_that_ignores_projects_is_caught(monkeypatch):

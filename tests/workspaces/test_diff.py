@@ -104,7 +104,7 @@ def test_it_asks_a_server_and_needs_its_token(project, tmp_path):
         assert (answer.status_code, answer.json()["field"]) == (400, "definitions")
 
     project.env["HEADWATER_TOKEN"] = "wrong"
-    assert "Set HEADWATER_TOKEN" in project.run("diff", expect=2).stderr
+    assert "The token is wrong" in project.run("diff", expect=2).stderr
     server.stop()
     assert "Cannot reach HEADWATER_URL" in project.run("diff", expect=2).stderr
 

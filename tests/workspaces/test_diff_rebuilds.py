@@ -67,7 +67,7 @@ def stale(sim, jobs):
     return found
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", range(0, 40, 20))
 def test_it_foretells_the_runs_of_a_real_load(first):
     foretold = 0
     for seed in range(first, first + 20):

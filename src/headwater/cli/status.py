@@ -30,10 +30,11 @@ def status(
         emit_json(rows)
     elif rows:
         table(
-            ("name", "state", "lag", "runs", "updated", "partitions"),
+            ("name", "project", "state", "lag", "runs", "updated", "partitions"),
             (
                 (
                     row.name,
+                    row.project or "",
                     words.condition(row),
                     words.duration(row.lag_seconds or None),
                     row.policy,
@@ -68,7 +69,9 @@ def why(
         emit_json(found)
         return
     lag = f" (lag {words.duration(found.lag_seconds)})" if found.lag_seconds else ""
-    say(Styled(label(found.name, found.partition), "bold"), " is ", words.condition(found), lag)
+    name = Styled(label(found.name, found.partition), "bold")
+    whose = f" (project {found.project})" if found.project else ""
+    say(name, whose, " is ", words.condition(found), lag)
     for reason in found.reasons:
         say(f"  {reason.text}")
     if found.trail:

@@ -25,8 +25,7 @@ def code_of(definitions: Definitions) -> Code:
     for (job, step), body in definitions.bodies.items():
         parts = list(reader.parts(body.function, set()))
         if reader.found_own_code:
-            text = repr(parts).encode(errors="backslashreplace")
-            digests[Code.key(job, step)] = hashlib.blake2b(text, digest_size=4).hexdigest()
+            digests[Code.key(job, step)] = _digest(parts)
         reader.found_own_code = False
     return Code(f"{sys.version_info.major}.{sys.version_info.minor}", digests)
 
@@ -38,7 +37,8 @@ class _Reader:
         self.found_own_code = False
         self._files = set(files)
         self._digests = Digests()
-        self._statements: dict[tuple[str, str], int] = {}
+        self._read: dict[int, tuple[str, list[str]]] = {}
+        self._statements: dict[tuple[str, str], str] = {}
 
     def parts(self, value: object, seen: set[int]) -> Iterator[object]:
         if isinstance(value, Decorated):
@@ -61,8 +61,10 @@ class _Reader:
     def _own(self, function: FunctionType, seen: set[int]) -> Iterator[object]:
         self.found_own_code = True
         code = function.__code__
-        yield _instructions(code)
-        names = _names(code)
+        if id(code) not in self._read:  # a factory makes many functions of one code
+            self._read[id(code)] = _digest(_instructions(code)), _names(code)
+        instructions, names = self._read[id(code)]
+        yield instructions
         spaces = [function.__globals__]
         for space in spaces:
             for name in (name for name in names if name in space):
@@ -78,11 +80,15 @@ class _Reader:
     def _is_own(self, module: ModuleType) -> bool:
         return vars(module).get("__file__") in self._files
 
-    def _statement(self, file: str, name: str) -> int:
+    def _statement(self, file: str, name: str) -> str:
         if (file, name) not in self._statements:
-            text = "".join(self._digests.definitions(file, [name])).encode(errors="replace")
-            self._statements[file, name] = int.from_bytes(hashlib.blake2b(text).digest()[:8])
+            self._statements[file, name] = _digest(list(self._digests.definitions(file, [name])))
         return self._statements[file, name]
+
+
+def _digest(parts: object) -> str:
+    text = repr(parts).encode(errors="backslashreplace")
+    return hashlib.blake2b(text, digest_size=5).hexdigest()
 
 
 def _instructions(code: CodeType) -> list[object]:

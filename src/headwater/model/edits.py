@@ -77,7 +77,7 @@ def lost_writers(before: Topology, after: Topology) -> Iterator[Break]:
         old = before.find_asset(asset.name)
         if old is None or _is_fed(asset) or not _is_fed(old):
             continue
-        feeders = ", ".join(writer.name for writer in old.writers) or "its watcher"
+        feeder = "writer" if old.writers else "watcher"
         jobs = {
             arrow.reader.name: arrow.reader.job.project for arrow in (*asset.readers, *asset.latest)
         }
@@ -87,8 +87,8 @@ def lost_writers(before: Topology, after: Topology) -> Iterator[Break]:
         }
         for reader, project in (jobs | checks).items():
             message = (
-                f"{_whose(reader, project)} reads {asset.name}, which would lose its writer "
-                f"({feeders}) and never change again. Keep the writer until nothing reads it."
+                f"{_whose(reader, project)} reads {asset.name}, which would lose its {feeder} "
+                f"and never change again. Keep the {feeder} until nothing reads it."
             )
             yield Break("writer", message, reader, asset.name, project or None)
 
