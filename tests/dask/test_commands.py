@@ -106,3 +106,18 @@ def test_checks_run_on_the_cluster(project, cluster):
         ("has_rows", False, {"rows": 0}),
         ("arrived", True, {}),
     ]
+
+
+def test_a_step_asks_the_scheduler_from_a_dask_worker(project, cluster):
+    project.write(
+        """
+        from headwater.define import asking
+
+        @hw.task
+        def curious(context):
+            asking.keep("notes", {"seen": str(asking.run("curious", context.run_id).state)})
+            assert asking.kept("notes") == {"seen": "running"}
+        """
+    )
+    project.run("trigger", "curious", "--executor", cluster.url)
+    assert project.ledger.cursor("notes") == {"seen": "running"}

@@ -138,3 +138,24 @@ def test_without_airflow_the_stand_in_and_the_runtime_say_what_to_do(project):  
     project.write("from airflow.providers.standard.sensors.time import TimeSensor")
     assert "--runtime airflow" in project.run("check", expect=2).stderr
     assert "pip install" in project.run("check", "--runtime", "airflow", expect=2).stderr
+
+
+DEFERRING = """
+from pathlib import Path
+from airflow.providers.standard.sensors.filesystem import FileSensor
+
+with DAG("d"):
+    path = Path.cwd() / "arrived"
+    FileSensor(task_id="wait", filepath=str(path), deferrable=True, poke_interval=0.05)
+"""
+
+
+def test_a_command_with_no_server_waits_for_a_trigger(tmp_path):
+    with airflow_project(tmp_path) as made:
+        (made.folder / "dags" / "a.py").write_text(HEADER + DEFERRING)
+        made.env["AIRFLOW_CONN_FS_DEFAULT"] = "fs://"
+        command = made.start("trigger", "d")
+        command.until(lambda: any("listening" in " ".join(p.cmdline()) for p in made.processes()))
+        (made.folder / "arrived").touch()
+        assert command.wait() == 0, command.output
+        assert [each.outcome for each in made.ledger.attempts(1)] == ["waiting", "succeeded"]
