@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 # would walk them again and again while they are being built.
 _COLLECT_AFTER_OBJECTS = 50_000
 _LARGE_GRAPH_JOBS = 5000
+# A replaced graph is full of cycles, and at that rate would wait long to be collected.
+_COLLECT_AFTER_REPLACED_JOBS = 3000
 
 
 def last_origin(ledger: Ledger) -> Origin:
@@ -85,6 +87,7 @@ class Term:
         self._executor: LocalExecutor | DaskExecutor | None = None
         self._emitter: Emitter | None = None
         self._renewed = math.inf
+        self._replaced_jobs = 0
         self._writer = ledger.lock(holder)
         #: Closed after the workers and before the lock.
         self.companions = contextlib.ExitStack()
@@ -189,6 +192,10 @@ class Term:
             large = sum(len(graph.jobs) for graph in new.values()) > _LARGE_GRAPH_JOBS
             with _uncollected() if large else contextlib.nullcontext():
                 self.scheduler.deploy(change.topology, stored, self._executor or _NoWorkers())
+            self._replaced_jobs += 0 if first else len(change.topology.jobs)
+            if self._replaced_jobs > _COLLECT_AFTER_REPLACED_JOBS:
+                self._replaced_jobs = 0
+                gc.collect()
         for name, each in stored.deployments.items():
             error = each and each.error and described(name, each.error)
             self.scheduler.notice(error_topic(name), error or None)
