@@ -260,3 +260,34 @@ def case_an_observed_source_wakes_its_readers_only_when_its_version_changes():
         assert not judge.errors(sim), judge.errors(sim)
         assert times(sim, "parsed") == times(sim, "split")[::2] == ["10 13:00", "10 15:00"]
         assert [run.partition for run in sim.runs("split")] == ["eu", "us", "eu"]
+
+
+def case_partitioned_assets_on_crons_take_each_day_once_and_in_order():
+    path = project("""
+        days, C = dg.DailyPartitionsDefinition("2026-01-01"), dg.AutomationCondition
+
+        @dg.asset(partitions_def=days, automation_condition=C.on_cron("0 2 * * *"))
+        def landed(context):
+            return context.partition_key
+
+        @dg.asset(partitions_def=days, automation_condition=C.on_cron("0 2 * * *"))
+        def together(landed):
+            return landed
+
+        @dg.asset(partitions_def=days, automation_condition=C.on_cron("0 5 * * *"))
+        def later(landed):
+            return landed
+
+        @dg.asset(partitions_def=days, automation_condition=C.eager())
+        def following(later):
+            return later
+
+        defs = dg.Definitions([landed, together, later, following])
+    """)
+    with simulation(path) as sim:
+        sim.advance("2d")
+        for job, hour in (("landed", 2), ("together", 2), ("later", 5), ("following", 5)):
+            ran = [(run.partition, run.started.day, run.started.hour) for run in sim.runs(job)]
+            # The first tick also takes the day that was the newest at the load.
+            days = [("2026-03-09", 11, hour), ("2026-03-10", 11, hour), ("2026-03-11", 12, hour)]
+            assert sorted(ran) == days, (job, ran)
