@@ -119,5 +119,5 @@ def test_a_step_asks_the_scheduler_from_a_dask_worker(project, cluster):
             assert asking.kept("notes") == {"seen": "running"}
         """
     )
-    project.run("trigger", "curious", "--executor", cluster.url)
+    project.run("run", "curious", "--executor", cluster.url)
     assert project.ledger.cursor("notes") == {"seen": "running"}

@@ -42,5 +42,4 @@ with mock.patch.object(dagbag, "BundleDagBag"), mock.patch.object(dagbag, "sync_
             for each in run.get_task_instances()
         }
         results[name] = {"state": run.state, "tasks": tasks}
-with open(output, "w") as file:
-    json.dump(results, file)
+        Path(output).write_text(json.dumps(results))

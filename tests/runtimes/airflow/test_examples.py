@@ -21,7 +21,10 @@ NEVER_RUN = {
         "example_python_decorator.py", "example_python_operator.py",
         "tutorial_taskflow_api_virtualenv.py",
     ],
-    "wait for a person": ["example_hitl_operator.py", "example_hitl_request_input.py"],
+    "wait for a person": [
+        "example_hitl_operator.py", "example_hitl_request_input.py",
+        "example_params_ui_tutorial.py",
+    ],
     # test_serving.py has their like.
     "wait for another DAG, which dag.test() never runs": [
         "example_external_task_marker_dag.py", "example_external_task_parent_deferrable.py",

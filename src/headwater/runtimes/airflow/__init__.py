@@ -1,7 +1,7 @@
 """Airflow as a library: it loads the DAGs and executes each task, and Headwater schedules.
 
-`internals` and `messages` hold all that depends on a release. The other modules use only what
-Airflow documents for authors of DAGs, timetables and triggers.
+`internals`, `messages` and `task_messages` hold what depends on a release, and `spellings` adds to
+Airflow's classes. The other modules use what it offers to authors of DAGs, timetables and triggers.
 """
 
 import importlib

@@ -24,6 +24,7 @@ from headwater.runtimes.airflow.internals import comms
 from headwater.runtimes.airflow.project import Project
 from headwater.runtimes.airflow.runs import History
 from headwater.runtimes.airflow.schedules import moment
+from headwater.runtimes.airflow.task_messages import TaskSupervisor
 from headwater.runtimes.airflow.triggers import Deferral
 from headwater.runtimes.airflow.xcoms import Exchange, packed
 
@@ -62,7 +63,7 @@ class Attempt:
         self._paused: Paused = context.state or Paused()
         self._xcoms = Exchange(project, own, self._dates, context._read)
         self._xcoms.pushed = self._paused.pushed
-        self._supervisor = messages.TaskSupervisor(project, own, self._dates, self._xcoms)
+        self._supervisor = TaskSupervisor(project, own, self._dates, self._xcoms)
 
     def count(self) -> list[int]:
         """List the items of a mapped task. Each is told how many there are."""
