@@ -80,7 +80,7 @@ def show(
     with client_for(source, definitions=True) as client:
         asset = client.asset(name, partition)
         latest = client.updates(name, partition, limit=5)
-        value = _first_rows(client, name, partition, rows)
+        value = _first_rows(client, name, partition, rows, as_text=not json)
     if json:
         emit_json({**asdict(asset), "table": value})
         return
@@ -114,7 +114,11 @@ def show(
 
 def print_rows(value: "TableView") -> None:
     say()
-    table(value.columns, (list(map(_shortened, row)) for row in value.text), as_given=True)
+    table(
+        value.columns,
+        ([_shortened(str(each)) for each in row] for row in value.rows),
+        as_given=True,
+    )
     say(Styled(f"{len(value.rows):,} of {words.count(value.total_rows, 'row')}", "dim"))
 
 
@@ -233,9 +237,11 @@ def _one(name: str, uri: str | None) -> str:
     return uri or name
 
 
-def _first_rows(client: "Client", name: str, key: str | None, rows: int) -> "TableView | None":
+def _first_rows(
+    client: "Client", name: str, key: str | None, rows: int, *, as_text: bool
+) -> "TableView | None":
     try:
-        return client.rows(name, key, limit=rows) if rows else None
+        return client.rows(name, key, limit=rows, as_text=as_text) if rows else None
     except UsageError:
         raise
     except HeadwaterError as error:  # the rest of what is known is still worth showing

@@ -69,7 +69,7 @@ def show(
 ) -> None:
     """Show a refused version: what failed, where it is kept, and its first rows."""
     with client_for(source, definitions=True) as client:
-        refused = client.refused(name, partition, rows=rows)
+        refused = client.refused(name, partition, rows=rows, as_text=not json)
     if json:
         emit_json(refused)
         return

@@ -88,7 +88,11 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
     """Show a run: its cause, steps and attempts, and the traceback if it failed."""
     with client_for(source) as client:
         run = client.show_run(id)
-        made = client.run_rows(id, limit=_ROWS_SHOWN) if run.outputs and not json else None
+        made = (
+            client.run_rows(id, limit=_ROWS_SHOWN, as_text=True)
+            if run.outputs and not json
+            else None
+        )
     if json:
         emit_json(run)
         return

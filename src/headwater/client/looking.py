@@ -56,10 +56,10 @@ class Looking:
         return self._side.call(api.list_updates, given).items
 
     def rows(
-        self, name: str, partition: str | None = None, *, limit: int = 20
+        self, name: str, partition: str | None = None, *, limit: int = 20, as_text: bool = False
     ) -> views.TableView | None:
         """Return the first rows of a table value, or None for any other value."""
-        return self._side.call(api.show_rows, shapes.RowLimit(name, partition, limit))
+        return self._side.call(api.show_rows, shapes.RowLimit(name, partition, limit, as_text))
 
     def load(self, name: str, partition: str | None = None, *, unpickle: bool = False) -> Any:
         """Return the newest stored value, whether or not it is fresh.
@@ -103,9 +103,11 @@ class Looking:
         """List the partitions with a version that checks have yet to see."""
         return self._side.call(api.list_unchecked, shapes.Input())
 
-    def refused(self, name: str, partition: str | None = None, *, rows: int = 20) -> RefusedView:
+    def refused(
+        self, name: str, partition: str | None = None, *, rows: int = 20, as_text: bool = False
+    ) -> RefusedView:
         """Show a version that a blocking check has refused."""
-        return self._side.call(api.show_refused, shapes.RowLimit(name, partition, rows))
+        return self._side.call(api.show_refused, shapes.RowLimit(name, partition, rows, as_text))
 
     def runs(
         self,
@@ -132,9 +134,11 @@ class Looking:
         """Show a run with its steps and attempts."""
         return self._side.call(api.show_run, shapes.ById(id))
 
-    def run_rows(self, id: int, *, limit: int = 20) -> views.TableView | None:
+    def run_rows(
+        self, id: int, *, limit: int = 20, as_text: bool = False
+    ) -> views.TableView | None:
         """Return the first rows of what an unpublished run made, if that is a table."""
-        return self._side.call(api.show_run_rows, shapes.LimitedById(id, limit))
+        return self._side.call(api.show_run_rows, shapes.RunRows(id, limit, as_text))
 
     def logs(self, id: int, attempt: int | None = None, *, offset: int = 0) -> views.LogView:
         """Read from `offset` on all that an attempt has logged: by its id, or the run's latest."""

@@ -53,7 +53,6 @@ class Preview(NamedTuple):
     columns: list[str]
     rows: list[list[object]]
     total_rows: int
-    text: list[list[str]]  # made here, since JSON has no infinity, no zone names and no bytes
 
 
 class _Marker(msgspec.Struct):
@@ -133,12 +132,17 @@ class Store:
                 _describe(error),
             ) from None
 
-    def preview(self, value: Value, rows: int = 20) -> Preview | None:
-        """Return the start of a Parquet value; None for a pickle or a very large file."""
+    def preview(self, value: Value, rows: int = 20, as_text: bool = False) -> Preview | None:
+        """Return the start of a Parquet value; None for a pickle or a very large file.
+
+        `as_text` gives each cell as it is printed. JSON would lose infinities and zones.
+        """
         if not formats.is_parquet(value.format) or value.size > MAX_PREVIEW_BYTES:
             return None
         columns, cells, total = formats.first_rows(self.read(value), rows)
-        return Preview(columns, cells, total, [list(map(_as_text, row)) for row in cells])
+        return Preview(
+            columns, [list(map(_as_text, r)) for r in cells] if as_text else cells, total
+        )
 
     def list_values(self) -> Iterator[StoredFile]:
         """Yield every value file, and any part of one that a crash left."""

@@ -226,7 +226,9 @@ class Assets:
         ]
         return lag_points([*spans, (now, now - lag_seconds)]) if spans or lag_seconds else []
 
-    def rows(self, name: str, partition: str | None = None, limit: int = 20) -> TableView | None:
+    def rows(
+        self, name: str, partition: str | None = None, limit: int = 20, as_text: bool = False
+    ) -> TableView | None:
         """Return the first rows of a table value: that of the newest update, unless named."""
         if not 1 <= limit <= MAX_PREVIEW_ROWS:
             raise UsageError(f"Ask for 1 to {MAX_PREVIEW_ROWS:,} rows.", "limit")
@@ -236,13 +238,15 @@ class Assets:
             head = self._ledger.archive.head(subject.name, subject.partitions.scheme, key)
         else:
             head = next(iter(self._ledger.updates(subject.name, limit=1)), None)
-        return first_rows(self._store, head, limit)
+        return first_rows(self._store, head, limit, as_text)
 
 
-def first_rows(store: "Callable[[], Store]", update: Update | None, limit: int) -> TableView | None:
+def first_rows(
+    store: "Callable[[], Store]", update: Update | None, limit: int, as_text: bool
+) -> TableView | None:
     if update is None or update.value is None:
         return None
-    table = store().preview(update.value, limit)
+    table = store().preview(update.value, limit, as_text)
     return None if table is None else TableView(*table)
 
 

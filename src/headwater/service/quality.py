@@ -118,13 +118,15 @@ class Quality:
             if not each.key or current[each.asset].has(each.key)
         ]
 
-    def refused(self, name: str, partition: str | None = None, rows: int = 20) -> RefusedView:
+    def refused(
+        self, name: str, partition: str | None = None, rows: int = 20, as_text: bool = False
+    ) -> RefusedView:
         if not 0 <= rows <= MAX_PREVIEW_ROWS:
             raise UsageError(f"Ask for up to {MAX_PREVIEW_ROWS:,} rows.", "limit")
         asset = self._present.topology.asset(name)
         update = self.refused_version(asset, partition)
         value, key = update.value, update.key or None
-        table = self._store().preview(value, rows) if value and rows else None
+        table = self._store().preview(value, rows, as_text) if value and rows else None
         stored = value and f"{self._store().url.rstrip('/')}/{value.path}"
         return RefusedView(
             asset.name,

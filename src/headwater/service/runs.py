@@ -101,9 +101,9 @@ class Runs:
             outputs=list(map(update_view, run.outputs)),
         )
 
-    def rows(self, id: int, limit: int) -> TableView | None:
+    def rows(self, id: int, limit: int, as_text: bool = False) -> TableView | None:
         """Return the first rows of the last output of an unpublished run, if it is a table."""
-        return first_rows(self._store, next(reversed(self._run(id).outputs), None), limit)
+        return first_rows(self._store, next(reversed(self._run(id).outputs), None), limit, as_text)
 
     def log(self, id: int, attempt: int | None = None, offset: int = 0) -> LogView:
         """Read on in the log of the attempt with this id, or of the run's latest.

@@ -215,7 +215,6 @@ class TableView(Struct, frozen=True):
     columns: list[str]
     rows: list[list[Any]]
     total_rows: int
-    text: list[list[str]]  # the same rows, as they are printed
 
 
 class Cell(Struct, frozen=True, gc=False):

@@ -158,7 +158,7 @@ def plot_lag(service: Service, given: shapes.ByName) -> list[views.LagPoint]:
 @_on("GET", "/rows/{name:path}", "viewer")
 def show_rows(service: Service, given: shapes.RowLimit) -> views.TableView | None:
     """Show the first rows of a table value, or null for any other value."""
-    return service.assets.rows(given.name, given.partition, given.limit)
+    return service.assets.rows(given.name, given.partition, given.limit, given.as_text)
 
 
 @_on("GET", "/partitions/{name:path}", "viewer")
@@ -243,9 +243,9 @@ def show_run(service: Service, given: shapes.ById) -> views.RunDetail:
 
 
 @_on("GET", "/runs/{id}/rows", "viewer")
-def show_run_rows(service: Service, given: shapes.LimitedById) -> views.TableView | None:
+def show_run_rows(service: Service, given: shapes.RunRows) -> views.TableView | None:
     """Show the first rows of what an unpublished run made, or null if that is no table."""
-    return service.runs.rows(given.id, given.limit)
+    return service.runs.rows(given.id, given.limit, given.as_text)
 
 
 @_on("GET", "/runs/{id}/logs", "viewer")
@@ -424,7 +424,7 @@ def list_unchecked(service: Service, given: shapes.Input) -> list[views.Place]:
 @_on("GET", "/quality/refused/{name:path}", "viewer")
 def show_refused(service: Service, given: shapes.RowLimit) -> quality.RefusedView:
     """Show a version that a blocking check has refused, with its first rows."""
-    return service.quality.refused(given.name, given.partition, given.limit)
+    return service.quality.refused(given.name, given.partition, given.limit, given.as_text)
 
 
 @_on("POST", "/quality/accept", "admin")

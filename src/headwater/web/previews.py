@@ -30,17 +30,17 @@ class PreviewingStore(Store):
         # A value never changes, and an open page asks for it again every few seconds.
         self._remembered = lru_cache(_KEPT_PREVIEWS)(self._ask)
 
-    def preview(self, value: Value, rows: int = 20) -> Preview | None:
-        return self._remembered(value, rows) if formats.is_parquet(value.format) else None
+    def preview(self, value: Value, rows: int = 20, as_text: bool = False) -> Preview | None:
+        return self._remembered(value, rows, as_text) if formats.is_parquet(value.format) else None
 
-    def _ask(self, value: Value, rows: int) -> Preview | None:
+    def _ask(self, value: Value, rows: int, as_text: bool) -> Preview | None:
         with self._turn:
             if self._dismissal is not None:
                 self._dismissal.cancel()
             if self._reader is None or self._reader.ended.done():
                 self._reader = Helper("The table reader", partial(spawn, __name__))
             try:
-                asked = self._reader.call("read", (self.url, value, rows), bytes)
+                asked = self._reader.call("read", (self.url, value, rows, as_text), bytes)
                 cells = asked.result(PATIENCE_SECONDS)
             except (GoneError, TimeoutError):
                 self._end_reader()
@@ -65,11 +65,11 @@ class PreviewingStore(Store):
             self._reader = None
 
 
-def _read(question: tuple[str, Value, int]) -> bytes:
+def _read(question: tuple[str, Value, int, bool]) -> bytes:
     """The cells travel packed, because as plain JSON their times and bytes would become text."""
-    url, value, rows = question
-    return msgspec.msgpack.encode(Store(url).preview(value, rows), enc_hook=str)
+    url, value, rows, as_text = question
+    return msgspec.msgpack.encode(Store(url).preview(value, rows, as_text), enc_hook=str)
 
 
 def main(connection: socket.socket) -> None:
-    answer(connection, {"read": (tuple[str, Value, int], _read)})
+    answer(connection, {"read": (tuple[str, Value, int, bool], _read)})

@@ -14,6 +14,7 @@ _SELECTION = Meta(description="Terms such as name, +name, name+, a glob or tag:x
 Terms = Annotated[str | list[str], _SELECTION]
 # An empty end is more likely an unset variable than a wish for all of history.
 End = Annotated[str, Meta(min_length=1, description="A partition key.")]
+AsText = Annotated[bool, Meta(description="Give each cell as it is printed.")]
 States = Annotated[str, Meta(description="One state, or several with commas between them.")]
 
 
@@ -78,6 +79,11 @@ class NamePage(Paged):
 
 class RowLimit(Slot):
     limit: int = 20
+    as_text: AsText = False
+
+
+class RunRows(LimitedById):
+    as_text: AsText = False
 
 
 class Limited(Input):
