@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from datetime import timedelta
 from pathlib import Path
 from random import Random
@@ -18,6 +19,12 @@ LAYERS = {"staged": 50, "joined": 50, "summed": 50, "mart": 50}  # the first are
 MODELS = sum(LAYERS.values())
 LAG_MINUTES = {15: 5, 60: 15, 360: 15, 1440: 15}  # how many marts have each
 PAIRS = 3
+LOAD = """
+import os
+from headwater.model.graph import Origin
+from headwater.project.loading import load
+load(Origin("file", os.path.abspath("definitions.py"), os.getcwd()))
+"""
 
 
 def generate(folder: Path, dbt: Path) -> None:
@@ -79,17 +86,20 @@ def measure() -> list[Figure]:
     dbt = environment("dbt") / "bin" / "dbt"
     with project(f"hw.dbt.Project('shop', executable={str(dbt)!r})") as folder:
         generate(folder / "shop", dbt)
-        load = [COMMAND, "assets", "list", "-f", "definitions.py"]
+        load = [sys.executable, "-c", LOAD]
         first = seconds_of(load, folder)
         again = median(seconds_of(load, folder) for _ in range(5))
+        listing = [COMMAND, "assets", "list", "-f", "definitions.py"]
+        command = median(seconds_of(listing, folder) for _ in range(5))
         seconds_of([str(dbt), "parse"], folder / "shop")
         ratio = median(build_ratio(folder, dbt) for _ in range(PAIRS))
         runs, tables, calls, alerts = simulated_day(hw.dbt.Project(folder / "shop", executable=dbt))
     on_a_timer = MODELS * (timedelta(days=1) // timedelta(minutes=min(LAG_MINUTES)))
     return [
         Figure(f"A full build of {MODELS} dbt models, over bare `dbt build`", ratio, "x", 1.15),
-        Figure("A command that loads them, the first time", first, "s"),
+        Figure("A new process that loads them, the first time", first, "s"),
         Figure("The same, unchanged", again, "s", 1.0),
+        Figure("All of `headwater assets list`, unchanged", command, "s"),
         Figure("A day of `dbt build` at the tightest target's period", on_a_timer, "model runs"),
         Figure("The same day by lag targets", runs, "model runs"),
         Figure("Of those, the ones that build a table and are not a view's", tables, "model runs"),

@@ -1,5 +1,6 @@
 """From a project's outline to assets, checks and watchers."""
 
+import inspect
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ from headwater.define.registry import Definition
 from headwater.model.errors import DefinitionError, UsageError
 
 STARTUP = "5s"  # until one has been measured
+
+_OF_A_CHECK = inspect.signature(lambda context, **compared: None)
 
 
 class Translation:
@@ -120,6 +123,9 @@ class Translation:
 
     def _check(self, id: str, name: str) -> Definition:
         project, test = self._project, self._project.checks[id][name]
+        # A closure's bytecode would go into the check's version, and a new Python rerun them all.
+        function = partial(project.check, id, name)
+        vars(function)["__signature__"] = _OF_A_CHECK  # working it out is a third of a load
         # If it fails, it runs again when another table that it compares with has changed.
         above = project.outline.is_above
         others = [project.assets[o] for o in test.parents if o != id and not above(o, id)]
@@ -130,7 +136,7 @@ class Translation:
                 severity="error" if test.blocks else "warn",
                 reads={f"other_{place}": other for place, other in enumerate(others)},
                 code_version=test.version,
-            )(partial(project.check, id, name))
+            )(function)
         return self._group.add(made)
 
 
