@@ -57,8 +57,13 @@ def test_new_data_edits_and_failing_tests_each_rebuild_what_they_must(shop):
     def report(total):
         read.append(total)
 
+    @hw.check("total")
+    def can_be_opened():
+        with shop.project().lock():  # which would never come, if this ran while dbt does
+            return bool(shop.sql("from total"))
+
     def simulated():
-        return [shop.project(), report]
+        return [shop.project(), report, can_be_opened]
 
     names = "staged", "orders", "doubled", "total", "report"
     with hw.Simulation(simulated(), start=START) as sim:
@@ -180,3 +185,6 @@ def test_a_source_that_nothing_announces_is_read_again_for_each_target(shop):
     ) as sim:
         sim.advance("10h")
         assert len(sim.runs("mart")) == 1
+    shop.sql("create schema raw", "create table raw.orders as select 1 as id")
+    assert hw.materialize([shop.project()])["mart"] == '"shop"."main"."mart"'
+    assert shop.sql("from mart") == [[[1, 2]]]

@@ -5,7 +5,7 @@ from datetime import UTC
 from typing import Any
 
 from headwater.dbt.command import Invocation
-from headwater.dbt.loaded import Loaded, edited_since, selecting
+from headwater.dbt.loaded import Loaded, edited_since
 from headwater.dbt.outline import Node, Test
 from headwater.dbt.results import Ending, Listener
 from headwater.dbt.rounds import Round, next_round
@@ -92,9 +92,8 @@ class _Build:
             if work.passes_through:
                 self._built(work, dict.fromkeys(work.members))
         if models or self._round.tests:
-            chosen = [*models, *self._beside(works)]
-            arguments = ["build", *self._flags(), *selecting([*chosen, *self._round.tests])]
-            invocation.run(arguments, listener)
+            selection = self._project.selecting([*models, *self._beside(works), *self._round.tests])
+            invocation.run(["build", *self._flags(), *selection], listener)
         self._running = False
         for id, error in listener.unfinished.items():
             self._ended(id, Ending("error", error, 0.0))

@@ -18,11 +18,8 @@ from headwater.define.examining import CheckResult
 
 # On these, replacing a relation drops the views that read it.
 _CASCADING = ("postgres", "redshift", "greenplum", "alloydb")
-_SELECT_EXACTLY = ("--indirect-selection", "empty", "--no-write-json", "--select")
-
-
-def selecting(chosen: Iterable[Node | Test]) -> list[str]:
-    return [*_SELECT_EXACTLY, *dict.fromkeys(each.selector for each in chosen)]
+_SELECT = ("--no-write-json", "--indirect-selection", "empty", "--select")
+_ALL_BUT = (*_SELECT, "fqn:*", "--exclude", "config.materialized:ephemeral")
 
 
 def edited_since(each: Node | Test) -> DbtError:
@@ -63,6 +60,16 @@ class Loaded:
 
     def invocation(self) -> Invocation:
         return self._latest.invocation()
+
+    def selecting(self, chosen: Iterable[Node | Test]) -> list[str]:
+        """dbt tries each selector on every node, so name what is left out if that is less."""
+        outline, wanted = self._latest.outline, {each.id: each.selector for each in chosen}
+        nodes = (n for n in outline.nodes.values() if n.kind not in ("source", "ephemeral"))
+        everything: list[Node | Test] = [*nodes, *outline.tests.values()]
+        rest = {each.selector: None for each in everything if each.id not in wanted}
+        if len(rest) < len(wanted) and rest.keys().isdisjoint(wanted.values()):
+            return [*_ALL_BUT, *rest]
+        return [*_SELECT, *dict.fromkeys(wanted.values())]
 
     def is_edited(self, each: Node | Test) -> bool:
         """Whether it differed at the last look, from what was loaded."""
@@ -108,7 +115,7 @@ class Loaded:
             with self.on_disk().invocation() as invocation:
                 listener = Listener(invocation.clean, lambda _, t: print(t), endings.__setitem__)
                 if same := [test for test in tests.values() if not self.is_edited(test)]:
-                    invocation.run(["test", *selecting(same)], listener)
+                    invocation.run(["test", *self.selecting(same)], listener)
             problem = invocation.failure()
         except DbtError as error:
             problem = error

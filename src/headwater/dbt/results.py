@@ -1,5 +1,6 @@
 """What dbt's events say of each node, gathered until the node ends."""
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ from headwater.dbt.command import Event
 from headwater.dbt.outline import Test
 from headwater.define.examining import CheckResult, Warned
 
+_MAX_MESSAGE_LENGTH = 1_000
 _MAX_SQL_LENGTH = 100_000
 # The second names a file in the invocation's folder, which is removed.
 _UNSHOWN = ("MainStackTrace", "SQLCompiledPath")
@@ -29,9 +31,10 @@ class Ending:
 
     def verdict(self, test: Test) -> CheckResult:
         extra = {"failures": self.failures} if self.status != "error" else None
+        message = textwrap.shorten(self.message, _MAX_MESSAGE_LENGTH)  # the log has all of it
         if self.status == "warn" and test.blocks:  # over `warn_if`, and short of `error_if`
-            return Warned(False, self.message, extra)
-        return CheckResult(self.status == "pass", self.message, extra)
+            return Warned(False, message, extra)
+        return CheckResult(self.status == "pass", message, extra)
 
 
 class Listener:

@@ -59,7 +59,8 @@ class Translation:
             for id in test.owners:
                 owned.setdefault(id, []).append(test)
             # An update to a source is checked as it comes. Without any, its readers must ask.
-            if not test.owners or self._unannounced.intersection(test.owners):
+            inlined = any(self._nodes[id].kind == "ephemeral" for id in test.inputs)
+            if inlined or not test.owners or self._unannounced.intersection(test.owners):
                 for id in test.guards:
                     owned.setdefault(id, []).append(test)
         for id, its in owned.items():
