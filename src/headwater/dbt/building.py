@@ -7,8 +7,8 @@ from typing import Any
 from headwater.dbt.command import Invocation
 from headwater.dbt.loaded import Loaded, edited_since
 from headwater.dbt.outline import Node, Test
+from headwater.dbt.portions import Portion, next_portion
 from headwater.dbt.results import Ending, Listener
-from headwater.dbt.rounds import Round, next_round
 from headwater.dbt.settings import DbtError
 from headwater.dbt.work import Work
 from headwater.define.examining import CheckResult
@@ -32,7 +32,7 @@ class _Build:
         self._users: dict[str, list[Work]] = {}  # by test
         self._endings: dict[str, Ending] = {}  # of tests
         self._lost: set[Member] = set()  # failed, or below one that has
-        self._round = Round({}, [], [])
+        self._portion = Portion({}, [], [])
         self._running = False
         self._moved = False
         by_job: dict[str, Work] = {}
@@ -53,7 +53,7 @@ class _Build:
             self._refuse_edited()
             if not self._is_open():
                 break
-            self._round = next_round(self._project, self._works, self._untried)
+            self._portion = next_portion(self._project, self._works, self._untried)
             with parsed.invocation() as invocation:
                 self._invoke(invocation)
 
@@ -84,15 +84,17 @@ class _Build:
                 self._fail(work, [*work.unbuilt, *work.built], str(edited_since(each)), final=True)
 
     def _invoke(self, invocation: Invocation) -> None:
-        works, self._moved = [self._works[id] for id in self._round.members], False
+        works, self._moved = [self._works[id] for id in self._portion.members], False
         models = [work.node for work in works if not work.passes_through]
         listener = Listener(invocation.clean, self._log, self._ended, self._started)
         self._running = True
         for work in works:
             if work.passes_through:
                 self._built(work, dict.fromkeys(work.members))
-        if models or self._round.tests:
-            selection = self._project.selecting([*models, *self._beside(works), *self._round.tests])
+        if models or self._portion.tests:
+            selection = self._project.selecting(
+                [*models, *self._beside(works), *self._portion.tests]
+            )
             invocation.run(["build", *self._flags(), *selection], listener)
         self._running = False
         for id, error in listener.unfinished.items():
@@ -108,7 +110,7 @@ class _Build:
     def _flags(self) -> list[str]:
         if self._full_refresh:  # with a range, dbt would drop every period outside it
             return ["--full-refresh"]
-        if not (periods := self._round.periods):
+        if not (periods := self._portion.periods):
             return []
         start, end = periods[0].start, periods[-1].end
         assert start is not None and end is not None
@@ -131,7 +133,7 @@ class _Build:
                         yield view
 
     def _started(self, id: str) -> None:
-        for member in self._round.members.get(id, ())[:1]:
+        for member in self._portion.members.get(id, ())[:1]:
             member.start()
 
     def _log(self, id: str, text: str) -> None:
@@ -151,7 +153,7 @@ class _Build:
             self._project.note(self._project.outline.tests[id], ending)
             for work in self._users[id]:
                 self._report(work)
-        elif members := self._round.members.get(id):
+        elif members := self._portion.members.get(id):
             work = self._works[id]
             by_period = members[0].partition and len(ending.periods) == len(members)
             parts = ending.periods if by_period and not self._full_refresh else {}

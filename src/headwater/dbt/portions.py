@@ -15,7 +15,7 @@ from headwater.define.context import Partition
 from headwater.define.groups import Member
 
 
-class Round(NamedTuple):
+class Portion(NamedTuple):
     members: dict[str, list[Member]]  # by node, including views that only pass a change through
     tests: list[Test]
     periods: list[Partition]  # dbt takes one range for all
@@ -24,7 +24,7 @@ class Round(NamedTuple):
 Untried = Callable[[Work], list[Test]]
 
 
-def next_round(project: Loaded, works: dict[str, Work], untried: Untried) -> Round:
+def next_portion(project: Loaded, works: dict[str, Work], untried: Untried) -> Portion:
     members, periods, unfinished = _models(project, works, untried, strict=True)
     tests = list(_tests(project, works, untried, members, unfinished))
     if not (members or tests):
@@ -33,7 +33,7 @@ def next_round(project: Loaded, works: dict[str, Work], untried: Untried) -> Rou
     if not (members or tests):
         members, periods, _ = _models(project, works, untried, strict=False)
         tests = [test for id in members for test in untried(works[id])]
-    return Round(members, tests, periods)
+    return Portion(members, tests, periods)
 
 
 def _models(
@@ -42,7 +42,7 @@ def _models(
     outline = project.outline
     taken: dict[str, list[Member]] = {}
     periods: list[Partition] = []
-    unfinished: set[str] = set()  # nodes that this round leaves undone, and all below them
+    unfinished: set[str] = set()  # nodes that this portion leaves undone, and all below them
 
     def must_wait(node: Node, work: Work | None) -> bool:
         above = dict.fromkeys([*node.parents, *(p.node.id for p in (work.parents if work else ()))])
