@@ -1,4 +1,4 @@
-"""One DAG with a branch, items, a wait and a clean-up, through the real commands and pages."""
+"""One DAG with a branch, items, a wait and a clean-up, through a real server."""
 
 from tests.support.waiting import eventually
 
@@ -19,9 +19,9 @@ with hw.DAG("load", schedule="manual"):
         if context.state is None:
             with open(HERE / "submitted", "a") as file:
                 file.write("once")
-            raise hw.Wait("0.2s", state={"token": "hunter2-kept"}, reason="job <17>")
+            raise hw.Wait("1s", state={"token": "hunter2-kept"}, reason="job <17>")
         if not (HERE / "ready").exists():
-            raise hw.Wait("0.2s", reason="job <17>, with password=hunter2")
+            raise hw.Wait("1s", reason="job <17>, with password=hunter2")
         return [context.state["token"]] * 24
 
     @hw.task(concurrency=3)
@@ -41,45 +41,44 @@ with hw.DAG("load", schedule="manual"):
 """
 
 
-def check_served(project, *options):
+def check_served(project, *options, while_waiting=None, once_failed=None):
+    """It uses only the API. The two functions are for checks of the commands."""
+
+    def shown(run):
+        return server.get(f"/api/v1/runs/{run}").json()
+
     def steps(run):
-        return {step["name"]: step for step in server.get(f"/api/v1/runs/{run}").json()["steps"]}
+        return {step["name"]: step for step in shown(run).get("steps", ())}
 
-    def state(run):
-        return server.get(f"/api/v1/runs/{run}").json().get("state")
-
-    def waiting_step():
-        return state(1) and (found := steps(1)["export"])["waiting_since"] and found
+    def log(run, step):
+        attempt = steps(run)[step]["attempts"][-1]["id"]
+        return server.get(f"/api/v1/runs/{run}/logs?attempt={attempt}").json()["text"]
 
     project.write(DEFINITIONS)
     server = project.serve(*options, workers=1)
-    project.run("trigger", "load")
-    assert "job <17>" in server.until(waiting_step)["waits_for"]
+    server.post("/api/v1/trigger", {"job": "load"})
+    assert "job <17>" in server.until(lambda: steps(1).get("export", {}).get("waits_for"))
     eventually(lambda: "aiting for job &lt;17&gt;" in server.get("/runs/1").text)
     server.stop()
-    assert "export waits for job <17>" in project.run("why", "load").stdout
-    assert "hunter2" not in project.run("runs", "show", 1, "--json").stdout
+    if while_waiting:
+        while_waiting()
 
     (project.folder / "ready").touch()
     server = project.serve(*options, workers=1)
-    server.until(lambda: state(1) == "failed")
-    found = steps(1)
+    server.until(lambda: shown(1)["state"] == "failed")
+    found, page = steps(1), server.get("/runs/1").text
     assert (project.folder / "submitted").read_text() == "once"
     assert found["fetch"]["items"] == {"succeeded": 23, "failed": 1}
     assert (found["reuse"]["state"], found["total"]["upstream_failed"]) == ("skipped", True)
-    page, shown = server.get("/runs/1").text, project.run("runs", "show", 1).stdout
     assert "23 of 24 items succeeded" in page and "fetch[22]" in page
-    assert "23 succeeded, 1 failed" in shown and "fetch[22]: Traceback" in shown
-    assert project.run("runs", "logs", 1, "--step", "fetch[3]").stdout == "fetching 3\n"
-    assert project.run("runs", "logs", 1, "--step", "fetch").stdout.count("fetching") == 24
-    assert "failed: ['fetch']" in project.run("runs", "logs", 1, "--step", "clean_up").stdout
+    assert (log(1, "fetch[3]"), log(1, "clean_up")) == ("fetching 3\n", "failed: ['fetch']\n")
 
     (project.folder / "mended").touch()
-    assert "fetching 22" in project.run("runs", "debug", 1).stdout
-    project.run("gc")
-    project.run("runs", "retry", 1, "--wait")
-    assert [name for name, step in steps(2).items() if step["attempts"]] == [
-        "fetch[22]", "total", "clean_up",
-    ]  # fmt: skip
-    assert f"got {list(range(24))}" in project.run("runs", "logs", 2).stdout
+    if once_failed:
+        once_failed()
+    server.post("/api/v1/runs/1/retry", {})
+    server.until(lambda: shown(2).get("state") == "succeeded")
+    again = [name for name, step in steps(2).items() if step["attempts"]]
+    assert again == ["fetch[22]", "total", "clean_up"]
+    assert log(2, "total") == f"got {list(range(24))}\n"
     server.stop()
