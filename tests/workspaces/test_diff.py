@@ -106,7 +106,7 @@ def test_it_asks_a_server_and_needs_its_token(project, tmp_path):
     project.env["HEADWATER_TOKEN"] = "wrong"
     assert "The token is wrong" in project.run("diff", expect=2).stderr
     server.stop()
-    assert "Cannot reach HEADWATER_URL" in project.run("diff", expect=2).stderr
+    assert "Check the URL and that the server runs" in project.run("diff", expect=2).stderr
 
 
 SALES = "@hw.asset\ndef orders(): return [1, 2]\n@hw.asset\ndef stock(): return 3\n"
