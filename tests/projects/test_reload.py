@@ -130,9 +130,8 @@ def test_a_reload_reaches_standbys_and_a_failover_never_goes_back(project, on_po
     for each in (standby, missed):
         each.says("Standing by")
     deploy(project, 2)
-    assert reload(missed) is None
-    standby.says("This standby has loaded version")
-    missed.says("This standby lacks the deployed code")
+    project_view = missed.post("/api/v1/reload", {}).json()[0]
+    assert [each.split()[1] for each in project_view["standbys_behind"]] == [str(missed.pid)]
     deploy(project, 3, "1 / 0")  # it has loaded already, and must not need the files again
 
     leader.kill()

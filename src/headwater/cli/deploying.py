@@ -11,7 +11,7 @@ from headwater.cli.clients import (
 )
 from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Source
 from headwater.cli.origin import find_settings
-from headwater.cli.output import Styled, emit_json, note, say, table
+from headwater.cli.output import Styled, emit_json, note, say, table, warn
 from headwater.model.errors import UsageError
 from headwater.project.workspace import find_workspace, read_workspace
 
@@ -37,6 +37,7 @@ def reload(
     """
     with client_for(source) as client:
         found = client.reload(project, timeout=timeout)
+    _warn_of_standbys(found)
     if json:
         emit_json(found)
         return
@@ -52,6 +53,7 @@ def projects(*, json: Json = False, source: Source = NO_SOURCE) -> None:
         found = client.projects()
         if client.health().scheduler is None and not find_settings(source).url:
             found = sorted(found + _never_loaded(source, found), key=lambda each: each.name)
+    _warn_of_standbys(found)
     if json:
         emit_json(found)
     elif found:
@@ -67,6 +69,15 @@ def projects(*, json: Json = False, source: Source = NO_SOURCE) -> None:
                 say(f"\n{each.name}: {each.error}")
     else:
         note("No project has been loaded here.")
+
+
+def _warn_of_standbys(found: "list[ProjectView]") -> None:
+    for each in found:
+        for standby in each.standbys_behind:
+            warn(
+                f"The standby {standby} does not have this version of {each.name}, and could not "
+                "run it after a takeover. Put the same code on that machine."
+            )
 
 
 def _never_loaded(source: Source, known: "list[ProjectView]") -> "list[ProjectView]":

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar, cast
 
-from sqlalchemy import bindparam, func, insert, literal_column, select, update
+from msgspec.structs import replace
+from sqlalchemy import bindparam, delete, func, insert, literal_column, select, update
 
 from headwater.ledger import codec, schema, versions
 from headwater.ledger.archive import bodies, matching, read_snapshot
@@ -16,7 +17,7 @@ from headwater.ledger.history import History
 from headwater.ledger.holder import Activity, Holder
 from headwater.ledger.writer import Writer
 from headwater.model.commands import Command, Reply
-from headwater.model.deployments import SINGLE, Deployment
+from headwater.model.deployments import SINGLE, Deployment, Following
 from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
 from headwater.model.merging import merge
@@ -29,9 +30,12 @@ T = TypeVar("T")
 
 REPLY_POLL_SECONDS = 0.25  # in case the announcement is lost
 WANTED_SECONDS = 3.0
+STANDBY_SECONDS = 6.0  # one that has been silent for so long is taken to be gone
+_STANDBY_ROW = "standby"
 
 _GRAPH = codec.Decoder[Graph](Graph)
 _ORIGIN = codec.Decoder[Origin](Origin)
+_FOLLOWING = codec.Decoder[Following](Following)
 _DEPLOYMENT = codec.Decoder[Deployment](Deployment)
 
 _REVISION = Statement(select(schema.state.c.revision))
@@ -42,6 +46,10 @@ _DEFINITIONS = Statement(
     .where(schema.definitions.c.name >= bindparam("first"))
     .where(schema.definitions.c.name < bindparam("last"))
     .order_by(schema.definitions.c.name)
+)
+_PUT_DEFINITION = upsert(schema.definitions, "body")
+_DROP_DEFINITION = Statement(
+    delete(schema.definitions).where(*matching(schema.definitions, "name"))
 )
 _FACTS = bodies(schema.facts, "kind")
 _CURSOR = bodies(schema.cursors, "watcher")
@@ -180,6 +188,22 @@ class Ledger(History):
 
     def deployments(self) -> dict[str, Deployment]:
         return _by_project(self.database.query, DEPLOYMENT_ROW, _DEPLOYMENT)
+
+    def note_standby(self, following: Following) -> None:
+        """A standby repeats this well within `STANDBY_SECONDS`."""
+        now = self.database.now()
+        for name, each in _by_project(self.database.query, _STANDBY_ROW, _FOLLOWING).items():
+            if now - each.time > STANDBY_SECONDS:
+                self.database.query(_DROP_DEFINITION, name=f"{_STANDBY_ROW}:{name}")
+        name = f"{_STANDBY_ROW}:{following.host}:{following.pid}"
+        body = codec.encode(replace(following, time=now))
+        self.database.query(_PUT_DEFINITION, name=name, body=body)
+
+    def standbys(self) -> list[Following]:
+        found = _by_project(self.database.query, _STANDBY_ROW, _FOLLOWING).values()
+        now, holder = self.database.now(), self.holder()
+        leader = (holder.host, holder.pid) if holder else None
+        return [x for x in found if now - x.time <= STANDBY_SECONDS and (x.host, x.pid) != leader]
 
     def origin(self) -> Origin | None:
         return _ORIGIN.first(self.database.query(_DEFINITION, name="origin"))

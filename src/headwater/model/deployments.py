@@ -33,6 +33,16 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     down: bool = False  # the scheduler has the graph, and not the code to run it
 
 
+class Following(Struct, frozen=True):
+    """What a standby says of itself, so that a reload can wait for it."""
+
+    host: str
+    pid: int
+    reloads: dict[str, int]  # by project, the last that it has followed, with success or without
+    lacking: tuple[str, ...]  # the projects whose deployed code it does not have
+    time: float = 0.0  # by the database's clock
+
+
 def error_topic(project: str) -> str:
     return f"{ERROR_TOPIC}:{project}" if project else ERROR_TOPIC
 

@@ -2,10 +2,12 @@
 
 import logging
 import math
+import os
 import time
 from collections.abc import Iterable
 
 from headwater.ledger import Ledger
+from headwater.model.deployments import Following
 from headwater.model.errors import UsageError
 from headwater.model.graph import Graph
 from headwater.model.renames import declared_renames
@@ -16,6 +18,7 @@ from headwater.scheduler.projects.load import Load, load_seconds
 from headwater.scheduler.projects.roster import outdated
 
 _NAMED = 10  # in one message, and also the most alerts that one takeover raises
+_NOTE_SECONDS = 2.0
 
 log = logging.getLogger("headwater")
 
@@ -30,6 +33,7 @@ class Standby:
         self._reported: dict[str, Load] = {}
         self._retries: dict[str, tuple[float, Backoff]] = {}
         self._compared: object = None
+        self._noted: tuple[Following | None, float] = None, 0.0
 
     @property
     def behind(self) -> bool:
@@ -50,6 +54,7 @@ class Standby:
             elif load and load.done.is_set():
                 load.inherited = True
                 self._review(load)
+        self._note()
 
     def difference(self) -> str | None:
         """Return a warning, once, if a takeover would run other definitions than the leader's."""
@@ -78,6 +83,21 @@ class Standby:
             f"{' and '.join(effects) or 'run the same jobs with other code or settings'}. "
             "Give both the same code and release, unless you are deploying a change."
         )
+
+    def _note(self) -> None:
+        loads, followed, lacking = self._lineup.loads, {}, []
+        for name, stored in self._seen.items():
+            load = loads.get(name)
+            done = load is not None and load.done.is_set()  # first, so that its outcome is final
+            retrying = not done and name in self._retries
+            if load is None or retrying or self._lacks(load):
+                lacking.append(name)
+            if load is None or retrying or done:
+                followed[name] = stored.reloads
+        following = Following(os.uname().nodename, os.getpid(), followed, tuple(lacking))
+        if following != self._noted[0] or time.monotonic() > self._noted[1] + _NOTE_SECONDS:
+            self._ledger.note_standby(following)
+            self._noted = following, time.monotonic()
 
     def _lacks(self, load: Load) -> bool:
         stored = self._seen.get(load.name)

@@ -1,5 +1,6 @@
 """The projects that a server runs, and loading them again."""
 
+import time
 from datetime import datetime
 from typing import Literal
 
@@ -14,6 +15,8 @@ from headwater.model.times import parse_duration
 from headwater.scheduler.sending import ask
 from headwater.service.sending import PATIENCE_SECONDS, accepted
 from headwater.service.views import moment
+
+_POLL_SECONDS = 0.1
 
 ProjectState = Literal["live", "loading", "failed", "down", "stopped"]
 
@@ -30,10 +33,12 @@ class ProjectView(Struct, frozen=True):
     loaded: datetime | None
     error: str | None
     path: str | None
+    standbys_behind: list[str] = []  # those that do not have this version
 
 
 def projects(ledger: Ledger) -> list[ProjectView]:
     stored, serving = ledger.deployments(), ledger.activity() is not None
+    standbys = ledger.standbys() if ledger.shared else []
     if not stored and (origin := ledger.origin()):  # an earlier release loaded it
         stored = {SINGLE: Deployment(origin)}
     return [
@@ -44,6 +49,7 @@ def projects(ledger: Ledger) -> list[ProjectView]:
             moment(each.loaded),
             each.error,
             each.origin.target if each.origin else None,
+            [f"process {x.pid} on {x.host}" for x in standbys if name in x.lacking],
         )
         for name, each in sorted(stored.items())
     ]
@@ -71,7 +77,21 @@ def reload(
     accepted(
         ask(ledger, command, PATIENCE_SECONDS, lambda: ledger.activity() not in (None, "stuck"))
     )
+    if ledger.shared:
+        _await_standbys(ledger, timeout_seconds or PATIENCE_SECONDS)
     return [each for each in projects(ledger) if name in (None, "", each.name)]
+
+
+def _await_standbys(ledger: Ledger, seconds: float) -> None:
+    """Until they have read the files too, a deploy must not go on to change or remove them."""
+    goal = {name: each.reloads for name, each in ledger.deployments().items() if each.reloads}
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and any(
+        standby.reloads.get(name, 0) < reloads
+        for standby in ledger.standbys()
+        for name, reloads in goal.items()
+    ):
+        time.sleep(_POLL_SECONDS)
 
 
 def _state(deployment: Deployment) -> ProjectState:
