@@ -137,7 +137,9 @@ class Runs:
             if attempt == batch.id or not own:
                 place = batch.first_run, batch.id
         text, next_offset = read_log(store, *place, offset)
-        return LogView(id, chosen.id, chosen.step, chosen.number, text, next_offset, live)
+        return LogView(
+            id, attempt or chosen.id, chosen.step, chosen.number, text, next_offset, live
+        )
 
     def cancel(self, id: int) -> RunDetail:
         self._send(CancelRun(self._run(id).id))

@@ -63,7 +63,7 @@ class Forming:
         self._seats: dict[Ref, Seat] = {}
         self.members: Members = {}
         self._within = Within(means.relations, means.demand, self.members)
-        self._orders: set[Order | None] = {means.demand.orders.get(run.request or 0)}
+        self._orders: set[Order | None] = set()  # the requests that have a place in it
         self._range: list[str] = []  # the keys of every partitioned job in the batch
         self._range_of: JobNode | None = None
         self._in_rounds: dict[JobNode, set[Vertex]] = {}  # the regions of each join's live runs
@@ -188,7 +188,9 @@ class Forming:
     def _seat(self, ref: Ref, seat: Seat) -> None:
         self._seats[ref] = seat
         self.members.setdefault(ref[0], {})[ref[1]] = None
-        if seat.run is None and seat.wants:
+        if seat.run is not None:
+            self._orders.add(self._means.demand.orders.get(seat.run.request or 0))
+        elif seat.wants:
             self._orders.add(leading(seat.wants).order)
 
     def _find(self, ref: Ref) -> Seat | None:
