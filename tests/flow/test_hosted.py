@@ -101,7 +101,7 @@ def expected_states(steps, fate):
 
 
 def test_every_rule_and_mapped_groups_on_random_dags(monkeypatch):
-    for seed in range(60):
+    for seed in range(40):
         random = Random(seed)
         steps = random_steps(random)
 

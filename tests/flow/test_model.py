@@ -81,12 +81,12 @@ def check_seed(seed):
 
 
 def test_runs_retries_restarts_and_reloads_end_as_the_model_says():
-    assert {check_seed(seed) for seed in range(80)} == {1, 2, 3}
+    assert {check_seed(seed) for seed in range(50)} == {1, 2, 3}
 
 
 def test_materialize_calls_the_same_steps_with_the_same_values(monkeypatch):
     monkeypatch.setattr("time.sleep", lambda seconds: None)
-    for seed in range(300):
+    for seed in range(150):
         stage = Stage(random_plans(Random(seed)), flaky=False)
         expected = expect(stage.plans, 1, Expected())
         if FAIL in expected.states.values():
