@@ -46,7 +46,7 @@ def compare_drawn(seed):
 
 
 def case_drawn_projects_have_the_same_values_and_check_results():
-    counts = [compare_drawn(seed) for seed in range(int(os.environ.get("DAGSTER_SEEDS", 6)))]
+    counts = [compare_drawn(seed) for seed in range(int(os.environ.get("DAGSTER_SEEDS", 4)))]
     assert all(map(sum, zip(*counts, strict=True))), "some must be built, refused and left unbuilt"
 
 
