@@ -65,6 +65,12 @@ class Launch(RecordUpdates, frozen=True, tag="launch"):
     runs: tuple[NewRun, ...] = ()
 
 
+class OverridesOf(Struct, frozen=True, tag="overrides"):
+    """As `keys`, the options of a job that tables in pyproject.toml have set."""
+
+    job: str
+
+
 Question = (
     RunsOf
     | UpdatesOf
@@ -75,6 +81,7 @@ Question = (
     | Launch
     | SetRetired
     | AllAssets
+    | OverridesOf
 )
 
 

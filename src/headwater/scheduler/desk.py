@@ -12,6 +12,7 @@ from headwater.model.questions import (
     CursorOf,
     IsPaused,
     KeysOf,
+    OverridesOf,
     Question,
     RunsOf,
     UpdatesOf,
@@ -28,22 +29,21 @@ def answer(
     """Given its first two arguments, this is a `Desk`. Any thread may call it."""
     if isinstance(question, RecordUpdates | SetRetired):
         scheduler.submit(question, lambda stored: reply(Answer(error=stored.error)))
-    elif isinstance(question, AllAssets):
-        scheduler.post(lambda: reply(all_assets(scheduler.planner.topology)))
-    elif isinstance(question, KeysOf):
-        scheduler.post(lambda: reply(_keys(scheduler, question)))
     else:
-        scheduler.post(lambda: reply(read(ledger, question)))
+        scheduler.post(lambda: reply(answer_now(scheduler, ledger, question)))
 
 
 def answer_now(scheduler: Scheduler, ledger: Ledger, question: Question) -> Answer:
-    """For a step that runs on the loop's own thread, after a commit. The next pass stores it."""
+    """On the loop's thread. Only a simulation sends commands so, and its next pass stores them."""
     if isinstance(question, Reading):
         return read(ledger, question)
     if isinstance(question, KeysOf):
         return _keys(scheduler, question)
     if isinstance(question, AllAssets):
         return all_assets(scheduler.planner.topology)
+    if isinstance(question, OverridesOf):
+        node = scheduler.planner.topology.jobs.get(question.job)
+        return Answer(keys=[each.option for each in node.job.overrides] if node else [])
     scheduler.nudge()
     return Answer(error=scheduler.planner.apply(question).error)
 

@@ -8,10 +8,12 @@ from tests.runtimes.airflow.rig import HERE, airflow_project, python
 
 
 def test_each_logical_date_runs_once_with_its_timetables_interval(tmp_path):
-    with airflow_project(tmp_path, "schedules.py") as project:
+    settings = '[tool.headwater.jobs.replaced]\nschedule = "manual"'
+    with airflow_project(tmp_path, "schedules.py", settings=settings) as project:
         done = subprocess.run(
             [python(), HERE / "simulated.py", project.folder / "dags", tmp_path / "found.json"],
             env={**os.environ, "NOTES": str(tmp_path / "notes")},
+            cwd=project.folder,
             capture_output=True,
             text=True,
         )
@@ -19,7 +21,7 @@ def test_each_logical_date_runs_once_with_its_timetables_interval(tmp_path):
     found = json.loads((tmp_path / "found.json").read_text())
     assert not found["failed"]
     assert len(found["expected"]) > 100
-    assert sorted(found["seen"]) == sorted(found["expected"])
+    assert sorted(found["seen"]) == sorted(r for r in found["expected"] if r[0] != "replaced")
     assert list(found["grid"].values()) == ["fresh"] * 17
 
 

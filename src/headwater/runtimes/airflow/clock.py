@@ -15,7 +15,7 @@ from headwater.define import asking
 from headwater.define.context import RunContext
 from headwater.model.commands import CursorChange, RecordUpdates
 from headwater.model.errors import HeadwaterError
-from headwater.model.questions import IsPaused, NewRun
+from headwater.model.questions import IsPaused, NewRun, OverridesOf
 from headwater.runtimes.airflow.project import Project
 from headwater.runtimes.airflow.schedules import DATES, Dates, Timing, key_at, moment
 
@@ -31,7 +31,7 @@ def job(project: Project) -> Any:
         lasts, troubles = asking.kept(NAME), []
         for name, timing in project.timings.items():
             try:
-                if timing.asked and not asking.ask(IsPaused(name)).paused:
+                if timing.asked and _is_followed(name):
                     _launch(timing, lasts.get(name), context.now.timestamp())
             except Exception as error:  # one timetable's mistake must not stop the others
                 troubles.append(
@@ -46,6 +46,11 @@ def job(project: Project) -> Any:
         schedule="* * * * *",
         description="Asks Airflow's timetables for the runs that are due, and starts them.",
     )
+
+
+def _is_followed(dag_id: str) -> bool:
+    replaced = "schedule" in asking.ask(OverridesOf(dag_id)).keys
+    return not (replaced or asking.ask(IsPaused(dag_id)).paused)
 
 
 class _Place(msgspec.Struct):

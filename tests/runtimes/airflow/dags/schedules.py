@@ -78,3 +78,6 @@ with DAG(
     "minutes", schedule="*/15 * * * *", start_date=pendulum.datetime(2025, 3, 10, 20), catchup=True
 ):
     note()
+
+with DAG("replaced", schedule=Doubling(), start_date=pendulum.datetime(2025, 3, 1), catchup=True):
+    note()
