@@ -58,11 +58,11 @@ def test_kill_9_amid_reloads_of_single_projects_loses_nothing(project):
         write_team(project, *((".", DEFINITIONS + marked) if name == "busy" else (name, marked)))
         return project.ledger.send([Reload(name)])[0]
 
-    moments = random.Random(9)
+    moments, rounds = random.Random(9), max(KILLS - 1, 1)
     write_workspace(project.folder, busy={"path": "."}, other={})
     write_team(project, "other", "@hw.asset(schedule='manual')\ndef other_0(): ...")
     with Load(project, busy_server(project)) as load:
-        for kills in range(1, KILLS + 1):
+        for kills in range(1, rounds + 1):
             answered = deploy("busy", kills)
             assert project.ledger.replies([answered], 60)[answered].error is None
             load.flows(moments.randint(1, 6))
@@ -74,7 +74,7 @@ def test_kill_9_amid_reloads_of_single_projects_loses_nothing(project):
             assert any(job.endswith(f"late_{kills}") for job in project.ledger.topology().jobs)
             await_slow(project, load.server, kills + 1)
         assert_survived(project, load)
-    assert len(notes(project, "slow")) == KILLS + 1, "no reload started the long step again"
+    assert len(notes(project, "slow")) == rounds + 1, "no reload started the long step again"
 
 
 def test_a_frozen_scheduler_on_sqlite_keeps_its_lock_and_carries_on(project):

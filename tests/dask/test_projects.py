@@ -39,5 +39,5 @@ def test_workers_serve_the_projects_that_they_have(project, tmp_path):
 
         cluster.add_worker("all", threads=1, env={"MACHINE": "for all"})
         server.until(lambda: project.ledger.updates("nowhere"))
-        server.until(lambda: project.run("health", expect=None).returncode == 0)
+        assert not any(each["problem"] for each in server.get("/api/v1/system").json()["workers"])
         server.stop()

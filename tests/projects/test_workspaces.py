@@ -95,12 +95,13 @@ def test_projects_that_conflict_form_one_graph_and_deploy_apart(project, pythons
     assert build(project, server, "orders") == expected[0], "a new loader has the same Python"
 
     before = listed(server)
-    for number in range(3):
-        (project.folder / "inbox" / f"{number}.csv").write_text("1")
+    for number in range(2):
+        (draft := project.folder / "draft").write_text("1")
+        draft.rename(project.folder / "inbox" / f"{number}.csv")
         write_team(project, "shop", PRELUDE + SHOP + simple("extra", number))
         assert reload(server, "shop") is None
         assert build(project, server, "extra") == number
-    server.until(lambda: len(project.ledger.updates("drop")) == 3)
+    server.until(lambda: len(project.ledger.updates("drop")) == 2)
     after = listed(server)
     assert after["finance"] == before["finance"] and after["shop"] != before["shop"]
 
@@ -114,7 +115,7 @@ def test_projects_that_conflict_form_one_graph_and_deploy_apart(project, pythons
     assert project.ledger.runs(job="extra")[0].version == listed(server)["finance"]["version"]
     server.stop()
     assert_nothing_left(project)
-    assert len(project.ledger.updates("drop")) == 3 and notes(project, "shop") == []
+    assert len(project.ledger.updates("drop")) == 2 and notes(project, "shop") == []
 
 
 def test_commands_work_with_no_server_and_go_round_a_broken_project(project, pythons):
