@@ -1,7 +1,8 @@
 """Write as JSON the states that Airflow's own `dag.test()` gives each task of some DAGs.
 
-    python judge.py FOLDER OUTPUT [FILE_NAME_TO_LEAVE_OUT ...]
+    python judge.py FOLDER OUTPUT DATES
 
+DATES is JSON: the logical date of each DAG, in the order to run them.
 It runs in the environment with Airflow, and uses nothing of Headwater's.
 """
 
@@ -9,12 +10,13 @@ import gc
 import json
 import os
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from unittest import mock
 
 gc.set_threshold(200_000)
-folder, output, *left_out = sys.argv[1:]
+folder, output, given = sys.argv[1:]
+dates = {name: datetime.fromisoformat(text) for name, text in json.loads(given).items()}
 os.environ.update(
     AIRFLOW__CORE__DAGS_FOLDER=folder,
     AIRFLOW__CORE__LOAD_EXAMPLES="True",  # for their plugins
@@ -28,14 +30,12 @@ from airflow.utils import db  # noqa: E402
 db.initdb()
 DagBundlesManager().sync_bundles_to_db()
 bag = dagbag.BundleDagBag(dag_folder=folder, bundle_path=folder, bundle_name="dags-folder")
-bag.dags = {k: dag for k, dag in bag.dags.items() if Path(dag.fileloc).name not in left_out}
+bag.dags = {name: bag.dags[name] for name in dates}
 dagbag.sync_bag_to_db(bag, "dags-folder", None)
 results = {}
 # Each call would import and store the whole folder again.
 with mock.patch.object(dagbag, "BundleDagBag"), mock.patch.object(dagbag, "sync_bag_to_db"):
-    for name in sorted(bag.dags, key=lambda name: name.startswith("read_asset_event")):
-        # A minute ago, so that a sensor which waits some seconds from then need not.
-        moment = datetime.now(UTC) - timedelta(minutes=1)
+    for name, moment in dates.items():
         run = bag.dags[name].test(logical_date=moment, run_after=moment)
         tasks = {
             each.task_id + (f"[{each.map_index}]" if each.map_index >= 0 else ""): each.state

@@ -40,8 +40,10 @@ def project(tmp_path_factory):
         for number, folder in enumerate(sorted(packages.glob("airflow/**/example_dags"))):
             unwanted = shutil.ignore_patterns("plugins", "__pycache__")
             shutil.copytree(folder, project.folder / "dags" / f"set{number}", ignore=unwanted)
-        (sensors,) = project.folder.glob("dags/*/example_sensors.py")  # one would wait an hour
-        sensors.write_text(sensors.read_text().replace("timedelta(hours=1)", "timedelta()"))
+        (sensors,) = project.folder.glob("dags/*/example_sensors.py")
+        # One would wait for an hour, and those that time out for a minute each.
+        text = sensors.read_text().replace("timedelta(hours=1)", "timedelta()")
+        sensors.write_text(text.replace("soft_fail=True", "soft_fail=True, poke_interval=0.5"))
         # Many examples only pass time with this program.
         sleep = project.folder / "bin" / "sleep"
         sleep.parent.mkdir()
@@ -85,8 +87,9 @@ def test_tasks_end_as_under_airflow(project, api):
         ours |= {dag: api.ended(run) for dag, run in runs.items()}
 
     home, verdicts = project.folder.parent / "airflow", project.folder.parent / "verdicts.json"
+    dates = {dag: run["run_after"] for dag, run in ours.items()}
     judged = subprocess.run(
-        [python(), HERE / "judge.py", project.folder / "dags", verdicts, *LEFT_OUT],
+        [python(), HERE / "judge.py", project.folder / "dags", verdicts, json.dumps(dates)],
         env={**os.environ, **project.env, "AIRFLOW_HOME": str(home)},
         capture_output=True,
         text=True,
