@@ -25,6 +25,8 @@ NEVER_RUN = {
         "example_hitl_operator.py", "example_hitl_request_input.py",
         "example_params_ui_tutorial.py",
     ],
+    # Airflow then fails the tasks of one of the two. Here both work, and `check` says so.
+    "give another name to the URI of an asset in another example": ["example_inlet_event_extra.py"],
     # test_serving.py has their like.
     "wait for another DAG, which dag.test() never runs": [
         "example_external_task_marker_dag.py", "example_external_task_parent_deferrable.py",
@@ -81,10 +83,8 @@ def test_tasks_end_as_under_airflow(project, api):
         for file, message in remarks(api, "taken_over")
         if file not in LEFT_OUT
     ]
-    ours = {}
-    for reads in (False, True):  # those that read events go after those that make them
-        runs = {dag: api.start(dag) for dag in dags if dag.startswith("read_asset_event") == reads}
-        ours |= {dag: api.ended(run) for dag, run in runs.items()}
+    started = {dag: api.start(dag) for dag in dags}
+    ours = {dag: api.ended(run) for dag, run in started.items()}
 
     home, verdicts = project.folder.parent / "airflow", project.folder.parent / "verdicts.json"
     dates = {dag: run["run_after"] for dag, run in ours.items()}
