@@ -104,5 +104,5 @@ def measure() -> list[Figure]:
         Figure("The same day by lag targets", runs, "model runs"),
         Figure("Of those, the ones that build a table and are not a view's", tables, "model runs"),
         Figure("The invocations that they make", calls, "calls"),
-        Figure("Alerts of lateness in it", alerts, "alerts", 0),
+        Figure("Alerts in it and in its warm-up", alerts, "alerts", 0),
     ]
