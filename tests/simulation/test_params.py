@@ -326,3 +326,56 @@ def test_an_unpublished_range_stays_out_of_the_batch_of_a_backfill():
         sim.trigger("sales", "2026-01-02", params={"days": 2}, publish=False)
         sim.advance("1h")
         assert (sim.value("sales", "2026-01-02"), sim.unpublished("sales", "2026-01-02")) == (1, 2)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_trigger_with_no_params_is_not_answered_by_a_run_with_some(restart):
+    seen = []
+    job = recording("a", seen, params=Window, schedule="manual", expected_duration="1m")
+    with hw.Simulation([job], START) as sim:
+        for params in ({"days": 1}, {"days": 2}, None):
+            sim.trigger("a", params=params)
+        sim.advance("90s")
+        if restart:
+            sim.outage("1m")
+        sim.advance("10m")
+        assert [run.params for run in sim.runs()] == [{"days": 1}, {"days": 2}, {}]
+
+
+def test_a_backfill_makes_with_its_params_a_partition_that_a_wake_took_first():
+    days = hw.Daily("2026-01-02")
+
+    @hw.asset(partitions=days)
+    def raw(): ...
+
+    @hw.asset(partitions=days, params=Window)
+    def sums(context, raw):
+        return context.params.days
+
+    with hw.Simulation([raw, sums], START) as sim:
+        sim.backfill("sums", params={"days": 30})
+        sim.advance("10m")
+        assert [sim.value("sums", key) for key in sim.grid("sums")] == [30, 30, 30]
+
+
+def test_a_parent_that_needs_params_is_not_run_without_them():
+    @hw.asset(params=Region)
+    def sales(context, rates):
+        return context.params.region
+
+    @hw.asset(schedule="manual")
+    def report(sales):
+        return sales
+
+    with hw.Simulation([hw.Asset("rates"), sales, report], START) as sim:
+        sim.update("rates")
+        sim.trigger("report")
+        sim.advance("1m")
+        assert sim.runs() == []
+        sim.trigger("sales", params={"region": "eu"})
+        sim.advance("1m")
+        sim.update("rates")
+        sim.build("report")
+        sim.advance("1m")
+        assert [run.state for run in sim.runs("sales")] == ["succeeded"]
+        assert sim.value("report") == "eu"

@@ -226,13 +226,24 @@ class Admission:
         if per_update.update_id(node, slot.key):
             return changed  # no update is handled twice, whoever asks
         if want.force:
-            own = want.params is not None or request.resumes is not None
-            return own or slot.position < request.position or slot.behind is not None
-        if is_missing_or_failed(slot):
+            if want.params is not None or request.resumes is not None:
+                return True
+            if slot.position < request.position or slot.behind is not None:
+                return True
+            last = self._state.run(slot.run) if node.job.params else None
+            return last is not None and not can_share(want, last.params)
+        if is_missing_or_failed(slot) or self._was_overtaken(want, slot, request.position):
             return True
         if want.threshold is not None and self._freshness.direct(node, slot) < want.threshold:
             return True
         return request.asked and (changed or has_old_code(node, slot))
+
+    def _was_overtaken(self, want: Want, slot: Slot, since: int) -> bool:
+        """Whether another run, such as a wake's, has since made it without the params it asks."""
+        if want.params is None or slot.tried < since:
+            return False
+        last = self._state.run(slot.run)
+        return last is not None and not last.params
 
     def _dismiss(self, want: Want, slot: Slot) -> None:
         if want.is_wake and self._runs is not None:
@@ -252,6 +263,8 @@ class Admission:
 
 def can_share(want: Want, params: object) -> bool:
     """Whether a run with these parameters gives a want what it asks for."""
+    if want.params is None and want.force and want.ref[0].job.params:
+        return not params  # whoever gives a dataclass no values asks for its defaults
     return want.params in (None, params)
 
 

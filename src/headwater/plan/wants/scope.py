@@ -6,6 +6,7 @@ from typing import NamedTuple
 from headwater.model.commands import MAX_RANGE_SLOTS
 from headwater.model.errors import UsageError
 from headwater.model.keys import parse_range
+from headwater.model.params import required
 from headwater.model.records import Request, RunState
 from headwater.model.topology import JobNode, Mode, Topology, reach
 from headwater.plan.memory.state import Ref
@@ -100,14 +101,17 @@ class Scope:
         refs, undue = self._walk(
             named, self._follows(request, roots), is_wanted, past=not only_missing
         )
+        # A job that is only upstream gets no params, and one that needs some would just fail.
+        refs = [r for r in refs if r in roots or not required(r[0].job.params)]
         refs = [r for r in refs if is_untried(r) or (r in roots and self._owes_own(request, r))]
         return Found(refs, refreshed, undue)
 
     def _owes_own(self, request: Request, ref: Ref) -> bool:
         """Whether a slot that has run since a request must still run for it, as after a restart."""
-        if not request.takers:
-            return request.params is not None or request.resumes is not None
-        if (params := params_for(request, ref[0])) is None:
+        if not request.takers and (request.params is not None or request.resumes is not None):
+            return True
+        params = params_for(request, ref[0])
+        if params is None and not (request.kind == "trigger" and ref[0].job.params):
             return False
         last = self._state.run(self._state.slot(*ref).run)
         return last is not None and last.params != params
