@@ -197,3 +197,14 @@ def test_mistakes_are_named():
         hw.task(name="t")(lambda x, y: None).map([1], [1, 2])
     with pytest.raises(hw.HeadwaterError, match="lists of 1 and 2 items"):
         hw.materialize([dag])
+
+
+def test_items_cannot_branch_since_each_would_skip_the_choice_of_the_others():
+    with hw.DAG("load") as dag:
+        ways = [hw.task(name=name)(lambda: None) for name in ("full", "part")]
+        hw.task(name="choose")(lambda name: hw.Branch(name)).map(["full", "part"]) >> ways
+    with simulate(dag) as sim:
+        sim.advance("1m")
+        assert "items cannot choose" in sim.runs()[0].error
+    with pytest.raises(hw.UsageError, match="items cannot choose"):
+        hw.materialize([dag])

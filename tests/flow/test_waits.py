@@ -140,3 +140,17 @@ def test_a_waiting_step_that_times_out_ends_its_job_before_the_retry_starts_anot
     with simulate(remote_job([], broken=True, timeout="10m")) as sim:
         sim.advance("30m")
         assert "last call failed: ZeroDivisionError" in sim.runs()[0].error
+
+
+def test_a_check_that_waits_is_told_that_it_cannot():
+    @hw.asset
+    def orders():
+        return [1]
+
+    @hw.check(orders)
+    def has_landed(orders):
+        raise hw.Wait("1m")
+
+    with hw.Simulation([orders, has_landed]) as sim:
+        sim.advance("5m")
+        assert "A check cannot wait" in sim.runs()[0].error

@@ -17,6 +17,7 @@ from headwater.define.invoke import load_input
 from headwater.define.outputs import plain_extra
 from headwater.define.params import filled
 from headwater.define.resources import Resources, call
+from headwater.define.signals import Wait
 from headwater.model.errors import HeadwaterError, UsageError
 from headwater.model.graph import Asset, Check
 from headwater.model.names import is_uri
@@ -95,11 +96,14 @@ def examine(
     for check in asset.asset.checks:
         if trial.checks and check.name not in trial.checks:
             continue
-        verdict, raised = Verdict(check.name, check.version, False, check.severity), None
+        verdict = Verdict(check.name, check.version, False, check.severity)
+        raised: BaseException | None = None
         try:
             verdict = given.get((trial.asset, check.name)) or understood(verdict, answer(check))
         except KeyboardInterrupt:
             raise
+        except Wait:
+            raised = UsageError("A check cannot wait. Raise hw.Wait in the step that it checks.")
         except BaseException as error:
             raised = error
         yield verdict, raised

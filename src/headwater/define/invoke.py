@@ -79,6 +79,11 @@ def _steered(
     """`given` is None if the step returned a plain value, which is then its one output."""
     job, skips = definitions.topology.jobs[assignment.job].job, tuple[str, ...]()
     if isinstance(value, Branch):
+        if assignment.item is not None:  # each would skip what the others have chosen
+            raise UsageError(
+                f"An item of {assignment.step!r} returned a Branch, and items cannot choose. "
+                "Return plain values, and choose in a step after it that gets their list."
+            )
         skips, value = unchosen(job, assignment.step, value), None
     elif isinstance(value, Skipping):
         value, skips, given = value.value, tuple(value.names), list(value.outputs) or given
