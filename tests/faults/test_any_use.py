@@ -10,6 +10,7 @@ import pytest
 import headwater as hw
 from headwater.define.loading import collect
 from headwater.plan.validation import validate
+from tests.support.effort import effort
 
 DAYS = hw.Daily("2026-03-05", tz="America/New_York")
 SCHEMES = [
@@ -116,6 +117,6 @@ def use(seed):
     return all(a.ended <= b.started for each in by_slot.values() for a, b in pairwise(each))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(effort(15, 40)))
 def test_no_legal_use_breaks_the_scheduler_or_runs_a_partition_twice_at_once(seed):
     assert use(seed)

@@ -11,6 +11,7 @@ from headwater.model.commands import Backfill
 from headwater.plan import Outlook
 from tests.faults.test_any_use import act, random_definitions
 from tests.faults.test_copies import contents
+from tests.support.effort import effort
 
 
 class Lending:
@@ -56,7 +57,7 @@ def ask_everything(outlook, snapshot, topology):
     return answers
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(effort(4, 10)))
 def test_questions_write_nothing_and_leave_their_rows_as_they_were(seed):
     random = Random(seed)
     with hw.Simulation(random_definitions(random), start="2026-03-08T03:00:00Z", workers=2) as sim:

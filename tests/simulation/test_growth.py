@@ -5,6 +5,7 @@ import pytest
 import headwater as hw
 from benchmarks import growth as shapes
 from tests.support.counting import calls, growth
+from tests.support.effort import effort
 from tests.support.simulated import job, simulate
 
 
@@ -37,9 +38,9 @@ def test_calls_grow_with_the_work(shape):
     [
         shapes.targets_on_one_source,
         shapes.separate_targets,
-        shapes.chain_of_targets,
-        shapes.target_over_keys,
-        shapes.target_over_a_history,
+        *effort(
+            [], [shapes.chain_of_targets, shapes.target_over_keys, shapes.target_over_a_history]
+        ),
     ],
 )
 def test_calls_grow_with_the_number_of_targets(shape):

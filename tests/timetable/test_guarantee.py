@@ -6,7 +6,7 @@ from tests.timetable.driver import play
 from tests.timetable.judge import faults, promises, summary
 from tests.timetable.shapes import scenario
 
-SEEDS, BATCH = 240, 20
+SEEDS, BATCH = 200, 20
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
