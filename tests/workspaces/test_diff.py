@@ -168,3 +168,4 @@ def test_a_checkout_does_not_replace_a_stopped_servers_graph(project):
     assert jobs() == ["orders", "stock", "revenue"]
     project.run("run", "-f", "laptop/defs.py", "--replace")
     assert jobs() == ["orders"]
+    project.run("run", "-f", "laptop/defs.py")

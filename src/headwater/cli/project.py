@@ -71,7 +71,7 @@ def acting(
     With no scheduler it starts workers if it `works`. `stored` needs no user code at all.
     """
     from headwater.ledger import Ledger
-    from headwater.scheduler.projects.guarding import refusal
+    from headwater.scheduler.projects.guarding import intrusion, refusal
     from headwater.scheduler.standin import StandIn
     from headwater.service import Service
 
@@ -89,7 +89,7 @@ def acting(
         elif works or origin or not ledger.origin():
             origin = known_origin(origin, ledger)
             lineup = stack.enter_context(_lineup(origin))
-            if not source.replace and (whose := _intrusion(settings, ledger, lineup)):
+            if not source.replace and (whose := intrusion(settings, ledger, lineup)):
                 if works:
                     raise refusal(whose, origin)
                 warn(f"{whose}. This command uses those, and not {origin.target}.")
@@ -124,16 +124,6 @@ def _lineup(origin: Origin) -> "Lineup":
     from headwater.scheduler.projects.lineup import Lineup
 
     return Lineup(origin)
-
-
-def _intrusion(settings: Settings, ledger: "Ledger", lineup: "Lineup") -> str | None:
-    from headwater.scheduler.projects.guarding import intrusion, is_servers_path
-
-    origin = lineup.paths.origin
-    whose = intrusion(settings, ledger, origin)
-    if whose and is_servers_path(ledger, origin) and lineup.offers() == ledger.project_graphs():
-        return None
-    return whose
 
 
 def _graph(lineup: "Lineup", ledger: "Ledger", *, strict: bool = False) -> Graph:

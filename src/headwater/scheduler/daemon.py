@@ -178,7 +178,9 @@ class Daemon:
         from headwater.scheduler.term import last_origin
 
         paths = self._paths or Paths(last_origin(ledger))
-        whose = intrusion(self._settings, ledger, paths.origin, serving=not self._reload)
+        lineup = self._lineup = self._lineup or Lineup(paths)
+        with self._interruptible():
+            whose = intrusion(self._settings, ledger, lineup, serving=not self._reload)
         # If a scheduler holds a ledger that cannot be shared, that is the thing to say.
         if whose and not self._replace and (ledger.shared or not ledger.holder()):
             raise refusal(whose, paths.origin)

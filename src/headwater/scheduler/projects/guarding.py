@@ -7,29 +7,29 @@ from headwater.ledger import Ledger
 from headwater.model.deployments import Served
 from headwater.model.errors import UsageError
 from headwater.model.graph import Origin
+from headwater.scheduler.projects.lineup import Lineup
 from headwater.scheduler.settings import Settings
 
 
 def intrusion(
-    settings: Settings, ledger: Ledger, origin: Origin, *, serving: bool = False
+    settings: Settings, ledger: Ledger, lineup: Lineup, *, serving: bool = False
 ) -> str | None:
     """Say whose graph these definitions would replace, if that is likely to be an accident.
 
     To start `serve` is to deploy, so it may replace anything but a workspace by one project.
     """
-    stored = ledger.origin()
+    origin, stored, served = lineup.paths.origin, ledger.origin(), _served(ledger)
     if stored and stored.kind == "workspace" != origin.kind:
         return f"This ledger has the projects of {stored.target}"
-    served = _served(ledger)
-    if serving or served is None or _is_at_home(settings, origin, served):
+    if serving or stored is None or served is None:
         return None
-    return f"This ledger has the definitions in {served.origin.target}, served on {served.host}"
-
-
-def is_servers_path(ledger: Ledger, origin: Origin) -> bool:
-    """As in another container of the server's image."""
-    served = _served(ledger)
-    return served is not None and served.origin.target == origin.target
+    if _share_folder(origin, served.origin):
+        # A container gets a new host name at each start, but SQLite is on one machine only.
+        if served.host == os.uname().nodename or not ledger.shared or _is_stored(ledger, lineup):
+            return None
+    elif _share_folder(origin, stored) or _has_moved(settings, origin, served):
+        return None  # the server's graph has been replaced from here before, or it lives here now
+    return f"This ledger has the definitions in {stored.target}, and was served on {served.host}"
 
 
 def refusal(whose: str, origin: Origin) -> UsageError:
@@ -44,17 +44,35 @@ def _served(ledger: Ledger) -> Served | None:
     return next((each.served for each in ledger.deployments().values() if each.served), None)
 
 
-def _is_at_home(settings: Settings, origin: Origin, served: Served) -> bool:
-    ours, theirs = _folder(origin), _folder(served.origin)
-    if ours == theirs and served.host == os.uname().nodename:
+def _is_stored(ledger: Ledger, lineup: Lineup) -> bool:
+    """As in another container of the server's image. A project that fails replaces nothing."""
+    stored = ledger.project_graphs()
+    return stored.keys() <= lineup.loads.keys() and all(
+        graph == stored.get(name) for name, graph in lineup.offers().items()
+    )
+
+
+def _has_moved(settings: Settings, origin: Origin, served: Served) -> bool:
+    """The server's definitions are gone from its host, or its state has come along with a copy."""
+    if served.host == os.uname().nodename and not os.path.exists(_path(served.origin)):
         return True
-    # A project's folder may have been moved or copied, with its state inside.
     around, inside = settings.home.parent, settings.db_url == Settings.at(settings.home).db_url
+    ours, theirs = _path(origin), _path(served.origin)
     return inside and ours.is_relative_to(around) and not theirs.is_relative_to(around)
 
 
-def _folder(origin: Origin) -> Path:
+def _share_folder(one: Origin, other: Origin) -> bool:
+    return not _folders(one).isdisjoint(_folders(other))
+
+
+def _folders(origin: Origin) -> set[Path]:
+    """A module is also in each of its packages, where `-f` would find the same definitions."""
+    path = _path(origin)
     if origin.kind == "module":
-        return Path(origin.directory)
-    path = Path(origin.target)
-    return path.parent if path.suffix in (".py", ".toml") else path
+        parts = origin.target.split(".")
+        return {path.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)}
+    return {path.parent if path.suffix in (".py", ".toml") else path}
+
+
+def _path(origin: Origin) -> Path:
+    return Path(origin.directory if origin.kind == "module" else origin.target)
