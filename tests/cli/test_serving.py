@@ -82,6 +82,14 @@ def test_run_hands_its_work_to_the_scheduler(served):
     assert "succeeded" in result.out
 
 
+def test_an_env_file_that_the_servers_steps_would_not_get_is_refused(served, tmp_path):
+    (staging := tmp_path / "staging.env").write_text("WAREHOUSE=staging\n")
+    before = served.json("runs", "list", "imported")
+    refused = served("trigger", "imported", "-f", "defs.py", "--env-file", staging, code=2)
+    assert "its own variables" in refused.err
+    assert served.json("runs", "list", "imported") == before
+
+
 def test_trigger_returns_at_once_and_cancel_stops_the_run(served):
     run = running(served, "never")
     assert served.json("runs", "cancel", run)["state"] == "cancelled"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from headwater.cli.interrupts import Interrupts
 from headwater.cli.options import Source
-from headwater.cli.origin import find_settings, named_origin
+from headwater.cli.origin import check_env_file_beside_server, find_settings, named_origin
 from headwater.cli.output import warn
 from headwater.cli.project import acting, history, looking
 
@@ -67,6 +67,7 @@ def session_for(
 ) -> Iterator[Session]:
     """For a command that a scheduler applies. The options are those of `acting`."""
     if remote := server_for(source):
+        check_env_file_beside_server(source, None)
         if workers or executor:
             warn("The server does the work, so --workers and --executor do not apply.")
         with Interrupts(None).caught() as interrupts:
@@ -75,6 +76,8 @@ def session_for(
     local = acting(source, command, works=works, stored=stored, workers=workers, executor=executor)
     # Signals are caught from here, since a step may start before the command knows its request.
     with local as (service, standin, attended), Interrupts(standin).caught() as interrupts:
+        if attended:
+            check_env_file_beside_server(source, service.ledger.origin())
         yield Session(local_client(service, source), attended, interrupts)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from headwater.cli.options import Source
+from headwater.cli.output import warn
 from headwater.model.errors import UsageError
 from headwater.model.graph import Origin
 from headwater.project import environment, pyproject
@@ -38,6 +39,26 @@ def _named_env_file(source: Source) -> Path | None:
     if not (path := pyproject.spelled_path(str(source.env_file), Path.cwd())).exists():
         raise UsageError(f"--env-file names {path}, which does not exist.")
     return path
+
+
+def check_env_file_beside_server(source: Source, loaded: Origin | None) -> None:
+    """Steps get a server's variables, so whoever names a file for staging must not reach live data.
+
+    `loaded` is what the server runs, if that is known.
+    """
+    if (named := _named_env_file(source)) is None:
+        return
+    own = loaded and (loaded.env_file or env_file_of(loaded))
+    if own and Path(own).resolve() == named.resolve():
+        return
+    ours = [name for name in environment.taken() if name.startswith("HEADWATER_")]
+    message = f"A server does the work, so its steps get its own variables, not those of {named}."
+    if not ours:
+        raise UsageError(
+            f"{message} Leave --env-file out, or run apart from it, with another HEADWATER_HOME."
+        )
+    if len(ours) < len(environment.taken()):  # it may be named only to say where the server is
+        warn(message)
 
 
 def _env_file(source: Source) -> Path | None:

@@ -38,9 +38,14 @@ def take_up(path: Path, *, replace: bool = True) -> bool:
     return True
 
 
+def taken() -> list[str]:
+    """Return the names of the variables that a file has set."""
+    return list(filter(None, os.environ.get(_FROM_FILE, "").split("=")))
+
+
 def withdraw() -> None:
     """Unset what a file has set."""
-    for name in filter(None, os.environ.pop(_FROM_FILE, "").split("=")):
+    for name in (*taken(), _FROM_FILE):
         os.environ.pop(name, None)
 
 
