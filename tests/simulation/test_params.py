@@ -379,3 +379,15 @@ def test_a_parent_that_needs_params_is_not_run_without_them():
         sim.advance("1m")
         assert [run.state for run in sim.runs("sales")] == ["succeeded"]
         assert sim.value("report") == "eu"
+
+
+@pytest.mark.parametrize(("after", "made"), [(Settings, 3), (Window, 1)])
+def test_a_backfill_goes_on_only_while_new_code_takes_its_params(after, made):
+    options = {"partitions": hw.Daily("2026-01-02"), "schedule": "manual"}
+    job = recording("a", [], params=Settings, expected_duration="5m", **options)
+    with hw.Simulation([job], START) as sim:
+        sim.backfill("a", params={"limit": 4}, concurrency=1)
+        sim.advance("1m")
+        sim.reload([recording("a", [], params=after, **options)])
+        sim.advance("1h")
+        assert [run.params for run in sim.runs()] == [{"limit": 4}] * made

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from headwater.model.errors import UsageError
+from headwater.model.params import takers
 from headwater.model.reasons import Reason, Why, label
 from headwater.model.records import Request, RequestKind, RequestState, RunState
 from headwater.model.times import NEVER
@@ -101,6 +102,9 @@ class Requests:
         try:
             if any(name not in self._topology.jobs for name in request.jobs):
                 raise UsageError("A job that it names is no longer defined.")
+            if request.takers:  # or the rest would run with the default of a field since renamed
+                declared = {name: self._topology.jobs[name].job.params for name in request.jobs}
+                takers(declared, request.params or {})
             if request.keys is not None:
                 for name, key in zip(request.jobs, request.keys, strict=True):
                     self._check_scheme(name, key, request)
