@@ -64,6 +64,14 @@ def test_its_history_reads_as_it_did(restored):
     assert ledger.updates("landing")[0].extra == {"rows": 7}
 
 
+def test_diff_leaves_it_as_its_own_release_can_open_it(restored):
+    before = (restored.home / "ledger.db").read_bytes()
+    with (restored.folder / "definitions.py").open("a") as definitions:
+        definitions.write(READER)
+    assert restored.json("diff")["added"] == ["report"]
+    assert (restored.home / "ledger.db").read_bytes() == before
+
+
 def test_a_scheduler_carries_on_from_it_and_rebuilds_nothing(opened):
     ledger = opened.ledger
     ended = {run.id for run in ledger.runs() if not run.live}

@@ -14,7 +14,6 @@ from headwater.cli.clients import server_for
 from headwater.cli.options import NO_SOURCE, Json, Source
 from headwater.cli.origin import find_settings, named_origin
 from headwater.cli.output import Styled, emit_json, say
-from headwater.cli.project import to_read
 from headwater.model.errors import UsageError
 from headwater.model.graph import Origin
 from headwater.project.workspace import read_workspace
@@ -48,13 +47,14 @@ def diff(
     """
     if json and markdown:
         raise UsageError("Choose one of --json and --markdown.")
+    from headwater.ledger.transfer import without_upgrade
     from headwater.service import Service, diffing
 
     settings, origin = find_settings(source), named_origin(source)
     if server := server_for(source, reads_files=True):
         found = server._diff(_proposal(origin, project))
     else:
-        with to_read(settings) as ledger:
+        with without_upgrade(settings.db_url) as ledger:
             proposal = _proposal(origin or ledger.origin(), project)
             found = diffing.diff(Service(ledger, settings.store_url), proposal)
     if json:

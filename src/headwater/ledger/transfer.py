@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,28 @@ def upgrade(url: str) -> tuple[str | None, str]:
     """Return the schema's revision before, which is None if there was no ledger, and after."""
     with contextlib.closing(open_database(url)) as database:
         return versions.migrate(database), schema.REVISIONS[-1]
+
+
+@contextlib.contextmanager
+def without_upgrade(url: str) -> Iterator[Ledger]:
+    """Open a ledger to read it, and leave it so that the release which wrote it still can."""
+    if not Ledger.exists(url):
+        with Ledger.throwaway() as ledger:
+            yield ledger
+        return
+    with contextlib.ExitStack() as stack:
+        with contextlib.closing(open_database(url)) as database, database.connection() as reading:
+            if versions.stored_revision(database, reading) != schema.REVISIONS[-1]:
+                if database.shared:
+                    raise LedgerError(
+                        f"The ledger at {database.name} is from an older release, which could not "
+                        "open it after an upgrade, so it was left untouched. Use that release, "
+                        "or run `headwater db upgrade` once the server has this one."
+                    )
+                path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger.db")
+                reading.sql("VACUUM INTO :path", {"path": str(path)})
+                url = f"sqlite:///{path}"
+        yield stack.enter_context(Ledger.open(url))
 
 
 def backup(url: str, path: str | os.PathLike[str]) -> None:
