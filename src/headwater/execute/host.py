@@ -9,8 +9,8 @@ import time
 from msgspec import json
 
 from headwater.execute.forker import Exited, Forker
-from headwater.execute.launching import PLAIN, Launch
 from headwater.execute.messages import Loaded, Refused, Setup
+from headwater.execute.spawner import PLAIN, Spawner
 from headwater.model.encoding import Decoder
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
@@ -30,13 +30,13 @@ _ANSWER = Decoder[Loaded | Refused](Loaded | Refused)
 class Host:
     """Starts to load at once. `keeper.py` describes its processes."""
 
-    def __init__(self, origin: Origin, launch: Launch = PLAIN) -> None:
+    def __init__(self, origin: Origin, spawner: Spawner = PLAIN) -> None:
         self.origin = origin
-        self.launch = launch
+        self.spawner = spawner
         self._answer: Loaded | Refused | None = None
         self._lock = threading.Lock()
         self._closing = threading.Lock()
-        self._process = launch.spawn("headwater.execute.keeper", json.encode(origin).decode())
+        self._process = spawner.spawn("headwater.execute.keeper", json.encode(origin).decode())
         to_loader, loaders_end = socket.socketpair()
         self.keeper = Forker(self._process.connection)
         self.loader = Forker(to_loader)

@@ -73,7 +73,7 @@ class LocalExecutor:
         """Run a project's next attempts on this code. Those under way finish on the old."""
         with self._lock:
             self._absent.pop(host.origin.project, None)
-            self._limits[host.origin.project] = host.launch.workers
+            self._limits[host.origin.project] = host.spawner.workers
         self._pools.load(host)
 
     def withdraw(self, project: str, why: str | None) -> None:

@@ -83,7 +83,7 @@ class WorkerPool:
         #: How many workers are usable or can be started, and what is wrong with the others.
         self.health: tuple[int, str | None] = (size, None)
         self._warm = 1 if host.origin.project else size
-        self._idle_seconds = math.inf if (idle := host.launch.idle_seconds) is None else idle
+        self._idle_seconds = math.inf if (idle := host.spawner.idle_seconds) is None else idle
         self._worked_at = time.monotonic()
         self._retiring = False
         self._spawn_at = 0.0
@@ -278,7 +278,7 @@ class WorkerPool:
                 for _ in range(missing):
                     self._spawn()
             else:
-                self._revival = Host(self._host.origin, self._host.launch)
+                self._revival = Host(self._host.origin, self._host.spawner)
                 self._aside(functools.partial(self._revive, self._revival))
         except OSError as error:
             self._fail(f"it cannot be started ({error})")

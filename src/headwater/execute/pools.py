@@ -46,7 +46,7 @@ class Pools:
         host.wait()
         with self._lock:
             if not (closed := self._closed):
-                size = min(self._size, host.launch.workers or self._size)
+                size = min(self._size, host.spawner.workers or self._size)
                 pool = WorkerPool(
                     host,
                     self._store,

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from headwater.execute.files import LocalFiles
 from headwater.execute.host import Host
-from headwater.execute.launching import PLAIN, Launch, launch_of, locate
 from headwater.execute.pool import mismatch
 from headwater.execute.pools import Pools
+from headwater.execute.spawner import PLAIN, Spawner, locate, spawner_of
 from headwater.execute.store import Store
 from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.graph import Origin
@@ -98,9 +98,9 @@ class Bay:
             problem = f"it cannot see the value store {files.root}"
             return Served(wanted.serial, 0, f"{problem}; set HEADWATER_STORE to a shared one")
         try:
-            origin, launch = _find(wanted)
-            launch.vet()
-            host = Host(origin, launch)
+            origin, spawner = _find(wanted)
+            spawner.vet()
+            host = Host(origin, spawner)
         except UsageError as error:
             return Served(wanted.serial, 0, f"it does not have the project: {error}", absent=True)
         except (DefinitionError, OSError) as error:
@@ -119,7 +119,7 @@ class Bay:
         return Served(wanted.serial, 0, difference)
 
 
-def _find(wanted: Wanted) -> tuple[Origin, Launch]:
+def _find(wanted: Wanted) -> tuple[Origin, Spawner]:
     """A worker has a project where the scheduler does, unless it has its own workspace file."""
     if wanted.workspace is None:
         return wanted.origin, PLAIN
@@ -129,4 +129,4 @@ def _find(wanted: Wanted) -> tuple[Origin, Launch]:
     for path in (python, origin.target if origin.kind == "file" else origin.directory):
         if path and not os.path.exists(path):
             raise UsageError(f"{path} does not exist there.")
-    return origin, replace(launch_of(workspace, name), python=python)
+    return origin, replace(spawner_of(workspace, name), python=python)

@@ -20,13 +20,13 @@ class Roll:
         self._serials = itertools.count(1)
 
     def load(self, host: Host) -> None:
-        name, launch = host.origin.project, host.launch
+        name, spawner = host.origin.project, host.spawner
         self.withdraw(name, None)
         self.wanted[name] = Wanted(
-            next(self._serials), host.origin, host.wait().digest, launch.python, launch.workspace
+            next(self._serials), host.origin, host.wait().digest, spawner.python, spawner.workspace
         )
-        if launch.workers:
-            self._limits[name] = launch.workers
+        if spawner.workers:
+            self._limits[name] = spawner.workers
 
     def withdraw(self, project: str, why: str | None) -> None:
         for known in (self.wanted, self._absent, self._limits):

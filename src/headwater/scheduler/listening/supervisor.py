@@ -65,7 +65,7 @@ class _Listening:
         self._scheduler = scheduler
         self._desk = desk
         self._setup = host.origin, store_url
-        self._start = partial(host.launch.spawn, "headwater.scheduler.listening.child")
+        self._start = partial(host.spawner.spawn, "headwater.scheduler.listening.child")
         self._topic = f"{HELPER_TOPIC}triggers:{project}"
         self._jobs = jobs
         self._helper: Helper | None = None

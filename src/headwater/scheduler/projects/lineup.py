@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from headwater.execute.launching import PLAIN, launch_of, locate
+from headwater.execute.spawner import PLAIN, locate, spawner_of
 from headwater.model.deployments import SINGLE
 from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.graph import Graph, Origin
@@ -45,7 +45,7 @@ class Paths:
 
 
 def _load(workspace: Workspace, name: str) -> Load:
-    return Load(name, launch_of(workspace, name), partial(locate, workspace.entries[name]))
+    return Load(name, spawner_of(workspace, name), partial(locate, workspace.entries[name]))
 
 
 class Lineup:

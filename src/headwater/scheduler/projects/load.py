@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from headwater.execute.host import Host, Loaded
-from headwater.execute.launching import Launch
+from headwater.execute.spawner import Spawner
 from headwater.model.deployments import Deployment
 from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.graph import Origin
@@ -29,13 +29,13 @@ class Load:
     """Once it is `done` it has `loaded` or an `error`. Any thread may use it."""
 
     def __init__(
-        self, name: str, launch: Launch, locate: Callable[[], tuple[Origin, str | None]]
+        self, name: str, spawner: Spawner, locate: Callable[[], tuple[Origin, str | None]]
     ) -> None:
         """`locate` gives its definitions and its Python, or raises `UsageError`."""
         self.name = name
         self.began = time.time()
         self.origin: Origin | None = None
-        self.launch = launch
+        self.spawner = spawner
         self.loaded: Loaded | None = None
         self.error: DefinitionError | None = None
         self.done = threading.Event()
@@ -49,7 +49,7 @@ class Load:
         self._on_done: Callable[[], None] = lambda: None
         try:
             self.origin, python = locate()
-            self.launch = replace(launch, python=python)
+            self.spawner = replace(spawner, python=python)
         except UsageError as error:
             self.fail(DefinitionError(str(error)))
 
@@ -59,7 +59,7 @@ class Load:
             raise error
 
         # Its variables are unknown, and it must not be given another project's.
-        return cls(name, Launch(environment={}), locate)
+        return cls(name, Spawner(environment={}), locate)
 
     @property
     def version(self) -> str | None:
@@ -67,8 +67,8 @@ class Load:
 
     def begin(self) -> None:
         """Get ahead without a thread, for a caller that has yet to fork."""
-        if self.origin and self.launch.python is None:
-            self._host = Host(self.origin, self.launch)
+        if self.origin and self.spawner.python is None:
+            self._host = Host(self.origin, self.spawner)
 
     def disown(self) -> None:
         """A host dies when its sockets close, so a forked child must not keep them open."""
@@ -111,12 +111,12 @@ class Load:
         """After a failure, a load of the last good release, if that has a folder of its own."""
         if stored is None or stored.origin is None or self.instead_of:
             return None
-        if self.launch.environment == {}:  # see `refused`
+        if self.spawner.environment == {}:  # see `refused`
             return None
-        if (stored.origin, stored.python) == (self.origin, self.launch.python):
+        if (stored.origin, stored.python) == (self.origin, self.spawner.python):
             return None
         place = stored.origin, stored.python
-        load = Load(self.name, self.launch, lambda: place)
+        load = Load(self.name, self.spawner, lambda: place)
         load.must_be, load.instead_of = stored.version, self
         return load
 
@@ -140,11 +140,11 @@ class Load:
 
     def _started_host(self) -> Host:
         assert self.origin is not None
-        self.launch.vet()
+        self.spawner.vet()
         with self._lock:
             if self._closed:
                 raise DefinitionError("Its load was called off.")
-            self._host = self._host or Host(self.origin, self.launch)
+            self._host = self._host or Host(self.origin, self.spawner)
             return self._host
 
     def _give_up(self, seconds: float) -> None:

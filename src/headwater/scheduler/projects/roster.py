@@ -143,7 +143,7 @@ class Roster:
         return Deployment(
             served=served,
             origin=load.origin,
-            python=load.launch.python,
+            python=load.spawner.python,
             version=load.version,
             loaded=load.began,
             reloads=before.reloads + load.asked,

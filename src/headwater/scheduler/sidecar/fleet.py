@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from headwater.execute.launching import Launch
+from headwater.execute.spawner import Spawner
 from headwater.model.graph import Graph, Origin
 from headwater.model.merging import share_of
 from headwater.model.records import Alert
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from headwater.ledger import Ledger
     from headwater.scheduler.core import Scheduler
 
-_Following = tuple[Origin, Graph, Launch]
+_Following = tuple[Origin, Graph, Spawner]
 
 
 class Sidecars:
@@ -42,11 +42,11 @@ class Sidecars:
         """Start again those whose code or share of the watchers is new. On the loop's thread."""
         before, self._graphs = self._graphs, change.graphs
         for name in self._following.keys() - change.graphs.keys():
-            origin, _, launch = self._following.pop(name)
-            self._sidecars[name].load(origin, Graph(), launch)
+            origin, _, spawner = self._following.pop(name)
+            self._sidecars[name].load(origin, Graph(), spawner)
         for load in change.taken:
             assert load.origin is not None
-            self._load(load.name, (load.origin, self._share(load.name), load.launch))
+            self._load(load.name, (load.origin, self._share(load.name), load.spawner))
         # A watcher that two projects define runs in one, so it may have passed to the other.
         changed = [
             n for n in {*before, *change.graphs} if before.get(n) is not change.graphs.get(n)
@@ -57,10 +57,10 @@ class Sidecars:
             for graphs in (before, change.graphs)
             for asset in _watched(graphs.get(name, Graph()))
         }
-        for name, (origin, share, launch) in list(self._following.items()) if watched else ():
+        for name, (origin, share, spawner) in list(self._following.items()) if watched else ():
             concerned = name not in changed and watched & _watched(change.graphs[name])
             if concerned and (new := self._share(name)) != share:
-                self._load(name, (origin, new, launch))
+                self._load(name, (origin, new, spawner))
         handlers: dict[str, Deliver] = {
             f"{name}/{handler}" if name else handler: partial(self._handle, name, handler)
             for name, (_, share, _) in self._following.items()

@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import TYPE_CHECKING
 
-from headwater.execute.launching import PLAIN, Launch
+from headwater.execute.spawner import PLAIN, Spawner
 from headwater.model.commands import RecordUpdates, Reply, ReportWatcher
 from headwater.model.facts import WatcherHealth
 from headwater.model.graph import Graph, Origin
@@ -47,7 +47,7 @@ class Sidecar:
         self._scheduler = scheduler
         self._ledger = ledger
         self._changed = threading.Condition()
-        self._wanted: tuple[Origin, Graph, Launch] | None = None
+        self._wanted: tuple[Origin, Graph, Spawner] | None = None
         self._closed = False
         self._helper: Helper | None = None
         self._loaded = False  # the process has the definitions, and is not being stopped
@@ -57,11 +57,11 @@ class Sidecar:
         self._thread = threading.Thread(target=self._supervise, name="sidecar", daemon=True)
         self._thread.start()
 
-    def load(self, origin: Origin, graph: Graph, launch: Launch = PLAIN) -> None:
+    def load(self, origin: Origin, graph: Graph, spawner: Spawner = PLAIN) -> None:
         """Follow these definitions from now on. This does not block."""
         needed = graph.alert_handlers or any(asset.watches for asset in graph.assets)
         with self._changed:
-            self._wanted = (origin, graph, launch) if needed else None
+            self._wanted = (origin, graph, spawner) if needed else None
             self._changed.notify_all()
         if not needed:
             self._on_trouble(None)
@@ -102,9 +102,9 @@ class Sidecar:
         with self._changed:
             self._changed.notify_all()
 
-    def _run(self, wanted: tuple[Origin, Graph, Launch]) -> str | None:
+    def _run(self, wanted: tuple[Origin, Graph, Spawner]) -> str | None:
         """Run one process until other definitions are wanted, or return why it ended."""
-        origin, graph, launch = wanted
+        origin, graph, spawner = wanted
         assets = [asset for asset in graph.assets if asset.watches]
         broken: list[str] = []
 
@@ -120,7 +120,7 @@ class Sidecar:
             "ask": (Question, self._ask),
             "report": (WatcherHealth, self._report),
         }
-        start = partial(launch.spawn, "headwater.scheduler.sidecar.child")
+        start = partial(spawner.spawn, "headwater.scheduler.sidecar.child")
         try:
             with self._changed:
                 helper = Helper(_PROCESS, start, methods, patience_seconds=SILENCE_SECONDS)

@@ -43,7 +43,7 @@ class _Found(Struct):
 
 
 @dataclass(frozen=True)
-class Launch:
+class Spawner:
     """By default as this process was started, which is all that a single project needs."""
 
     python: str | None = None
@@ -116,13 +116,13 @@ class Launch:
         return variables
 
 
-PLAIN = Launch()
+PLAIN = Spawner()
 
 
-def launch_of(workspace: "Workspace", name: str) -> Launch:
+def spawner_of(workspace: "Workspace", name: str) -> Spawner:
     """It lacks its `python`, which depends on where the links lead at the time of a load."""
     entry, environment = workspace.entry(name), workspace.environment(name, os.environ)
-    return Launch(None, environment, str(workspace.path), entry.workers, entry.idle_seconds)
+    return Spawner(None, environment, str(workspace.path), entry.workers, entry.idle_seconds)
 
 
 def locate(entry: "Entry") -> tuple[Origin, str | None]:
