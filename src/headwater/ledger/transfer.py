@@ -45,8 +45,8 @@ def without_upgrade(url: str) -> Iterator[Ledger]:
                 if database.shared:
                     raise LedgerError(
                         f"The ledger at {database.name} is from an older release, which could not "
-                        "open it after an upgrade, so it was left untouched. Use that release, "
-                        "or run `headwater db upgrade` once the server has this one."
+                        "open it after an upgrade, so it was left untouched. Give the server "
+                        "this release first."
                     )
                 path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger.db")
                 reading.sql("VACUUM INTO :path", {"path": str(path)})

@@ -61,7 +61,7 @@ class Standby:
         ours = {
             n: x.loaded for n, x in self._lineup.loads.items() if x.loaded and not self._lacks(x)
         }
-        theirs = {name: each.version for name, each in self._seen.items()}
+        theirs = {name: each.version for name, each in self._seen.items() if each.version}
         other = {n: each.digest for n, each in ours.items() if each.digest != theirs.get(n)}
         compared = other, theirs
         if compared == self._compared or not (other or theirs.keys() - self._lineup.loads.keys()):
