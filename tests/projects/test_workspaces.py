@@ -2,6 +2,7 @@
 
 import psutil
 
+import headwater as hw
 from tests.daemon.workload import assert_nothing_left, notes
 from tests.projects.driving import build, finish, listed, reload, start, states, value
 from tests.support.waiting import eventually
@@ -142,10 +143,12 @@ def test_each_fault_of_a_project_is_named_and_the_others_run(project, tmp_path):
         return {"python": python}
 
     newer = {"__init__.py": "__version__ = '9.0'", "processes/protocol.py": "PROTOCOL = 999"}
+    twin = {"__init__.py": f"__version__ = {hw.__version__!r}"}
     faults = {
         "missing": ({"python": "nowhere/bin/python"}, "does not exist. Create that environment"),
         "bare": (imitation("bare", {}), "has no Headwater"),
         "older": (imitation("older", {"__init__.py": "__version__ = '0.0.1'"}), "Headwater 0.0.1"),
+        "twin": (imitation("twin", twin), "Install the server's own build"),
         "newer": (imitation("newer", newer), "Upgrade the server"),
         "other": ({"python": "/bin/true"}, "does not answer as Python does"),
         "typo": ({"pyton": "x"}, "Closest match: 'python'"),
@@ -159,7 +162,7 @@ def test_each_fault_of_a_project_is_named_and_the_others_run(project, tmp_path):
     for name, (_, told) in faults.items():
         shown = listed(server)[name]
         assert shown["state"] == "down" and told in shown["error"] and told in server.output
-    assert "Traceback" not in server.output
+    assert "Traceback" not in server.output and "headwater==0.1.0" not in server.output
 
     (project.folder / "headwater.toml").write_text("[projects")
     assert "not valid TOML" in reload(server)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from headwater.project.workspace import Entry, Workspace
 
 _OLDEST_PYTHON = (3, 11)
+_BEFORE_WORKSPACES = "0.1.0"  # the last release with no protocol
 _PROBE_SECONDS = 60.0
 # Any Python must be able to run this, whatever it has installed.
 _PROBE = """
@@ -59,22 +60,22 @@ class Spawner:
         """Raise `DefinitionError` unless its Python has a Headwater that this one can talk to."""
         if self.python is None:
             return
-        found, ours = self._probe(self.python), sys.modules["headwater"].__version__
-        install = f"`{self.python} -m pip install headwater=={ours}`"
+        found = self._probe(self.python)
+        install = _how_to_install(self.python, found)
         if found.python < _OLDEST_PYTHON:
             has, needs = (".".join(map(str, each)) for each in (found.python, _OLDEST_PYTHON))
             problem = f"is Python {has}. Make the environment again with {needs} or later."
         elif found.release is None:
-            problem = f"has no Headwater ({found.error}). Install it there, as with {install}."
+            problem = f"has no Headwater ({found.error}). Install {install}."
         elif found.protocol != PROTOCOL:
+            why = f"it speaks protocol {found.protocol}, and the server {PROTOCOL}"
             fix = "Upgrade the server, or install" if found.protocol > PROTOCOL else "Install"
             problem = (
-                f"has Headwater {found.release}, which is incompatible: it speaks protocol "
-                f"{found.protocol}, and the server {PROTOCOL}. {fix} the server's release there, "
-                f"as with {install}."
+                f"has Headwater {found.release}, which is incompatible: "
+                f"{why if found.protocol else 'it is from before workspaces'}. {fix} {install}."
             )
         elif found.error:
-            problem = f"cannot import Headwater ({found.error}). Install it again: {install}."
+            problem = f"cannot import Headwater ({found.error}). Reinstall {install}."
         else:
             return
         raise DefinitionError(f"The interpreter {self.python} {problem}")
@@ -117,6 +118,17 @@ class Spawner:
 
 
 PLAIN = Spawner()
+
+
+def _how_to_install(python: str, found: _Found) -> str:
+    """A build from between two releases has the earlier one's number, which would fetch that."""
+    ours, pip = sys.modules["headwater"].__version__, f"{python} -m pip install"
+    if ours == _BEFORE_WORKSPACES or (ours == found.release and found.protocol != PROTOCOL):
+        return (
+            f"the server's own build there, which is not the release {ours}: use `{pip} FOLDER`, "
+            "with the source folder that the server was installed from"
+        )
+    return f"the server's release there, as with `{pip} headwater=={ours}`"
 
 
 def spawner_of(workspace: "Workspace", name: str) -> Spawner:
