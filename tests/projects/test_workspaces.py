@@ -114,6 +114,10 @@ def test_projects_that_conflict_form_one_graph_and_deploy_apart(project, pythons
     assert reload(server) is None, "an asset moves when both are reloaded together"
     assert build(project, server, "extra") == 1
     assert project.ledger.runs(job="extra")[0].version == listed(server)["finance"]["version"]
+
+    write_workspace(project.folder, finance={"python": pythons["1.0"]})
+    assert reload(server) is None
+    assert build(project, server, "revenue")[1][1] == [], "shop has left, and its secret with it"
     server.stop()
     assert_nothing_left(project)
     assert len(project.ledger.updates("drop")) == 2 and notes(project, "shop") == []

@@ -95,6 +95,7 @@ class Entry(Struct, frozen=True):
 class Workspace(Struct, frozen=True):
     path: Path
     entries: dict[str, Entry]
+    left_env: dict[str, tuple[str, ...]] = {}  # the `own_env` of each project that has left
 
     @property
     def limits(self) -> dict[str, int]:
@@ -109,10 +110,20 @@ class Workspace(Struct, frozen=True):
             "project",
         )
 
+    def after(self, earlier: "Workspace") -> "Workspace":
+        """A project's variables stay its own when its table is removed, or has a mistake."""
+        had = earlier.left_env | {name: each.own_env for name, each in earlier.entries.items()}
+        entries = {
+            name: replace(each, own_env=each.own_env or had.get(name, ())) if each.problem else each
+            for name, each in self.entries.items()
+        }
+        return Workspace(self.path, entries, {name: had[name] for name in had.keys() - entries})
+
     def environment(self, name: str, server: Mapping[str, str]) -> dict[str, str]:
         """Return all the variables of a project's processes."""
         entry = self.entries[name]
         claimed = [pattern for each in self.entries.values() for pattern in each.own_env]
+        claimed += [pattern for patterns in self.left_env.values() for pattern in patterns]
         return {
             key: value
             for key, value in server.items()

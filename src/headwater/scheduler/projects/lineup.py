@@ -26,12 +26,13 @@ class Paths:
         self.origin = origin
         self.is_workspace = origin.kind == "workspace"
         self._again = again
+        self._last = Workspace(Path(origin.target), {})
 
     def read(self) -> dict[str, Callable[[], Load]]:
         """Return what makes a load of each project, or raise `UsageError` for a bad file."""
         if not self.is_workspace:
             return {SINGLE: partial(Load, SINGLE, PLAIN, self._locate_single)}
-        workspace = read_workspace(Path(self.origin.target))
+        workspace = self._last = read_workspace(Path(self.origin.target)).after(self._last)
         return {name: partial(_load, workspace, name) for name in workspace.entries}
 
     def maker(self, name: str) -> Callable[[], Load]:
