@@ -50,3 +50,5 @@ def test_the_servers_own_definitions_may_be_named_otherwise_or_moved(project):
     shutil.rmtree(project.folder / "shop")
     project.run("run", "-f", "src/assets.py")
     assert jobs(project) == ["orders", "stock"]
+    project.write(STOCK, "laptop/assets.py")
+    assert "src/assets.py" in project.run("run", "-f", "laptop/assets.py", expect=2).stderr

@@ -27,7 +27,7 @@ def intrusion(
         # A container gets a new host name at each start, but SQLite is on one machine only.
         if served.host == os.uname().nodename or not ledger.shared or _is_stored(ledger, lineup):
             return None
-    elif _share_folder(origin, stored) or _has_moved(settings, origin, served):
+    elif _share_folder(origin, stored) or _has_moved(settings, origin, stored, served.host):
         return None  # the server's graph has been replaced from here before, or it lives here now
     return f"This ledger has the definitions in {stored.target}, and was served on {served.host}"
 
@@ -52,12 +52,12 @@ def _is_stored(ledger: Ledger, lineup: Lineup) -> bool:
     )
 
 
-def _has_moved(settings: Settings, origin: Origin, served: Served) -> bool:
-    """The server's definitions are gone from its host, or its state has come along with a copy."""
-    if served.host == os.uname().nodename and not os.path.exists(_path(served.origin)):
+def _has_moved(settings: Settings, origin: Origin, stored: Origin, host: str) -> bool:
+    """The stored definitions are gone from their host, or the state has come along with a copy."""
+    if host == os.uname().nodename and not os.path.exists(_path(stored)):
         return True
     around, inside = settings.home.parent, settings.db_url == Settings.at(settings.home).db_url
-    ours, theirs = _path(origin), _path(served.origin)
+    ours, theirs = _path(origin), _path(stored)
     return inside and ours.is_relative_to(around) and not theirs.is_relative_to(around)
 
 
