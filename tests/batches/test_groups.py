@@ -243,3 +243,14 @@ def test_a_restart_in_mid_call_keeps_what_was_reported():
         sim.advance("1m")
         assert tool.take() == [["a", "b", "c"], ["b", "c"]]
         assert states(sim, "a", "b", "c") == ["fresh"] * 3
+
+
+def test_a_job_at_its_limit_shares_the_call_through_the_run_that_it_has_queued():
+    tool = Tool(exclusive=True)
+    daily = tool.job("daily", "raw", partitions=DAYS, batch=10, max_active_runs=1)
+    with built(tool, tool.job("a", "raw"), daily) as sim:
+        sim.update("raw")
+        sim.advance("1m")
+        assert [[name.partition("[")[0] for name in call] for call in tool.take()] == [
+            ["a", "daily"]
+        ]

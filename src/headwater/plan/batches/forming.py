@@ -156,6 +156,8 @@ class Forming:
         for arrow in node.inputs:
             if not arrow.asset.scheme and any(w in self.members for w in arrow.asset.writers):
                 keys.update(relations.readers(arrow, ""))
+        if self._is_full(node):
+            keys = self._admitted(node)
         for each in reversed(ranges(node.partitions, keys, len(keys), relations.names(node))):
             for key in dict.fromkeys((each[-1], each[0])):
                 if self._take((node, key)):
@@ -172,11 +174,18 @@ class Forming:
         shares_pool = any(other.job.steps[0].pool == step.pool for other in self.members)
         if not shares_pool and self._means.queue.is_pool_full(step.pool):
             return False
-        lines = self._means.lines
-        if not (node.scheme and node.job.max_active_runs) or lines.has_room(node):
+        if self._range_of is None or not self._is_full(node):
             return True
-        queued = (self._state.live(node, key) for key in self._range)
-        return any(run is not None and run.id in lines.admitted for run in queued)
+        return not self._admitted(node).isdisjoint(self._range)
+
+    def _is_full(self, node: JobNode) -> bool:
+        """A job at its limit comes only with a run that has been let in, whose place it uses."""
+        limited = node.scheme and node.job.max_active_runs
+        return bool(limited) and not self._means.lines.has_room(node)
+
+    def _admitted(self, node: JobNode) -> set[str]:
+        live, admitted = self._state.book(node).live, self._means.lines.admitted
+        return {key for key, run in live.items() if run.id in admitted}
 
     # One slot.
 
