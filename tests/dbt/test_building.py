@@ -1,5 +1,7 @@
 """What dbt is asked to build, and what its results mean. The warehouse is the witness."""
 
+import psycopg
+
 import headwater as hw
 from tests.dbt.shop import EPHEMERAL, TABLE, columns, source, states
 
@@ -188,3 +190,50 @@ def test_a_source_that_nothing_announces_is_read_again_for_each_target(shop):
     shop.sql("create schema raw", "create table raw.orders as select 1 as id")
     assert hw.materialize([shop.project()])["mart"] == '"shop"."main"."mart"'
     assert shop.sql("from mart") == [[[1, 2]]]
+
+
+def test_a_schedule_reads_the_open_periods_of_an_unannounced_source_again(shop):
+    config = (
+        "{{ config(materialized='incremental', incremental_strategy='microbatch', "
+        "event_time='at_time', batch_size='day', begin='2026-03-03', "
+        "meta={'headwater': {'schedule': '@hourly'}}) }}"
+    )
+    shop.write({
+        "models/properties.yml": {"sources": [source("events", event_time="at_time")]},
+        "models/daily.sql": config + "from {{ source('raw', 'events') }}",
+    })  # fmt: skip
+    with hw.Simulation([shop.project()], start=START, execute=False) as sim:
+
+        def runs_in(duration):
+            before = len(sim.runs("daily"))
+            sim.advance(duration)
+            return sorted(run.partition for run in sim.runs("daily")[before:])
+
+        sim.advance("90m")
+        assert runs_in("2h") == ["2026-03-04"] * 2 + ["2026-03-05"] * 2
+        sim.update("raw.events")  # from now on, no news means no work
+        sim.advance("1h")
+        assert runs_in("2h") == []
+
+
+def test_a_view_that_passes_a_change_on_is_put_back_if_it_was_dropped(shop, postgres, postgres_url):
+    shop.connect({
+        "type": "postgres", "host": "127.0.0.1", "port": postgres.port, "user": "postgres",
+        "pass": "", "dbname": postgres_url.rpartition("/")[2], "schema": "marts",
+    })  # fmt: skip
+    loose = "{{ config(meta={'headwater': {'max_lag': '1d'}}) }}"
+    orders = "{{ source('raw', 'orders') }}"
+    shop.write({
+        "models/properties.yml": {"sources": [source("orders")]},
+        "models/kept.sql": TABLE + f"select * from {orders}",
+        "models/glance.sql": loose + "select * from {{ ref('kept') }}",
+        "models/pairs.sql": "select id from {{ ref('glance') }} " + f"join {orders} using (id)",
+    })  # fmt: skip
+    with psycopg.connect(postgres_url, autocommit=True) as db:
+        db.execute("create schema raw; create table raw.orders as select 1 as id")
+        with hw.Simulation([shop.project(), hw.Asset("raw.orders")], start=START) as sim:
+            for _ in range(2):
+                sim.update("raw.orders")
+                sim.advance("5m")
+            assert [len(sim.runs(name)) for name in ("kept", "glance", "pairs")] == [2, 1, 2]
+        assert db.execute("select * from marts.pairs").fetchall() == [(1,)]

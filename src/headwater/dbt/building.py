@@ -129,7 +129,9 @@ class _Build:
                 if view.materialized in _VIEWS and view.id not in seen:
                     seen.add(view.id)
                     dropping.append(view)
-                    if view.id not in self._works and not project.is_edited(view):
+                    own = self._works.get(view.id)
+                    to_be_built = own and own.unbuilt and not own.passes_through
+                    if not (to_be_built or project.is_edited(view)):
                         yield view
 
     def _started(self, id: str) -> None:

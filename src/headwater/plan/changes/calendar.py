@@ -23,6 +23,7 @@ from headwater.plan.memory.durations import JUMP_SECONDS
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules import conditions
+from headwater.plan.rules.freshness import has_silent_input
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import Sizes
 from headwater.plan.wants.demand import Demand, Order
@@ -212,7 +213,7 @@ class Calendar:
         request = self._requests.open(kind, cause, jobs, keys=keys)
         self._orders[kind, tick.name].append(request.id)
         for ref in refs:
-            if not ref[0].partitions.periods:
+            if not ref[0].partitions.periods or has_silent_input(self._relations, *ref):
                 self._waking.owe(ref, cause, Change(first, request.position, quiet=True))
         self._requests.expand(request)
 
@@ -234,7 +235,10 @@ class Calendar:
             return self._relations.newest(node)
         pending = self._state.book(node).pending
         woken = [key for key, slot in pending.items() if slot.woken]
-        return [key for key in woken if node.partitions.falls_due(key) <= time]
+        if node.job.outside:  # no update will wake a period whose input changes unannounced
+            keys = self._relations.open_periods(node)
+            woken += [key for key in keys if has_silent_input(self._relations, node, key)]
+        return [key for key in dict.fromkeys(woken) if node.partitions.falls_due(key) <= time]
 
     def _condition_tick(self, node: JobNode, tick: Tick, first: float, last: float) -> None:
         condition, root = node.job.condition, self._state.new_root()

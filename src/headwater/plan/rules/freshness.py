@@ -31,6 +31,13 @@ def due_by_alone(node: JobNode) -> Cron | None:
     return node.job.due_by if node.job.max_lag_seconds is None else None
 
 
+def has_silent_input(relations: Relations, node: JobNode, key: str) -> bool:
+    """Whether a slot is reached by the changes of an input that nothing announces."""
+    assets = (a.asset for name in node.job.outside or () for a in node.inputs_from(name))
+    silent = any(not relations.state.arrivals(asset).count for asset in assets)
+    return silent and relations.is_open(node, key)
+
+
 class Freshness:
     def __init__(self, relations: Relations) -> None:
         self._relations = relations
@@ -42,9 +49,7 @@ class Freshness:
         """Whether what a slot reads may have changed at any moment since it last ran."""
         if not (node.reads_outside and node.job.outside):
             return node.reads_outside
-        assets = (a.asset for name in node.job.outside for a in node.inputs_from(name))
-        silent = any(not self._state.arrivals(asset).count for asset in assets)
-        return silent and self._relations.is_open(node, key)
+        return has_silent_input(self._relations, node, key)
 
     def direct(self, node: JobNode, slot: Slot) -> float:
         """The oldest change that a run of this slot alone would absorb."""
