@@ -59,6 +59,9 @@ def tag_options(tags: Mapping[str, object]) -> dict[str, Any]:
         elif tag == "dagster/concurrency_key":
             # Dagster keeps the limit in its database, so the file cannot say what it is.
             options["pool"] = DefaultPool(str(value), slots=1)
+    # With this Dagster repeats a run only after a crash, and `retries` would after an error too.
+    if str(tags.get("dagster/retry_on_asset_or_op_failure")).lower() == "false":
+        options["retries"] = 0
     return options
 
 

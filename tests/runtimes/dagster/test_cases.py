@@ -14,7 +14,7 @@ from tests.support.environments import ROOT, environment
 @pytest.mark.timeout(3000)
 def test_the_runtime_does_what_dagster_does(tmp_path):
     report = tmp_path / "report.json"
-    modules = ["values", "partitions", "automation", "loading", "with_dbt"]
+    modules = ["values", "partitions", "automation", "loading", "settings", "with_dbt"]
     python = environment("dagster") / "bin" / "python"
     done = subprocess.run(
         [python, "-m", "tests.runtimes.dagster.inside", report, *modules],

@@ -1,17 +1,18 @@
 """Having Dagster execute one definition, or one job of ops, for the runs that Headwater began."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from headwater.define.context import Context, unshared
-from headwater.model.errors import UsageError
+from headwater.model.errors import UsageError, suggest
 from headwater.runtimes.dagster import internals
 from headwater.runtimes.dagster.history import History
 from headwater.runtimes.dagster.instance import Instance
 from headwater.runtimes.dagster.partitions import Spelling
 from headwater.runtimes.dagster.project import Project
 
+_IMPLICIT = internals.IMPLICIT_ASSET_JOB_NAME
 _SECTIONS = {"ops", "resources", "loggers", "execution", "inputs"}
 # Beside the sections of a run's config: the job that it was launched as, and the run's tags.
 _ABOUT = {"job", "tags"}
@@ -23,14 +24,16 @@ Load = Callable[[Any], object]
 def named_job(project: Project, params: Mapping[str, Any]) -> Any:
     """The job of Dagster's whose config, tags and hooks a run has, if it has one."""
     name = params.get("job") if params.keys() <= _SECTIONS | _ABOUT else None
-    if name in (None, internals.IMPLICIT_ASSET_JOB_NAME):
+    if name in (None, _IMPLICIT):
         return None
     if not project.repository.has_job(name):
         raise UsageError(f"The params name the job {name!r}, which the project does not have.")
     return project.repository.get_job(name)
 
 
-def _config(job: Any, named: Any, params: Mapping[str, Any], keys: list[str]) -> dict[str, Any]:
+def _config(
+    project: Project, job: Any, named: Any, params: Mapping[str, Any], keys: list[str]
+) -> dict[str, Any]:
     """Return the part of a run's config that concerns this job. Bare fields are its one op's."""
     nodes = [node.name for node in job.nodes]
     if params.keys() <= _SECTIONS | _ABOUT:
@@ -48,11 +51,28 @@ def _config(job: Any, named: Any, params: Mapping[str, Any], keys: list[str]) ->
     if named and named.config_mapping:
         config = dict(named.config_mapping.resolve_from_unvalidated_config(config))
     known = {"ops": nodes, "resources": job.resource_defs, "loggers": job.loggers}
+    for section, names in known.items():
+        if others := set(config.get(section) or ()).difference(names):
+            _refuse_unknown(project, named, section, others, names)
     return {
         section: {key: each for key, each in config[section].items() if key in names}
         for section, names in known.items()
         if config.get(section)
     }
+
+
+def _refuse_unknown(
+    project: Project, named: Any, section: str, others: set[str], own: Iterable[str]
+) -> None:
+    """Config for another asset of the request is dropped. Config for nothing is a mistake."""
+    known = {*own, *project.configurable.get(section, ())}
+    if named and section == "ops":
+        known.update(node.name for node in named.nodes)
+    if unknown := sorted(others - known):
+        raise UsageError(
+            f"The run's config has {unknown[0]!r} under {section!r}, and the project has none of "
+            f"that name.{suggest(unknown[0], known)}"
+        )
 
 
 @contextmanager
@@ -79,6 +99,8 @@ def executing(
         passed = execution.passed_on(wanted)
         return unshared(passed[0]) if passed else load(wanted)
 
+    if params.get("loggers") and not named and project.repository.has_job(_IMPLICIT):
+        job = job.with_logger_defs(project.repository.get_job(_IMPLICIT).loggers)
     execution = internals.Execution(job, instance, load_input)
     with internals.partitions_as_of(context.now, instance):
         tags = dict(named.run_tags) if named else {}
@@ -87,4 +109,5 @@ def executing(
         tags |= params.get("tags", {}) if params.keys() <= _SECTIONS | _ABOUT else {}
         tags |= internals.partition_tags(spelling.definition, theirs)
         tags["headwater/run"] = str(context.run_id)
-        yield execution, iter(execution.events(_config(job, named, params, theirs), tags)), history
+        config = _config(project, job, named, params, theirs)
+        yield execution, iter(execution.events(config, tags)), history

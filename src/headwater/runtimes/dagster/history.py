@@ -59,12 +59,14 @@ class History:
     def materializations(self, key: Any) -> Iterator[Materialized]:
         """Newest first."""
         spelling = self._project.spellings.get(key)
+        if spelling and not spelling.compiled and key not in self._project.makers:
+            spelling = None  # its writer, such as another project, may have given it partitions
         for update in asking.updates(name(key)):
             if spelling and update.scheme != spelling.compiled.scheme:
                 continue
-            partition = spelling.theirs(update.key) if spelling and update.key else None
+            partition = update.key and (spelling.theirs(update.key) if spelling else update.key)
             entries = update.extra or {}
-            event = dg.AssetMaterialization(key, metadata=entries, partition=partition)
+            event = dg.AssetMaterialization(key, metadata=entries, partition=partition or None)
             yield Materialized(update.id, update.time, str(update.run or ""), event)
 
     def updates(self, events: Iterable[Any]) -> tuple[NewUpdate, ...]:

@@ -16,6 +16,7 @@ from headwater.runtimes.dagster.jobs import Jobs
 from headwater.runtimes.dagster.project import Project, keys_asset
 from headwater.runtimes.dagster.schedules import Schedules
 from headwater.runtimes.dagster.sensors import sensors, tag_automatic_runs
+from headwater.runtimes.dagster.surroundings import tell_unread
 
 
 def host(origin: Origin, importer: Importer) -> list[Definition]:
@@ -23,6 +24,7 @@ def host(origin: Origin, importer: Importer) -> list[Definition]:
     # Only what is returned counts, since a definition that is left out may be half made.
     with recording() as made:
         natives = _translate(project)
+        tell_unread(project, origin)
     values.serve(project)
     return [*natives, *(each for each in made if isinstance(each, Remark))]
 

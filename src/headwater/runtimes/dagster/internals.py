@@ -116,9 +116,9 @@ def has_partitioned_config(job: Any) -> bool:
     if config is None:
         return False
     function = config.run_config_for_partition_key_fn or config.run_config_for_partition_fn
-    return bool(
-        config.decorated_fn or job.run_config or not function.__module__.startswith("dagster.")
-    )
+    if config._decorated_fn or not function.__module__.startswith("dagster."):
+        return True
+    return bool(function(""))  # Dagster's own, which gives the same for every key
 
 
 def unwrapped(function: Callable[[Any], Any], argument: Any) -> Any:

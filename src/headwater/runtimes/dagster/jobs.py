@@ -15,11 +15,23 @@ from headwater.model.mapping import Mapping as KeyMapping
 from headwater.runtimes.dagster import internals
 from headwater.runtimes.dagster.building import Bound, key_of
 from headwater.runtimes.dagster.executing import executing
-from headwater.runtimes.dagster.project import Project, name, sentence
+from headwater.runtimes.dagster.project import Project, listed, name, sentence
 from headwater.runtimes.dagster.values import as_dagster_loads
 
 _ONE_STEP = "The ops of a job run one after another in one worker, and a retry starts it over."
 _EXECUTOR = "A job's executor is not used: `headwater serve --executor` chooses the workers."
+_OWN_SETTINGS = (
+    "A job's config, hooks and retry policy hold for the runs of its schedules and sensors. To run "
+    'it by hand with them, add --params \'{"job": "NAME"}\'.'
+)
+_OTHER_CHECKS = (
+    "A job runs the checks of the assets that it builds, and not those that it selects of others. "
+    "Those run on each new version of their own assets."
+)
+_ONLY_CHECKS = (
+    "A job of checks alone is a task, which fails if one of them fails with the severity ERROR. "
+    "Its results are not the asset's, and hold nothing back."
+)
 
 
 class Jobs:
@@ -61,12 +73,20 @@ class Jobs:
         if job.is_asset_job:
             for key in job.asset_layer.executable_asset_keys:
                 self.selecting.setdefault(key, []).append(job)
+            settings = job.config_mapping, job.hook_defs, job.op_retry_policy
+            if any(settings) or internals.has_partitioned_config(job):
+                project.differs(job.name, _OWN_SETTINGS)
+            checked = {key.asset_key for key in _checks_of(job)}
+            if checked - job.asset_layer.executable_asset_keys:
+                project.differs(job.name, _OTHER_CHECKS)
         else:
             spelling = project.spelling_for(job.partitions_def)
             project.op_jobs[job.name] = native = project.free_name(job.name, "job"), spelling
             if spelling.dynamic:
                 project.dynamic.setdefault(spelling.dynamic, []).append(native[0])
-            if len(job.nodes) > 1:
+            if _checks_of(job):
+                project.differs(job.name, _ONLY_CHECKS)
+            elif len(job.nodes) > 1:
                 project.differs(job.name, _ONE_STEP)
         if job.has_specified_executor:
             project.differs(job.name, _EXECUTOR)
@@ -76,6 +96,10 @@ class Jobs:
                 f"The automation condition of the job {job.name} is left out. Put it on assets.",
             )
         self.loaded[job.name] = job
+
+
+def _checks_of(job: Any) -> set[Any]:
+    return set(job.asset_layer.asset_graph.asset_check_keys)
 
 
 def _taken_assets(project: Project, job: Any) -> list[Bound]:
@@ -90,6 +114,7 @@ def _taken_assets(project: Project, job: Any) -> list[Bound]:
 
 def _function(project: Project, job: Any, bound: list[Bound]) -> Any:
     native, spelling = project.op_jobs[job.name]
+    checks = _checks_of(job)
 
     def run(context: define.Context, **given: Any) -> None:
         params = context.params or project.usual_params.get(native, {})
@@ -100,9 +125,9 @@ def _function(project: Project, job: Any, bound: list[Bound]) -> Any:
             return next(found, {})
 
         def load(wanted: Any) -> object:
-            return as_dagster_loads(project, wanted, stored, for_check=False)
+            return as_dagster_loads(project, wanted, stored, for_check=bool(checks))
 
-        keys = [own] if own else []
+        keys, failed = [own] if own else [], []
         with executing(project, job, job, context, params, spelling, keys, load) as running:
             execution, events, history = running
             for event in events:
@@ -110,7 +135,14 @@ def _function(project: Project, job: Any, bound: list[Bound]) -> Any:
                     history.record([event.materialization])
                 elif event.is_asset_observation:
                     history.record([event.asset_observation_data.asset_observation])
+                elif event.event_type is dg.DagsterEventType.ASSET_CHECK_EVALUATION:
+                    result = event.event_specific_data
+                    is_error = result.severity is dg.AssetCheckSeverity.ERROR
+                    if result.asset_check_key in checks and is_error and not result.passed:
+                        failed.append(f"{result.check_name} of {name(result.asset_key)}")
             if error := execution.error():
                 raise error
+        if failed:
+            raise HeadwaterError(f"Checks failed: {listed(failed)}.")
 
     return taking(run, [each.parameter for each in bound])

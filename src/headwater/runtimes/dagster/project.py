@@ -1,6 +1,7 @@
 """What the parts of the runtime know of one loaded project."""
 
 from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 from headwater.compat.dagster_terms import name_of
@@ -60,6 +61,16 @@ class Project:
         if definition not in self._schemes:
             self._schemes[definition] = Spelling(definition)
         return self._schemes[definition]
+
+    @cached_property
+    def configurable(self) -> dict[str, set[str]]:
+        """What the config of a run of assets may name, by its section."""
+        definitions = [each for each in self.graph.assets_defs if each.is_executable]
+        own = (key for each in definitions for key in each.resource_defs)
+        return {
+            "ops": {each.node_def.name for each in definitions},
+            "resources": {*self.repository.get_top_level_resources(), *own},
+        }
 
     def free_name(self, wanted: str, kind: str) -> str:
         """Dagster lets a job, a sensor and an asset share a name. Here the later gets a suffix."""
