@@ -179,6 +179,33 @@ def test_a_broken_file_with_no_settings_of_ours_does_not_stop_named_definitions(
     assert hw.materialize(cli.write("@hw.asset\ndef a(): return 1")) == {"a": 1}
 
 
+def test_a_misspelt_table_is_not_passed_over_beside_named_definitions(cli):
+    path = cli.write(SHOP)
+    settings(cli, "[tool.headwater.job.orders]\nretries = 1", head="")
+    with pytest.raises(hw.DefinitionError, match="no setting 'job'"):
+        hw.materialize(path)
+
+
+def test_no_option_hides_a_change_to_a_job_of_a_group(cli):
+    source = """
+        from headwater.define.groups import Group
+
+        @hw.asset(code_version="{}")
+        def model(): ...
+
+        model = Group("tool", lambda call: None).add(model)
+    """
+    settings(cli, '[jobs.model]\ncode_version = "2"')
+    versions = set()
+    for edit in ("before", "after"):
+        origin = Origin("file", str(cli.write(source.format(edit))), str(cli.folder))
+        versions.add(load(origin).topology.jobs["model"].job.code_version)
+    assert versions == {"before2", "after2"}
+    settings(cli, "[jobs.model]\nfingerprint = true")
+    with pytest.raises(hw.DefinitionError, match="would never see its data change"):
+        load(origin)
+
+
 def test_dev_follows_the_settings_and_the_env_file(project):
     """One server for all that a save must bring about."""
     source = "import os\n@hw.asset(description=os.environ.get('SHADE', 'none'))\ndef {}(): return 1"

@@ -120,6 +120,13 @@ def overridden(
         changes["condition"] = _condition(changes["condition"], topology)
     if pool := of_steps.get("pool"):
         of_steps["pool"] = _pool(pool, pools)
+    if job.group and of_steps.get("fingerprint"):
+        raise UsageError(
+            "its tool writes it in place, so a fingerprint would never see its data change. "
+            "Leave it out of the selection."
+        )
+    if job.group and "code_version" in options:  # an edit must still rebuild it
+        changes["code_version"] = f"{job.code_version}{changes['code_version']}"
     steps = [replace(step, **of_steps) for step in job.steps]
     if options.get("schedule") == "" and job.condition and not job.per_update:
         steps[0] = _reading_awaited(steps[0], job)

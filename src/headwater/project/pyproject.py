@@ -19,7 +19,7 @@ _NAMES = ("file", "module", "runtime", "env_file")
 _KEYS = (*_NAMES, "jobs")
 _MAY_BE_TABLES = ("debounce", "pool", "requires", "tags")
 # The settings that count beside -f and -m too, as they show in a file that does not parse.
-_BEYOND_NAMING = re.compile(rb"(?is)headwater.*\b(jobs|runtime|env_file)\b")
+_BEYOND_NAMING = re.compile(rb"(?is)\[tool\.headwater\.|headwater.*\b(jobs|runtime|env.file)\b")
 
 
 class Section(Struct, frozen=True):
