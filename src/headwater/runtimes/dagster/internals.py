@@ -94,9 +94,6 @@ def sensor_kind(sensor: Any) -> str:
 
 def fixed_config(schedule: Any) -> dict[str, Any] | None:
     """The config of a schedule that asks for the same at every tick, and None for any other."""
-    name = getattr(schedule._execution_fn, "__qualname__", "")
-    if name.startswith("_get_schedule_evaluation_fn."):  # it follows the job's partitions
-        return {}
     parts = (getattr(schedule, each, None) for each in ("_run_config_fn", "_should_execute"))
     if not all(getattr(each, "__module__", "").startswith("dagster.") for each in parts):
         return None
