@@ -100,8 +100,11 @@ class Keyring:
         began = time.monotonic()
         try:
             keys = await self._lane(self._newest)
-        except HeadwaterError:  # its cause is not for callers who are not yet known
-            raise Refusal(503, "The ledger cannot be read. The server's log says why.") from None
+        except HeadwaterError as error:
+            # Where a token is known to be needed, the cause is not for callers without one.
+            is_locked = self._policy.is_locked or self._keys.had_token
+            cause = "The ledger cannot be read. The server's log says why."
+            raise Refusal(503, cause if is_locked else str(error)) from None
         if keys is not self._keys:
             self._keys, self._by_digest = keys, {each.digest: each for each in keys.credentials}
         self._read_at = began
