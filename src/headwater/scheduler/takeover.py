@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 
 from headwater.ledger import Ledger
-from headwater.model.deployments import Following
+from headwater.model.deployments import SINGLE, Following
 from headwater.model.errors import UsageError
 from headwater.model.graph import Graph
 from headwater.model.renames import declared_renames
@@ -19,12 +19,15 @@ from headwater.scheduler.projects.roster import outdated
 
 _NAMED = 10  # in one message, and also the most alerts that one takeover raises
 _NOTE_SECONDS = 2.0
+_NOT_DEPLOYED = (
+    "The leader does not run it, so a takeover leaves it out. To add it, run `headwater reload`."
+)
 
 log = logging.getLogger("headwater")
 
 
 class Standby:
-    """Keeps a lineup at the versions that the leader has reloaded."""
+    """Keeps a lineup at the projects and versions that the leader has deployed."""
 
     def __init__(self, ledger: Ledger, lineup: Lineup) -> None:
         self._ledger = ledger
@@ -46,9 +49,15 @@ class Standby:
         for name in before.keys() - self._seen.keys():
             if load := self._lineup.loads.pop(name, None):
                 load.close()
+        # Its own workspace file may be older than the leader's, so the ledger's list counts.
+        follows_list = self._lineup.paths.is_workspace and self._seen and SINGLE not in self._seen
+        for name in self._lineup.loads.keys() - self._seen.keys() if follows_list else ():
+            self._lineup.loads.pop(name).close()
+            log.warning("%s", described(name, _NOT_DEPLOYED))
         for name, stored in self._seen.items():
             load = self._lineup.loads.get(name)
-            if stored.reloads > (before[name].reloads if name in before else 0):
+            unlisted = follows_list and load is None and stored.version
+            if unlisted or stored.reloads > (before[name].reloads if name in before else 0):
                 self._retries.pop(name, None)
                 self._load(name, stored.version)
             elif load and load.done.is_set():
