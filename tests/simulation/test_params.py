@@ -391,3 +391,37 @@ def test_a_backfill_goes_on_only_while_new_code_takes_its_params(after, made):
         sim.reload([recording("a", [], params=after, **options)])
         sim.advance("1h")
         assert [run.params for run in sim.runs()] == [{"limit": 4}] * made
+
+
+def test_a_request_that_new_code_cancels_says_why():
+    options = {"partitions": hw.Daily("2026-01-02"), "schedule": "manual"}
+    job = recording("a", [], params=Settings, expected_duration="5m", **options)
+    with hw.Simulation([job], START) as sim:
+        backfill = sim.backfill("a", params={"limit": 4}, concurrency=1)
+        sim.advance("1m")
+        sim.reload([recording("a", [], params=Window, **options)])
+        sim.advance("1h")
+        request = sim._ledger.request(backfill)
+    assert request.state == "cancelled"
+    assert "no longer fits the definitions. a has no param 'limit'" in str(request.stalled)
+
+
+@pytest.mark.parametrize("seconds", range(30, 540, 60))
+def test_a_backfill_remakes_what_a_wake_took_first_whenever_a_restart_comes(seconds):
+    days = hw.Daily("2026-01-02")
+
+    @hw.asset(partitions=days, expected_duration="1m")
+    def raw(): ...
+
+    @hw.asset(partitions=days, params=Window, expected_duration="1m")
+    def sums(context, raw):
+        return context.params.days
+
+    with hw.Simulation([raw, sums], START, workers=1) as sim:
+        sim.backfill("sums", params={"days": 30}, concurrency=1)
+        sim.advance(f"{seconds}s")
+        sim.outage("1m")
+        sim.advance("1h")
+        assert [sim.value("sums", key) for key in sim.grid("sums")] == [30, 30, 30]
+        made = [run.params for run in sim.runs("sums") if run.state == "succeeded"]
+        assert {} in made and made.count({"days": 30}) == 3

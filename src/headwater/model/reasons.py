@@ -92,6 +92,7 @@ class Why(StrEnum):
     CONDITION_OPEN = "condition_open"
     PAUSED = "paused"
     ABSENT = "absent"
+    UNFIT = "unfit"
     TOO_LARGE = "too_large"
     DEBOUNCED = "debounced"
     BACKOFF = "backoff"
@@ -208,6 +209,7 @@ _SENTENCES = {
     Why.CONDITION_OPEN: "Does not hold yet: {detail}.",
     Why.PAUSED: "{detail} is paused.",
     Why.ABSENT: "{name} is not in the definitions. The backfill goes on when it is back.",
+    Why.UNFIT: "It was cancelled, as it no longer fits the definitions. {detail}",
     Why.TOO_LARGE: "It reads more partitions of {name} than one run may. Put a job with coarser "
     "partitions between the two, such as a daily roll-up.",
     Why.DEBOUNCED: "Its debounce holds it until {time}.",

@@ -18,7 +18,7 @@ from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import Inputs, Place, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
-from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.demand import Demand, Order, Want, was_overtaken
 from headwater.plan.wants.kinds import ALIGNING, FOLLOWER
 from headwater.plan.wants.lines import Lines
 from headwater.plan.wants.obstacles import Obstacles
@@ -232,18 +232,13 @@ class Admission:
                 return True
             last = self._state.run(slot.run) if node.job.params else None
             return last is not None and not can_share(want, last.params)
-        if is_missing_or_failed(slot) or self._was_overtaken(want, slot, request.position):
+        if is_missing_or_failed(slot):
+            return True
+        if want.params is not None and was_overtaken(self._state, request, want.ref):
             return True
         if want.threshold is not None and self._freshness.direct(node, slot) < want.threshold:
             return True
         return request.asked and (changed or has_old_code(node, slot))
-
-    def _was_overtaken(self, want: Want, slot: Slot, since: int) -> bool:
-        """Whether another run, such as a wake's, has since made it without the params it asks."""
-        if want.params is None or slot.tried < since:
-            return False
-        last = self._state.run(slot.run)
-        return last is not None and not last.params
 
     def _dismiss(self, want: Want, slot: Slot) -> None:
         if want.is_wake and self._runs is not None:

@@ -100,6 +100,14 @@ def params_for(request: Request, node: JobNode) -> dict[str, Any] | None:
     return share(node.job.params, request.params) if node.name in request.takers else None
 
 
+def was_overtaken(state: State, request: Request, ref: Ref) -> bool:
+    """Whether another run, such as a wake's, has since made a slot without a request's params."""
+    if not params_for(request, ref[0]) or (slot := state.slot(*ref)).tried < request.position:
+        return False
+    last = state.run(slot.run)
+    return last is not None and not last.params
+
+
 def forces(request: Request, node: JobNode) -> bool:
     """Whether a request runs the slots that it names of a job, even where they are fresh.
 

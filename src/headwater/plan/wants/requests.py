@@ -89,7 +89,8 @@ class Requests:
             order.absent = next((n for n in request.jobs if n not in self._topology.jobs), None)
         if order.absent:
             return
-        if not self.recall(request):
+        if unfit := self.recall(request):
+            request.stalled = unfit
             self.close(order, RequestState.CANCELLED)
         elif order.kind.bulk:
             # Slots that it no longer needs count as done, so that its total stays the same.
@@ -97,8 +98,8 @@ class Requests:
             request.vanished, request.done = request.vanished + gone, request.done + gone
             request.total += gone
 
-    def recall(self, request: Request) -> bool:
-        """Make the wants of a stored request, and say whether it still fits the definitions."""
+    def recall(self, request: Request) -> Reason | None:
+        """Make the wants of a stored request, or say why it no longer fits the definitions."""
         try:
             if any(name not in self._topology.jobs for name in request.jobs):
                 raise UsageError("A job that it names is no longer defined.")
@@ -111,9 +112,9 @@ class Requests:
             if request.asked and not request.done:  # an earlier version may have stored any size
                 self.scope.check_size(request, self.scope.named(request))
             self.expand(request)
-        except UsageError:
-            return False
-        return True
+        except UsageError as error:
+            return Reason(Why.UNFIT, detail=str(error))
+        return None
 
     def expand(self, request: Request) -> None:
         """Add a want for each slot that a request needs and does not have one for."""

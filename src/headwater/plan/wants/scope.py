@@ -16,7 +16,7 @@ from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import STRICT, Inputs, is_missing_or_failed
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import Excess, Follows, Sizes
-from headwater.plan.wants.demand import forces, params_for
+from headwater.plan.wants.demand import forces, params_for, was_overtaken
 from headwater.plan.wants.kinds import KINDS, Upstream
 
 
@@ -90,6 +90,8 @@ class Scope:
                 return False
             if ref in roots:
                 if forces(request, node) or is_missing_or_failed(slot) or has_old_code(node, slot):
+                    return True
+                if was_overtaken(state, request, ref):
                     return True
             elif only_missing or self._relations.is_history(node, slot):
                 return False
