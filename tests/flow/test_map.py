@@ -102,6 +102,7 @@ def test_a_check_judges_the_whole_list():
     [
         (range(10**12), "more than 100,000 items"),
         (None, "mapped over None"),
+        (3, "mapped over an int"),
         ("abc", "mapped over a str"),
         ({"a": 1}, "mapped over a dict"),
     ],

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.define.outputs import MAX_OUTPUTS, Emitted, FinalError
-from headwater.model.errors import HeadwaterError
+from headwater.model.errors import HeadwaterError, type_in_words
 from headwater.model.flow import MAX_ITEMS
 
 
@@ -26,7 +26,7 @@ def listed(step: str, given: Any) -> list[Any]:
     # Each of these can be iterated, and gives what nobody means: letters, keys or column names.
     misleading = isinstance(given, str | bytes | Mapping) or hasattr(given, "columns")
     if misleading or not isinstance(given, Iterable):
-        what = "None" if given is None else f"a {type(given).__name__}"
+        what = "None" if given is None else type_in_words(given)
         raise _Unmappable(f"{step!r} is mapped over {what}. Give it a list, one entry an item.")
     found = list(islice(given, MAX_ITEMS + 1))
     if len(found) > MAX_ITEMS:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from headwater.define import arguments
 from headwater.define.assets import Named, Reference
-from headwater.model.errors import UsageError, suggest
+from headwater.model.errors import UsageError, suggest, type_in_words
 from headwater.model.graph import Step
 from headwater.model.keys import parse_key
 from headwater.model.mapping import Mapping as KeyMapping
@@ -131,7 +131,7 @@ def _plain(value: Any) -> object:
             return getattr(value, method)()
     if isinstance(value, Mapping):
         return dict(value)
-    raise TypeError(f"it holds a {type(value).__name__}")
+    raise TypeError(f"it holds {type_in_words(value)}")
 
 
 def plain_extra(
@@ -141,7 +141,7 @@ def plain_extra(
         return None
     fix = "Keep small facts in extra, and return the data as the value."
     if not isinstance(given, Mapping):
-        raise UsageError(f"{of}'s extra must be a dict, not a {type(given).__name__}. {fix}")
+        raise UsageError(f"{of}'s extra must be a dict, not {type_in_words(given)}. {fix}")
     try:
         data = msgspec.json.encode(given, enc_hook=_plain)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:

@@ -14,7 +14,7 @@ from headwater.define.invoke import Resources, Returned, context_of, keywords_of
 from headwater.define.outputs import Output, Skip
 from headwater.define.reports import Recorder, Reports
 from headwater.define.resources import call
-from headwater.model.errors import UsageError
+from headwater.model.errors import UsageError, type_in_words
 from headwater.model.keys import parse_key
 from headwater.model.work import Assignment
 
@@ -103,7 +103,7 @@ class _Taker:
                     )
         else:
             raise UsageError(
-                f"{self._node.name!r} has batch=, and returned a {type(whole.value).__name__}. "
+                f"{self._node.name!r} has batch=, and returned {type_in_words(whole.value)}. "
                 f"Each partition has a value of its own. {_HOW}"
             )
 
@@ -116,7 +116,7 @@ class _Taker:
 
     def _take(self, output: object) -> None:
         if not isinstance(output, Output):
-            raise UsageError(f"{self._node.name!r} yielded a {type(output).__name__}. {_HOW}")
+            raise UsageError(f"{self._node.name!r} yielded {type_in_words(output)}. {_HOW}")
         if output.partition is None and len(self._members) > 1:
             raise UsageError(f"{self._node.name!r} yielded an Output with no partition. {_HOW}")
         given = next(iter(self._members)) if output.partition is None else output.partition

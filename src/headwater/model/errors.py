@@ -63,3 +63,9 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs {module.partition('.')[0]}, which could not be imported ({error}). "
             f"Install Headwater with its '{extra}' extra: headwater[{extra}]."
         ) from None
+
+
+def type_in_words(value: object) -> str:
+    """Name a value's type with its article, as in "an int"."""
+    name = type(value).__name__
+    return f"{'an' if name.lower().startswith(tuple('aeio')) else 'a'} {name}"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, Self
 
-from headwater.model.errors import DefinitionError, UsageError, suggest
+from headwater.model.errors import DefinitionError, UsageError, suggest, type_in_words
 from headwater.model.graph import Asset, Watch
 from headwater.model.names import canonical, is_uri, redact
 from headwater.model.partitions import Partitions
@@ -83,7 +83,7 @@ class WatchSpec:
 
     def _options(self, argument: str, value: object) -> dict[str, Any]:
         if value is not None and not isinstance(value, Mapping):
-            raise self._refuse(f"{argument} must be a dict, not a {type(value).__name__}.")
+            raise self._refuse(f"{argument} must be a dict, not {type_in_words(value)}.")
         return dict(value or {})
 
     def _web_address(self, argument: str, value: object, example: str) -> str:
@@ -330,7 +330,7 @@ class Iceberg(TableSpec):
         if not isinstance(catalog, str | Mapping) and not hasattr(catalog, "load_table"):
             raise self._refuse(
                 "catalog must be a name, a dict of properties or a pyiceberg catalog, "
-                f"not a {type(catalog).__name__}."
+                f"not {type_in_words(catalog)}."
             )
         self.catalog = catalog
         super().__init__(self.table, partition_by, tz, since, every)
@@ -359,7 +359,7 @@ class UnityCatalog(TableSpec):
             raise self._refuse(f"{table!r} must have three parts: 'catalog.schema.table'.")
         self.host = None if host is None else self._text("host", host, "https://unity.example.com")
         if token is not None and not isinstance(token, str):
-            raise self._refuse(f"token must be text, not a {type(token).__name__}.")
+            raise self._refuse(f"token must be text, not {type_in_words(token)}.")
         self.token = token
         self.storage_options = self._options("storage_options", storage_options)
         super().__init__(self.table, partition_by, tz, since, every)
