@@ -77,6 +77,31 @@ def test_secret_params_reach_the_step_and_are_shown_nowhere(project):
     assert "98765" not in everything
 
 
+def test_a_secret_default_is_masked_like_a_given_param(project):
+    project.write("""
+        from dataclasses import dataclass, field
+
+        @dataclass
+        class Login:
+            password: str = "xyz-98765"
+
+        @dataclass
+        class Settings:
+            api_key: str = "abc-123456"
+            login: Login = field(default_factory=Login)
+            s3_key: str = "a/b.csv"
+
+        @hw.task(schedule="manual", params=Settings)
+        def call(context):
+            params = context.params
+            print("sending", params.api_key, params.login.password, params.s3_key)
+            raise ValueError(f"refused {params.api_key}")
+    """)
+    project.run("trigger", "call", expect=1)
+    assert "sending *** *** a/b.csv" in project.run("runs", "logs", 1).stdout
+    assert project.ledger.runs()[0].error.endswith("refused ***")
+
+
 def test_a_secret_is_masked_as_python_and_json_would_escape_it(monkeypatch):
     secret = "s3cr\\et\"p'wé"
     monkeypatch.setenv("DB_PASSWORD", secret)

@@ -104,7 +104,20 @@ def test_a_bad_delay_or_state_fails_the_step_and_says_why():
     with simulate(bad, odd) as sim:
         sim.advance("1m")
         assert "hw.Wait: bad delay" in sim.runs(bad)[0].error
-        assert "cannot be stored" in sim.runs(odd)[0].error
+        assert "The state given to hw.Wait cannot be stored" in sim.runs(odd)[0].error
+
+
+def test_a_batch_that_waits_is_refused_with_the_fix():
+    @hw.asset(partitions=hw.Daily("2026-01-01"), batch=10, schedule="manual")
+    def export(context):
+        raise hw.Wait("1m")
+
+    with simulate(export) as sim:
+        sim.backfill(export, "2026-01-01", "2026-01-03")
+        sim.advance("1h")
+        runs = sim.runs(export)
+    assert [run.state for run in runs] == ["failed"] * 3
+    assert all("A batch cannot hw.Wait. Remove batch=" in run.error for run in runs)
 
 
 def remote_job(told, *, broken=False, **options):

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from headwater.define.declarations import Resource
 from headwater.define.signature import signature
 from headwater.model.errors import NotFoundError, UsageError, suggest
 from headwater.model.graph import Graph, Step
+from headwater.model.params import Shape, defaults
 from headwater.model.topology import Topology
 from headwater.model.watch import WatchSpec
 
@@ -55,6 +57,16 @@ class Definitions:
         self.groups: dict[str, Callable[[Any], object]] = {}  # the function of each
         self.files: list[str] = []
         self.imports_aliases = False  # its files say `import airflow` or the like
+
+    def with_defaults(self, given: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+        """Return all the params in which to look for secrets: a run's own, and every default."""
+        return {"given": given, "defaults": self._defaults} if self.params else given
+
+    @cached_property
+    def _defaults(self) -> list[dict[str, Any]]:
+        jobs = self.topology.jobs
+        fields = {cls: jobs[name].job.params for name, cls in self.params.items() if name in jobs}
+        return [x for each in fields.values() for x in defaults(Shape("object", fields=each or ()))]
 
     def with_graph(self, graph: Graph) -> "Definitions":
         other = copy.copy(self)

@@ -21,7 +21,7 @@ from headwater.execute.messages import Partial
 from headwater.execute.neighbours import Neighbours
 from headwater.execute.parts import stored_parts
 from headwater.execute.redaction import environment_secrets, printable, scrub, with_params
-from headwater.execute.store import DamagedValue, Store, UnloadableValue
+from headwater.execute.store import DamagedValue, Store, StoreError, UnloadableValue, Unstorable
 from headwater.lineage import Observer
 from headwater.model.errors import HeadwaterError, MissingExtraError
 from headwater.model.records import Failure, Outcome, Value
@@ -122,12 +122,13 @@ class Runner:
         if isinstance(error, Wait):  # the next call might serve other partitions than the state's
             message = "A batch cannot hw.Wait. Remove batch=, or wait in a job before it."
             return Result(assignment.attempt, Outcome.FAILED, (), None, Failure("error", message))
-        failure = describe_error(error, self._definitions.files, assignment.params)
+        params = self._definitions.with_defaults(assignment.params)
+        failure = describe_error(error, self._definitions.files, params)
         damaged = None
         if isinstance(error, _DamagedInput) and (told := _across_projects(assignment, error)):
             failure = Failure("error", describe_error(told, ()).message, final=True)
         elif isinstance(error, _DamagedInput) and isinstance(error.cause, MissingExtraError):
-            failure = describe_error(error.cause, self._definitions.files, assignment.params)
+            failure = describe_error(error.cause, self._definitions.files, params)
         elif isinstance(error, _DamagedInput):
             failure, damaged = Failure("damaged", failure.message), error.slot
             # A rebuild of what `context.previous` gave would read a previous value in turn: the
@@ -197,7 +198,14 @@ class Runner:
         """The state goes to the store and not to the ledger, since it may hold a secret."""
         state = assignment.state
         if not wait.keeps_state:
-            state = self._store.put(assignment.attempt, wait.state)
-        secrets = with_params(environment_secrets(), assignment.params) if wait.reason else []
+            try:
+                state = self._store.put(assignment.attempt, wait.state)
+            except Unstorable as error:
+                raise StoreError(
+                    f"The state given to hw.Wait cannot be stored ({error.cause}). "
+                    "Give it something that pickle can save, such as an id."
+                ) from None
+        params = self._definitions.with_defaults(assignment.params)
+        secrets = with_params(environment_secrets(), params) if wait.reason else []
         reason = fit_message(scrub(printable(wait.reason), secrets)).rstrip(".")
         return Rest(wait.seconds, state, reason, wait.subject, bool(stop_handlers))

@@ -3,9 +3,9 @@
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -53,6 +53,7 @@ class BatchRun:
         self._tell = tell
         self._watching = watching
         self._logs: dict[int, LogWriter] = {}
+        self._params: Mapping[str, Any] | None = None
         self._secrets: list[str] | None = None
         self._unsent = len(assignment.members)
         self._times_members = False
@@ -63,6 +64,7 @@ class BatchRun:
         """Return the outcome of the members that were not reported."""
         assignment, watching, observation = self._assignment, self._watching, None
         result, whole = Result(assignment.attempt, Outcome.SUCCEEDED), False
+        self._params = definitions.with_defaults(assignment.params)
         self._times_members = any(member.timeout_seconds for member in assignment.members)
         try:
             if definitions.topology.jobs[assignment.job].job.group:
@@ -117,7 +119,7 @@ class BatchRun:
     def log(self, member: Assignment, text: str) -> None:
         if member.attempt not in self._logs:
             if self._secrets is None:
-                self._secrets = list(with_params(environment_secrets(), member.params))
+                self._secrets = list(with_params(environment_secrets(), self._params))
             writer = LogWriter(self._store, member.run, member.attempt, self._secrets)
             self._logs[member.attempt] = writer
         self._logs[member.attempt].write(printable(text).encode())

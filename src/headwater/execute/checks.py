@@ -55,7 +55,8 @@ class Examiner:
         self, assignment: Assignment, trial: Trial, given: Verdicts = NONE_GIVEN
     ) -> tuple[Verdict, ...]:
         definitions, verdicts = self._definitions, []
-        secrets = with_params(environment_secrets(), assignment.params)
+        params = definitions.with_defaults(assignment.params)
+        secrets = with_params(environment_secrets(), params)
 
         def clean(value: Any) -> Any:
             if isinstance(value, dict):
@@ -68,7 +69,7 @@ class Examiner:
         for verdict, error in examined:
             message = fit_message(clean(verdict.message))
             if error is not None:
-                failure = describe_error(error, definitions.files, assignment.params)
+                failure = describe_error(error, definitions.files, params)
                 message = failure.message
                 heading = f"The check {verdict.check} of {label(trial.asset, trial.key)} raised:"
                 print(heading, failure.traceback or message, sep="\n", file=sys.stderr)

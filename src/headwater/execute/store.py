@@ -37,6 +37,18 @@ class StoreUnavailable(StoreError):
     """The store is full, or cannot be reached. That may pass."""
 
 
+class Unstorable(StoreError):
+    """No format can hold a value."""
+
+    def __init__(self, kind: str, cause: str) -> None:
+        super().__init__(
+            f"The returned {kind} cannot be stored ({cause}). "
+            "Return a table (fetch a relation or a cursor first) or something that pickle can "
+            "save, or write it yourself and return None."
+        )
+        self.cause = cause
+
+
 class DamagedValue(StoreError):
     """A value's file is missing, is not what was written, or cannot be loaded."""
 
@@ -106,11 +118,7 @@ class Store:
         try:
             format, data = formats.encode(value, snapshots)
         except Exception as error:
-            raise StoreError(
-                f"The returned {type(value).__name__} cannot be stored ({_describe(error)}). "
-                "Return a table (fetch a relation or a cursor first) or something that pickle can "
-                "save, or write it yourself and return None."
-            ) from None
+            raise Unstorable(type(value).__name__, _describe(error)) from None
         suffix = "parquet" if formats.is_parquet(format) else "pickle"
         path = f"values/{attempt // 1000}/{attempt}-{os.urandom(8).hex()}.{suffix}"
         self.prepare()

@@ -22,7 +22,7 @@ from headwater.execute.failures import describe_error
 from headwater.execute.forker import has_children
 from headwater.execute.isolation import Isolation
 from headwater.execute.messages import Finished, Partial, Ready
-from headwater.execute.redaction import environment_secrets
+from headwater.execute.redaction import environment_secrets, with_params
 from headwater.execute.stopping import stoppable
 from headwater.execute.store import Store
 from headwater.lineage import Observer
@@ -91,7 +91,8 @@ def work(connection: socket.socket, definitions: Definitions, digest: str, store
 
     try:
         flush()
-        connection.sendall(line(Ready(digest, environment_secrets())))
+        secrets = with_params(environment_secrets(), definitions.with_defaults(None))
+        connection.sendall(line(Ready(digest, secrets)))
         for request in lines:
             assignment = breakpoints.assignment = decode(request)
             asker.begin()

@@ -66,6 +66,16 @@ def required(fields: tuple[Param, ...] | None) -> list[str]:
     return [field.name for field in fields or () if field.required]
 
 
+def defaults(shape: Shape) -> Iterator[dict[str, Any]]:
+    """Yield each known default under its field's name, however deep the field is."""
+    for field in shape.fields:
+        if field.default is not msgspec.UNSET:
+            yield {field.name: field.default}
+        yield from defaults(field.shape)
+    for part in shape.parts:
+        yield from defaults(part)
+
+
 def share(fields: tuple[Param, ...] | None, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the part of some params that a job takes. One that declares none takes them all."""
     if fields is None:
