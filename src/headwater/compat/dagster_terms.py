@@ -21,6 +21,15 @@ from headwater.model.times import zone
 
 _MOST = 10**8  # over three years, in seconds
 _HOUR_SECONDS = 3600
+#: The tags that `tag_options` follows.
+OPTION_TAGS = {
+    "dagster/concurrency_key",
+    "dagster/max_retries",
+    "dagster/max_runtime",
+    "dagster/max_runtime_seconds",
+    "dagster/priority",
+    "dagster/retry_on_asset_or_op_failure",
+}
 
 
 def name_of(path: Sequence[str]) -> str:

@@ -19,6 +19,12 @@ from headwater.runtimes.dagster.checks import native_check
 from headwater.runtimes.dagster.observing import observe
 from headwater.runtimes.dagster.project import Project, name
 from headwater.runtimes.dagster.reads import Reader, Reads, loaded_inputs
+from headwater.runtimes.dagster.tags import (
+    UNSHOWN_OWNERS,
+    owner_tags,
+    tell_unfollowed,
+    tell_unfollowed_within,
+)
 
 _RETRIES = "Dagster applies a RetryPolicy within one attempt, which keeps its worker meanwhile."
 _POOLS = "A pool has one slot, unless hw.Pool(name, slots) declares it."
@@ -148,10 +154,13 @@ class Assets:
         of_runs = (*(each.run_tags for each in jobs), project.run_tags[job])
         for tags in (*of_runs, spec.tags, definition.node_def.tags):
             options |= tag_options(tags)
+        tell_unfollowed(project, job, [*spec.tags, *definition.node_def.tags])
+        tell_unfollowed_within(project, job, definition.node_def)
         for op in definition.node_def.iterate_op_defs():
             options |= {"pool": DefaultPool(op.pool, slots=1)} if op.pool else {}
         labels = [f"{k}={v}" if v else k for k, v in spec.tags.items()]
         labels += [
+            *owner_tags(spec),
             f"group={spec.group_name or 'default'}",
             *(f"job={each.name}" for each in jobs if not each.name.startswith("__")),
         ]
@@ -203,6 +212,8 @@ class Assets:
                 continue
             if spec.automation_condition:
                 project.differs(title, _UNSCHEDULED_CHECKS)
+            if not is_inline:
+                tell_unfollowed(project, title, definition.node_def.tags, are_options=False)
             loaded = [] if is_inline else list(loaded_inputs(project, definition))
             check = native_check(builder, spec, loaded, digests)
             # A check that is not its group's keeps what is below it for a later call, and the
@@ -223,6 +234,8 @@ class Assets:
                 yield define.Asset(name(key), partitions=spelling.scheme, present=present)
                 if present and project.graph.get(key).parent_keys:
                     project.differs(name(key), _EXTERNAL_DEPS)
+                if present and project.graph.get(key).owners:
+                    project.differs(name(key), UNSHOWN_OWNERS)
 
     def _leave_out(self, first: Any, error: HeadwaterError | None) -> None:
         """All that is built from it goes too, or it would be built from nothing and look fresh."""

@@ -16,8 +16,9 @@ from headwater.model.mapping import Mapping as KeyMapping
 from headwater.runtimes.dagster import internals
 from headwater.runtimes.dagster.executing import executing, named_job
 from headwater.runtimes.dagster.history import extra
+from headwater.runtimes.dagster.inputs import as_dagster_loads
 from headwater.runtimes.dagster.project import Project, name
-from headwater.runtimes.dagster.values import Managed, as_dagster_loads
+from headwater.runtimes.dagster.values import Managed
 
 #: By an asset's key: its values, by native partition key.
 Stored = Callable[[Any, list[str]], Mapping[str, object]]

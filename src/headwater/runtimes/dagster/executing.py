@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import dagster as dg
+
+from headwater.compat.dagster_terms import name_of
 from headwater.define.context import Context, unshared
 from headwater.model.errors import UsageError, suggest
 from headwater.runtimes.dagster import internals
@@ -11,8 +14,10 @@ from headwater.runtimes.dagster.history import History
 from headwater.runtimes.dagster.instance import Instance
 from headwater.runtimes.dagster.partitions import Spelling
 from headwater.runtimes.dagster.project import Project
+from headwater.runtimes.dagster.tags import unfollowed
 
 _IMPLICIT = internals.IMPLICIT_ASSET_JOB_NAME
+_ANYTHING = dg.Field(dg.Any).config_type
 _SECTIONS = {"ops", "resources", "loggers", "execution", "inputs"}
 # Beside the sections of a run's config: the job that it was launched as, and the run's tags.
 _ABOUT = {"job", "tags"}
@@ -31,6 +36,11 @@ def named_job(project: Project, params: Mapping[str, Any]) -> Any:
     return project.repository.get_job(name)
 
 
+def _declares_config(node: Any) -> bool:
+    """Dagster lets an op that declares no config take any."""
+    return bool(node.has_config_field and node.config_field.config_type is not _ANYTHING)
+
+
 def _config(
     project: Project, job: Any, named: Any, params: Mapping[str, Any], keys: list[str]
 ) -> dict[str, Any]:
@@ -38,12 +48,18 @@ def _config(
     nodes = [node.name for node in job.nodes]
     if params.keys() <= _SECTIONS | _ABOUT:
         config = {section: params[section] for section in params.keys() - _ABOUT}
-    elif len(nodes) == 1 and job.nodes[0].definition.has_config_field:
+    elif len(nodes) == 1 and _declares_config(job.nodes[0].definition):
         config = {"ops": {nodes[0]: {"config": dict(params)}}}
     elif job is named:
         config = dict(params)  # for the job's own config mapping, or for Dagster to refuse
+    elif built := job.asset_layer.executable_asset_keys:
+        raise UsageError(
+            f"{name_of(min(built).path)} has no Config, so it takes no param {min(params)!r}. "
+            "To configure one asset of several, give "
+            '{"ops": {"NAME": {"config": {...}}}}.'
+        )
     else:
-        config = {}  # they were meant for another asset of the request, or for its check's asset
+        config = {}  # they were meant for the asset of this check
     if named and named.partitioned_config and keys and not config:
         config = dict(named.partitioned_config.get_run_config_for_partition_key(keys[0]))
     if job is named:
@@ -73,6 +89,14 @@ def _refuse_unknown(
             f"The run's config has {unknown[0]!r} under {section!r}, and the project has none of "
             f"that name.{suggest(unknown[0], known)}"
         )
+
+
+def _log_unused(params: Mapping[str, Any]) -> None:
+    """`check` cannot see what a RunRequest will ask for, so the run's own log names it."""
+    unused = [f"the tag {tag}" for tag in unfollowed(params.get("tags", ()))]
+    unused += ["the config under 'execution'"] if params.get("execution") else []
+    if unused:
+        print(f"Headwater does not follow {', '.join(unused)}.")
 
 
 @contextmanager
@@ -106,7 +130,9 @@ def executing(
         tags = dict(named.run_tags) if named else {}
         if named and named.partitioned_config and len(theirs) == 1:
             tags |= named.partitioned_config.get_tags_for_partition_key(theirs[0], named.name)
-        tags |= params.get("tags", {}) if params.keys() <= _SECTIONS | _ABOUT else {}
+        if params.keys() <= _SECTIONS | _ABOUT:
+            tags |= params.get("tags", {})
+            _log_unused(params)
         tags |= internals.partition_tags(spelling.definition, theirs)
         tags["headwater/run"] = str(context.run_id)
         config = _config(project, job, named, params, theirs)

@@ -1,5 +1,7 @@
 """Loading a project with Dagster, and giving the native definitions that stand for it."""
 
+from functools import partial
+
 import dagster as dg
 
 from headwater import define
@@ -12,6 +14,7 @@ from headwater.model.graph import Origin
 from headwater.runtimes.dagster import values
 from headwater.runtimes.dagster.assets import Assets
 from headwater.runtimes.dagster.discovery import discover
+from headwater.runtimes.dagster.inputs import from_manager
 from headwater.runtimes.dagster.jobs import Jobs
 from headwater.runtimes.dagster.project import Project, keys_asset
 from headwater.runtimes.dagster.schedules import Schedules
@@ -25,7 +28,7 @@ def host(origin: Origin, importer: Importer) -> list[Definition]:
     with recording() as made:
         natives = _translate(project)
         tell_unread(project, origin)
-    values.serve(project)
+    values.serve(partial(from_manager, project))
     return [*natives, *(each for each in made if isinstance(each, Remark))]
 
 

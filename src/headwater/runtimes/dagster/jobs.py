@@ -15,8 +15,14 @@ from headwater.model.mapping import Mapping as KeyMapping
 from headwater.runtimes.dagster import internals
 from headwater.runtimes.dagster.building import Bound, key_of
 from headwater.runtimes.dagster.executing import executing
+from headwater.runtimes.dagster.inputs import as_dagster_loads
 from headwater.runtimes.dagster.project import Project, listed, name, sentence
-from headwater.runtimes.dagster.values import as_dagster_loads
+from headwater.runtimes.dagster.tags import (
+    UNSHOWN_OWNERS,
+    owner_tags,
+    tell_unfollowed,
+    tell_unfollowed_within,
+)
 
 _ONE_STEP = "The ops of a job run one after another in one worker, and a retry starts it over."
 _EXECUTOR = "A job's executor is not used: `headwater serve --executor` chooses the workers."
@@ -54,6 +60,7 @@ class Jobs:
         for title, (job, spelling) in project.op_jobs.items():
             theirs = self.loaded[title]
             bound = _taken_assets(project, theirs)
+            labels = [f"{key}={value}" for key, value in theirs.tags.items() if key and value]
             with located(project.place_of(theirs.graph)):
                 yield define.task(
                     _function(project, theirs, bound),
@@ -62,7 +69,7 @@ class Jobs:
                     schedule=None if job in scheduled else "manual",
                     partitions=spelling.scheme,
                     description=" ".join((theirs.description or "").split("\n\n")[0].split()),
-                    tags={key: value for key, value in theirs.tags.items() if key and value},
+                    tags=[*labels, *owner_tags(theirs)],
                     **tag_options({**theirs.run_tags, **project.run_tags[job]}),
                 )
 
@@ -70,7 +77,10 @@ class Jobs:
         project = self._project
         job.validate_resource_requirements_satisfied()
         tag_options(job.run_tags)
+        tell_unfollowed(project, job.name, [*job.tags, *job.run_tags])
         if job.is_asset_job:
+            if job.owners:
+                project.differs(job.name, UNSHOWN_OWNERS)
             for key in job.asset_layer.executable_asset_keys:
                 self.selecting.setdefault(key, []).append(job)
             settings = job.config_mapping, job.hook_defs, job.op_retry_policy
@@ -82,6 +92,7 @@ class Jobs:
         else:
             spelling = project.spelling_for(job.partitions_def)
             project.op_jobs[job.name] = native = project.free_name(job.name, "job"), spelling
+            tell_unfollowed_within(project, job.name, job.graph)
             if spelling.dynamic:
                 project.dynamic.setdefault(spelling.dynamic, []).append(native[0])
             if _checks_of(job):

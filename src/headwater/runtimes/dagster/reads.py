@@ -10,8 +10,8 @@ from headwater.model.errors import UsageError
 from headwater.model.mapping import Mapping as KeyMapping
 from headwater.runtimes.dagster import mappings
 from headwater.runtimes.dagster.building import Bound
+from headwater.runtimes.dagster.inputs import may_lack
 from headwater.runtimes.dagster.project import Project, keys_asset, name
-from headwater.runtimes.dagster.values import may_lack
 
 _EVERY = (
     "A run that takes the value of every partition of a parent first builds those that are "

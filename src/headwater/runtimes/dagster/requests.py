@@ -35,6 +35,25 @@ def params_of(job_name: str, config: Any, tags: Any) -> dict[str, Any]:
     return plain
 
 
+def _refuse_other_checks(project: Project, job: Any, request: Any) -> None:
+    """A run has all the checks of its asset, and a task all its ops. A request cannot choose."""
+    assets, checks = request.asset_selection, request.asset_check_keys
+    if job.name in project.op_jobs:
+        if assets or (checks and set(checks) != set(job.asset_layer.asset_graph.asset_check_keys)):
+            raise UsageError(
+                f"The job {job.name} runs whole, so a RunRequest cannot choose from it with "
+                "asset_selection or asset_check_keys. Define a job of just that part."
+            )
+    elif checks or (assets and checks is not None):
+        usual = {check for key in assets or () for check in project.graph.get(key).check_keys}
+        if set(checks) != usual:
+            raise UsageError(
+                "A RunRequest's asset_check_keys must be all the checks of its asset_selection, "
+                "since an asset's checks run on each new version. Leave asset_check_keys out. To "
+                "run checks alone, ask for a job that selects only those."
+            )
+
+
 def new_runs(project: Project, request: Any, usual_job: str | None) -> Iterator[NewRun]:
     if request.asset_graph_subset is not None or request.stale_assets_only:
         raise UsageError(
@@ -42,6 +61,7 @@ def new_runs(project: Project, request: Any, usual_job: str | None) -> Iterator[
             "partition, or give the assets a max_lag."
         )
     job = project.repository.get_job(request.job_name or usual_job)
+    _refuse_other_checks(project, job, request)
     if not (members := members_of(project, job, request.asset_selection)):
         asked = listed([name(key) for key in request.asset_selection or ()]) or job.name
         raise UsageError(f"A RunRequest for {asked} has no asset to build that is loaded.")

@@ -26,6 +26,7 @@ from headwater.runtimes.dagster.history import History
 from headwater.runtimes.dagster.instance import Instance
 from headwater.runtimes.dagster.project import Project, sentence
 from headwater.runtimes.dagster.requests import members_of, new_runs, params_of
+from headwater.runtimes.dagster.tags import REQUESTS, UNSHOWN_OWNERS, owner_tags, tell_unfollowed
 
 STARTED = (
     "Schedules and sensors are on once loaded, though their default_status is STOPPED. Start "
@@ -84,8 +85,15 @@ class Schedules:
                     members = [project.free_name(schedule.name, "schedule")]
                     project.differs(schedule.name, _CALLED)
                     function = _function(project, schedule, crons)
-                    yield define.task(function, name=members[0], description=schedule.description)
+                    yield define.task(
+                        function,
+                        name=members[0],
+                        description=schedule.description,
+                        tags=owner_tags(schedule),
+                    )
                 else:
+                    if schedule.owners:
+                        project.differs(schedule.name, UNSHOWN_OWNERS)
                     members = [each for each in members if each in still_loaded]
                 for place, cron in enumerate(crons if members else ()):
                     title = f"{schedule.name} {place + 1}" if place else schedule.name
@@ -103,7 +111,9 @@ class Schedules:
         tag_options(schedule.tags)  # which refuses a bad value in the schedule's own name
         for member in members:
             self._project.run_tags[member].update(schedule.tags)
-        config = internals.fixed_config(schedule)
+        tell_unfollowed(self._project, schedule.name, schedule.tags)
+        if (config := internals.fixed_config(schedule)) is None:
+            self._project.differs(schedule.name, REQUESTS)
         params = None if config is None else params_of(job.name, config, schedule.tags)
         return _Read(schedule, crons, members, params)
 

@@ -24,6 +24,7 @@ from headwater.runtimes.dagster.instance import Instance
 from headwater.runtimes.dagster.project import Project, sentence
 from headwater.runtimes.dagster.requests import new_runs
 from headwater.runtimes.dagster.schedules import STARTED
+from headwater.runtimes.dagster.tags import REQUESTS, owner_tags, tell_unfollowed
 from headwater.watch.api import Extension, Look, Site, Watcher, WatchError
 from headwater.watch.faults import describe_error
 
@@ -40,6 +41,7 @@ def sensors(project: Project, jobs: Mapping[str, Any]) -> Iterator[Definition]:
             continue
         place, kind = project.place_of(sensor), internals.sensor_kind(sensor)
         if kind == "conditions":  # each asset's condition holds with or without it
+            tell_unfollowed(project, title, sensor.run_tags or ())
             if getattr(sensor, "default_condition", None):
                 why = "is left out. Put it on the assets."
                 project.remark("left_out", f"The default_condition of {title} {why}", place)
@@ -48,6 +50,8 @@ def sensors(project: Project, jobs: Mapping[str, Any]) -> Iterator[Definition]:
         else:
             with located(place):
                 yield from _natives(project, sensor)
+            tell_unfollowed(project, title, sensor.tags, are_options=False)
+            project.differs(title, REQUESTS)
             if sensor.default_status is dg.DefaultSensorStatus.STOPPED:
                 project.differs(title, STARTED)
 
@@ -82,7 +86,13 @@ def _natives(project: Project, sensor: Any) -> list[Definition]:
             raise define.Skip
 
     return [
-        define.task(tick, name=ticker.job, schedule="manual", description=sensor.description),
+        define.task(
+            tick,
+            name=ticker.job,
+            schedule="manual",
+            description=sensor.description,
+            tags=owner_tags(sensor),
+        ),
         define.Asset(ticker.asset, watch=DagsterSensor(ticker), present=True),
     ]
 

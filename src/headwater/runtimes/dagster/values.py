@@ -1,23 +1,22 @@
-"""How values pass between Dagster's I/O managers and Headwater's store."""
+"""What is stored for a value that one of Dagster's I/O managers keeps.
 
-from collections.abc import Callable, Mapping
+Any project of a workspace may open such a value, so this module does not import Dagster.
+"""
+
+from collections.abc import Callable
 from typing import Any
-
-import dagster as dg
 
 from headwater.define.outputs import Elsewhere
 from headwater.model.errors import HeadwaterError
-from headwater.runtimes.dagster import internals
-from headwater.runtimes.dagster.history import History
-from headwater.runtimes.dagster.instance import Instance
-from headwater.runtimes.dagster.project import Project, name, sentence
+
+Loader = Callable[[list[str], str | None, type | None], object]
 
 # A stored `Managed` is read by this module's name alone, and so must find the project here.
-_loaded: list[Project] = []
+_loaders: list[Loader] = []
 
 
-def serve(project: Project) -> None:
-    _loaded[:] = [project]
+def serve(loader: Loader) -> None:
+    _loaders[:] = [loader]
 
 
 class Managed(Elsewhere):
@@ -31,61 +30,16 @@ class Managed(Elsewhere):
 
 def fetch(path: list[str], partition: str | None, kind: type | None) -> object:
     """Stored values name this function, so its name and its arguments must stay."""
-    for project in _loaded:
-        if (key := dg.AssetKey(path)) in project.spellings:
-            definition, instance = project.graph.get(key).assets_def, Instance(History(project))
-            try:
-                with (
-                    internals.partitions_as_of(None, instance),
-                    internals.value_loader(definition, key, instance) as loader,
-                ):
-                    return loader.load_asset_value(key, python_type=kind, partition_key=partition)
-            except Exception as error:  # as ours, it is not taken for damage that a rebuild cures
-                raise HeadwaterError(
-                    f"The I/O manager of {name(key)} could not load it: "
-                    f"{type(error).__name__}: {sentence(error)}"
-                ) from error
-    raise HeadwaterError(
-        f"An I/O manager of Dagster's keeps the value of {'.'.join(path)}. Only a process that "
-        "has loaded its project with the runtime can read it."
+    if not _loaders:
+        raise out_of_reach(path)
+    return _loaders[0](path, partition, kind)
+
+
+def out_of_reach(path: list[str]) -> HeadwaterError:
+    asset = ".".join(path)
+    return HeadwaterError(
+        f"An I/O manager of Dagster's keeps the value of {asset}, and only the project that has "
+        f'that manager can load it. In another project, declare reads=["{asset}"] with no '
+        "parameter for it, and read the data from where the manager writes it. Or move the reader "
+        "into the asset's project, or take the manager off the asset so that Headwater stores it."
     )
-
-
-def may_lack(metadata: Mapping[str, Any] | None) -> bool:
-    """Whether an input's metadata lets it go without partitions that were never built."""
-    allowed = (metadata or {}).get("allow_missing_partitions")
-    return bool(getattr(allowed, "value", allowed))
-
-
-def as_dagster_loads(
-    project: Project,
-    wanted: Any,
-    stored: Callable[[Any, list[str]], Mapping[str, object]],
-    *,
-    for_check: bool,
-) -> object:
-    """Return an input as Dagster's default I/O manager would: bare, or by key if it has several."""
-    if not wanted.has_asset_key or wanted.asset_key not in project.spellings:
-        raise HeadwaterError(
-            f"The input {wanted.name} is no asset of this project, so has no value."
-        )
-    key = wanted.asset_key
-    spelling = project.spellings[key]
-    theirs = list(wanted.asset_partition_keys) if wanted.has_asset_partitions else [""]
-    ours = [each and spelling.ours(each) for each in theirs]
-    values = stored(key, ours)
-    if key not in project.makers or not project.graph.get(key).is_materializable:
-        values = {each: value for each, value in values.items() if value is not None}
-    lacking = [each for each in ours if each not in values]
-    # A check has no say in which partitions exist, and is given those that do.
-    if lacking and not (may_lack(wanted.definition_metadata) or (for_check and len(ours) > 1)):
-        subject = f"{name(key)} [{lacking[0]}]" if lacking[0] else name(key)
-        raise HeadwaterError(
-            f"{subject} has no stored value to load. Build it, or give it an I/O manager that "
-            "finds its data, or name it in deps= and read the data in the function."
-        )
-    if len(theirs) <= 1:
-        return values.get(ours[0]) if ours else None
-    return {
-        spelled: values[each] for spelled, each in zip(theirs, ours, strict=True) if each in values
-    }

@@ -1,10 +1,19 @@
 """A setting of Dagster's takes effect, is refused, or is named by `check`."""
 
+import contextlib
+import io
 import os
+import pickle
+import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
+import dagster as dg
+
 import headwater as hw
+from headwater.project.loading import take
+from headwater.runtimes.dagster.values import Managed
 from tests.runtimes.dagster.inside import judge
 from tests.runtimes.dagster.inside.judge import project, simulation
 
@@ -72,6 +81,7 @@ def case_config_and_tags_take_effect_or_are_refused():
         assert not run("refunds").error and not run("examine").error
         run("refunds", limit=5)
         assert run("examine").error == "Checks failed: few of refunds."
+        assert "charge has no Config, so it takes no param 'limit'" in run("charge", limit=5).error
         assert "declined" in run("charge").error
         assert Path("charges").read_text() == "x"
 
@@ -131,3 +141,72 @@ def case_two_schedules_of_a_partitioned_asset_keep_their_own_config():
         for hour in (13, 15):
             sim.advance("2h")
             assert sim.value("daily", "2026-03-09") == hour, judge.errors(sim)
+
+
+def case_tags_that_are_not_followed_are_named_and_owners_are_shown():
+    path = project("""
+        @dg.asset(
+            owners=["team:data"],
+            kinds={"python"},
+            op_tags={"dagster-k8s/config": {"a": 1}, "dagster/priority": 2, "mine": "x"},
+        )
+        def orders(): ...
+
+        @dg.op(tags={"dagster-celery/queue": "big", "dagster/concurrency_key": "db"})
+        def step(): ...
+
+        @dg.job(owners=["team:data"], tags={"dagster/retry_strategy": "ALL_STEPS"})
+        def chores():
+            step()
+
+        nightly = dg.ScheduleDefinition(
+            name="nightly", job=chores, cron_schedule="0 0 * * *", tags={"ecs/cpu": "256"}
+        )
+    """)
+    told = [each.partition(" has no effect") for each in judge.remarks(path, "differs")]
+    assert {start for start, found, _ in told if found} == {
+        "orders: The tag dagster-k8s/config",
+        "chores: The tag dagster-celery/queue",
+        "chores: The tag dagster/concurrency_key",
+        "chores: The tag dagster/retry_strategy",
+        "nightly: The tag ecs/cpu",
+    }
+    jobs = take(path, "dagster", ()).graph.jobs
+    assert {job.name for job in jobs if "owner=team:data" in job.tags} == {"orders", "chores"}
+
+
+def case_a_run_request_is_followed_or_refused():
+    path = project("""
+        @dg.asset
+        def orders(): ...
+
+        @dg.asset_check(asset=orders)
+        def few():
+            return dg.AssetCheckResult(passed=True)
+
+        def asking(name, **fields):
+            return dg.sensor(name=name, asset_selection=[orders])(lambda: dg.RunRequest(**fields))
+
+        none = asking("none", asset_check_keys=[])
+        alone = asking("alone", asset_selection=[], asset_check_keys=[few.check_key])
+        usual = asking("usual", tags={"ecs/cpu": "256"})
+    """)
+    told = judge.remarks(path, "differs")
+    assert any(each.startswith("alone, none, usual: The tags of a RunRequest") for each in told)
+    with simulation(path) as sim, contextlib.redirect_stdout(io.StringIO()) as log:
+        for sensor in ("none", "alone", "usual"):
+            sim.trigger(sensor)
+        sim.advance("1m")
+        errors = judge.errors(sim)
+        assert errors.keys() == {"none", "alone"}, errors
+        assert all("asset_check_keys must be all" in each for each in errors.values()), errors
+        assert len(sim.runs("orders")) == 1
+        assert "does not follow the tag ecs/cpu." in log.getvalue()
+
+
+def case_a_managers_value_says_why_a_project_without_dagster_cannot_load_it():
+    stored = pickle.dumps(Managed(dg.AssetKey(["raw", "orders"]), None, list))
+    reader = "import pickle, sys; sys.modules['dagster'] = None; pickle.load(sys.stdin.buffer)"
+    done = subprocess.run([sys.executable, "-c", reader], input=stored, capture_output=True)
+    last = done.stderr.decode().splitlines()[-1]
+    assert "HeadwaterError: An I/O manager" in last and 'reads=["raw.orders"]' in last, last
