@@ -43,7 +43,7 @@ def contents(thing):
 
 
 def held_by(state):
-    others = ("archive", "_followers")  # which belong to the ledger and to the parts
+    others = ("archive", "_followers", "capacity_of")  # the ledger's, the parts', and a cache
     return contents({name: value for name, value in vars(state).items() if name not in others})
 
 

@@ -38,6 +38,8 @@ def story(seed, rename_at):
         for step in range(25):
             if step == rename_at:
                 name = "new"
+            # A load that changes nothing is taken up in place, which a rename never is.
+            options["tags"] = [f"load{step}"]
             sim.reload(shop(name, "old" if rename_at <= step < rename_at + 5 else None, **options))
             day = f"2026-03-0{rng.randint(1, 6)}"
             match rng.randrange(8):

@@ -62,7 +62,7 @@ class Parts:
         )
         self.queue = queue = Queue(topology, state, timers)
         versions = Versions(relations, waking, agenda)
-        outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda, versions)
+        self._outcomes = outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda, versions)
         self.runs = runs = Runs(topology, state, demand, timers, agenda, lines, outcomes, queue)
         self.rounds = rounds = Rounds(topology, relations, demand)
         self._joins = Keeper(topology, state, demand, lines, runs, rounds)
@@ -140,6 +140,7 @@ class Parts:
     def recode(self, versions: dict[str, str]) -> None:
         """Take up new code for some jobs, as a load would, while all else stays as it is."""
         nodes = self.topology.recode(versions)
+        self._outcomes.note_load()
         recode(self.topology, self.relations, self._waking, nodes)
         for node in nodes:
             self.state.note_change(node.name)

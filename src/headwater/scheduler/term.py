@@ -182,7 +182,7 @@ class Term:
         stored = self.roster.take(change)
         self._staff(change, stored)
         if change.topology is None:
-            if change.versions:
+            if change.taken:
                 self.scheduler.planner.recode(change.versions)
             self.scheduler.store(stored)
         else:

@@ -39,8 +39,11 @@ class Outcomes:
         self._waking = waking
         self._requests = requests
         self._agenda = agenda
-        self._last_run_before_load = self._state.counters.run
         self._versions = versions
+        self.note_load()
+
+    def note_load(self) -> None:
+        self._last_run_before_load = self._state.counters.run
 
     def began(self, node: JobNode, run: Run) -> None:
         """Bind a run's inputs. From here on, changes are kept for the run after it."""
