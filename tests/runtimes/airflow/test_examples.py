@@ -76,7 +76,7 @@ def test_the_example_files_load(api):
     assert refused <= {"example_asset_sensor.py", *LEFT_OUT}, remarks(api, "left_out")
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)  # a busy machine has taken eight minutes
 def test_tasks_end_as_under_airflow(project, api):
     dags = [
         message.split("'")[1]

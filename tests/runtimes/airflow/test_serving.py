@@ -207,6 +207,12 @@ def test_variables_and_earlier_runs_are_remembered(api, notes):
     assert notes("count") == [["1", None, False], ["2", "done", True]]
 
 
+def test_a_run_gets_no_rendered_or_changed_argument_of_the_one_before(api, notes):
+    for day in ("mon", "tue"):
+        api.run("collecting", params={"day": day})
+    assert notes("collected", 6) == [[["mon"], ["mon"]]] * 3 + [[["tue"], ["tue"]]] * 3
+
+
 def test_a_deferred_task_outlives_its_server(project, api):
     """It comes last, as it ends the server."""
     run = api.start("restarted")

@@ -1,5 +1,6 @@
 """One attempt at one of Airflow's tasks, and what its ending means to our scheduler."""
 
+import copy
 import logging
 import time
 from collections.abc import Generator
@@ -20,6 +21,7 @@ from headwater.model.errors import HeadwaterError
 from headwater.model.flow import FAILURES, item_name
 from headwater.runtimes.airflow import internals, messages, triggers
 from headwater.runtimes.airflow.assets import Origin, only_assets
+from headwater.runtimes.airflow.copies import own_copy
 from headwater.runtimes.airflow.internals import comms
 from headwater.runtimes.airflow.project import Project
 from headwater.runtimes.airflow.runs import History
@@ -124,11 +126,12 @@ class Attempt:
             own.job, self._dates, self._native.params,
             start_date=moment(own.run_after), consumed_asset_events=events,
         )  # fmt: skip
-        ti = internals.instance(self._task, run, self._index, own.failures, **resumed)
+        ti = internals.instance(own_copy(self._task), run, self._index, own.failures, **resumed)
         try:
             context = ti.get_template_context()
         except Exception as error:  # such as a conf that does not fit the DAG's params
             raise TaskFailed(internals.masked(f"{type(error).__name__}: {error}")) from None
+        context["params"] = copy.deepcopy(context["params"])  # or a task could change the defaults
         context["triggering_dataset_events"] = context["triggering_asset_events"]  # Airflow 2's
         if self._timing.options.get("per_update"):
             context.update(update_keys(self._native))

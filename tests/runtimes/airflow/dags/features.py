@@ -227,3 +227,33 @@ with DAG("counting"):
         task_id="templated",
         bash_command="test '{{ var.value.region }} {{ macros.shouting.shout('a') }}' = 'eu A'",
     )
+
+
+# What one run must not leave for the next.
+
+
+class Query:
+    template_fields = ("text",)
+
+    def __init__(self, text):
+        self.text = text
+
+
+class Collect(BaseOperator):
+    template_fields = ("query",)
+
+    def __init__(self, query, options, part=0, **others):
+        super().__init__(**others)
+        self.query, self.options = query, options
+
+    def execute(self, context):
+        self.options["seen"].append(self.query.text)
+        context["params"]["seen"].append(self.query.text)
+        note("collected", [self.options["seen"], context["params"]["seen"]])
+
+
+with DAG("collecting", params={"day": "", "seen": []}):
+    Collect(task_id="plain", query=Query("{{ params.day }}"), options={"seen": []})
+    Collect.partial(task_id="mapped", query=Query("{{ params.day }}"), options={"seen": []}).expand(
+        part=[1, 2]
+    )
