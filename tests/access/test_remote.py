@@ -195,6 +195,21 @@ def test_values_load_and_a_server_is_unpickled_only_when_asked(place):
                 hw.load(name)
 
 
+def test_a_token_in_place_of_a_name_is_not_sent_or_repeated(site, place):
+    with as_at(place), hw.Client() as client:
+        for mistake in (
+            client.why,
+            client.status,
+            client.revoke_token,
+            lambda token: client.audit(actor=token),
+            lambda token: client.update("s3://bucket/a drop?", token),
+        ):
+            with pytest.raises(hw.UsageError, match="where a name belongs") as refusal:
+                mistake(site.token)
+            assert site.token not in str(refusal.value)
+    assert site.token not in site.log.read_text()
+
+
 def test_a_server_that_cannot_be_used_is_named_with_the_fix(site):
     laptop = site.places["nginx"]
     usual = dict(laptop.env)

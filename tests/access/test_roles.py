@@ -117,10 +117,12 @@ def test_a_projects_backfill_cannot_silence_or_own_anothers_readers(company):
     admin, sales = company.client("admin"), company.client("sales")
     for wake in (False, True):
         before = len(admin.runs("revenue", states=["succeeded"]))
+        preview = sales.preview_backfill("orders", force=True, wake=wake)
         request = sales.wait(sales.backfill("orders", force=True, wake=wake))
         assert (request.state, request.asked_by) == ("succeeded", "sales")
         own = sales.runs(request=request.id)
         assert {(run.job, run.asked_by) for run in own} == {("orders", "sales")}
+        assert preview.runs_by_job == {"orders": len(own)}
         wanted = before + len(own)
         company.server.until(lambda n=wanted: len(admin.runs("revenue", states=["succeeded"])) == n)
 

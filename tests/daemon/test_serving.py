@@ -26,6 +26,12 @@ def test_a_restart_carries_on_and_a_second_serve_is_refused(project):
         [Pause("")],
         [],
     )
+    server.signal(signal.SIGHUP)
+    server.says("Reloaded")
+    assert [(each["action"], each["via"], each["reason"]) for each in project.json("audit")] == [
+        ("reload", "local", "SIGHUP"),
+        ("pause", "local", "serve --paused"),
+    ]
     project.run("resume")
     server.until(lambda: built(project, "revenue"))
     refusal = project.run("serve", "--port", 0, expect=2).stderr

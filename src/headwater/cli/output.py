@@ -67,7 +67,9 @@ def warn(message: str) -> None:
 
 
 def complain(message: str) -> None:
-    note(Styled("error: ", "bold red"), message)
+    from headwater.model.names import without_tokens
+
+    note(Styled("error: ", "bold red"), without_tokens(message))
 
 
 def emit_json(value: object) -> None:

@@ -12,9 +12,9 @@ from urllib.parse import quote, urlencode, urlsplit
 import msgspec
 
 from headwater.model.errors import ForbiddenError, HeadwaterError, NotFoundError, UsageError
-from headwater.model.names import redact
+from headwater.model.names import redact, without_tokens
+from headwater.scheduler.signing import signature, system_user
 from headwater.service import Service
-from headwater.service.signing import signature, system_user
 from headwater.service.views import Download
 from headwater.web import api, shapes
 from headwater.web.policy import is_loopback
@@ -42,6 +42,7 @@ class LocalSide:
         self._service = service
 
     def call(self, handler: Callable[[Service, Given], Answer], given: Given) -> Answer:
+        _refuse_tokens(given)
         by = signature(system_user(), getattr(given, "reason", None))
         return handler(self._service.signed(by), given)
 
@@ -78,6 +79,7 @@ class HttpSide:
         self._answered = False
 
     def call(self, handler: Callable[[Service, Given], Answer], given: Given) -> Answer:
+        _refuse_tokens(given)
         endpoint = api.endpoint_of(handler)
         request = self._request(endpoint, given)
         deadline = time.monotonic() + OUTAGE_SECONDS
@@ -150,6 +152,20 @@ class HttpSide:
         if refusal.code >= 500:
             return HeadwaterError(problem.error)
         return _ERRORS.get(refusal.code, UsageError)(problem.error, problem.field)
+
+
+def _refuse_tokens(given: shapes.Input) -> None:
+    """A token given as a name would go into a URL, a proxy's log and the error that follows."""
+    for field, value in msgspec.structs.asdict(given).items():
+        texts = value if isinstance(value, list | tuple) else [value]
+        if field != "reason" and any(  # a reason is masked, and kept
+            isinstance(text, str) and without_tokens(text) != text for text in texts
+        ):
+            raise UsageError(
+                "A token was given where a name belongs, so nothing was sent. A token goes in "
+                "HEADWATER_TOKEN, and `headwater tokens list` shows the tokens' names.",
+                field,
+            )
 
 
 def _checked_url(url: str) -> str:

@@ -23,6 +23,7 @@ from headwater.model.storage import Changes
 from headwater.processes.pulse import Backoff
 from headwater.scheduler.projects.lineup import GATHER_SECONDS, Lineup, Paths, joined
 from headwater.scheduler.settings import Settings
+from headwater.scheduler.signing import signature, system_user
 
 if TYPE_CHECKING:
     from headwater.ledger import Ledger
@@ -136,7 +137,7 @@ class Daemon:
             self._terminal = False
             self._on_signal(number, frame)
         elif term := self._term:
-            term.scheduler.submit(Reload())
+            term.scheduler.submit(_hang_up_reload())
         else:
             self._hung_up = True
 
@@ -260,7 +261,7 @@ class Daemon:
                     log.warning("%s", warning)
                 if self._hung_up:
                     self._hung_up = False
-                    ledger.send([Reload()])
+                    ledger.send([_hang_up_reload()])
                 if self._pause:
                     log.warning("A standby ignores --paused. Use `headwater pause`.")
                 self._pause = False
@@ -278,7 +279,8 @@ class Daemon:
         if self._on_commit:
             scheduler.on_commit.append(self._on_commit)
         if self._pause:
-            scheduler.submit(SetPaused(True), lambda reply: setattr(self, "_pause", False))
+            pause = SetPaused(True, signature=signature(system_user(), "serve --paused"))
+            scheduler.submit(pause, lambda reply: setattr(self, "_pause", False))
         term.companions.enter_context(collecting(self._settings))
         for load in lineup.loads.values():
             load.inherited = self._established
@@ -298,7 +300,7 @@ class Daemon:
             self._show_troubles(term)
             if self._hung_up:
                 self._hung_up = False
-                scheduler.submit(Reload())
+                scheduler.submit(_hang_up_reload())
             if self._signals:
                 scheduler.drain()
             term.run(lambda: self._signals > 0)
@@ -312,3 +314,8 @@ class Daemon:
             term.abandon_attempts()
         finally:
             self._term = None
+
+
+def _hang_up_reload() -> Reload:
+    """A signal does not say who sent it, so the audit trail names the account that serves."""
+    return Reload(signature=signature(system_user(), "SIGHUP"))

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from headwater.execute.redaction import masked_params
+from headwater.model.access import Signature
 from headwater.model.commands import Backfill, Build, Command, RetryRun, SteerRequest, Trigger
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.records import Request, RequestState, RunState
@@ -19,10 +22,11 @@ _PACE_RUNS = 200
 
 
 class Requests:
-    def __init__(self, present: Present, send: Send) -> None:
+    def __init__(self, present: Present, send: Send, by: Signature | None) -> None:
         self._present = present
         self._ledger = present.ledger
         self._send = send
+        self._by = by
 
     def build(
         self,
@@ -78,6 +82,7 @@ class Requests:
         return Backfill(jobs, first, last, only, force, concurrency, not wake, given)
 
     def preview(self, backfill: Backfill, workers: int | None = None) -> PreviewView:
+        backfill = replace(backfill, signature=self._by)  # a project's token owns fewer runs
         serving = self._present.ledger.holder() is not None
         with self._present.read() as reading:
             workers = workers or worker_slots(reading)

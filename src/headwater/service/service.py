@@ -59,7 +59,7 @@ class Service:
         self.assets = Assets(present, lambda: self.store)
         self.partitions = PartitionGrid(present, self.send)
         self.runs = Runs(present, self.send, lambda: self.store)
-        self.requests = Requests(present, self.send)
+        self.requests = Requests(present, self.send, self._by)
         self.quality = Quality(present, self.send, lambda: self.store)
         self.operations = Operations(present, self.send)
 

@@ -8,9 +8,9 @@ from starlette.responses import Response
 
 from headwater.model.access import Signature
 from headwater.model.errors import UsageError
+from headwater.scheduler.signing import signature
 from headwater.service import Service, views
 from headwater.service.diffing import DiffView
-from headwater.service.signing import signature
 from headwater.web import api, shapes
 from headwater.web.backend import Backend
 from headwater.web.guard import GuardedRoute, actor_of

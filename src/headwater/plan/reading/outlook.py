@@ -165,7 +165,7 @@ class Outlook:
         refs = scope.of_request(request, named).refs
         runs = Counter(node for node, _ in refs)
         if not request.quiet:
-            following = self._parts.requests.ownership.followers.of(refs)
+            following = self._parts.requests.ownership.followers.of(refs, request.project)
             runs, refs = runs + following.runs, [*refs, *following.refs]
         calls = {node: (n, n * timing(self._state, node).mean) for node, n in runs.items()}
         calls |= calls_for(self._topology, self._state, refs)

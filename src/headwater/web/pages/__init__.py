@@ -6,10 +6,11 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from headwater.model.access import Signature
 from headwater.model.errors import HeadwaterError
 from headwater.service import Service
 from headwater.web.backend import Backend
-from headwater.web.guard import GuardedRoute
+from headwater.web.guard import GuardedRoute, actor_of
 from headwater.web.pages import assets, completeness, forecast, graph, history, overview
 from headwater.web.render import render
 from headwater.web.wire import read_query, status_of
@@ -39,11 +40,13 @@ def routes(backend: Backend) -> list[GuardedRoute]:
         async def answer(request: Request) -> Response:
             query = read_query(request, page.__annotations__["query"])
             template = f"{page.__name__}.html"
-            return await backend.query(
-                lambda service: render(
-                    request, template, _frame(service) | {"query": query} | page(service, query)
-                )
-            )
+            by = Signature(actor_of(request))  # what a backfill would run depends on who asks
+
+            def show(service: Service) -> Response:
+                context = _frame(service) | {"query": query} | page(service.signed(by), query)
+                return render(request, template, context)
+
+            return await backend.query(show)
 
         return GuardedRoute(path, answer, "viewer")
 
