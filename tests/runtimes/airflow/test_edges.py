@@ -13,8 +13,10 @@ from airflow.providers.standard.operators.empty import EmptyOperator as Empty
 FILES = {
     "good.py": """
 from helpers.names import NAME
+def elsewhere(): ...
 with DAG(NAME, fail_fast=True):
     Empty(task_id="a", queue="gpu", pool="warehouse") >> Empty(task_id="b", pool="declared")
+    task.external_python(python="/opt/other/bin/python")(elsewhere)()
 with DAG("as_root"):
     Empty(task_id="a", run_as_user="root")
 with DAG("circular"):
@@ -115,8 +117,8 @@ def test_the_rest_loads_with_the_stand_ins_spellings(checked):
 
 def test_what_would_behave_differently_is_said(checked):
     differences = said(checked, "differs")
-    assert len(differences) == 4, differences
-    for word in ("fail_fast", "queue", "'warehouse'", "schedule_interval"):
+    assert len(differences) == 5, differences
+    for word in ("fail_fast", "queue", "'warehouse'", "schedule_interval", "other Python"):
         assert sum(word in each for each in differences) == 1
 
 
