@@ -125,6 +125,10 @@ def test_a_projects_backfill_cannot_silence_or_own_anothers_readers(company):
         assert preview.runs_by_job == {"orders": len(own)}
         wanted = before + len(own)
         company.server.until(lambda n=wanted: len(admin.runs("revenue", states=["succeeded"])) == n)
+    for who, runs in (("sales", len(own)), ("admin", 2 * len(own))):
+        with company.http(who) as browser:
+            page = browser.get("/completeness?selection=orders&force=true").text
+        assert f"up to <strong>{runs} runs</strong>" in page
 
 
 def test_a_token_for_assets_posts_those_alone(company):

@@ -77,6 +77,12 @@ def test_the_first_token_closes_an_open_server_for_good_and_is_stored_nowhere(pr
     token = made["token"]
     client = hw.Client(server.url, token)
     client.resume(reason=f"pasted {token} by mistake")
+    with pytest.raises(hw.UsageError, match="params holds a Headwater token"):
+        client.trigger("leak", params={"deep": [f"Bearer {token}"]})
+    with browser_of(server, token) as program:
+        for field, value in (("extra", {"by": token}), ("id", token), ("data_version", token)):
+            refusal = program.post("/api/v1/updates", json={"asset": "leak", field: value})
+            assert refusal.json()["error"].startswith(f"{field} holds a Headwater token")
     with signed_in(server, token) as browser:
         assert browser.get("/").status_code == 200
     assert [(row["name"], row["role"]) for row in project.json("tokens", "list")] == [
