@@ -62,7 +62,9 @@ class Parts:
         )
         self.queue = queue = Queue(topology, state, timers)
         versions = Versions(relations, waking, agenda)
-        self._outcomes = outcomes = Outcomes(topology, relations, freshness, waking, requests, agenda, versions)
+        self._outcomes = outcomes = Outcomes(
+            topology, relations, freshness, waking, requests, agenda, versions
+        )
         self.runs = runs = Runs(topology, state, demand, timers, agenda, lines, outcomes, queue)
         self.rounds = rounds = Rounds(topology, relations, demand)
         self._joins = Keeper(topology, state, demand, lines, runs, rounds)
