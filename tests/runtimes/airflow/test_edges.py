@@ -17,6 +17,8 @@ def elsewhere(): ...
 with DAG(NAME, fail_fast=True):
     Empty(task_id="a", queue="gpu", pool="warehouse") >> Empty(task_id="b", pool="declared")
     task.external_python(python="/opt/other/bin/python")(elsewhere)()
+    Empty(task_id="fails", on_failure_callback=print)
+    task(task_id="retries", on_retry_callback=print)(lambda x: x).expand(x=[1])
 with DAG("as_root"):
     Empty(task_id="a", run_as_user="root")
 with DAG("circular"):
@@ -118,7 +120,8 @@ def test_the_rest_loads_with_the_stand_ins_spellings(checked):
 def test_what_would_behave_differently_is_said(checked):
     differences = said(checked, "differs")
     assert len(differences) == 5, differences
-    for word in ("fail_fast", "queue", "'warehouse'", "schedule_interval", "other Python"):
+    assert any("for 'fails', 'retries', failure and retry" in each for each in differences)
+    for word in ("fail_fast", "queue", "'warehouse'", "schedule_interval", "callbacks"):
         assert sum(word in each for each in differences) == 1
 
 

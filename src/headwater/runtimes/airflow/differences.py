@@ -5,10 +5,6 @@ from typing import Any
 
 from airflow import sdk
 from airflow.providers.standard.operators.hitl import HITLOperator
-from airflow.providers.standard.operators.python import (
-    ExternalPythonOperator,
-    PythonVirtualenvOperator,
-)
 
 from headwater.runtimes.airflow import spellings
 from headwater.runtimes.airflow.assets import awaited_by, follows_partitions, only_assets
@@ -34,8 +30,8 @@ _OF_TASKS: _Rules = {
     f"executor {_WORKERS}": lambda task: task.executor,
     f"executor_config {_WORKERS}": lambda task: task.executor_config,
     f"resources {_WORKERS}": lambda task: task.resources,
-    "the other Python fails if it can import Airflow. Give it an environment without Airflow": (
-        lambda task: issubclass(kind_of(task), ExternalPythonOperator | PythonVirtualenvOperator)
+    "failure and retry callbacks are not called if the worker dies or dagrun_timeout stops it": (
+        lambda task: task.on_failure_callback or task.on_retry_callback
     ),
     "pool_slots is not followed. Each attempt takes one slot": lambda task: task.pool_slots != 1,
     "wait_for_downstream counts as depends_on_past alone": lambda task: task.wait_for_downstream,

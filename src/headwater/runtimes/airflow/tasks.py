@@ -19,7 +19,7 @@ from headwater.define.signals import Listen, Skipping, Wait
 from headwater.model.commands import NewUpdate, RecordUpdates
 from headwater.model.errors import HeadwaterError
 from headwater.model.flow import FAILURES, item_name
-from headwater.runtimes.airflow import internals, messages, triggers
+from headwater.runtimes.airflow import internals, messages, other_python, triggers
 from headwater.runtimes.airflow.assets import Origin, only_assets
 from headwater.runtimes.airflow.copies import own_copy
 from headwater.runtimes.airflow.internals import comms
@@ -90,7 +90,8 @@ class Attempt:
             if event and "ends" in event:
                 self._end_from_trigger(ti, context, event)
             else:
-                error = internals.execute(ti, context)
+                with other_python.served(self._task, supervisor):
+                    error = internals.execute(ti, context)
                 if type(supervisor.ending) is not comms.SucceedTask:
                     raise self._signal(ti, supervisor.ending, error)
         yield from self._outputs(getattr(supervisor.ending, "outlet_events", None) or [])
