@@ -65,6 +65,8 @@ from airflow.exceptions import AirflowClusterPolicyViolation
 def dag_policy(dag):
     if "forbidden" in dag.tags:
         raise AirflowClusterPolicyViolation("that tag is not allowed")
+
+def task_instance_mutation_hook(task_instance): ...
 """
 
 
@@ -81,6 +83,7 @@ def checked(tmp_path_factory):
         for name, text in files.items():
             (made.folder / name).parent.mkdir(exist_ok=True)
             (made.folder / name).write_text(text)
+        made.env["AIRFLOW__CORE__PARALLELISM"] = "3"
         before = set(made.folder.rglob("*"))
         report = made.json("check")
         litter = {
@@ -119,9 +122,10 @@ def test_the_rest_loads_with_the_stand_ins_spellings(checked):
 
 def test_what_would_behave_differently_is_said(checked):
     differences = said(checked, "differs")
-    assert len(differences) == 5, differences
+    assert len(differences) == 7, differences
     assert any("for 'fails', 'retries', failure and retry" in each for each in differences)
-    for word in ("fail_fast", "queue", "'warehouse'", "schedule_interval", "callbacks"):
+    of_dags = "fail_fast", "queue", "'warehouse'", "schedule_interval", "callbacks"
+    for word in (*of_dags, "parallelism", "mutation_hook"):
         assert sum(word in each for each in differences) == 1
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from airflow import sdk
 from airflow.providers.standard.operators.hitl import HITLOperator
 
-from headwater.runtimes.airflow import spellings
+from headwater.runtimes.airflow import internals, spellings
 from headwater.runtimes.airflow.assets import awaited_by, follows_partitions, only_assets
 from headwater.runtimes.airflow.schedules import Timing
 from headwater.runtimes.airflow.translation import kind_of, last_tasks, limits
@@ -62,6 +62,24 @@ _OF_DAGS: _Rules = {
         lambda dag: dag.max_active_runs != 1 and dag.max_active_tasks != 16
     ),
 }
+# Those of Airflow's scheduler that change what runs. The rest only tune its own processes.
+_SETTINGS = {
+    ("core", "dags_are_paused_at_creation"): "DAGs start unpaused, unless you pass --paused",
+    ("core", "executor"): "Use --executor",
+    ("core", "parallelism"): "Use --workers",
+    ("core", "default_pool_task_slot_count"): "Use --workers",
+    ("core", "max_map_length"): "A task may have 100,000 items",
+    ("scheduler", "use_job_schedule"): "Use `headwater pause`",
+    ("scheduler", "task_queued_timeout"): "A task waits for a worker as long as it must",
+}
+
+
+def of_project() -> Iterator[str]:
+    for (section, key), instead in _SETTINGS.items():
+        if internals.is_changed(section, key):
+            yield f"Airflow's setting [{section}] {key} is not followed. {instead}."
+    if internals.mutates_task_instances():
+        yield "The policy task_instance_mutation_hook is not called. task_policy is."
 
 
 def refusal(dag: sdk.DAG) -> str | None:

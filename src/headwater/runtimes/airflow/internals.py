@@ -261,3 +261,16 @@ def _output_masked() -> Iterator[None]:
     errors: Any = _Masked(sys.stderr)
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
         yield
+
+
+def is_changed(section: str, key: str) -> bool:
+    """Whether the user has given a setting another value than Airflow's default."""
+    default = settings.conf.get_default_value(section, key)
+    return (
+        default is not None and str(settings.conf.get(section, key)).lower() != str(default).lower()
+    )
+
+
+def mutates_task_instances() -> bool:
+    hooks = settings.get_policy_plugin_manager().hook.task_instance_mutation_hook.get_hookimpls()
+    return any("DefaultPolicy" not in repr(hook.plugin) for hook in hooks)

@@ -52,6 +52,7 @@ def load(folders: Folders, importer: Importer) -> list[Definition]:
         summary = f"DAG {dag.dag_id!r}, with {tasks}, {differences.summary(timing)}."
         found += [native, Remark("taken_over", summary, place)]
         found += [Remark("differs", f"DAG {dag.dag_id!r}: {each}.", place) for each in unlike]
+    found += [Remark("differs", each, str(folders.target)) for each in differences.of_project()]
     if any(timing.asked for timing in project.timings.values()):
         with located(str(folders.target)):
             found.append(clock.job(project))

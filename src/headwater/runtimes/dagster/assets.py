@@ -236,6 +236,10 @@ class Assets:
                     project.differs(name(key), _EXTERNAL_DEPS)
                 if present and project.graph.get(key).owners:
                     project.differs(name(key), UNSHOWN_OWNERS)
+                if present and any("/" not in tag for tag in project.graph.get(key).tags):
+                    project.differs(
+                        name(key), "An external asset's tags are not shown, and select nothing."
+                    )
 
     def _leave_out(self, first: Any, error: HeadwaterError | None) -> None:
         """All that is built from it goes too, or it would be built from nothing and look fresh."""

@@ -66,6 +66,8 @@ def _config(
         return config
     if named and named.config_mapping:
         config = dict(named.config_mapping.resolve_from_unvalidated_config(config))
+    if config.get("inputs"):
+        raise UsageError("Only a job of ops takes `inputs`. Configure assets under `ops`.")
     known = {"ops": nodes, "resources": job.resource_defs, "loggers": job.loggers}
     for section, names in known.items():
         if others := set(config.get(section) or ()).difference(names):

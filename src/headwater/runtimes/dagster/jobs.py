@@ -93,6 +93,12 @@ class Jobs:
             spelling = project.spelling_for(job.partitions_def)
             project.op_jobs[job.name] = native = project.free_name(job.name, "job"), spelling
             tell_unfollowed_within(project, job.name, job.graph)
+            for pool in sorted({op.pool for op in job.graph.iterate_op_defs() if op.pool}):
+                project.differs(
+                    job.name,
+                    f"The pool {pool!r} of an op has no effect in a job of ops. "
+                    "Give the job one under [tool.headwater.jobs].",
+                )
             if spelling.dynamic:
                 project.dynamic.setdefault(spelling.dynamic, []).append(native[0])
             if _checks_of(job):

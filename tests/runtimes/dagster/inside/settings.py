@@ -210,3 +210,26 @@ def case_a_managers_value_says_why_a_project_without_dagster_cannot_load_it():
     done = subprocess.run([sys.executable, "-c", reader], input=stored, capture_output=True)
     last = done.stderr.decode().splitlines()[-1]
     assert "HeadwaterError: An I/O manager" in last and 'reads=["raw.orders"]' in last, last
+
+
+def case_an_ops_pool_an_external_tag_and_inputs_are_not_passed_over():
+    path = project("""
+        feed = dg.AssetSpec("feed", tags={"team": "data"})
+
+        @dg.asset(deps=[feed])
+        def orders(): ...
+
+        @dg.op(pool="warehouse")
+        def sweep(): ...
+
+        @dg.job
+        def chores():
+            sweep()
+    """)
+    told = judge.remarks(path, "differs")
+    assert any(each.startswith("chores: The pool 'warehouse'") for each in told), told
+    assert any(each.startswith("feed: An external asset's tags") for each in told), told
+    with simulation(path) as sim:
+        sim.trigger("orders", params={"inputs": {"limit": 1}})
+        sim.advance("1m")
+        assert "Only a job of ops takes `inputs`" in judge.errors(sim)["orders"]
