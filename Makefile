@@ -7,7 +7,7 @@ KILLS ?= 30
 .PHONY: test lint demo dev bench soak clean
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -33,7 +33,7 @@ soak: $(VENV)/.dev
 	$(BIN)/python -m tests.timetable.soak $(SEEDS)
 	SEEDS=20 $(BIN)/pytest tests/dbt/test_any_project.py
 	SEEDS=10 $(BIN)/pytest tests/runtimes/airflow/test_examples.py tests/runtimes/airflow/test_schedules.py --timeout 0
-	SOAK=1 $(BIN)/pytest tests/faults tests/simulation/test_growth.py
+	SOAK=1 $(BIN)/pytest tests/faults tests/simulation/test_growth.py tests/simulation/test_least_work.py
 	KILLS=$(KILLS) $(BIN)/pytest tests/daemon/test_faults.py --timeout 0
 	DAGSTER_SEEDS=200 $(BIN)/pytest tests/runtimes/dagster/test_cases.py
 

@@ -13,7 +13,7 @@ from tests.support.effort import effort
 BATCH = 25
 
 
-@pytest.mark.parametrize("first", range(0, effort(100, 300), BATCH))
+@pytest.mark.parametrize("first", range(0, effort(75, 300), BATCH))
 def test_invariants_hold_under_faults_and_everything_converges(first):
     assert sum(map(run_seed, range(first, first + BATCH))) > 0
 

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.layered import Node, late_seconds, layered, lower_bound, targets
 from benchmarks.least_work import simulate
+from tests.support.effort import effort
 
 HALF_A_DAY = 43200
 OVERLOAD = {"workers": 2, "variation": 0.3, "seconds": 4 * 3600, "warm_up_seconds": 2 * 3600}
@@ -23,8 +24,10 @@ def test_work_is_near_the_lower_bound_and_never_late():
     assert set(late.values()) == {0}
 
 
-# In the second graph, looser targets also pull the urgent one.
-@pytest.mark.parametrize(("seed", "most", "least_without"), [(1, 0.001, 0.001), (3, 0.005, 0.1)])
+# In the graph of seed 3, looser targets also pull the urgent one.
+@pytest.mark.parametrize(
+    ("seed", "most", "least_without"), [*effort([], [(1, 0.001, 0.001)]), (3, 0.005, 0.1)]
+)
 def test_under_overload_the_highest_priority_holds(seed, most, least_without):
     nodes = layered(seed)
     urgent = min(targets(nodes), key=lambda name: nodes[name].lag_seconds)
