@@ -150,7 +150,7 @@ def revoke(service: Service, name: str) -> Revoked:
         if not found:
             raise NotFoundError(
                 f"No token has that name, and nobody is signed in under it.{suggest(name, names)} "
-                "`headwater tokens list` shows the names.",
+                "`headwater tokens list` shows the tokens, and `headwater audit` who signed in.",
                 "name",
             )
         edit.remove(found)
