@@ -83,7 +83,7 @@ def test_a_project_becomes_a_graph_whose_versions_follow_its_code(shop, monkeypa
     reads = {name: [a.asset.name for a in job.inputs] for name, job in topology.jobs.items()}
     assert {name: found for name, found in reads.items() if found} == {
         "orders": ["raw.orders"],
-        "net": ["shop.RAW.refund_rows", "raw.fees"],
+        "net": ["raw.fees", "shop.RAW.refund_rows"],
         "of_seed": ["big"],
         "in_python": ["orders"],
     }

@@ -87,7 +87,8 @@ class _Outliner:
         return "built" if chosen and not empty else "unselected"
 
     def _inputs(self, entry: Entry) -> tuple[str, ...]:
-        return tuple(id for id in dict.fromkeys(entry.depends_on.nodes) if id in self._data)
+        # Sorted, because dbt's order differs between parses, which would look like an edit.
+        return tuple(id for id in sorted(set(entry.depends_on.nodes)) if id in self._data)
 
     def _behind(self, inputs: Iterable[str]) -> tuple[str, ...]:
         found: list[str] = []
