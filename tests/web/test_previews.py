@@ -14,7 +14,7 @@ from headwater.execute.store import StoreError
 from headwater.scheduler.settings import Settings
 from headwater.web import previews
 from headwater.web.backend import Backend
-from headwater.web.pages import assets
+from headwater.web.pages import asset
 from tests.support.waiting import eventually
 
 
@@ -44,10 +44,10 @@ def test_a_slow_table_does_not_hold_up_its_page():
     read = threading.Event()
     service = SimpleNamespace(assets=SimpleNamespace(rows=lambda *_: read.wait() and "rows"))
     try:
-        assert assets._table(service, "orders", None)["table_pending"]
+        assert asset._table(service, "orders", None)["table_pending"]
     finally:
         read.set()
-    eventually(lambda: assets._table(service, "orders", None)["table"] == "rows")
+    eventually(lambda: asset._table(service, "orders", None)["table"] == "rows")
 
 
 def test_the_server_reads_no_table_itself(tmp_path):
