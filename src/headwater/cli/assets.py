@@ -32,7 +32,7 @@ from headwater.model.reasons import label
 
 if TYPE_CHECKING:
     from headwater.client import Client
-    from headwater.service.views import Link, TableView, UpdateView
+    from headwater.service.views.assets import Link, TableView, UpdateView
 
 _CELL_CHARACTERS = 200
 

@@ -31,7 +31,7 @@ from headwater.cli.options import (
 from headwater.cli.output import Styled, can_ask, confirm, emit_json, fields, note, say, table
 
 if TYPE_CHECKING:
-    from headwater.service.views import PreviewView, RequestView
+    from headwater.service.views.requests import PreviewView, RequestView
 
 LARGE_RUNS = 10_000
 LARGE_SECONDS = 24 * 3600

@@ -28,7 +28,7 @@ from headwater.cli.output import emit_json, note, say
 from headwater.model.reasons import Why
 
 if TYPE_CHECKING:
-    from headwater.service.views import RequestView
+    from headwater.service.views.requests import RequestView
 
 _MAX_LISTED_RUNS = 1000
 

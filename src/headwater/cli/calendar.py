@@ -8,7 +8,7 @@ from headwater.cli import words
 from headwater.cli.output import Styled, say, table
 
 if TYPE_CHECKING:
-    from headwater.service.views import Cell, GridView
+    from headwater.service.views.partitions import Cell, GridView
 
 MARKS = {
     "fresh": "#",

@@ -13,7 +13,7 @@ from headwater.cli.output import Styled, emit_json, say, table, warn
 from headwater.model.times import format_time, parse_duration
 
 if TYPE_CHECKING:
-    from headwater.service.views import ForecastView, JobForecastView
+    from headwater.service.views.forecasts import ForecastView, JobForecastView
 
 
 def check(

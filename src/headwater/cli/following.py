@@ -13,7 +13,8 @@ from headwater.model.reasons import label
 if TYPE_CHECKING:
     from headwater.cli.clients import Session
     from headwater.client import Client
-    from headwater.service.views import RequestView, RunDetail, RunView
+    from headwater.service.views.requests import RequestView
+    from headwater.service.views.runs import RunDetail, RunView
 
 POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 0.25

@@ -16,7 +16,7 @@ from headwater.model.facts import HELPER_TOPIC
 from headwater.model.reasons import label
 
 if TYPE_CHECKING:
-    from headwater.service.views import Health
+    from headwater.service.views.system import Health
 
 _NOT_SCHEDULING = {
     "starting": "The scheduler is starting, and schedules nothing yet.",

@@ -16,7 +16,7 @@ from headwater.cli.output import Styled, confirm, emit_json, note, say, table
 from headwater.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from headwater.service.views import Cell
+    from headwater.service.views.partitions import Cell
 
 _MAX_GAPS = 20
 

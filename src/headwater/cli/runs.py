@@ -24,7 +24,7 @@ from headwater.model.reasons import label
 
 if TYPE_CHECKING:
     from headwater.client import Client
-    from headwater.service.views import AttemptView, RunDetail
+    from headwater.service.views.runs import AttemptView, RunDetail
 
 _CANCEL_WAIT_SECONDS = 10.0
 _ROWS_SHOWN = 10

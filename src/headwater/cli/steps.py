@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from headwater.cli import words
 
 if TYPE_CHECKING:
-    from headwater.service.views import AttemptView, RunDetail, StepView
+    from headwater.service.views.runs import AttemptView, RunDetail, StepView
 
 _Row = tuple[str, ...]
 

@@ -8,7 +8,7 @@ from headwater.cli.output import Styled
 from headwater.model.times import format_duration, format_time
 
 if TYPE_CHECKING:
-    from headwater.service.views import StatusView
+    from headwater.service.views.assets import StatusView
 
 STYLES = {
     "fresh": "green",

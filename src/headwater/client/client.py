@@ -13,11 +13,16 @@ from headwater.model.access import Role
 from headwater.model.errors import HeadwaterError, UsageError
 from headwater.scheduler.home import settings_here
 from headwater.scheduler.upkeep import Collected
-from headwater.service import Service, access, views
+from headwater.service import Service, access
 from headwater.service.forgetting import Forgotten
 from headwater.service.projects import ProjectView
 from headwater.service.quality import Accepted
 from headwater.service.sending import only_if_scheduled
+from headwater.service.views.assets import Recorded
+from headwater.service.views.partitions import CarryView, Marked, Switched
+from headwater.service.views.requests import PreviewView, RequestView
+from headwater.service.views.runs import RunDetail
+from headwater.service.views.system import Health, Resumed
 from headwater.web import api, shapes
 
 Json = dict[str, Any]
@@ -75,7 +80,7 @@ class Client(Looking):
         force: bool = False,
         params: Json | None = None,
         reason: str | None = None,
-    ) -> views.RequestView:
+    ) -> RequestView:
         """Ask for what is missing, stale, failed or late, with its upstream."""
         given = shapes.BuildBody(list(selection), partition, force, params)
         return self._act(api.build, given, reason)
@@ -88,7 +93,7 @@ class Client(Looking):
         params: Json | None = None,
         publish: bool = True,
         reason: str | None = None,
-    ) -> views.RequestView:
+    ) -> RequestView:
         """Ask for a run of one job, whatever its state."""
         return self._act(api.trigger, shapes.TriggerBody(job, partition, params, publish), reason)
 
@@ -103,7 +108,7 @@ class Client(Looking):
         wake: bool = True,
         params: Json | None = None,
         reason: str | None = None,
-    ) -> views.RequestView:
+    ) -> RequestView:
         """Ask for an inclusive range of partitions to be made complete."""
         options = first, last, only, force, concurrency, wake, params
         return self._act(api.start_backfill, shapes.BackfillBody(list(selection), *options), reason)
@@ -119,14 +124,12 @@ class Client(Looking):
         wake: bool = True,
         params: Json | None = None,
         workers: int | None = None,
-    ) -> views.PreviewView:
+    ) -> PreviewView:
         """Say what a backfill would do, and start nothing."""
         options = first, last, only, force, concurrency, wake, params, workers
         return self._side.call(api.preview_backfill, shapes.PreviewBody(list(selection), *options))
 
-    def wait(
-        self, request: views.RequestView | int, *, timeout: float | None = None
-    ) -> views.RequestView:
+    def wait(self, request: RequestView | int, *, timeout: float | None = None) -> RequestView:
         """Return a request once it has ended, or is paused or stalled with nothing running."""
         id = request if isinstance(request, int) else request.id
         began, pause_seconds = time.monotonic(), 0.01
@@ -137,34 +140,34 @@ class Client(Looking):
             pause_seconds = min(pause_seconds * 1.5, _LONGEST_POLL_SECONDS)
         return found
 
-    def is_at_rest(self, request: views.RequestView) -> bool:
+    def is_at_rest(self, request: RequestView) -> bool:
         """Whether a request will not move on without someone's help."""
         if not request.live:
             return True
         held = request.state != "open" or request.stalled is not None
         return held and not self.runs(request=request.id, states=("queued", "running"), limit=1)
 
-    def pause_request(self, id: int, *, reason: str | None = None) -> views.RequestView:
+    def pause_request(self, id: int, *, reason: str | None = None) -> RequestView:
         """Start no more runs of a backfill."""
         return self._act(api.pause_request, shapes.ActOnId(id), reason)
 
-    def resume_request(self, id: int, *, reason: str | None = None) -> views.RequestView:
+    def resume_request(self, id: int, *, reason: str | None = None) -> RequestView:
         """Go on with a paused backfill."""
         return self._act(api.resume_request, shapes.ActOnId(id), reason)
 
-    def cancel_request(self, id: int, *, reason: str | None = None) -> views.RequestView:
+    def cancel_request(self, id: int, *, reason: str | None = None) -> RequestView:
         """End a backfill or another request, and stop the runs that nothing else wants."""
         return self._act(api.cancel_request, shapes.ActOnId(id), reason)
 
-    def cancel_run(self, id: int, *, reason: str | None = None) -> views.RunDetail:
+    def cancel_run(self, id: int, *, reason: str | None = None) -> RunDetail:
         """Stop a run."""
         return self._act(api.cancel_run, shapes.ActOnId(id), reason)
 
-    def retry_run(self, id: int, *, reason: str | None = None) -> views.RequestView:
+    def retry_run(self, id: int, *, reason: str | None = None) -> RequestView:
         """Run a failed or cancelled run again, from the step at which it stopped."""
         return self._act(api.retry_run, shapes.ActOnId(id), reason)
 
-    def pause(self, *selection: str, reason: str | None = None) -> views.Health:
+    def pause(self, *selection: str, reason: str | None = None) -> Health:
         """Start no more runs of these jobs, or of any."""
         return self._act(api.pause, shapes.PauseBody(list(selection)), reason)
 
@@ -174,7 +177,7 @@ class Client(Looking):
         skip_missed: bool = False,
         dry_run: bool = False,
         reason: str | None = None,
-    ) -> views.Resumed:
+    ) -> Resumed:
         """Undo a pause, and count the runs that were waiting."""
         given = shapes.ResumeBody(list(selection), skip_missed, dry_run)
         return self._act(api.resume, given, reason)
@@ -188,7 +191,7 @@ class Client(Looking):
         data_version: str | None = None,
         id: str | None = None,
         reason: str | None = None,
-    ) -> views.Recorded:
+    ) -> Recorded:
         """Record that an asset has a new version: of all the partitions given, or of none."""
         keys = [*partitions, *filter(None, [partition])]
         if len(keys) < 2:
@@ -207,7 +210,7 @@ class Client(Looking):
         last: str | None = None,
         *,
         reason: str | None = None,
-    ) -> views.Marked:
+    ) -> Marked:
         """Adopt data that exists: make a range complete without running it."""
         return self._act(api.mark_partitions, shapes.MarkBody(name, first, last), reason)
 
@@ -218,7 +221,7 @@ class Client(Looking):
         last: str | None = None,
         *,
         reason: str | None = None,
-    ) -> views.Switched:
+    ) -> Switched:
         """Keep a range of partitions from running, whoever asks."""
         return self._act(api.freeze_partitions, shapes.MarkBody(name, first, last), reason)
 
@@ -229,23 +232,23 @@ class Client(Looking):
         last: str | None = None,
         *,
         reason: str | None = None,
-    ) -> views.Switched:
+    ) -> Switched:
         """Let a range of partitions run again."""
         return self._act(api.thaw_partitions, shapes.MarkBody(name, first, last), reason)
 
-    def retire(self, name: str, key: str, *, reason: str | None = None) -> views.Switched:
+    def retire(self, name: str, key: str, *, reason: str | None = None) -> Switched:
         """Take a key out, here and in the jobs below that share it."""
         return self._act(api.retire_key, shapes.KeyBody(name, key), reason)
 
-    def reinstate(self, name: str, key: str, *, reason: str | None = None) -> views.Switched:
+    def reinstate(self, name: str, key: str, *, reason: str | None = None) -> Switched:
         """Bring a retired key back."""
         return self._act(api.reinstate_key, shapes.KeyBody(name, key), reason)
 
-    def preview_carry(self, name: str) -> views.CarryView:
+    def preview_carry(self, name: str) -> CarryView:
         """Say what the complete partitions of a job's earlier scheme cover."""
         return self._side.call(api.preview_carry, shapes.ByName(name))
 
-    def carry(self, name: str, *, reason: str | None = None) -> views.Marked:
+    def carry(self, name: str, *, reason: str | None = None) -> Marked:
         """Mark what the complete partitions of a job's earlier scheme cover."""
         return self._act(api.carry_partitions, shapes.ActOnName(name), reason)
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from headwater.client.sides import Side
 from headwater.execute import formats
 from headwater.model.errors import HeadwaterError
-from headwater.service import Service, access, views
+from headwater.service import Service, access
 from headwater.service.diffing import DiffView, Proposal
 from headwater.service.lineage import Report
 from headwater.service.paging import MAX_LIMIT, every
@@ -16,6 +16,21 @@ from headwater.service.projects import ProjectView
 from headwater.service.proposals import packed
 from headwater.service.quality import RefusedView, ResultView
 from headwater.service.values import NO_VALUE
+from headwater.service.views.assets import (
+    AssetRow,
+    AssetView,
+    Link,
+    StatusView,
+    TableView,
+    UpdateView,
+    WhyView,
+)
+from headwater.service.views.common import Page, Place
+from headwater.service.views.forecasts import ForecastView, Upcoming
+from headwater.service.views.partitions import GridView
+from headwater.service.views.requests import RequestView
+from headwater.service.views.runs import LogView, RunDetail, RunView
+from headwater.service.views.system import AlertView, CheckView, Health
 from headwater.web import api, shapes
 
 Paged = TypeVar("Paged", bound=shapes.Paged)
@@ -27,37 +42,37 @@ class Looking:
 
     _side: Side
 
-    def status(self, *selection: str, states: Sequence[str] = ()) -> list[views.StatusView]:
+    def status(self, *selection: str, states: Sequence[str] = ()) -> list[StatusView]:
         """List the state of every asset and job, or of a selection."""
         given = shapes.AssetFilter(selection=list(selection), state=_joined(states))
         return self._all(api.list_assets, given)
 
-    def why(self, name: str, partition: str | None = None) -> views.WhyView:
+    def why(self, name: str, partition: str | None = None) -> WhyView:
         """Explain a state, what it waits for and when it runs next."""
         return self._side.call(api.explain, shapes.Slot(name, partition))
 
-    def assets(self, *selection: str) -> list[views.AssetRow]:
+    def assets(self, *selection: str) -> list[AssetRow]:
         """List assets with their writers and consumers."""
         return self._all(api.list_links, shapes.Selected(selection=list(selection)))
 
-    def asset(self, name: str, partition: str | None = None) -> views.AssetView:
+    def asset(self, name: str, partition: str | None = None) -> AssetView:
         """Show an asset with its declarations and neighbours."""
         return self._side.call(api.show_asset, shapes.Slot(name, partition))
 
-    def consumers(self, name: str) -> list[views.Link]:
+    def consumers(self, name: str) -> list[Link]:
         """List the jobs that read an asset."""
         return self._all(api.list_consumers, shapes.NamePage(name=name))
 
     def updates(
         self, name: str, partition: str | None = None, *, limit: int = 100
-    ) -> list[views.UpdateView]:
+    ) -> list[UpdateView]:
         """List an asset's updates."""
         given = shapes.UpdateFilter(asset=name, partition=partition, limit=limit)
         return self._side.call(api.list_updates, given).items
 
     def rows(
         self, name: str, partition: str | None = None, *, limit: int = 20, as_text: bool = False
-    ) -> views.TableView | None:
+    ) -> TableView | None:
         """Return the first rows of a table value, or None for any other value."""
         return self._side.call(api.show_rows, shapes.RowLimit(name, partition, limit, as_text))
 
@@ -83,9 +98,7 @@ class Looking:
                 "It needs the libraries and the classes that made it."
             ) from None
 
-    def partitions(
-        self, name: str, first: str | None = None, last: str | None = None
-    ) -> views.GridView:
+    def partitions(self, name: str, first: str | None = None, last: str | None = None) -> GridView:
         """Show the state of each partition of an inclusive range, with counts and gaps."""
         return self._side.call(api.show_grid, shapes.Range(name, first, last))
 
@@ -99,7 +112,7 @@ class Looking:
         """List the results of checks, earlier ones too."""
         return self._side.call(api.list_past_results, shapes.PastResults(name, partition, limit))
 
-    def unchecked(self) -> list[views.Place]:
+    def unchecked(self) -> list[Place]:
         """List the partitions with a version that checks have yet to see."""
         return self._side.call(api.list_unchecked, shapes.Input())
 
@@ -118,7 +131,7 @@ class Looking:
         request: int | None = None,
         before: int | None = None,
         limit: int = 100,
-    ) -> list[views.RunView]:
+    ) -> list[RunView]:
         """List runs. For older ones, pass the last one's id as `before`."""
         given = shapes.RunFilter(
             job=job,
@@ -130,17 +143,15 @@ class Looking:
         )
         return self._side.call(api.list_runs, given).items
 
-    def show_run(self, id: int) -> views.RunDetail:
+    def show_run(self, id: int) -> RunDetail:
         """Show a run with its steps and attempts."""
         return self._side.call(api.show_run, shapes.ById(id))
 
-    def run_rows(
-        self, id: int, *, limit: int = 20, as_text: bool = False
-    ) -> views.TableView | None:
+    def run_rows(self, id: int, *, limit: int = 20, as_text: bool = False) -> TableView | None:
         """Return the first rows of what an unpublished run made, if that is a table."""
         return self._side.call(api.show_run_rows, shapes.RunRows(id, limit, as_text))
 
-    def logs(self, id: int, attempt: int | None = None, *, offset: int = 0) -> views.LogView:
+    def logs(self, id: int, attempt: int | None = None, *, offset: int = 0) -> LogView:
         """Read from `offset` on all that an attempt has logged: by its id, or the run's latest."""
         parts = [self._side.call(api.read_log, shapes.LogPart(id, attempt, offset))]
         while (last := parts[-1]).next_offset > offset:
@@ -148,30 +159,30 @@ class Looking:
             parts.append(self._side.call(api.read_log, shapes.LogPart(id, last.attempt, offset)))
         return replace(last, text="".join(part.text for part in parts))
 
-    def backfills(self, *, limit: int = 100) -> list[views.RequestView]:
+    def backfills(self, *, limit: int = 100) -> list[RequestView]:
         """List backfills."""
         return self._side.call(api.list_backfills, shapes.Paged(limit=limit)).items
 
-    def request(self, id: int) -> views.RequestView:
+    def request(self, id: int) -> RequestView:
         """Show how far a backfill, a build, a trigger or a retry has come."""
         return self._side.call(api.show_request, shapes.ById(id))
 
-    def failures(self, request: int, *, limit: int = 20) -> list[views.RunView]:
+    def failures(self, request: int, *, limit: int = 20) -> list[RunView]:
         """List the runs that failed a request: its own, and those that it waited for."""
         return self._side.call(api.list_failures, shapes.LimitedById(request, limit))
 
     def alerts(
         self, name: str | None = None, *, kind: str | None = None, limit: int = 100
-    ) -> list[views.AlertView]:
+    ) -> list[AlertView]:
         """List alerts."""
         given = shapes.AlertFilter(asset=name, kind=kind, limit=limit)
         return self._side.call(api.list_alerts, given).items
 
-    def health(self) -> views.Health:
+    def health(self) -> Health:
         """Show the scheduler, its workers and watchers, and what is paused."""
         return self._side.call(api.show_system, shapes.Input())
 
-    def upcoming(self, *, limit: int = 20) -> list[views.Upcoming]:
+    def upcoming(self, *, limit: int = 20) -> list[Upcoming]:
         """List each job's next run, soonest first."""
         return self._side.call(api.list_upcoming, shapes.Limited(limit))
 
@@ -179,11 +190,11 @@ class Looking:
         """Set what jobs were seen to read and write against what they declare."""
         return self._side.call(api.show_lineage, shapes.Input())
 
-    def check(self) -> views.CheckView:
+    def check(self) -> CheckView:
         """Warn of what the loaded definitions cannot do."""
         return self._side.call(api.check, shapes.Input())
 
-    def simulate(self, duration: str = "1d", *, workers: int | None = None) -> views.ForecastView:
+    def simulate(self, duration: str = "1d", *, workers: int | None = None) -> ForecastView:
         """Forecast runs, work and lateness."""
         return self._side.call(api.forecast, shapes.Horizon(duration, workers))
 
@@ -210,10 +221,8 @@ class Looking:
         """Only the command line has loaded definitions to propose."""
         return self._side.call(api.diff, shapes.DiffBody(definitions=packed(proposal)))
 
-    def _all(
-        self, handler: Callable[[Service, Paged], views.Page[Item]], given: Paged
-    ) -> list[Item]:
-        def page(cursor: str | None) -> views.Page[Item]:
+    def _all(self, handler: Callable[[Service, Paged], Page[Item]], given: Paged) -> list[Item]:
+        def page(cursor: str | None) -> Page[Item]:
             return self._side.call(handler, replace(given, cursor=cursor, limit=MAX_LIMIT))
 
         return list(every(page))

@@ -15,7 +15,7 @@ from headwater.model.errors import ForbiddenError, HeadwaterError, NotFoundError
 from headwater.model.names import redact, without_tokens
 from headwater.scheduler.signing import signature, system_user
 from headwater.service import Service
-from headwater.service.views import Download
+from headwater.service.views.assets import Download
 from headwater.web import api, shapes
 from headwater.web.policy import is_loopback
 

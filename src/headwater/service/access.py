@@ -17,7 +17,7 @@ from headwater.model.names import TOKEN_PREFIX
 from headwater.model.times import parse_duration, parse_time
 from headwater.service.paging import DEFAULT_LIMIT, by_id
 from headwater.service.service import Service
-from headwater.service.views import Page, moment
+from headwater.service.views.common import Page, moment
 
 #: How long a server trusts what it last read of the credentials. A command that takes access away
 #: waits this out, so once it has returned no server, standbys included, honours the old state.

@@ -18,15 +18,12 @@ from headwater.service import declared
 from headwater.service.declared import Subject, status_view
 from headwater.service.paging import DEFAULT_LIMIT, by_id, by_offset, checked_limit
 from headwater.service.present import Present
-from headwater.service.views import (
+from headwater.service.views.assets import (
     AssetRow,
     AssetView,
     LagPoint,
     Link,
     OverrideView,
-    Page,
-    Place,
-    ReasonView,
     StatusView,
     Summary,
     TableView,
@@ -34,8 +31,8 @@ from headwater.service.views import (
     UpdateView,
     WatcherView,
     WhyView,
-    moment,
 )
+from headwater.service.views.common import Page, Place, ReasonView, moment
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -8,7 +8,8 @@ from headwater.model.partitions import Partitions
 from headwater.model.status import Status
 from headwater.model.times import format_duration
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode, Topology
-from headwater.service.views import Link, StatusView, moment
+from headwater.service.views.assets import Link, StatusView
+from headwater.service.views.common import moment
 
 _PLAIN_POLICIES = {
     Mode.EAGER: "eager",

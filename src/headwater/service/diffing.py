@@ -30,7 +30,7 @@ from headwater.plan.reading.rehearsal import Rehearsal, with_workers
 from headwater.plan.reading.remedies import unmet_targets
 from headwater.service.operations import worker_slots
 from headwater.service.service import Service
-from headwater.service.views import moment
+from headwater.service.views.common import moment
 
 MAX_FOLLOWED_RUNS = 100_000
 

@@ -6,7 +6,8 @@ from headwater.model.errors import UsageError
 from headwater.model.status import Forecast
 from headwater.service.operations import worker_slots
 from headwater.service.service import Service
-from headwater.service.views import ForecastView, JobForecastView, PlannedView, ReasonView, moment
+from headwater.service.views.common import ReasonView, moment
+from headwater.service.views.forecasts import ForecastView, JobForecastView, PlannedView
 
 MAX_FORECAST_SECONDS = 3660 * 86400.0
 MAX_PLANNED_RUNS = 10_000

@@ -18,21 +18,19 @@ from headwater.service.lineage import cycle_warnings
 from headwater.service.paging import DEFAULT_LIMIT, by_id, checked_limit
 from headwater.service.present import Present, Reading
 from headwater.service.sending import Send
-from headwater.service.views import (
+from headwater.service.views.assets import Recorded
+from headwater.service.views.common import Page, ReasonView, moment
+from headwater.service.views.forecasts import Upcoming
+from headwater.service.views.system import (
     AlertView,
     CheckView,
     CheckWarning,
     Health,
     NoticeView,
-    Page,
-    ReasonView,
-    Recorded,
     RemarkView,
     Resumed,
     SchedulerView,
-    Upcoming,
     WorkerView,
-    moment,
 )
 
 MAX_UPDATES_AT_ONCE = 10_000

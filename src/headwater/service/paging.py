@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from headwater.model.errors import UsageError
-from headwater.service.views import Page
+from headwater.service.views.common import Page
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 10_000

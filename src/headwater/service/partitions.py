@@ -11,7 +11,8 @@ from headwater.service.declared import Subject
 from headwater.service.paging import DEFAULT_LIMIT, by_offset
 from headwater.service.present import Present
 from headwater.service.sending import Send
-from headwater.service.views import CarryView, Cell, Gap, GridView, Marked, Page, Switched
+from headwater.service.views.common import Page
+from headwater.service.views.partitions import CarryView, Cell, Gap, GridView, Marked, Switched
 
 _GAP_STATES = (SlotState.MISSING, SlotState.STALE, SlotState.FAILED)
 

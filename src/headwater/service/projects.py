@@ -14,7 +14,7 @@ from headwater.model.errors import UsageError
 from headwater.model.times import parse_duration
 from headwater.scheduler.sending import ask
 from headwater.service.sending import PATIENCE_SECONDS, accepted
-from headwater.service.views import moment
+from headwater.service.views.common import moment
 
 _POLL_SECONDS = 0.1
 

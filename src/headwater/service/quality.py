@@ -21,7 +21,8 @@ from headwater.service.assets import MAX_PREVIEW_ROWS
 from headwater.service.paging import DEFAULT_LIMIT, by_offset, checked_limit
 from headwater.service.present import Present
 from headwater.service.sending import Send
-from headwater.service.views import Page, TableView, moment
+from headwater.service.views.assets import TableView
+from headwater.service.views.common import Page, moment
 
 if TYPE_CHECKING:
     from headwater.execute.store import Store

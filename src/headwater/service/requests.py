@@ -16,7 +16,8 @@ from headwater.service.operations import worker_slots
 from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
 from headwater.service.present import Present
 from headwater.service.sending import Send
-from headwater.service.views import Page, PreviewView, ReasonView, RequestView, moment
+from headwater.service.views.common import Page, ReasonView, moment
+from headwater.service.views.requests import PreviewView, RequestView
 
 _PACE_RUNS = 200
 

@@ -17,17 +17,10 @@ from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
 from headwater.service.present import Present
 from headwater.service.sending import Send
 from headwater.service.steps import step_views
-from headwater.service.views import (
-    AttemptView,
-    LogView,
-    Page,
-    ReasonView,
-    RequestView,
-    RunDetail,
-    RunView,
-    TableView,
-    moment,
-)
+from headwater.service.views.assets import TableView
+from headwater.service.views.common import Page, ReasonView, moment
+from headwater.service.views.requests import RequestView
+from headwater.service.views.runs import AttemptView, LogView, RunDetail, RunView
 
 if TYPE_CHECKING:
     from headwater.execute.store import Store

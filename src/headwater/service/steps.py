@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from headwater.model.flow import item_name
 from headwater.model.records import Outcome, Run, StepProgress
-from headwater.service.views import AttemptView, StepView, moment
+from headwater.service.views.common import moment
+from headwater.service.views.runs import AttemptView, StepView
 
 MOST_ITEMS_SHOWN = 20  # of one step, where a person reads them
 _URGENCY = {"failed": 0, "retrying": 1, "running": 2, "cancelled": 3}

@@ -5,7 +5,7 @@ from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
 from headwater.model.reasons import label
 from headwater.service.service import Service
-from headwater.service.views import Download
+from headwater.service.views.assets import Download
 
 NO_VALUE = "none"  # the format of what a job that returned None has stored
 

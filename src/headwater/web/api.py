@@ -19,12 +19,30 @@ from headwater.service import (
     quality,
     upkeep,
     values,
-    views,
 )
 from headwater.service.diffing import DiffView
 from headwater.service.forecast import forecast as make_forecast
 from headwater.service.proposals import unpacked
-from headwater.service.views import Page
+from headwater.service.views.assets import (
+    AssetRow,
+    AssetView,
+    Download,
+    LagPoint,
+    Link,
+    Recorded,
+    StatusView,
+    Summary,
+    TableView,
+    Trouble,
+    UpdateView,
+    WhyView,
+)
+from headwater.service.views.common import Page, Place
+from headwater.service.views.forecasts import ForecastView, Upcoming
+from headwater.service.views.partitions import CarryView, Cell, GridView, Marked, Switched
+from headwater.service.views.requests import PreviewView, RequestView
+from headwater.service.views.runs import LogView, RunDetail, RunView
+from headwater.service.views.system import AlertView, CheckView, Health, Resumed
 from headwater.web import shapes
 from headwater.web.shapes import terms, words
 
@@ -79,13 +97,13 @@ def new_update(given: shapes.UpdateBody) -> NewUpdate:
 
 # First, because routes are tried in order and this one is called the most.
 @_on("POST", "/updates", "operator")
-def record_update(service: Service, given: shapes.UpdateBody) -> views.Recorded:
+def record_update(service: Service, given: shapes.UpdateBody) -> Recorded:
     """Record an update. The answer comes once it is stored."""
     return service.operations.record([new_update(given)])
 
 
 @_on("POST", "/updates/together", "operator")
-def record_updates(service: Service, given: shapes.UpdatesBody) -> views.Recorded:
+def record_updates(service: Service, given: shapes.UpdatesBody) -> Recorded:
     """Record an update of each of several partitions: all of them, or none."""
     return service.operations.record(
         [NewUpdate(given.asset, key, given.extra, given.data_version) for key in given.partitions]
@@ -93,7 +111,7 @@ def record_updates(service: Service, given: shapes.UpdatesBody) -> views.Recorde
 
 
 @_on("GET", "/updates", "viewer")
-def list_updates(service: Service, given: shapes.UpdateFilter) -> Page[views.UpdateView]:
+def list_updates(service: Service, given: shapes.UpdateFilter) -> Page[UpdateView]:
     """List an asset's updates, newest first."""
     return service.assets.updates(
         given.asset, given.partition, cursor=given.cursor, limit=given.limit
@@ -101,7 +119,7 @@ def list_updates(service: Service, given: shapes.UpdateFilter) -> Page[views.Upd
 
 
 @_on("GET", "/assets", "viewer")
-def list_assets(service: Service, given: shapes.AssetFilter) -> Page[views.StatusView]:
+def list_assets(service: Service, given: shapes.AssetFilter) -> Page[StatusView]:
     """List the state of every asset and job, upstream first."""
     return service.assets.statuses(
         terms(given.selection or []),
@@ -113,13 +131,13 @@ def list_assets(service: Service, given: shapes.AssetFilter) -> Page[views.Statu
 
 
 @_on("GET", "/assets/{name:path}", "viewer")
-def show_asset(service: Service, given: shapes.Slot) -> views.AssetView:
+def show_asset(service: Service, given: shapes.Slot) -> AssetView:
     """Show an asset or job with its declarations and neighbours."""
     return service.assets.show(given.name, given.partition)
 
 
 @_on("GET", "/links", "viewer")
-def list_links(service: Service, given: shapes.Selected) -> Page[views.AssetRow]:
+def list_links(service: Service, given: shapes.Selected) -> Page[AssetRow]:
     """List assets with their writers and consumers."""
     return service.assets.listing(
         terms(given.selection or []),
@@ -129,7 +147,7 @@ def list_links(service: Service, given: shapes.Selected) -> Page[views.AssetRow]
 
 
 @_on("GET", "/values/{name:path}", "viewer")
-def download(service: Service, given: shapes.ValueChoice) -> views.Download:
+def download(service: Service, given: shapes.ValueChoice) -> Download:
     """Send a stored value: Parquet, or with `unpickle` also a pickle."""
     most = None if service.by.actor.via == "local" else MAX_SENT_BYTES
     return values.download(
@@ -138,31 +156,31 @@ def download(service: Service, given: shapes.ValueChoice) -> views.Download:
 
 
 @_on("GET", "/why/{name:path}", "viewer")
-def explain(service: Service, given: shapes.Slot) -> views.WhyView:
+def explain(service: Service, given: shapes.Slot) -> WhyView:
     """Say why it is in its state, what it waits for and when it runs next."""
     return service.assets.why(given.name, given.partition)
 
 
 @_on("GET", "/consumers/{name:path}", "viewer")
-def list_consumers(service: Service, given: shapes.NamePage) -> Page[views.Link]:
+def list_consumers(service: Service, given: shapes.NamePage) -> Page[Link]:
     """List the jobs that read an asset."""
     return service.assets.consumers(given.name, cursor=given.cursor, limit=given.limit)
 
 
 @_on("GET", "/lag/{name:path}", "viewer")
-def plot_lag(service: Service, given: shapes.ByName) -> list[views.LagPoint]:
+def plot_lag(service: Service, given: shapes.ByName) -> list[LagPoint]:
     """List the corners of lag over time."""
     return service.assets.lag(given.name)
 
 
 @_on("GET", "/rows/{name:path}", "viewer")
-def show_rows(service: Service, given: shapes.RowLimit) -> views.TableView | None:
+def show_rows(service: Service, given: shapes.RowLimit) -> TableView | None:
     """Show the first rows of a table value, or null for any other value."""
     return service.assets.rows(given.name, given.partition, given.limit, given.as_text)
 
 
 @_on("GET", "/partitions/{name:path}", "viewer")
-def list_partitions(service: Service, given: shapes.PartitionFilter) -> Page[views.Cell]:
+def list_partitions(service: Service, given: shapes.PartitionFilter) -> Page[Cell]:
     """List the state of each partition, oldest first."""
     return service.partitions.cells(
         given.name, given.first, given.last, cursor=given.cursor, limit=given.limit
@@ -170,31 +188,31 @@ def list_partitions(service: Service, given: shapes.PartitionFilter) -> Page[vie
 
 
 @_on("GET", "/grid/{name:path}", "viewer")
-def show_grid(service: Service, given: shapes.Range) -> views.GridView:
+def show_grid(service: Service, given: shapes.Range) -> GridView:
     """Show a range of partitions whole, with its counts and gaps."""
     return service.partitions.grid(given.name, given.first, given.last)
 
 
 @_on("POST", "/mark", "operator")
-def mark_partitions(service: Service, given: shapes.MarkBody) -> views.Marked:
+def mark_partitions(service: Service, given: shapes.MarkBody) -> Marked:
     """Adopt data that exists: make a range complete without running it."""
     return service.partitions.mark(given.name, given.first, given.last)
 
 
 @_on("POST", "/freeze", "operator")
-def freeze_partitions(service: Service, given: shapes.MarkBody) -> views.Switched:
+def freeze_partitions(service: Service, given: shapes.MarkBody) -> Switched:
     """Keep a range of partitions from running, whoever asks."""
     return service.partitions.set_frozen(given.name, True, given.first, given.last)
 
 
 @_on("POST", "/retire", "operator")
-def retire_key(service: Service, given: shapes.KeyBody) -> views.Switched:
+def retire_key(service: Service, given: shapes.KeyBody) -> Switched:
     """Take a key out of a job or an asset, and out of the jobs below that share it."""
     return service.partitions.set_retired(given.name, given.key, True)
 
 
 @_on("POST", "/reinstate", "operator")
-def reinstate_key(service: Service, given: shapes.KeyBody) -> views.Switched:
+def reinstate_key(service: Service, given: shapes.KeyBody) -> Switched:
     """Bring a retired key back."""
     return service.partitions.set_retired(given.name, given.key, False)
 
@@ -206,25 +224,25 @@ def forget_name(service: Service, given: shapes.ActOnName) -> forgetting.Forgott
 
 
 @_on("POST", "/thaw", "admin")
-def thaw_partitions(service: Service, given: shapes.MarkBody) -> views.Switched:
+def thaw_partitions(service: Service, given: shapes.MarkBody) -> Switched:
     """Let a range of partitions run again, and absorb what was kept from it."""
     return service.partitions.set_frozen(given.name, False, given.first, given.last)
 
 
 @_on("GET", "/carry/{name:path}", "viewer")
-def preview_carry(service: Service, given: shapes.ByName) -> views.CarryView:
+def preview_carry(service: Service, given: shapes.ByName) -> CarryView:
     """Say what the complete partitions of a job's earlier scheme cover."""
     return service.partitions.preview_carry(given.name)
 
 
 @_on("POST", "/carry/{name:path}", "operator")
-def carry_partitions(service: Service, given: shapes.ActOnName) -> views.Marked:
+def carry_partitions(service: Service, given: shapes.ActOnName) -> Marked:
     """Mark what the complete partitions of a job's earlier scheme cover."""
     return service.partitions.carry(given.name)
 
 
 @_on("GET", "/runs", "viewer")
-def list_runs(service: Service, given: shapes.RunFilter) -> Page[views.RunView]:
+def list_runs(service: Service, given: shapes.RunFilter) -> Page[RunView]:
     """List runs, newest first."""
     return service.runs.page(
         job=given.job,
@@ -237,37 +255,37 @@ def list_runs(service: Service, given: shapes.RunFilter) -> Page[views.RunView]:
 
 
 @_on("GET", "/runs/{id}", "viewer")
-def show_run(service: Service, given: shapes.ById) -> views.RunDetail:
+def show_run(service: Service, given: shapes.ById) -> RunDetail:
     """Show a run with its steps and attempts."""
     return service.runs.show(given.id)
 
 
 @_on("GET", "/runs/{id}/rows", "viewer")
-def show_run_rows(service: Service, given: shapes.RunRows) -> views.TableView | None:
+def show_run_rows(service: Service, given: shapes.RunRows) -> TableView | None:
     """Show the first rows of what an unpublished run made, or null if that is no table."""
     return service.runs.rows(given.id, given.limit, given.as_text)
 
 
 @_on("GET", "/runs/{id}/logs", "viewer")
-def read_log(service: Service, given: shapes.LogPart) -> views.LogView:
+def read_log(service: Service, given: shapes.LogPart) -> LogView:
     """Read on in an attempt's log."""
     return service.runs.log(given.id, given.attempt, given.offset)
 
 
 @_on("POST", "/runs/{id}/cancel", "operator")
-def cancel_run(service: Service, given: shapes.ActOnId) -> views.RunDetail:
+def cancel_run(service: Service, given: shapes.ActOnId) -> RunDetail:
     """Cancel a run."""
     return service.runs.cancel(given.id)
 
 
 @_on("POST", "/runs/{id}/retry", "operator")
-def retry_run(service: Service, given: shapes.ActOnId) -> views.RequestView:
+def retry_run(service: Service, given: shapes.ActOnId) -> RequestView:
     """Run a run's slot again."""
     return service.requests.retry(given.id)
 
 
 @_on("POST", "/build", "operator")
-def build(service: Service, given: shapes.BuildBody) -> views.RequestView:
+def build(service: Service, given: shapes.BuildBody) -> RequestView:
     """Build what is missing, stale, failed or late, with its upstream."""
     return service.requests.build(
         terms(given.selection), given.partition, force=given.force, params=given.params
@@ -275,61 +293,61 @@ def build(service: Service, given: shapes.BuildBody) -> views.RequestView:
 
 
 @_on("POST", "/trigger", "operator")
-def trigger(service: Service, given: shapes.TriggerBody) -> views.RequestView:
+def trigger(service: Service, given: shapes.TriggerBody) -> RequestView:
     """Run one job, whatever its state."""
     return service.requests.trigger(given.job, given.partition, given.params, publish=given.publish)
 
 
 @_on("GET", "/requests/{id}", "viewer")
-def show_request(service: Service, given: shapes.ById) -> views.RequestView:
+def show_request(service: Service, given: shapes.ById) -> RequestView:
     """Follow a backfill, build, trigger or retry."""
     return service.requests.show(given.id)
 
 
 @_on("GET", "/requests/{id}/failures", "viewer")
-def list_failures(service: Service, given: shapes.LimitedById) -> list[views.RunView]:
+def list_failures(service: Service, given: shapes.LimitedById) -> list[RunView]:
     """List the runs that failed a request: its own, and those that it waited for."""
     return service.runs.failures(service.requests.show(given.id), given.limit)
 
 
 @_on("POST", "/requests/{id}/pause", "operator")
-def pause_request(service: Service, given: shapes.ActOnId) -> views.RequestView:
+def pause_request(service: Service, given: shapes.ActOnId) -> RequestView:
     """Start no more runs of a backfill."""
     return service.requests.steer(given.id, "pause")
 
 
 @_on("POST", "/requests/{id}/resume", "operator")
-def resume_request(service: Service, given: shapes.ActOnId) -> views.RequestView:
+def resume_request(service: Service, given: shapes.ActOnId) -> RequestView:
     """Go on with a paused backfill."""
     return service.requests.steer(given.id, "resume")
 
 
 @_on("POST", "/requests/{id}/cancel", "operator")
-def cancel_request(service: Service, given: shapes.ActOnId) -> views.RequestView:
+def cancel_request(service: Service, given: shapes.ActOnId) -> RequestView:
     """End a request, and stop the runs that no other request wants."""
     return service.requests.steer(given.id, "cancel")
 
 
 @_on("GET", "/backfills", "viewer")
-def list_backfills(service: Service, given: shapes.Paged) -> Page[views.RequestView]:
+def list_backfills(service: Service, given: shapes.Paged) -> Page[RequestView]:
     """List backfills, newest first."""
     return service.requests.backfills(cursor=given.cursor, limit=given.limit)
 
 
 @_on("POST", "/backfills", "operator")
-def start_backfill(service: Service, given: shapes.BackfillBody) -> views.RequestView:
+def start_backfill(service: Service, given: shapes.BackfillBody) -> RequestView:
     """Make a range of partitions complete."""
     return service.requests.start(_backfill(service, given))
 
 
 @_on("POST", "/backfills/preview", "viewer")
-def preview_backfill(service: Service, given: shapes.PreviewBody) -> views.PreviewView:
+def preview_backfill(service: Service, given: shapes.PreviewBody) -> PreviewView:
     """Say what a backfill would do, and start nothing."""
     return service.requests.preview(_backfill(service, given), given.workers)
 
 
 @_on("GET", "/system", "viewer")
-def show_system(service: Service, given: shapes.Input) -> views.Health:
+def show_system(service: Service, given: shapes.Input) -> Health:
     """Show the scheduler, its workers and watchers, and what is paused."""
     return service.operations.health()
 
@@ -347,13 +365,13 @@ def reload(service: Service, given: shapes.ReloadBody) -> list[projects.ProjectV
 
 
 @_on("POST", "/pause", "operator")
-def pause(service: Service, given: shapes.PauseBody) -> views.Health:
+def pause(service: Service, given: shapes.PauseBody) -> Health:
     """Start only the runs that people ask for."""
     return service.operations.set_paused(True, terms(given.selection))
 
 
 @_on("POST", "/resume", "operator")
-def resume(service: Service, given: shapes.ResumeBody) -> views.Resumed:
+def resume(service: Service, given: shapes.ResumeBody) -> Resumed:
     """Undo a pause, and count the runs that were waiting."""
     return service.operations.resume(
         terms(given.selection), skip_missed=given.skip_missed, dry_run=given.dry_run
@@ -361,25 +379,25 @@ def resume(service: Service, given: shapes.ResumeBody) -> views.Resumed:
 
 
 @_on("GET", "/summary", "viewer")
-def summarise(service: Service, given: shapes.Input) -> views.Summary:
+def summarise(service: Service, given: shapes.Input) -> Summary:
     """Count assets and jobs by state."""
     return service.assets.summary()
 
 
 @_on("GET", "/troubles", "viewer")
-def list_troubles(service: Service, given: shapes.Limited) -> list[views.Trouble]:
+def list_troubles(service: Service, given: shapes.Limited) -> list[Trouble]:
     """Group what is late, failed or overdue by its root cause."""
     return service.assets.troubles(given.limit)
 
 
 @_on("GET", "/upcoming", "viewer")
-def list_upcoming(service: Service, given: shapes.Limited) -> list[views.Upcoming]:
+def list_upcoming(service: Service, given: shapes.Limited) -> list[Upcoming]:
     """List each job's next run, soonest first."""
     return service.operations.upcoming(given.limit)
 
 
 @_on("GET", "/forecast", "viewer")
-def forecast(service: Service, given: shapes.Horizon) -> views.ForecastView:
+def forecast(service: Service, given: shapes.Horizon) -> ForecastView:
     """Forecast runs, work and lateness, without running any of the user's functions."""
     from headwater import simulate
 
@@ -393,7 +411,7 @@ def diff(service: Service, given: shapes.DiffBody) -> DiffView:
 
 
 @_on("GET", "/alerts", "viewer")
-def list_alerts(service: Service, given: shapes.AlertFilter) -> Page[views.AlertView]:
+def list_alerts(service: Service, given: shapes.AlertFilter) -> Page[AlertView]:
     """List alerts, newest first."""
     return service.operations.alerts(
         asset=given.asset, kind=given.kind, cursor=given.cursor, limit=given.limit
@@ -415,10 +433,10 @@ def list_past_results(service: Service, given: shapes.PastResults) -> list[quali
 
 
 @_on("GET", "/quality/unchecked", "viewer")
-def list_unchecked(service: Service, given: shapes.Input) -> list[views.Place]:
+def list_unchecked(service: Service, given: shapes.Input) -> list[Place]:
     """List the partitions with a version that checks have yet to see."""
     waiting = (each for each in service.quality.reviews() if each.opened is not None)
-    return [views.Place(each.asset, each.key or None) for each in waiting]
+    return [Place(each.asset, each.key or None) for each in waiting]
 
 
 @_on("GET", "/quality/refused/{name:path}", "viewer")
@@ -441,7 +459,7 @@ def show_lineage(service: Service, given: shapes.Input) -> lineage.Report:
 
 
 @_on("GET", "/check", "viewer")
-def check(service: Service, given: shapes.Input) -> views.CheckView:
+def check(service: Service, given: shapes.Input) -> CheckView:
     """Warn of what the loaded definitions cannot do."""
     return service.operations.check()
 

@@ -21,7 +21,7 @@ from headwater.service import Service
 from headwater.service.diffing import DiffView, diff
 from headwater.service.forecast import forecast
 from headwater.service.proposals import unpacked
-from headwater.service.views import ForecastView
+from headwater.service.views.forecasts import ForecastView
 from headwater.web.wire import Refusal, status_of
 
 MAX_RUNS = 20_000

@@ -12,7 +12,7 @@ from headwater.scheduler.sending import deliver
 from headwater.service import Service
 from headwater.service.inputs import checked_update
 from headwater.service.sending import accepted
-from headwater.service.views import Recorded
+from headwater.service.views.assets import Recorded
 from headwater.web.wire import Refusal
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from headwater.service.views import Download
+from headwater.service.views.assets import Download
 from headwater.web.api import ENDPOINTS, PREFIX, Endpoint
 from headwater.web.door import SESSION_COOKIE
 from headwater.web.wire import Problem

@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, Response
 
 from headwater.model.reasons import Reason, Why, label
 from headwater.model.times import format_duration, format_time
-from headwater.service.views import ReasonView
+from headwater.service.views.common import ReasonView
 from headwater.web import static_files
 
 if TYPE_CHECKING:

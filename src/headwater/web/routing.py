@@ -9,8 +9,10 @@ from starlette.responses import Response
 from headwater.model.access import Signature
 from headwater.model.errors import UsageError
 from headwater.scheduler.signing import signature
-from headwater.service import Service, views
+from headwater.service import Service
 from headwater.service.diffing import DiffView
+from headwater.service.views.assets import Download, Recorded
+from headwater.service.views.forecasts import ForecastView
 from headwater.web import api, shapes
 from headwater.web.backend import Backend
 from headwater.web.guard import GuardedRoute, actor_of
@@ -49,17 +51,17 @@ def route(endpoint: api.Endpoint, backend: Backend) -> GuardedRoute:
 
 
 def _respond(endpoint: api.Endpoint, service: Service, given: shapes.Input) -> Response:
-    if isinstance(answer := endpoint.handler(service, given), views.Download):
+    if isinstance(answer := endpoint.handler(service, given), Download):
         headers = {api.FORMAT_HEADER: answer.format}
         return Response(answer.data, headers=headers, media_type="application/octet-stream")
     return json_response(answer)
 
 
-async def _record(backend: Backend, given: shapes.UpdateBody, by: Signature) -> views.Recorded:
+async def _record(backend: Backend, given: shapes.UpdateBody, by: Signature) -> Recorded:
     return await backend.intake.record(api.new_update(given), by)
 
 
-async def _forecast(backend: Backend, given: shapes.Horizon, _: Signature) -> views.ForecastView:
+async def _forecast(backend: Backend, given: shapes.Horizon, _: Signature) -> ForecastView:
     return await backend.forecaster.make(given.span, given.workers)
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from headwater.model.periods import Periods
-from headwater.service import views
+from headwater.service.views.partitions import Cell as PartitionCell
 
 
 class Cell(NamedTuple):
@@ -34,7 +34,7 @@ class Board(NamedTuple):
     heads: Sequence[str] = ()  # one for each column
 
 
-def cell(found: views.Cell, at: int, chosen: Container[str], text: str = "") -> Cell:
+def cell(found: PartitionCell, at: int, chosen: Container[str], text: str = "") -> Cell:
     key = found.partition
     return Cell(key, found.state, at, key in chosen, text, found.frozen, found.outdated)
 

@@ -16,9 +16,11 @@ from headwater.model.partitions import Partitions
 from headwater.model.periods import Periods
 from headwater.model.status import SlotState
 from headwater.model.topology import Topology
-from headwater.service import Service, views
+from headwater.service import Service
 from headwater.service.declared import Subject, scheme_words
 from headwater.service.paging import by_offset
+from headwater.service.views.assets import WhyView
+from headwater.service.views.partitions import Cell as PartitionCell
 from headwater.web.pages import cells
 from headwater.web.pages.cells import Board, Cell, Row, cell
 
@@ -178,7 +180,7 @@ class _Grids:
         except UsageError as error:
             return context | {"problem": str(error)}
 
-    def _slot(self, name: str, key: str) -> views.WhyView | None:
+    def _slot(self, name: str, key: str) -> WhyView | None:
         """Explain a range that is one partition. A day of hours, say, is not."""
         try:
             return self._service.assets.why(name, key)
@@ -229,7 +231,7 @@ class _Grids:
 
     def _states(
         self, subject: Subject, numbers: range, names: Sequence[str]
-    ) -> dict[str, views.Cell]:
+    ) -> dict[str, PartitionCell]:
         periods = subject.partitions.periods
         assert periods is not None
         newest = periods.newest_due(self._now)
@@ -247,7 +249,7 @@ class _Grids:
         periods: Periods,
         numbers: range,
         name: str,
-        states: dict[str, views.Cell],
+        states: dict[str, PartitionCell],
         chosen: Container[str],
     ) -> list[Cell | None]:
         keys = ((number, Partitions.join(periods.key(number), name)) for number in numbers)
@@ -261,7 +263,7 @@ class _Grids:
         for key, each in self._states(subject, numbers, self._names(subject)).items():
             found[partitions.split(key)[0]].append(each)
         states = {
-            key: views.Cell(
+            key: PartitionCell(
                 key,
                 min((each.state for each in seen), key=_WORST_FIRST.index),
                 frozen=all(each.frozen for each in seen),

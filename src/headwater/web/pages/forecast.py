@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct, field
 
 from headwater.service.paging import by_offset
-from headwater.service.views import ForecastView, JobForecastView
+from headwater.service.views.forecasts import ForecastView, JobForecastView
 from headwater.web.backend import Backend
 
 JOB_ROWS = 40

@@ -13,7 +13,7 @@ from headwater.model.topology import Topology
 from headwater.service import Service
 from headwater.service.declared import status_view
 from headwater.service.lineage import undeclared_arrows
-from headwater.service.views import StatusView
+from headwater.service.views.assets import StatusView
 from headwater.web import layout
 
 MAX_BOXES = 200

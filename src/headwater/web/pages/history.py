@@ -8,7 +8,8 @@ from msgspec import Struct
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.service import Service, access
 from headwater.service.steps import worth_showing
-from headwater.service.views import Page, RunDetail
+from headwater.service.views.common import Page
+from headwater.service.views.runs import RunDetail
 from headwater.web.shapes import words
 
 PAGE_ROWS = 50

@@ -1,0 +1,174 @@
+"""Views of assets: their states, declarations, updates and values."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct, json
+
+from headwater.model.graph import Override
+from headwater.model.params import Param
+from headwater.model.status import SlotState
+from headwater.service.views.common import Place, ReasonView
+
+
+class StatusView(Struct, frozen=True):
+    """The state of an asset, or of a job that is not one."""
+
+    name: str
+    state: SlotState
+    late: bool
+    lag_seconds: float
+    partition: str | None
+    kind: Literal["asset", "external", "task", "dag"]
+    overdue: bool
+    paused: bool
+    watcher_failing: bool
+    updated: datetime | None
+    max_lag_seconds: float | None
+    due_by: str | None
+    policy: str  # when it runs, in a few words
+    partitions: str | None  # the scheme, in a few words
+    counts: dict[str, int] | None  # of the due partitions, by state
+    uri: str | None
+    tags: list[str]
+    frozen: bool
+    outdated: bool  # it, or a partition of it, is frozen and an input has changed
+    project: str | None  # in a workspace
+
+
+class OverrideView(Struct, frozen=True):
+    """An option that a table of pyproject.toml has set, or with "" taken off."""
+
+    option: str
+    value: Any
+    selection: str
+    text: str
+
+    @classmethod
+    def of(cls, override: Override) -> "OverrideView":
+        return cls(override.option, json.decode(override.value), override.selection, str(override))
+
+
+class WhyView(StatusView, frozen=True):
+    """A state, with its reasons and the trail upstream to their root cause."""
+
+    why: str
+    reasons: list[ReasonView]
+    trail: list[ReasonView]
+    root: Place | None
+    next_run: datetime | None
+    next_for: str | None
+    overrides: list[OverrideView] = []
+
+
+class Trouble(Struct, frozen=True):
+    """What is late, failed or overdue for one root cause."""
+
+    root: Place
+    cause: ReasonView | None
+    affected: list[StatusView]
+
+
+class Summary(Struct, frozen=True):
+    """Counts over every asset and job."""
+
+    total: int
+    states: dict[str, int]
+    late: int
+    overdue: int
+    troubled: int  # late, failed, overdue or with a failing watcher
+
+
+class UpdateView(Struct, frozen=True):
+    """A new version of an asset or of one of its partitions."""
+
+    id: int
+    asset: str
+    partition: str | None
+    time: datetime
+    run: int | None
+    data_version: str | None
+    uri: str | None
+    extra: dict[str, Any]
+    history: bool
+    format: str | None  # of the stored value, if there is one
+    size_bytes: int | None
+
+
+class WatcherView(Struct, frozen=True):
+    """The health of one watcher."""
+
+    asset: str
+    watcher: str
+    healthy: bool
+    last_good: datetime | None
+    error: str | None
+    notes: dict[str, str]
+    missed: list[str] = []  # changes that did not become updates, while their alert is open
+
+
+class Link(Struct, frozen=True):
+    """One job's reading or writing of one asset."""
+
+    job: str
+    asset: str
+    steps: list[str]
+    policy: str
+    latest: bool = False
+    window: tuple[int, int] | None = None
+    in_condition: bool = False
+    complete: bool = False
+    previous: bool = False  # the job's own partition before
+
+
+class AssetView(StatusView, frozen=True):
+    """An asset or job: its state, its declarations and its neighbours."""
+
+    job: str | None  # the one job that builds it
+    description: str
+    location: str
+    code_version: str | None
+    writers: list[Link]
+    consumers: list[Link]
+    reads: list[Link]
+    writes: list[str]
+    watches: list[str]
+    watchers: list[WatcherView]
+    last_update: UpdateView | None
+    params: list[Param] | None = None  # the fields that its job declares
+    sql: str | None = None  # of a dbt model, as it is written
+
+
+class AssetRow(StatusView, frozen=True):
+    """An asset with the names of the jobs that write and read it."""
+
+    writers: list[str]
+    consumers: list[str]
+
+
+class LagPoint(Struct, frozen=True):
+    """A corner of the plot of lag over time. Straight lines join them."""
+
+    time: datetime
+    lag_seconds: float
+
+
+class TableView(Struct, frozen=True):
+    """The first rows of a table value."""
+
+    columns: list[str]
+    rows: list[list[Any]]
+    total_rows: int
+
+
+class Recorded(Struct, frozen=True):
+    """The ids of the updates stored. A repeat, or an unchanged version, has none."""
+
+    updates: list[int]
+
+
+class Download(Struct, frozen=True):
+    """A stored value's bytes. Over HTTP they are the body, and the format is a header."""
+
+    format: str
+    data: bytes

@@ -1,0 +1,53 @@
+"""Views of backfills, builds and triggers."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from headwater.model.records import RequestKind, RequestState
+from headwater.service.views.common import ReasonView
+
+
+class RequestView(Struct, frozen=True):
+    """A backfill, build or trigger, and how far it has come. The counts are of slots."""
+
+    id: int
+    kind: RequestKind
+    state: RequestState
+    jobs: list[str]
+    first: str | None
+    last: str | None
+    only: str | None
+    force: bool
+    concurrency: int | None
+    wake: bool
+    asked_by: str | None
+    total: int
+    done: int
+    failed: int
+    created: datetime
+    ended: datetime | None
+    left_seconds: float | None
+    stalled: ReasonView | None
+    #: Of a build: jobs that stay stale, since they are or read manual jobs that it did not name.
+    left_out: list[str]
+    frozen: int  # left out, and not in `total`
+    params: dict[str, Any] = {}
+
+    @property
+    def live(self) -> bool:
+        return self.state in (RequestState.OPEN, RequestState.PAUSED)
+
+
+class PreviewView(Struct, frozen=True):
+    """What a backfill would do."""
+
+    selected: int
+    runs: int
+    runs_by_job: dict[str, int]
+    work_seconds: float
+    elapsed_seconds: float
+    workers: int
+    frozen: int  # partitions in the range that are left out
+    calls: int = 0  # as many as the runs, unless some share a batch
