@@ -31,7 +31,7 @@ def test_version(cli):
 
 
 def test_every_command_has_help_and_is_in_the_manual(cli):
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "cli.md").read_text()
     commands = list(every_command())
     assert ("assets", "list-consumers") in commands
     for command in commands:

@@ -11,7 +11,7 @@ import pytest
 from tests.support.project import project  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -27,7 +27,7 @@ def test_a_pages_python_runs_in_order(page, tmp_path):
 
 
 def test_the_tutorials_commands_work(project):  # noqa: F811
-    page = ROOT / "docs" / "tutorial.md"
+    page = ROOT / "docs" / "start" / "tutorial.md"
     (project.folder / "pyproject.toml").unlink()
     (project.folder / "assets.py").write_text(blocks(page, "python")[0])
     for line in "".join(blocks(page, "sh")).splitlines():
@@ -47,4 +47,4 @@ def test_links_lead_to_pages_and_headings_that_exist(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in readme] == []
