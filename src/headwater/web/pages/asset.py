@@ -8,7 +8,9 @@ from msgspec import Struct
 from headwater.model.errors import HeadwaterError
 from headwater.service import Service
 from headwater.service.lineage import report
-from headwater.service.views import LagPoint, Page, RunView, StatusView
+from headwater.service.views.assets import LagPoint, StatusView
+from headwater.service.views.common import Page
+from headwater.service.views.runs import RunView
 
 NEIGHBOURS = 25
 STRIP_CELLS = 90
