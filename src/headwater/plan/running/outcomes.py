@@ -51,6 +51,8 @@ class Outcomes:
         oldest = self._freshness.direct(node, slot)
         run.absorbs = None if oldest == NEVER else oldest
         run.consumed = slot.position
+        if node.targeted:  # it may bring less than its want promised, as when it is resumed
+            self._agenda.touched[node.name, run.key] = None
         if any(step.takes_context for step in node.job.steps):
             run.missing = self._relations.gaps.by_asset((node, run.key)) or None
         if run.position:  # resumed, on the inputs of an earlier run

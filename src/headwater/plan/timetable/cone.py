@@ -208,6 +208,8 @@ class Cones:
             run = None  # it brings nothing until a pull asks for it
         inherited = promised = NEVER
         for parent in member.parents:
+            if parent.ref[0] is node and not node.job.cascades:
+                continue  # a failed period before it must be built first, but passes on no lag
             inherited, promised = min(inherited, parent.horizon), min(promised, parent.promised)
             member.expected = min(member.expected, parent.expected)
         for boundary in member.boundaries:
