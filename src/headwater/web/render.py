@@ -2,9 +2,12 @@
 
 import re
 import time
-from datetime import datetime
-from functools import cache
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
@@ -15,8 +18,10 @@ from starlette.responses import HTMLResponse, Response
 
 from headwater.model.reasons import Reason, Why, label
 from headwater.model.times import format_duration, format_time
+from headwater.service import Service
 from headwater.service.views.common import ReasonView
-from headwater.web import static_files
+from headwater.web import permits, static_files, zones
+from headwater.web.zones import local, stamp, zone_name
 
 if TYPE_CHECKING:
     import jinja2
@@ -28,22 +33,37 @@ _NAME = "\0"
 # Users' text cannot match, because its quotes are escaped.
 _OWN_URL = re.compile(r'(\s(?:href|src|action|data-(?:post|then|page|source|root))=")/')
 _TERM = re.compile(r"[\d.]+[a-z]+")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC")
+_TEMPLATES = Path(__file__).with_name("templates")
+
+# Set for each page as it is drawn, since macros do not see the page's variables.
+_permit: ContextVar[Callable[[str, Mapping[str, Any]], bool] | None] = ContextVar("permit")
 
 
-def render(request: Request, template: str, context: dict[str, Any], status: int = 200) -> Response:
+def render(
+    request: Request,
+    template: str,
+    context: dict[str, Any],
+    status: int = 200,
+    *,
+    service: Service | None = None,
+) -> Response:
+    """Without `service`, the page has no button that acts."""
+
     def here(**changes: object) -> str:
         """This page's URL with some of its parameters changed, or removed by None."""
         return link(quote(request.scope["path"]), **{**request.query_params, **changes})
 
     visitor = request.scope.get("visitor")
     theme = request.cookies.get("headwater_theme")
+    zones.reader_zone.set(zones.zone_named(request.cookies.get(zones.COOKIE)))
+    _permit.set(partial(permits.may, service, visitor.actor) if service and visitor else None)
     html = (
         _environment()
         .get_template(template)
         .render(
             context,
             here=here,
+            now=datetime.now(UTC),
             theme=theme if theme in ("light", "dark") else None,
             actor=visitor.actor if visitor else None,
         )
@@ -51,6 +71,12 @@ def render(request: Request, template: str, context: dict[str, Any], status: int
     if base := request.scope["base_path"]:
         html = _OWN_URL.sub(rf"\1{base}/", html)
     return HTMLResponse(html, status)
+
+
+def may(url: str, fields: Mapping[str, Any] | None = None) -> bool:
+    """Whether the reader may post these fields to a route of the API."""
+    permit = _permit.get()
+    return permit is not None and permit(url, fields or {})
 
 
 def link(path: str, name: str | None = None, /, **parameters: object) -> str:
@@ -66,7 +92,8 @@ def sentence(reason: ReasonView) -> Markup:
     moment = reason.time.timestamp() if reason.time else None
     blank = Reason(Why(reason.kind), _NAME, "", moment, reason.id or 0, reason.detail or "")
     html = str(escape(clipped(str(blank))))
-    html = _TIME.sub(r'<time class="stamp">\g<0></time>', html, count=1)
+    if reason.time:
+        html = html.replace(format_time(reason.time.timestamp()), dated(reason.time), 1)
     if reason.kind in (Why.TICK, Why.NEXT_TICK) and reason.detail:
         cron = str(escape(reason.detail))
         html = html.replace(cron, f"<code>{cron}</code>", 1)
@@ -95,8 +122,12 @@ def relative(moment: datetime | None) -> Markup:
     )
 
 
-def stamp(moment: datetime) -> str:
-    return format_time(moment.timestamp())
+def dated(moment: datetime) -> Markup:
+    """Return the date, the time and the zone. A narrow column may break it after the date."""
+    day, clock = stamp(moment).split(" ", 1)
+    return Markup(
+        '<time class="dated" datetime="{}"><span>{}</span> <span>{}</span></time>'
+    ).format(moment.isoformat(timespec="seconds"), day, clock)
 
 
 def duration(seconds: float, units: int = 2) -> str:
@@ -137,7 +168,7 @@ def _environment() -> "jinja2.Environment":
     import jinja2  # on the first page: a server that only takes updates never needs it
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         auto_reload=False,
         trim_blocks=True,
@@ -145,7 +176,16 @@ def _environment() -> "jinja2.Environment":
         undefined=jinja2.StrictUndefined,
     )
     filters = (clipped, counted, duration, percent, relative, sentence, shown, size, stamp)
-    environment.filters |= {function.__name__: function for function in filters}
+    environment.filters |= {each.__name__: each for each in (*filters, dated, local, zone_name)}
     environment.filters["number"] = "{:,}".format
     environment.globals.update(link=link, static=static_files.url, version=static_files.version())
+    # The macros of every file in `parts` are `ui.NAME` to all templates, and to each other.
+    ui = SimpleNamespace()
+    environment.globals.update(ui=ui, may=may)
+    for path in sorted((_TEMPLATES / "parts").glob("*.html")):
+        module = environment.get_template(f"parts/{path.name}").module
+        for name, part in vars(module).items():
+            if not name.startswith("_"):
+                assert not hasattr(ui, name), f"two files in parts define {name}"
+                setattr(ui, name, part)
     return environment

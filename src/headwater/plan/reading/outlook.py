@@ -7,7 +7,7 @@ ledger's, and ticks that a stopped scheduler has missed, are applied to the copy
 from collections import Counter
 from functools import partial
 
-from headwater.model.commands import Backfill, SetPaused
+from headwater.model.commands import Backfill, Command, SetPaused
 from headwater.model.reasons import Reason
 from headwater.model.records import Run
 from headwater.model.status import CarryPreview, Explanation, Preview, SlotState, Status
@@ -31,7 +31,7 @@ from headwater.plan.reading.statuses import Statuses
 from headwater.plan.reading.warnings import warnings
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.resuming import resumption
-from headwater.plan.wants import pausing
+from headwater.plan.wants import authority, pausing
 
 _UPCOMING_TARGETS = 200  # those with the nearest deadlines are asked when they start
 EFFORT = 8000  # of a look ahead, in runs: a second or two
@@ -93,6 +93,10 @@ class Outlook:
         found = self._statuses.find(name, partition)
         forecasts = self._look_ahead()
         return self._explainer.explain(*found, forecasts if ahead else None)
+
+    def authorise(self, command: Command) -> None:
+        """Raise what the scheduler would, if a command goes beyond its actor's limits."""
+        authority.authorise(command, self._topology, self._state, self._parts.demand)
 
     def starts_over(self, run: Run) -> str | None:
         """Say why a retry of a run would do its finished steps again, if it would."""

@@ -44,7 +44,7 @@ def routes(backend: Backend) -> list[GuardedRoute]:
 
             def show(service: Service) -> Response:
                 context = _frame(service) | {"query": query} | page(service.signed(by), query)
-                return render(request, template, context)
+                return render(request, template, context, service=service)
 
             return await backend.query(show)
 
@@ -53,7 +53,9 @@ def routes(backend: Backend) -> list[GuardedRoute]:
     async def forecast_page(request: Request) -> Response:
         context = await forecast.forecast(backend, read_query(request, forecast.Query))
         return await backend.query(
-            lambda service: render(request, "forecast.html", _frame(service) | context)
+            lambda service: render(
+                request, "forecast.html", _frame(service) | context, service=service
+            )
         )
 
     return [

@@ -1,6 +1,7 @@
 import { startActions } from "./actions.js";
 import { startFinder } from "./finder.js";
 import { startLive } from "./live.js";
+import { startZone } from "./zone.js";
 
 const YEAR_SECONDS = 365 * 86400;
 
@@ -15,9 +16,11 @@ function switchTheme() {
 
 document.addEventListener("click", (event) => {
   if (event.target.closest("[data-switches-theme]")) switchTheme();
+  event.target.closest(".fold")?.parentElement.toggleAttribute("data-ui-open");
 });
 document.querySelector(".nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 
 startActions();
 startFinder();
 startLive();
+startZone();
