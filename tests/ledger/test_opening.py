@@ -8,7 +8,7 @@ import pytest
 from alembic.script import ScriptDirectory
 
 from headwater.ledger import Holder, Ledger, LedgerError, pruning, schema, transfer, versions
-from headwater.ledger.database import open_database
+from headwater.ledger.urls import open_database
 from headwater.model.facts import Pause
 from headwater.model.storage import Changes
 from tests.support.postgres import free_port
@@ -16,7 +16,8 @@ from tests.support.postgres import free_port
 SHAPE = {
     "sqlite": [
         "SELECT t.name, t.wr, c.* FROM pragma_table_list t, pragma_table_info(t.name) c",
-        "SELECT name, sql FROM sqlite_master WHERE type = 'index'",
+        "SELECT name, replace(sql, '\"', '') FROM sqlite_master WHERE type = 'index'",
+        "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'",
     ],
     "postgresql": [
         "SELECT table_name, column_name, ordinal_position, data_type, is_nullable, column_default, "
@@ -33,7 +34,7 @@ def sql(url, statement):
 
 
 def shape(url):
-    rows = [f"SELECT * FROM {name}" for name in ("alembic_version", *schema.metadata.tables)]
+    rows = [f"SELECT * FROM {name}" for name in ("alembic_version", *schema.TABLES)]
     return [sorted(sql(url, query), key=repr) for query in SHAPE[url.partition(":")[0]] + rows]
 
 

@@ -134,7 +134,7 @@ def fill(project):
 
 def hide_folder(ledger, folder):
     with contextlib.closing(sqlite3.connect(ledger, isolation_level=None)) as connection:
-        for name, table in schema.metadata.tables.items():
+        for name, table in schema.TABLES.items():
             if "body" in table.columns:
                 connection.execute(f"UPDATE {name} SET body = replace(body, ?, ?)", (folder, PLACE))
         connection.executescript("PRAGMA journal_mode=DELETE; PRAGMA page_size=1024; VACUUM")

@@ -9,30 +9,35 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import bindparam, delete, func, insert, select
 
 from headwater.ledger import codec, schema
-from headwater.ledger.archive import bodies, bounded, matching
-from headwater.ledger.database import Connection, Database, Statement, Values, upsert
+from headwater.ledger.archive import bounded
+from headwater.ledger.database import Connection, Database
+from headwater.ledger.statements import (
+    Statement,
+    Values,
+    bodies,
+    drop,
+    insertion,
+    upsert,
+)
 from headwater.model.access import Action, Credential, Token
 
 _CREDENTIAL = codec.Decoder[Credential](Credential)
 _ACTION = codec.Decoder[Action](Action)
-_audit, _credentials = schema.audit, schema.credentials
 
-ADD_ACTION = Statement(
-    insert(_audit).inline().values({name: bindparam(name) for name in ("time", "actor", "body")})
-)
-_ALL = Statement(select(_credentials.c.body))
-_ADD = Statement(insert(_credentials).inline())
-_REMOVE = Statement(delete(_credentials).where(*matching(_credentials, "digest")))
+ADD_ACTION = Statement(insertion(schema.audit))
+_ALL = bodies(schema.credentials)
+_ADD = Statement(insertion(schema.credentials))
+_REMOVE = drop(schema.credentials)
 _READ_NOTE = bodies(schema.definitions, "name")
 _NOTE = upsert(schema.definitions, "body")
-_page = select(_audit.c.id, _audit.c.body).where(_audit.c.id < bindparam("before"))
-_page = _page.order_by(_audit.c.id.desc()).limit(bindparam("limit"))
-_PAGE, _PAGE_OF_ACTOR = Statement(_page), Statement(_page.where(*matching(_audit, "actor")))
-_OLD = Statement(select(_audit.c.id).where(_audit.c.time < bindparam("time")))
-_ANY = Statement(select(func.max(_audit.c.id)))
+_PAGE, _PAGE_OF_ACTOR = (
+    Statement(f"SELECT id, body FROM audit WHERE {where} ORDER BY id DESC LIMIT :limit")
+    for where in ("id < :before", "id < :before AND actor = :actor")
+)
+_OLD = Statement("SELECT id FROM audit WHERE time < :time")
+_ANY = Statement("SELECT max(id) FROM audit")
 
 
 class Keys(NamedTuple):

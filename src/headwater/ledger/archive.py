@@ -1,102 +1,58 @@
 """Current rows: the snapshot that a planner starts from, and those that it fetches later."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import FromClause, Select, Table, bindparam, literal_column, select, text, union_all
-
 from headwater.ledger import codec, long_runs
 from headwater.ledger.codec import column
-from headwater.ledger.database import Connection, Statement
-from headwater.ledger.lists import is_listed, listed
-from headwater.ledger.schema import attempts, checks, facts, heads, requests, runs, slots, updates
+from headwater.ledger.database import Connection
+from headwater.ledger.lists import among_listed, listed
+from headwater.ledger.schema import requests, runs, slots, updates
+from headwater.ledger.statements import Statement, along, bodies, matching, parameters
 from headwater.model.records import Request, Run, Slot, Update
 from headwater.model.storage import Address, Snapshot
 
 MAX_ID = 2**63 - 1
 _MANY_KEYS = 8
 
-
-def matching(table: FromClause, *names: str) -> list[Any]:
-    """Conditions that each of these columns equals the parameter of its name."""
-    return [table.c[name] == bindparam(name) for name in names]
-
-
-def along(table: Table, shown: str, index: Mapping[str, Any], *, newest: bool) -> Select[Any]:
-    """Select in order of id, through the index that starts with these columns, of these values.
-
-    Left to guess, PostgreSQL may walk the whole table by id in search of a rare value. It does not
-    see that a list names one value twice, so only the right index gives the order asked for.
-    """
-    rows, order = select(table.c[shown]), [table.c.id]
-    for place, (name, value) in enumerate(index.items()):
-        if place:
-            rows = rows.where(table.c[name] == value)
-        else:
-            rows = rows.where(table.c[name].in_([value, value]))
-            order.insert(0, table.c[name])
-    return rows.order_by(*(part.desc() if newest else part for part in order))
-
-
-def parameters(*names: str) -> dict[str, Any]:
-    return {name: bindparam(name) for name in names}
-
-
-def bodies(table: Table, *names: str) -> Statement:
-    return Statement(select(table.c.body).where(*matching(table, *names)))
-
-
-def _heads(*conditions: Any) -> Statement:
-    body = select(updates.c.body).where(updates.c.id == heads.c.position).scalar_subquery()
-    return Statement(select(body).select_from(heads).where(*conditions))
+IS_LIVE_RUN = "state IN ('queued', 'running')"
+_HEAD_BODIES = "SELECT (SELECT body FROM updates WHERE updates.id = heads.position) FROM heads"
+_IS_EVENT = "scheme = :scheme AND NOT history AND id > :after AND id <= :upto"
 
 
 def _events(*names: str) -> Statement:
-    return Statement(
-        along(updates, "body", parameters(*names), newest=False)
-        .where(*matching(updates, "scheme"), text("NOT history"))
-        .where(updates.c.id > bindparam("after"), updates.c.id <= bindparam("upto"))
-        .limit(bindparam("limit", type_=updates.c.id.type))
-    )
+    events = along(updates, "body", parameters(*names), _IS_EVENT, newest=False)
+    return Statement(f"{events} LIMIT :limit")
 
 
-IS_LIVE_RUN = text("state IN ('queued', 'running')")
-
-_FACTS = Statement(select(facts.c.body).where(long_runs.IS_FACT))
-_STEPS = Statement(select(facts.c.body).where(long_runs.IS_STEP))
-_SNAPSHOT_SLOTS = Statement(select(slots.c.body).where(text("in_snapshot")))
-_SNAPSHOT_HEADS = _heads(text("key = ''"))
-_LIVE_RUNS = Statement(select(runs.c.body).where(IS_LIVE_RUN))
-_LIVE_ATTEMPTS = Statement(select(attempts.c.body).where(text("live")))
-_LIVE_REQUESTS = Statement(select(requests.c.body).where(text("live")))
+_FACTS = Statement(f"SELECT body FROM facts WHERE {long_runs.IS_FACT}")
+_STEPS = Statement(f"SELECT body FROM facts WHERE {long_runs.IS_STEP}")
+_SNAPSHOT_SLOTS = Statement("SELECT body FROM slots WHERE in_snapshot")
+_SNAPSHOT_HEADS = Statement(f"{_HEAD_BODIES} WHERE key = ''")
+_LIVE_RUNS = Statement(f"SELECT body FROM runs WHERE {IS_LIVE_RUN}")
+_LIVE_ATTEMPTS = Statement("SELECT body FROM attempts WHERE live")
+_LIVE_REQUESTS = Statement("SELECT body FROM requests WHERE live")
 
 _SLOT = bodies(slots, "job", "scheme", "key")
 _SLOTS = bodies(slots, "job", "scheme")
-_LISTED_SLOTS = Statement(
-    select(slots.c.body).where(is_listed(slots.c.job, slots.c.scheme, slots.c.key))
-)
-_LISTED_HEADS = _heads(is_listed(heads.c.asset, heads.c.scheme, heads.c.key))
-_HEAD = _heads(*matching(heads, "asset", "scheme", "key"))
-_HEADS = _heads(*matching(heads, "asset", "scheme"))
+_LISTED_SLOTS = among_listed("SELECT body FROM slots", "job", "scheme", "key")
+_LISTED_HEADS = among_listed(_HEAD_BODIES, "asset", "scheme", "key")
+_HEAD = Statement(f"{_HEAD_BODIES} WHERE {matching('asset', 'scheme', 'key')}")
+_HEADS = Statement(f"{_HEAD_BODIES} WHERE {matching('asset', 'scheme')}")
+_BY_THEN = "scheme = :scheme AND id <= :position"
 _HEAD_AT = Statement(
-    along(updates, "body", parameters("asset", "key"), newest=True)
-    .where(*matching(updates, "scheme"), updates.c.id <= bindparam("position"))
-    .limit(literal_column("1"))
+    along(updates, "body", parameters("asset", "key"), _BY_THEN, newest=True) + " LIMIT 1"
 )
 _EVENTS = _events("asset")
 _EVENTS_OF_KEY = _events("asset", "key")
-_EVENTS_OF_KEYS = Statement(
-    select(updates.c.body)
-    .where(is_listed(updates.c.asset, updates.c.key), *matching(updates, "scheme"))
-    .where(updates.c.id > bindparam("after"), updates.c.id <= bindparam("upto"))
-    .where(text("NOT history"))
-)
+_EVENTS_OF_KEYS = among_listed("SELECT body FROM updates", "asset", "key", also=_IS_EVENT)
 _RUN = bodies(runs, "id")
 _REQUEST = bodies(requests, "id")
 _RECEIPT = Statement(
-    union_all(*(select(t.c.id).where(*matching(t, "asset", "receipt")) for t in (updates, checks)))
+    "SELECT id FROM updates WHERE asset = :asset AND receipt = :receipt "
+    "UNION ALL SELECT id FROM checks WHERE asset = :asset AND receipt = :receipt"
 )
 
 

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Table, delete, insert, text, update
-
 from headwater.ledger import long_runs, schema
 from headwater.ledger.access import ADD_ACTION, action_row
-from headwater.ledger.archive import matching
 from headwater.ledger.codec import column, encode
-from headwater.ledger.database import Statement, Values, upsert
+from headwater.ledger.statements import (
+    Statement,
+    Values,
+    drop,
+    insertion,
+    upsert,
+)
 from headwater.model.deployments import SINGLE
 from headwater.model.records import Run, Slot
 from headwater.model.storage import Changes
@@ -22,39 +25,29 @@ Work = list[tuple[Statement, Sequence[Values]]]
 GRAPH_ROW = "graph"
 DEPLOYMENT_ROW = "project"
 
-
-def _drop(table: Table) -> Statement:
-    return Statement(delete(table).where(*matching(table, *table.primary_key.columns.keys())))
-
-
-def _add_to_counts(insert: Any) -> Any:
-    new = insert(schema.run_counts).inline()
-    return new.on_conflict_do_update(
-        index_elements=list(schema.run_counts.primary_key),
-        set_={"total": schema.run_counts.c.total + new.excluded.total},
-    )
-
-
-_ADD_UPDATE = Statement(insert(schema.updates).inline())
+_ADD_UPDATE = Statement(insertion(schema.updates))
 _PUT_HEAD = upsert(schema.heads, "position")
 _PUT_SLOT = upsert(schema.slots, "in_snapshot", "body")
-_DROP_SLOT = _drop(schema.slots)
+_DROP_SLOT = drop(schema.slots)
 _PUT_RUN = upsert(schema.runs, "state", "request", "ended", "body")
-_COUNT_RUNS = Statement(_add_to_counts)
+_COUNT_RUNS = Statement(
+    f"{insertion(schema.run_counts)} "
+    "ON CONFLICT (job, state) DO UPDATE SET total = run_counts.total + excluded.total"
+)
 _PUT_ATTEMPT = upsert(schema.attempts, "live", "body")
 _PUT_REQUEST = upsert(schema.requests, "live", "ended", "body")
-_DROP_REQUEST = _drop(schema.requests)
-_ADD_ALERT = Statement(insert(schema.alerts).inline())
-_ADD_CHECK = Statement(insert(schema.checks).inline())
+_DROP_REQUEST = drop(schema.requests)
+_ADD_ALERT = Statement(insertion(schema.alerts))
+_ADD_CHECK = Statement(insertion(schema.checks))
 _PUT_FACT = upsert(schema.facts, "body")
-_DROP_FACT = _drop(schema.facts)
+_DROP_FACT = drop(schema.facts)
 _PUT_CURSOR = upsert(schema.cursors, "body")
-_DROP_CURSOR = _drop(schema.cursors)
+_DROP_CURSOR = drop(schema.cursors)
 _PUT_REPLY = upsert(schema.replies, "time", "body")
-_DROP_COMMAND = _drop(schema.inbox)
+_DROP_COMMAND = drop(schema.inbox)
 _PUT_DEFINITION = upsert(schema.definitions, "body")
-_DROP_DEFINITION = _drop(schema.definitions)
-_COUNT_GRAPH = Statement(update(schema.state).values(graph_revision=text("graph_revision + 1")))
+_DROP_DEFINITION = drop(schema.definitions)
+_COUNT_GRAPH = Statement("UPDATE ledger_state SET graph_revision = graph_revision + 1")
 
 
 def work_for(changes: Changes, newly_ended: Sequence[Run], now: float) -> Work:

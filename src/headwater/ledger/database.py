@@ -1,67 +1,29 @@
-"""What the ledger needs of a database, and the way that it runs statements.
-
-Statements are written in SQLAlchemy Core, compiled once and run on the driver's own connection.
-An `Engine` would add more to each look-up than the look-up costs.
-"""
+"""What the ledger needs of a database."""
 
 import contextlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Protocol
 
-from sqlalchemy import ClauseElement, Dialect, Table, bindparam, select, update
-
-from headwater.ledger import codec, schema
-from headwater.ledger.errors import LedgerError
+from headwater.ledger import codec
 from headwater.ledger.holder import Holder
-from headwater.model.errors import import_extra
-from headwater.model.names import redact
+from headwater.ledger.statements import (
+    Statement,
+    Values,
+)
+from headwater.ledger.tables import Dialect
 
 MAX_IDLE_CONNECTIONS = 8
 POLL_SECONDS = 2.0  # in case a nudge is lost
 
-Values = Mapping[str, Any]
 HOLDER = codec.Decoder[Holder](Holder)
-
-
-class Statement:
-    """A Core statement, or a function that makes one from a dialect's own `insert`."""
-
-    def __init__(self, source: ClauseElement | Callable[[Any], ClauseElement]) -> None:
-        self._source = source
-        self._compiled: dict[type[Connection], tuple[str, Values]] = {}
-
-    def compile(self, kind: type["Connection"]) -> tuple[str, Values]:
-        """Return the SQL and the values that are fixed in it."""
-        if (known := self._compiled.get(kind)) is None:
-            source = self._source
-            clause = source if isinstance(source, ClauseElement) else source(kind.insert)
-            compiled = clause.compile(dialect=kind.dialect)
-            values = compiled.params or {}
-            fixed = {name: value for name, value in values.items() if value is not None}
-            known = self._compiled[kind] = str(compiled), fixed
-        return known
-
-
-def upsert(table: Table, *changing: str) -> Statement:
-    """Insert a row, or set the given columns of the row that has its key."""
-
-    def build(insert: Any) -> Any:
-        new = insert(table).inline()
-        return new.on_conflict_do_update(
-            index_elements=list(table.primary_key),
-            set_={name: new.excluded[name] for name in changing},
-        )
-
-    return Statement(build)
 
 
 class Connection(ABC):
     """One connection. Every method raises `LedgerError` in place of the driver's errors."""
 
     dialect: ClassVar[Dialect]
-    insert: ClassVar[Any]
     driver: Any
 
     @abstractmethod
@@ -70,7 +32,7 @@ class Connection(ABC):
 
     @abstractmethod
     def many(self, statement: Statement, rows: Sequence[Values]) -> None:
-        """Run a statement that has no fixed values once for each row, in a transaction."""
+        """Run a statement once for each row, in a transaction."""
 
     @abstractmethod
     def transaction(self, *, write: bool) -> contextlib.AbstractContextManager[None]:
@@ -80,8 +42,7 @@ class Connection(ABC):
     def usable(self) -> bool: ...
 
     def query(self, statement: Statement, **values: Any) -> list[Any]:
-        sql, fixed = statement.compile(type(self))
-        return self.sql(sql, {**fixed, **values} if fixed else values)
+        return self.sql(statement.text[self.dialect], values)
 
     def apply(self, work: Sequence[tuple[Statement, Sequence[Values]]]) -> None:
         """Run several statements in order, each as `many` does, in a transaction of their own."""
@@ -203,39 +164,10 @@ class Database(ABC):
             connection.close()
 
 
-def open_database(url: str) -> Database:
-    """Return the database at a URL, without connecting. Only its own driver is imported."""
-    scheme, separator, rest = url.partition("://")
-    kind = scheme.lower().partition("+")[0] if separator else ""
-    if kind == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
-        from headwater.ledger.sqlite import SQLiteFile
-
-        return SQLiteFile(rest[1:])
-    if kind in ("postgres", "postgresql"):
-        import_extra("psycopg", "postgres", "A ledger on PostgreSQL")
-        from headwater.ledger.postgres import PostgreSQL
-
-        return PostgreSQL(f"postgresql://{rest}")
-    # Without a scheme it may be libpq's "password=..." form, which `redact` does not know.
-    shown = f" {redact(url)!r}" if "=" not in scheme else ""
-    raise LedgerError(
-        f"The database URL{shown} is not one that Headwater can use. Write "
-        "sqlite:///relative/ledger.db, sqlite:////absolute/ledger.db or postgresql://user@host/name."
-    )
-
-
-_RAISE_EPOCH = Statement(
-    update(schema.state).values(epoch=schema.state.c.epoch + 1).returning(schema.state.c.epoch)
-)
-_SIGN_LEASE = Statement(
-    update(schema.lease).values(epoch=bindparam("new"), holder=bindparam("signed"))
-)
-SET_HOLDER = Statement(
-    update(schema.lease)
-    .where(schema.lease.c.epoch == bindparam("mine"))
-    .values(holder=bindparam("signed"))
-)
-READ_HOLDER = Statement(select(schema.lease.c.holder).where(schema.lease.c.holder.is_not(None)))
+_RAISE_EPOCH = Statement("UPDATE ledger_state SET epoch = epoch + 1 RETURNING epoch")
+_SIGN_LEASE = Statement("UPDATE lease SET epoch = :new, holder = :signed")
+SET_HOLDER = Statement("UPDATE lease SET holder = :signed WHERE epoch = :mine")
+READ_HOLDER = Statement("SELECT holder FROM lease WHERE holder IS NOT NULL")
 
 
 def raise_epoch(connection: Connection, holder: Holder) -> int:

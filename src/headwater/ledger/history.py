@@ -4,47 +4,38 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Select, Table, bindparam, func, literal_column, select, text, union_all
-
 from headwater.ledger import codec, long_runs, schema
 from headwater.ledger.access import Access
-from headwater.ledger.archive import (
-    IS_LIVE_RUN,
-    StoredArchive,
+from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, bounded
+from headwater.ledger.database import Database
+from headwater.ledger.statements import (
+    Statement,
     along,
     bodies,
-    bounded,
     matching,
     parameters,
 )
-from headwater.ledger.database import Database, Statement
+from headwater.ledger.tables import Table
 from headwater.model.records import Alert, Attempt, CheckRecord, Request, Run, RunState, Update
 
 PAGE_ROWS = 50
 
-_runs = schema.runs
 _ATTEMPTS = bodies(schema.attempts, "run")
 _ATTEMPT = bodies(schema.attempts, "id")
 _UPDATE = bodies(schema.updates, "id")
 _RUN_COUNTS = Statement(
-    union_all(
-        select(schema.run_counts),
-        select(_runs.c.job, _runs.c.state, func.count())
-        .where(IS_LIVE_RUN)
-        .group_by(_runs.c.state, _runs.c.job),
-    )
+    "SELECT job, state, total FROM run_counts "
+    f"UNION ALL SELECT job, state, count(*) FROM runs WHERE {IS_LIVE_RUN} GROUP BY state, job"
 )
 
 
-def _newest(table: Table, shown: str, index: dict[str, Any], *conditions: Any) -> Select[Any]:
-    rows = along(table, shown, index, newest=True)
-    return rows.where(table.c.id < bindparam("before"), *conditions).limit(bindparam("limit"))
+def _newest(table: Table, shown: str, index: dict[str, str], *conditions: str) -> str:
+    return along(table, shown, index, "id < :before", *conditions, newest=True) + " LIMIT :limit"
 
 
 @cache
 def _page(table: Table, filters: tuple[str, ...], condition: str | None = None) -> Statement:
-    fixed = [text(condition)] if condition else []
-    return Statement(_newest(table, "body", parameters(*filters), *fixed))
+    return Statement(_newest(table, "body", parameters(*filters), *filter(None, [condition])))
 
 
 @cache
@@ -52,28 +43,27 @@ def _page_of_runs(filters: tuple[str, ...], states: tuple[RunState, ...]) -> Sta
     # A term such as `job || ''` is kept off its index, which leaves the narrower one to be used.
     if "key" in filters:
         listed = ", ".join(f"'{state}'" for state in states)
-        return _page(_runs, filters, f"state || '' IN ({listed})")
+        return _page(schema.runs, filters, f"state || '' IN ({listed})")
     lead = parameters(*filters[-1:])
-    also = [text("job || '' = :job")] if len(filters) > 1 else []
+    also = ["job || '' = :job"] if len(filters) > 1 else []
     # The indexes are in order of id within each state, so take a page of each and merge them.
-    indexes = ({**lead, "state": literal_column(f"'{state}'")} for state in states)
-    ids = union_all(*(select(_newest(_runs, "id", index, *also).subquery()) for index in indexes))
-    page = ids.order_by(text("id DESC")).limit(bindparam("limit")).subquery("page")
-    body = select(_runs.c.body).where(_runs.c.id == page.c.id).scalar_subquery()
-    return Statement(select(body).select_from(page).order_by(page.c.id.desc()))
+    pages = (_newest(schema.runs, "id", {**lead, "state": f"'{each}'"}, *also) for each in states)
+    ids = " UNION ALL ".join(f"SELECT id FROM ({page}) AS of_state" for page in pages)
+    return Statement(
+        "SELECT (SELECT body FROM runs WHERE runs.id = page.id) "
+        f"FROM ({ids} ORDER BY id DESC LIMIT :limit) AS page ORDER BY page.id DESC"
+    )
 
 
-def newest_checks(*filters: str) -> Select[Any]:
-    """The id of the newest result of each check on each partition."""
-    table = schema.checks.alias("each")
-    ids = select(func.max(table.c.id)).where(*matching(table, *filters))
-    return ids.group_by(table.c.asset, table.c.scheme, table.c.key, table.c.name)
+def newest_checks(*filters: str) -> str:
+    """Select the id of the newest result of each check on each partition."""
+    where = matching(*filters)
+    return f"SELECT max(id) FROM checks WHERE {where} GROUP BY asset, scheme, key, name"
 
 
 @cache
 def _current_checks(filters: tuple[str, ...]) -> Statement:
-    table = schema.checks
-    return Statement(select(table.c.body).where(table.c.id.in_(newest_checks(*filters))))
+    return Statement(f"SELECT body FROM checks WHERE id IN ({newest_checks(*filters)})")
 
 
 def _given(**filters: str | int | None) -> dict[str, str | int]:

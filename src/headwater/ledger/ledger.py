@@ -7,14 +7,20 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar, cast
 
 from msgspec.structs import replace
-from sqlalchemy import bindparam, delete, func, insert, literal_column, select, update
 
 from headwater.ledger import codec, schema, versions
-from headwater.ledger.archive import bodies, matching, read_snapshot
+from headwater.ledger.archive import read_snapshot
 from headwater.ledger.changes import DEPLOYMENT_ROW, GRAPH_ROW
-from headwater.ledger.database import Statement, open_database, upsert
 from headwater.ledger.history import History
 from headwater.ledger.holder import Activity, Holder
+from headwater.ledger.statements import (
+    Statement,
+    bodies,
+    drop,
+    insertion,
+    upsert,
+)
+from headwater.ledger.urls import open_database
 from headwater.ledger.writer import Writer
 from headwater.model.commands import Command, Reply
 from headwater.model.deployments import SINGLE, Deployment, Following
@@ -38,48 +44,30 @@ _ORIGIN = codec.Decoder[Origin](Origin)
 _FOLLOWING = codec.Decoder[Following](Following)
 _DEPLOYMENT = codec.Decoder[Deployment](Deployment)
 
-_REVISION = Statement(select(schema.state.c.revision))
-_GRAPH_REVISION = Statement(select(schema.state.c.graph_revision))
+_REVISION = Statement("SELECT revision FROM ledger_state")
+_GRAPH_REVISION = Statement("SELECT graph_revision FROM ledger_state")
 _DEFINITION = bodies(schema.definitions, "name")
 _DEFINITIONS = Statement(
-    select(schema.definitions.c.name, schema.definitions.c.body)
-    .where(schema.definitions.c.name >= bindparam("first"))
-    .where(schema.definitions.c.name < bindparam("last"))
-    .order_by(schema.definitions.c.name)
+    "SELECT name, body FROM definitions WHERE name >= :first AND name < :last ORDER BY name"
 )
 _PUT_DEFINITION = upsert(schema.definitions, "body")
-_DROP_DEFINITION = Statement(
-    delete(schema.definitions).where(*matching(schema.definitions, "name"))
-)
+_DROP_DEFINITION = drop(schema.definitions)
 _FACTS = bodies(schema.facts, "kind")
 _CURSOR = bodies(schema.cursors, "watcher")
-_SEND = Statement(insert(schema.inbox).values(body=bindparam("body")).returning(schema.inbox.c.id))
-_BACKLOG = Statement(select(func.count()).select_from(schema.inbox))
-_REPLIES = Statement(
-    select(schema.replies.c.id, schema.replies.c.body).where(
-        schema.replies.c.id.between(bindparam("first"), bindparam("last"))
-    )
-)
-_WANT = Statement(update(schema.lease).values(wanted=bindparam("now")))
-_WANTED = Statement(select(schema.lease.c.wanted))
-_delivered = select(schema.deliveries.c.alert).where(*matching(schema.deliveries, "destination"))
+_SEND = Statement(f"{insertion(schema.inbox)} RETURNING id")
+_BACKLOG = Statement("SELECT count(*) FROM inbox")
+_REPLIES = Statement("SELECT id, body FROM replies WHERE id BETWEEN :first AND :last")
+_WANT = Statement("UPDATE lease SET wanted = :now")
+_WANTED = Statement("SELECT wanted FROM lease")
 _UNDELIVERED = Statement(
-    select(schema.alerts.c.body)
-    .where(
-        schema.alerts.c.id > func.coalesce(_delivered.scalar_subquery(), literal_column("0")),
-    )
-    .order_by(schema.alerts.c.id)
-    .limit(bindparam("limit"))
-)
-_too_old = select(func.coalesce(func.max(schema.alerts.c.id), literal_column("0"))).where(
-    schema.alerts.c.time < bindparam("since")
+    "SELECT body FROM alerts "
+    "WHERE id > coalesce((SELECT alert FROM deliveries WHERE destination = :destination), 0) "
+    "ORDER BY id LIMIT :limit"
 )
 _ENROL = Statement(
-    lambda insert: (
-        insert(schema.deliveries)
-        .values(destination=bindparam("destination"), alert=_too_old.scalar_subquery())
-        .on_conflict_do_nothing()
-    )
+    "INSERT INTO deliveries (destination, alert) "
+    "VALUES (:destination, (SELECT coalesce(max(id), 0) FROM alerts WHERE time < :since)) "
+    "ON CONFLICT DO NOTHING"
 )
 _MARK_DELIVERED = upsert(schema.deliveries, "alert")
 

@@ -2,39 +2,25 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
-
-from sqlalchemy import ColumnElement, bindparam
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.functions import FunctionElement
 
 from headwater.ledger.codec import column
+from headwater.ledger.statements import Statement
 
 
-class _Listed(FunctionElement[Any]):
-    inherit_cache = True
+def among_listed(select: str, *columns: str, also: str = "TRUE") -> Statement:
+    """Select the rows whose text columns equal some row of the parameter `listed`."""
 
+    def spelled(field: str, source: str) -> str:
+        fields = ", ".join(field.format(place) for place in range(len(columns)))
+        among = f"({', '.join(columns)}) IN (SELECT {fields} FROM {source})"
+        return f"{select} WHERE {among} AND {also}"
 
-def is_listed(*columns: ColumnElement[Any]) -> ColumnElement[Any]:
-    """The condition that these text columns equal some row of the parameter `listed`."""
-    return _Listed(bindparam("listed"), *columns)
+    return Statement(
+        spelled("json_extract(value, '$[{}]')", "json_each(:listed)"),
+        postgresql=spelled("value ->> {}", "json_array_elements(CAST(:listed AS json))"),
+    )
 
 
 def listed(rows: Iterable[Sequence[str]]) -> str:
     """The value of the parameter `listed`."""
     return json.dumps([list(map(column, row)) for row in rows])
-
-
-@compiles(_Listed, "sqlite")
-def _on_sqlite(element: _Listed, compiler: Any, **options: Any) -> str:
-    rows, *columns = (compiler.process(each, **options) for each in element.clauses)
-    fields = ", ".join(f"json_extract(value, '$[{n}]')" for n in range(len(columns)))
-    return f"({', '.join(columns)}) IN (SELECT {fields} FROM json_each({rows}))"
-
-
-@compiles(_Listed, "postgresql")
-def _on_postgresql(element: _Listed, compiler: Any, **options: Any) -> str:
-    rows, *columns = (compiler.process(each, **options) for each in element.clauses)
-    fields = ", ".join(f"value ->> {n}" for n in range(len(columns)))
-    source = f"json_array_elements(CAST({rows} AS json))"
-    return f"({', '.join(columns)}) IN (SELECT {fields} FROM {source})"

@@ -12,31 +12,31 @@ from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import bindparam, delete, literal_column, select, text, union_all
 
 from headwater.ledger import codec
-from headwater.ledger.database import Statement, Values, upsert
-from headwater.ledger.schema import facts, runs
+from headwater.ledger.schema import facts
+from headwater.ledger.statements import (
+    Statement,
+    Values,
+    upsert,
+)
 from headwater.model.flow import is_item
 from headwater.model.records import Run, StepProgress
 from headwater.model.storage import Changes
 
 MOST_STEPS_INLINE = 16
 
-IS_STEP = text("kind = 'step'")
-IS_FACT = text("kind <> 'step'")
+IS_STEP = "kind = 'step'"
+IS_FACT = "kind <> 'step'"
 _APART = ',"apart":true}'  # ends the body of a run whose steps are in rows
 _Row = tuple[int, int, str, StepProgress]  # the run, the step's place in it, and its name
 _ROW = codec.Decoder[_Row](_Row)
-_OF_RUN = (IS_STEP, facts.c.subject > bindparam("low"), facts.c.subject < bindparam("high"))
+_OF_RUN = f"{IS_STEP} AND subject > :low AND subject < :high"
 _PUT = upsert(facts, "body")
-_DROP = Statement(delete(facts).where(*_OF_RUN))
+_DROP = Statement(f"DELETE FROM facts WHERE {_OF_RUN}")
 # One statement sees one moment, so the run cannot end between the reading of it and of its steps.
 _WHOLE = Statement(
-    union_all(
-        select(literal_column("0"), runs.c.body).where(runs.c.id == bindparam("id")),
-        select(literal_column("1"), facts.c.body).where(*_OF_RUN),
-    )
+    f"SELECT 0, body FROM runs WHERE id = :id UNION ALL SELECT 1, body FROM facts WHERE {_OF_RUN}"
 )
 
 

@@ -5,13 +5,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import Table, bindparam, delete, select, update
 
 from headwater.ledger import codec, long_runs, schema
-from headwater.ledger.archive import bodies, read_snapshot
+from headwater.ledger.archive import read_snapshot
 from headwater.ledger.changes import Work, work_for
 from headwater.ledger.codec import column
-from headwater.ledger.database import Connection, Statement
+from headwater.ledger.database import Connection
+from headwater.ledger.statements import (
+    Statement,
+    bodies,
+)
+from headwater.ledger.tables import Table
 from headwater.model.facts import Arrivals, is_about
 from headwater.model.records import Run, Slot, Update
 from headwater.model.renames import Renames
@@ -27,18 +31,19 @@ _OF_ASSET: dict[Table, codec.Decoder[Any]] = {
     schema.checks: codec.CHECK,
 }
 _attempts, _runs = schema.attempts, schema.runs
-_RUNS_OF_JOB = select(_runs.c.id).where(_runs.c.job == bindparam("job"))
-_ATTEMPTS = Statement(select(_attempts.c.body).where(_attempts.c.run.in_(_RUNS_OF_JOB)))
-_WATCHERS = Statement(select(schema.cursors.c.watcher).distinct())
+_OF_JOB = "run IN (SELECT id FROM runs WHERE job = :job)"
+_ATTEMPTS = Statement(f"SELECT body FROM attempts WHERE {_OF_JOB}")
+_DROP_ATTEMPTS = Statement(f"DELETE FROM attempts WHERE {_OF_JOB}")
+_WATCHERS = Statement("SELECT DISTINCT watcher FROM cursors")
 
 
 def _set(table: Table, by: str, *columns: str) -> Statement:
-    values: dict[str, Any] = {name: bindparam(f"new_{name}") for name in columns}
-    return Statement(update(table).where(table.c[by] == bindparam("old")).values(values))
+    values = ", ".join(f"{name} = :new_{name}" for name in columns)
+    return Statement(f"UPDATE {table.name} SET {values} WHERE {by} = :old")
 
 
 def _drop(table: Table, by: str) -> Statement:
-    return Statement(delete(table).where(table.c[by] == bindparam("old")))
+    return Statement(f"DELETE FROM {table.name} WHERE {by} = :old")
 
 
 def _moves(names: dict[str, str], field: str) -> list[dict[str, str]]:
@@ -110,7 +115,7 @@ def forgetting(connection: Connection, name: str) -> Work:
     patterns = [re.compile(rf"\S+ .+ {re.escape(end)}( \d+)?") for end in ends]
     cursors = [{"old": id} for (id,) in query(_WATCHERS) if any(p.fullmatch(id) for p in patterns)]
     work: Work = [
-        (Statement(delete(_attempts).where(_attempts.c.run.in_(_RUNS_OF_JOB))), row),
+        (_DROP_ATTEMPTS, row),
         *((_drop(table, "job"), row) for table in (_runs, schema.run_counts, schema.slots)),
         *((_drop(table, "asset"), row) for table in (*_OF_ASSET, schema.heads)),
         (_drop(schema.cursors, "watcher"), cursors),

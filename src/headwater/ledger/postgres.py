@@ -16,22 +16,20 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Double, bindparam, cast, column, exists, func, select, table, text, update
-from sqlalchemy.dialects import postgresql
-from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from headwater.ledger.database import (
     HOLDER,
     SET_HOLDER,
     Connection,
     Database,
-    Statement,
-    Values,
     raise_epoch,
 )
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockHeld
 from headwater.ledger.holder import Holder
-from headwater.ledger.schema import lease
+from headwater.ledger.statements import (
+    Statement,
+    Values,
+)
 from headwater.model.names import redact
 
 RENEW_SECONDS = 1.0
@@ -53,32 +51,27 @@ _DEFAULTS = {
     "tcp_user_timeout": 10_000,
 }
 
-_now = cast(func.extract("epoch", func.clock_timestamp()), Double)
-_sessions = table("pg_stat_activity", column("pid"), column("application_name"), column("usename"))
-_is_writer = (_sessions.c.pid == lease.c.backend) & (_sessions.c.application_name == _WRITER_NAME)
-_lease = select(lease.c.holder, lease.c.epoch, _now - lease.c.renewed, exists().where(_is_writer))
+_CLOCK = "CAST(EXTRACT(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)"
+_IS_WRITER = f"pid = lease.backend AND application_name = '{_WRITER_NAME}'"
+_LEASE = (
+    f"SELECT holder, epoch, {_CLOCK} - renewed, "
+    f"EXISTS (SELECT * FROM pg_stat_activity WHERE {_IS_WRITER}) FROM lease"
+)
 
-_NO_WAIT_FOR_DISK = Statement(text("SET LOCAL synchronous_commit = off"))
-_NOW = Statement(select(_now))
-_READ_LEASE = Statement(_lease)
-_HOLD_LEASE = Statement(_lease.with_for_update())
+_NO_WAIT_FOR_DISK = Statement("SET LOCAL synchronous_commit = off")
+_NOW = Statement(f"SELECT {_CLOCK}")
+_READ_LEASE = Statement(_LEASE)
+_HOLD_LEASE = Statement(f"{_LEASE} FOR UPDATE")
 _END_OLD_WRITER = Statement(
-    select(func.pg_terminate_backend(_sessions.c.pid)).where(
-        _is_writer, _sessions.c.usename == text("current_user")
-    )
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity, lease "
+    f"WHERE {_IS_WRITER} AND usename = current_user"
 )
-_START_LEASE = Statement(update(lease).values(renewed=_now, backend=func.pg_backend_pid()))
-_RENEW = Statement(
-    update(lease)
-    .where(lease.c.epoch == bindparam("mine"))
-    .values(renewed=_now)
-    .returning(lease.c.epoch)
-)
+_START_LEASE = Statement(f"UPDATE lease SET renewed = {_CLOCK}, backend = pg_backend_pid()")
+_RENEW = Statement(f"UPDATE lease SET renewed = {_CLOCK} WHERE epoch = :mine RETURNING epoch")
 
 
 class PostgreSQLConnection(Connection):
-    dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
-    insert = staticmethod(postgresql.insert)
+    dialect = "postgresql"
 
     def __init__(self, name: str, options: Values) -> None:
         self._name = name
@@ -95,7 +88,7 @@ class PostgreSQLConnection(Connection):
 
     def many(self, statement: Statement, rows: Sequence[Values]) -> None:
         with self._explaining(), self.driver.cursor() as cursor:
-            cursor.executemany(statement.compile(PostgreSQLConnection)[0], rows)
+            cursor.executemany(statement.text[self.dialect], rows)
 
     def apply(self, work: Sequence[tuple[Statement, Sequence[Values]]]) -> None:
         """All of it is sent before any answer is read, so a commit is one round trip."""
@@ -103,7 +96,7 @@ class PostgreSQLConnection(Connection):
             cursor = self.driver.cursor()
             cursor.execute("BEGIN")
             for statement, rows in work:
-                cursor.executemany(statement.compile(PostgreSQLConnection)[0], rows)
+                cursor.executemany(statement.text[self.dialect], rows)
             cursor.execute("COMMIT")
 
     def jot(self, statement: Statement, row: Values) -> None:
@@ -112,7 +105,7 @@ class PostgreSQLConnection(Connection):
     def each(self, statement: Statement, rows: Sequence[Values]) -> list[Any]:
         values = []
         with self._explaining(), self.driver.cursor() as cursor:
-            cursor.executemany(statement.compile(PostgreSQLConnection)[0], rows, returning=True)
+            cursor.executemany(statement.text[self.dialect], rows, returning=True)
             for _ in rows:
                 values.append(cursor.fetchone()[0])
                 cursor.nextset()

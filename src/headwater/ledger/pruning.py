@@ -5,45 +5,34 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from sqlalchemy import Table, bindparam, delete, exists, func, select
-
 from headwater.ledger import codec, schema
-from headwater.ledger.archive import StoredArchive, decode_snapshot, matching, snapshot_rows
-from headwater.ledger.database import Connection, Statement
+from headwater.ledger.archive import StoredArchive, decode_snapshot, snapshot_rows
+from headwater.ledger.database import Connection
 from headwater.ledger.history import newest_checks
 from headwater.ledger.ledger import Ledger
+from headwater.ledger.statements import (
+    Statement,
+    drop,
+    matching,
+)
+from headwater.ledger.tables import Table
 from headwater.ledger.transfer import scan
 from headwater.model.records import Run, Slot, Update
 
 # Small, so that the scheduler's next commit waits for milliseconds at most.
 DELETE_BATCH_ROWS = 200
 
-_updates = schema.updates
-_later = _updates.alias("later")
 _SUPERSEDED = Statement(
-    select(
-        exists().where(
-            *matching(_later, "asset", "scheme", "key"),
-            _later.c.id > bindparam("after"),
-            _later.c.id <= bindparam("upto"),
-        )
-    )
+    "SELECT EXISTS (SELECT * FROM updates "
+    f"WHERE {matching('asset', 'scheme', 'key')} AND id > :after AND id <= :upto)"
 )
-_LEAST_DELIVERED = Statement(select(func.min(schema.deliveries.c.alert)))
-_OLD_ALERTS = Statement(
-    select(schema.alerts.c.id, schema.alerts.c.time).where(schema.alerts.c.time < bindparam("time"))
-)
+_LEAST_DELIVERED = Statement("SELECT min(alert) FROM deliveries")
+_OLD_ALERTS = Statement("SELECT id, time FROM alerts WHERE time < :time")
 _OLD_CHECKS = Statement(
-    select(schema.checks.c.id)
-    .where(schema.checks.c.time < bindparam("time"))
-    .where(schema.checks.c.receipt.is_(None) | (schema.checks.c.time < bindparam("repeats")))
-    .except_(newest_checks())
+    "SELECT id FROM checks WHERE time < :time AND (receipt IS NULL OR time < :repeats) "
+    f"EXCEPT {newest_checks()}"
 )
-_OLD_REQUESTS = Statement(
-    select(schema.requests.c.id).where(
-        ~schema.requests.c.live, schema.requests.c.ended < bindparam("time")
-    )
-)
+_OLD_REQUESTS = Statement("SELECT id FROM requests WHERE NOT live AND ended < :time")
 
 
 class Survey:
@@ -88,7 +77,7 @@ class Survey:
         return last
 
     def _bodies(self, table: Table) -> Iterator[str]:
-        return (body for rows in scan(self._connection, table, table.c.body) for (body,) in rows)
+        return (body for rows in scan(self._connection, table, "body") for (body,) in rows)
 
 
 @contextlib.contextmanager
@@ -108,15 +97,14 @@ def remove(
     checks: Iterable[int] = (),
 ) -> None:
     """Delete rows by id. A run's attempts go with it."""
-    for ids, columns in (
-        (runs, [schema.attempts.c.run, schema.runs.c.id]),
-        (updates, [schema.updates.c.id]),
-        (requests, [schema.requests.c.id]),
-        (alerts, [schema.alerts.c.id]),
-        (checks, [schema.checks.c.id]),
-        (actions, [schema.audit.c.id]),
+    for ids, statements in (
+        (runs, [Statement("DELETE FROM attempts WHERE run = :id"), drop(schema.runs)]),
+        (updates, [drop(schema.updates)]),
+        (requests, [drop(schema.requests)]),
+        (alerts, [drop(schema.alerts)]),
+        (checks, [drop(schema.checks)]),
+        (actions, [drop(schema.audit)]),
     ):
-        statements = [Statement(delete(by.table).where(by == bindparam("id"))) for by in columns]
         remaining = iter(ids)
         while rows := [{"id": id} for id in islice(remaining, DELETE_BATCH_ROWS)]:
             with ledger.database.connection() as connection:

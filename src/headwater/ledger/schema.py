@@ -4,132 +4,100 @@ A row has columns for what is searched or constrained, and the whole record as J
 record gains a field that has a default with no migration.
 """
 
-from typing import Any
-
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
+from headwater.ledger.tables import (
+    BOOLEAN,
+    DOUBLE,
+    ID,
+    INTEGER,
+    LONG,
+    NAME,
+    SERIAL,
+    TEXT,
     Column,
-    Double,
     Index,
-    Integer,
-    MetaData,
     Table,
-    Text,
-    text,
 )
 
 REVISIONS = ("0001", "0002", "0003")  # oldest first
 
-# In SQLite only a key of type INTEGER is the row's own id, which needs no second tree.
-_ID = BigInteger().with_variant(Integer(), "sqlite")
-_NAME = Text().with_variant(Text(collation="C"), "postgresql")
-
-metadata = MetaData()
+_ID = Column("id", ID, key=True)
+_NUMBERED = Column("id", SERIAL, key=True)
+_BODY = Column("body", TEXT)
 
 
-def _id() -> Column[int]:
-    return Column("id", _ID, primary_key=True, autoincrement=False)
-
-
-def _names(*names: str, key: bool = False) -> list[Column[str]]:
-    return [Column(name, _NAME, nullable=False, primary_key=key) for name in names]
-
-
-def _required(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, nullable=False)
-
-
-def _body() -> Column[str]:
-    return _required("body", Text)
-
-
-def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    """SQLite uses such an index only for a query that repeats `where` word for word."""
-    return Index(
-        name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where)
-    )
+def _names(*names: str, key: bool = False) -> list[Column]:
+    return [Column(name, NAME, key=key) for name in names]
 
 
 # One row, which each of the writer's transactions updates and so checks.
 state = Table(
     "ledger_state",
-    metadata,
-    _id(),
-    _required("epoch", BigInteger),
-    _required("revision", BigInteger),
-    _required("graph_revision", BigInteger),
+    _ID,
+    Column("epoch", LONG),
+    Column("revision", LONG),
+    Column("graph_revision", LONG),
 )
 
 # One row. It is apart from `state` so that a long commit does not hold up its renewal.
 lease = Table(
     "lease",
-    metadata,
-    _id(),
-    _required("epoch", BigInteger),
-    Column("holder", Text),
-    Column("renewed", Double),  # PostgreSQL only, by the server's clock
-    Column("backend", Integer),  # PostgreSQL only: the server process of the writer's connection
-    Column("wanted", Double),  # when a scheduler last asked a command to hand over
+    _ID,
+    Column("epoch", LONG),
+    Column("holder", TEXT, null=True),
+    Column("renewed", DOUBLE, null=True),  # PostgreSQL only, by the server's clock
+    Column("backend", INTEGER, null=True),  # PostgreSQL only: the writer's server process
+    Column("wanted", DOUBLE, null=True),  # when a scheduler last asked a command to hand over
 )
 
-definitions = Table("definitions", metadata, *_names("name", key=True), _body())
+definitions = Table("definitions", *_names("name", key=True), _BODY)
 
-facts = Table("facts", metadata, *_names("kind", "subject", key=True), _body())
+facts = Table("facts", *_names("kind", "subject", key=True), _BODY)
 
 slots = Table(
     "slots",
-    metadata,
     *_names("job", "scheme", "key", key=True),
-    _required("in_snapshot", Boolean),
-    _body(),
-    _partial("slots_in_snapshot", "job", where="in_snapshot"),
-    sqlite_with_rowid=False,
+    Column("in_snapshot", BOOLEAN),
+    _BODY,
+    Index("slots_in_snapshot", "job", where="in_snapshot"),
+    without_rowid=True,
 )
 
 updates = Table(
     "updates",
-    metadata,
-    _id(),
+    _ID,
     *_names("asset", "scheme", "key"),
-    _required("time", Double),
-    _required("history", Boolean),
-    Column("receipt", _NAME),
-    _body(),
-    Index("updates_of_asset", "asset", "id"),
-    Index("updates_of_partition", "asset", "key", "id"),
-    _partial(
-        "one_update_per_receipt", "asset", "receipt", where="receipt IS NOT NULL", unique=True
-    ),
+    Column("time", DOUBLE),
+    Column("history", BOOLEAN),
+    Column("receipt", NAME, null=True),
+    _BODY,
+    Index("updates_of_asset", "asset, id"),
+    Index("updates_of_partition", "asset, key, id"),
+    Index("one_update_per_receipt", "asset, receipt", where="receipt IS NOT NULL", unique=True),
 )
 
 heads = Table(
     "heads",
-    metadata,
     *_names("asset", "scheme", "key", key=True),
-    _required("position", BigInteger),
-    _partial("heads_in_snapshot", "position", where="key = ''"),
-    sqlite_with_rowid=False,
+    Column("position", LONG),
+    Index("heads_in_snapshot", "position", where="key = ''"),
+    without_rowid=True,
 )
 
 runs = Table(
     "runs",
-    metadata,
-    _id(),
+    _ID,
     *_names("job", "scheme", "key", "state"),
-    _required("ad_hoc", Boolean),
-    Column("request", BigInteger),
-    Column("ended", Double),
-    _body(),
-    Index("runs_by_state", "state", "id"),
-    Index("runs_of_job", "job", "state", "id"),
-    Index("runs_of_partition", "key", "job", "id"),
-    _partial("runs_of_request", "request", "state", "id", where="request IS NOT NULL"),
-    _partial(
+    Column("ad_hoc", BOOLEAN),
+    Column("request", LONG, null=True),
+    Column("ended", DOUBLE, null=True),
+    _BODY,
+    Index("runs_by_state", "state, id"),
+    Index("runs_of_job", "job, state, id"),
+    Index("runs_of_partition", "key, job, id"),
+    Index("runs_of_request", "request, state, id", where="request IS NOT NULL"),
+    Index(
         "one_live_run_per_slot",
-        "job",
-        "scheme",
-        "key",
+        "job, scheme, key",
         where="state IN ('queued', 'running') AND NOT ad_hoc",
         unique=True,
     ),
@@ -137,87 +105,73 @@ runs = Table(
 
 # Totals of ended runs, which outlast the runs themselves.
 run_counts = Table(
-    "run_counts",
-    metadata,
-    *_names("job", "state", key=True),
-    _required("total", BigInteger),
-    sqlite_with_rowid=False,
+    "run_counts", *_names("job", "state", key=True), Column("total", LONG), without_rowid=True
 )
 
 attempts = Table(
     "attempts",
-    metadata,
-    _id(),
-    _required("run", BigInteger),
+    _ID,
+    Column("run", LONG),
     *_names("step"),
-    _required("live", Boolean),
-    _body(),
+    Column("live", BOOLEAN),
+    _BODY,
     Index("attempts_of_run", "run"),
-    _partial("one_live_attempt_per_step", "run", "step", where="live", unique=True),
+    Index("one_live_attempt_per_step", "run, step", where="live", unique=True),
 )
 
 requests = Table(
     "requests",
-    metadata,
-    _id(),
+    _ID,
     *_names("kind"),
-    _required("live", Boolean),
-    Column("ended", Double),
-    _body(),
-    Index("requests_by_kind", "kind", "id"),
-    _partial("live_requests", "id", where="live"),
+    Column("live", BOOLEAN),
+    Column("ended", DOUBLE, null=True),
+    _BODY,
+    Index("requests_by_kind", "kind, id"),
+    Index("live_requests", "id", where="live"),
 )
 
 alerts = Table(
     "alerts",
-    metadata,
-    _id(),
+    _ID,
     *_names("kind", "asset"),
-    _required("time", Double),
-    _body(),
-    Index("alerts_by_kind", "kind", "id"),
-    Index("alerts_of_asset", "asset", "id"),
+    Column("time", DOUBLE),
+    _BODY,
+    Index("alerts_by_kind", "kind, id"),
+    Index("alerts_of_asset", "asset, id"),
 )
 
 checks = Table(
     "checks",
-    metadata,
-    _id(),
+    _ID,
     *_names("asset", "scheme", "key", "name"),
-    _required("time", Double),
-    Column("receipt", _NAME),
-    _body(),
-    Index("checks_of_partition", "asset", "scheme", "key", "name", "id"),
-    _partial("checks_by_receipt", "asset", "receipt", where="receipt IS NOT NULL"),
+    Column("time", DOUBLE),
+    Column("receipt", NAME, null=True),
+    _BODY,
+    Index("checks_of_partition", "asset, scheme, key, name, id"),
+    Index("checks_by_receipt", "asset, receipt", where="receipt IS NOT NULL"),
 )
 
 # The last alert that each destination has had.
-deliveries = Table(
-    "deliveries", metadata, *_names("destination", key=True), _required("alert", BigInteger)
-)
+deliveries = Table("deliveries", *_names("destination", key=True), Column("alert", LONG))
 
-cursors = Table("cursors", metadata, *_names("watcher", "entry", key=True), _body())
+cursors = Table("cursors", *_names("watcher", "entry", key=True), _BODY)
 
 # An id is never given out twice, or a sender could be handed another's reply.
-inbox = Table(
-    "inbox", metadata, Column("id", _ID, primary_key=True), _body(), sqlite_autoincrement=True
-)
+inbox = Table("inbox", _NUMBERED, _BODY)
 
-replies = Table(
-    "replies", metadata, _id(), _required("time", Double), _body(), Index("replies_by_time", "time")
-)
+replies = Table("replies", _ID, Column("time", DOUBLE), _BODY, Index("replies_by_time", "time"))
 
 # Named tokens and browsers' sessions, each by the digest of its secret.
-credentials = Table("credentials", metadata, *_names("digest", key=True), _body())
+credentials = Table("credentials", *_names("digest", key=True), _BODY)
 
 # The database numbers these, because the scheduler is not the only one to add them.
 audit = Table(
     "audit",
-    metadata,
-    Column("id", _ID, primary_key=True),
-    _required("time", Double),
+    _NUMBERED,
+    Column("time", DOUBLE),
     *_names("actor"),
-    _body(),
-    Index("audit_of_actor", "actor", "id"),
-    sqlite_autoincrement=True,
+    _BODY,
+    Index("audit_of_actor", "actor, id"),
 )
+
+TABLES = {each.name: each for each in list(globals().values()) if isinstance(each, Table)}

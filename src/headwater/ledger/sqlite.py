@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import math
 import os
-import re
 import sqlite3
 import struct
 import threading
@@ -15,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy.dialects import sqlite
 
 from headwater.ledger.bells import Bell, ring
 from headwater.ledger.database import (
@@ -25,31 +23,32 @@ from headwater.ledger.database import (
     SET_HOLDER,
     Connection,
     Database,
-    Statement,
-    Values,
     raise_epoch,
 )
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockHeld
 from headwater.ledger.holder import Holder
+from headwater.ledger.statements import (
+    PARAMETER,
+    Statement,
+    Values,
+)
 
 BUSY_SECONDS = 30.0
 FROZEN_SECONDS = 7.0  # with no beat; one comes at least every `POLL_SECONDS`
 MIN_VERSION = (3, 35)  # for RETURNING
 _MANY_ROWS = 100
-_PARAMETER = re.compile(r":(\w+)")
 _BEAT = struct.Struct("d")  # by `time.monotonic()`, which all processes of a machine share
 
 
 def _by_position(sql: str) -> tuple[str, Callable[[Values], Any]]:
     """The driver looks each name up anew for every row, which is a fifth of a large commit."""
-    if len(names := _PARAMETER.findall(sql)) < 2:
+    if len(names := PARAMETER.findall(sql)) < 2:
         return sql, lambda row: row
-    return _PARAMETER.sub("?", sql), itemgetter(*names)
+    return PARAMETER.sub("?", sql), itemgetter(*names)
 
 
 class SQLiteConnection(Connection):
-    dialect = sqlite.dialect(paramstyle="named")
-    insert = staticmethod(sqlite.insert)
+    dialect = "sqlite"
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -87,7 +86,7 @@ class SQLiteConnection(Connection):
 
     def many(self, statement: Statement, rows: Sequence[Values]) -> None:
         try:
-            sql = statement.compile(SQLiteConnection)[0]
+            sql = statement.text[self.dialect]
             if len(rows) > _MANY_ROWS:
                 sql, values_of = _by_position(sql)
                 self.driver.executemany(sql, map(values_of, rows))

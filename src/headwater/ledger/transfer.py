@@ -7,23 +7,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Boolean, Table, bindparam, delete, insert, select, tuple_
-
 from headwater.ledger import schema, versions
-from headwater.ledger.database import Connection, Statement, Values, open_database
+from headwater.ledger.database import Connection
 from headwater.ledger.errors import LedgerError, LockHeld
 from headwater.ledger.ledger import Ledger
+from headwater.ledger.statements import (
+    Statement,
+    Values,
+    insertion,
+)
+from headwater.ledger.tables import BOOLEAN, Table
+from headwater.ledger.urls import open_database
 from headwater.model.errors import UsageError
 from headwater.model.names import redact
 
 BATCH_ROWS = 2000
 
 # A copy has no holder, and nobody waits on it for a reply.
-_COPIED = [
-    table
-    for table in schema.metadata.tables.values()
-    if table not in (schema.lease, schema.replies)
-]
+_COPIED = [table for table in schema.TABLES.values() if table not in (schema.lease, schema.replies)]
 
 
 def upgrade(url: str) -> tuple[str | None, str]:
@@ -109,13 +110,10 @@ def _copy(source: Ledger, target: Ledger) -> dict[str, int]:
         source.database.transaction(write=False) as reading,
         target.database.transaction(write=True) as writing,
     ):
-        writing.query(Statement(delete(schema.state)))
+        writing.sql("DELETE FROM ledger_state")
         for table in _COPIED:
-            add = insert(table).inline()
-            if table in (schema.inbox, schema.audit):
-                # Numbered afresh, in order, by the target's own sequence.
-                add = add.values({n: bindparam(n) for n in table.columns.keys()[1:]})
-            statement = Statement(add)
+            # The inbox and the audit trail are numbered afresh, in order, by the target.
+            statement = Statement(insertion(table))
             for rows in _batches(reading, table):
                 writing.many(statement, rows)
                 counts[table.name] += len(rows)
@@ -125,8 +123,8 @@ def _copy(source: Ledger, target: Ledger) -> dict[str, int]:
 
 
 def _batches(connection: Connection, table: Table) -> Iterator[list[Values]]:
-    names = table.columns.keys()
-    flags = [column.name for column in table.columns if isinstance(column.type, Boolean)]
+    names = list(table.columns)
+    flags = [column.name for column in table.columns.values() if column.kind == BOOLEAN]
     for rows in scan(connection, table, *table.columns):
         batch: list[Any] = [dict(zip(names, row, strict=True)) for row in rows]
         for row in batch:
@@ -135,14 +133,14 @@ def _batches(connection: Connection, table: Table) -> Iterator[list[Values]]:
         yield batch
 
 
-def scan(connection: Connection, table: Table, *columns: Any) -> Iterator[list[Any]]:
+def scan(connection: Connection, table: Table, *columns: str) -> Iterator[list[Any]]:
     """Yield some columns of every row, in order of key, a batch at a time."""
-    key = list(table.primary_key)
-    page = select(*columns, *key).order_by(*key).limit(BATCH_ROWS)
-    after = [bindparam(f"after{place}", type_=part.type) for place, part in enumerate(key)]
-    later = Statement(page.where(tuple_(*key) > tuple_(*after)))
-    rows = connection.query(Statement(page))
+    key, after = ", ".join(table.key), ", ".join(f":{name}" for name in table.key)
+    select = f"SELECT {', '.join(columns)}, {key} FROM {table.name}"
+    page = f"ORDER BY {key} LIMIT {BATCH_ROWS}"
+    later = Statement(f"{select} WHERE ({key}) > ({after}) {page}")
+    rows = connection.sql(f"{select} {page}")
     while rows:
         yield [row[: len(columns)] for row in rows]
         last = rows[-1][len(columns) :]
-        rows = connection.query(later, **{f"after{i}": part for i, part in enumerate(last)})
+        rows = connection.query(later, **dict(zip(table.key, last, strict=True)))

@@ -1,25 +1,23 @@
 """Create a ledger, recognise one, and bring an old one up to date."""
 
-from functools import cache
 from pathlib import Path
 
-from sqlalchemy import ClauseElement, Column, MetaData, String, Table, create_engine, insert, select
-from sqlalchemy.pool import StaticPool
-from sqlalchemy.schema import CreateIndex, CreateTable
-
 from headwater.ledger import schema
-from headwater.ledger.database import Connection, Database, Statement
+from headwater.ledger.database import Connection, Database
 from headwater.ledger.errors import LedgerError
+from headwater.ledger.statements import Statement, insertion
+from headwater.ledger.tables import Column, Kind, Table
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
-_version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
-_READ_VERSION = Statement(select(_version))
-_STAMP = Statement(insert(_version))
+_version = Table("alembic_version", Column("version_num", Kind("VARCHAR(32)", "VARCHAR(32)"), True))
+_READ_VERSION = Statement("SELECT version_num FROM alembic_version")
+_STAMP = Statement(insertion(_version))
 _FIRST_ROWS = (
-    Statement(insert(schema.state).values(id=1, epoch=0, revision=0, graph_revision=0)),
-    Statement(insert(schema.lease).values(id=1, epoch=0)),
+    "INSERT INTO ledger_state (id, epoch, revision, graph_revision) VALUES (1, 0, 0, 0)",
+    "INSERT INTO lease (id, epoch) VALUES (1, 0)",
 )
+_ENGINES = {"sqlite": "sqlite://", "postgresql": "postgresql+psycopg://"}
 
 
 def stored_revision(database: Database, connection: Connection) -> str | None:
@@ -27,7 +25,7 @@ def stored_revision(database: Database, connection: Connection) -> str | None:
     tables = database.tables(connection)
     if not {schema.state.name, _version.name} <= tables:
         # A file is ours alone. A server's database may hold other things, but none by our names.
-        foreign = tables & {*schema.metadata.tables, _version.name} if database.shared else tables
+        foreign = tables & {*schema.TABLES, _version.name} if database.shared else tables
         if foreign:
             raise LedgerError(
                 f"{database.name} is not a Headwater ledger: it holds other tables, such as "
@@ -58,21 +56,12 @@ def prepare(database: Database) -> None:
 
 
 def _create(connection: Connection) -> None:
-    for definition in _definitions(type(connection)):
-        connection.sql(definition)
-    for statement in _FIRST_ROWS:
-        connection.query(statement)
+    for table in (_version, *schema.TABLES.values()):
+        for definition in table.creation(connection.dialect):
+            connection.sql(definition)
+    for row in _FIRST_ROWS:
+        connection.sql(row)
     connection.query(_STAMP, version_num=schema.REVISIONS[-1])
-
-
-@cache
-def _definitions(kind: type[Connection]) -> list[str]:
-    tables = [_version, *schema.metadata.tables.values()]
-    indexes = sorted(
-        (index for table in tables for index in table.indexes), key=lambda i: i.name or ""
-    )
-    definitions: list[ClauseElement] = [*map(CreateTable, tables), *map(CreateIndex, indexes)]
-    return [str(definition.compile(dialect=kind.dialect)) for definition in definitions]
 
 
 def migrate(database: Database) -> str | None:
@@ -88,14 +77,12 @@ def migrate(database: Database) -> str | None:
             )
         from alembic import command
         from alembic.config import Config
+        from sqlalchemy import StaticPool, create_engine
 
         config = Config()
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        engine = create_engine(
-            f"{connection.dialect.name}+{connection.dialect.driver}://",
-            creator=lambda: connection.driver,
-            poolclass=StaticPool,
-        )
+        url = _ENGINES[connection.dialect]
+        engine = create_engine(url, creator=lambda: connection.driver, poolclass=StaticPool)
         with engine.connect() as wrapped, database.changing_schema(connection):
             wrapped.begin()  # so that Alembic leaves the commit to us
             config.attributes["connection"] = wrapped

@@ -8,22 +8,21 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import bindparam, case, delete, func, literal_column, select, update
 
 from headwater.ledger import codec, names
-from headwater.ledger.archive import (
-    IS_LIVE_RUN,
-    StoredArchive,
-    bodies,
-    read_snapshot,
-)
+from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, read_snapshot
 from headwater.ledger.changes import Work, work_for
-from headwater.ledger.database import SET_HOLDER, Database, Statement, upsert
+from headwater.ledger.database import SET_HOLDER, Database
 from headwater.ledger.docket import Docket
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockLost
 from headwater.ledger.holder import Holder
 from headwater.ledger.long_runs import StepRows
-from headwater.ledger.schema import definitions, inbox, replies, runs, state
+from headwater.ledger.schema import definitions
+from headwater.ledger.statements import (
+    Statement,
+    bodies,
+    upsert,
+)
 from headwater.model.commands import Command, Reply
 from headwater.model.renames import Renames
 from headwater.model.storage import Changes, Snapshot
@@ -34,19 +33,17 @@ REPLY_KEEP_SECONDS = 300.0
 # Under another epoch this sets a null, which the table refuses. So the database itself aborts the
 # transaction, and we need not wait for its answer before sending the rest.
 _CHECK_EPOCH = Statement(
-    update(state).values(
-        revision=case((state.c.epoch == bindparam("mine"), literal_column("revision + 1")))
-    )
+    "UPDATE ledger_state SET revision = CASE WHEN epoch = :mine THEN revision + 1 END"
 )
-_EPOCH = Statement(select(state.c.epoch))
-_REVISION = Statement(select(state.c.revision))
+_EPOCH = Statement("SELECT epoch FROM ledger_state")
+_REVISION = Statement("SELECT revision FROM ledger_state")
 _DOCKET = codec.Decoder[Docket](Docket)
 _READ_DOCKET = bodies(definitions, "name")  # that table holds any single record, by name
 _NOTE = upsert(definitions, "body")
-_INBOX = Statement(select(inbox).order_by(inbox.c.id).limit(bindparam("limit")))
-_DROP_OLD_REPLIES = Statement(delete(replies).where(replies.c.time < bindparam("before")))
-_LIVE_RUN_IDS = Statement(select(runs.c.id).where(IS_LIVE_RUN))
-_LAST_RUN_ID = Statement(select(func.max(runs.c.id)))
+_INBOX = Statement("SELECT id, body FROM inbox ORDER BY id LIMIT :limit")
+_DROP_OLD_REPLIES = Statement("DELETE FROM replies WHERE time < :before")
+_LIVE_RUN_IDS = Statement(f"SELECT id FROM runs WHERE {IS_LIVE_RUN}")
+_LAST_RUN_ID = Statement("SELECT max(id) FROM runs")
 
 
 class Writer:
