@@ -117,7 +117,7 @@ class Fitting:
             each.sort()
             times[limit] = [time for time, _ in each]
             totals[limit] = [0.0, *accumulate(seconds for _, seconds in each)]
-        for goal in long:
+        for goal in long & limits.keys():  # one that rides in the call of another takes no limit
             start, end = starts[goal], goal.ends_by
             goal.ends_by -= max(
                 self._load.stretch(limit, min(end - start, goal.lag / 2))
