@@ -26,9 +26,6 @@ bench: $(VENV)/.dev
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.faults.soak $(SEEDS)
-	$(BIN)/python -m tests.faults.soak $(SEEDS) 0 batches
-	$(BIN)/python -m tests.faults.soak $(SEEDS) 0 projects
-	$(BIN)/python -m tests.faults.soak $(SEEDS) 0 flow
 	$(BIN)/python -m tests.flow.test_model $(SEEDS)
 	$(BIN)/python -m tests.timetable.soak $(SEEDS)
 	SEEDS=20 $(BIN)/pytest tests/dbt/test_any_project.py

@@ -1,7 +1,7 @@
 """Random graphs, described in plain terms that the model can follow without Headwater's help."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import headwater as hw
 from headwater.define.loading import collect
@@ -27,6 +27,9 @@ class Design:
     past: bool
     code: int = 0
     shared: bool = False  # a manual task writes its asset too
+    previous: bool = False  # it reads `Previous()`
+    freezes: bool = False  # a day after a period falls due
+    consistent: bool = False
 
 
 def random_designs(random):
@@ -49,9 +52,9 @@ def random_designs(random):
     return designs
 
 
-def edited(random, designs):
+def edited(random, designs, name=None):
     """New code for one job, and sometimes another way of running it."""
-    design = random.choice(list(designs.values()))
+    design = designs[name] if name else random.choice(list(designs.values()))
     mode = design.mode
     if mode in ("eager", "target", "cron") and random.random() < 0.4:
         mode = random.choice(["eager", "target", "cron"])
@@ -66,7 +69,7 @@ def fit(designs):
         theirs = {scheme_of(designs, name) for name in design.reads}
         if design.scheme and not theirs <= {"", design.scheme}:
             return False
-        if design.scheme != "daily" and (design.past or design.window):
+        if design.scheme != "daily" and (design.past or design.window or design.previous):
             return False
     return True
 
@@ -87,6 +90,10 @@ def due_keys(scheme, now):
 
 def day(number):
     return (FIRST + timedelta(days=number)).date().isoformat()
+
+
+def day_number(key):
+    return (date.fromisoformat(key) - FIRST.date()).days
 
 
 def graph_of(designs):
@@ -111,12 +118,15 @@ def job_of(designs, design):
         "each": lambda: {"schedule": hw.AssetAny(*inputs), "per_update": True},
     }[design.mode]()
     options |= {"partitions": SCHEMES[design.scheme], "code_version": str(design.code)}
+    options |= {"consistent": design.consistent, "freeze_after": "1d" if design.freezes else None}
     reads = {
         name: hw.Window(name, -design.window, 0)
         if design.window and scheme_of(designs, name) == "daily"
         else name
         for name in design.reads
     }
+    if design.previous:
+        reads["before"] = hw.Previous()
     step = {"reads": reads, "retries": design.retries, "expected_duration": "10s"}
     if design.steps == 1:
         return hw.asset(name=design.name, depends_on_past=design.past, **options, **step)(_body)

@@ -16,7 +16,7 @@ from headwater.plan import Outlook
 from headwater.plan.validation import validate
 from headwater.scheduler.core import Scheduler
 from tests.faults import designs as plans
-from tests.faults.model import Model
+from tests.faults.model import Model, identity
 
 LEASE_SECONDS = 20.0
 POLL_SECONDS = 60.0
@@ -42,16 +42,21 @@ class CrashingWriter:
 
 
 class Harness:
-    """It is also the executor. Attempts outlive a crash for as long as their lease."""
+    """It is also the executor. Attempts outlive a crash for as long as their lease.
+
+    Each feature is a subclass whose methods call `super()`, so that `mix` can combine them.
+    """
 
     lease_seconds = LEASE_SECONDS
-    soak_as = ""  # what selects it on the command line of `soak`
+    feature = "plain"  # what selects it on the command line of `soak`
+    judge = Model
+    looks_every = 8  # disturbances, after which what a person would see is judged
 
     def __init__(self, seed, ledger):
         self.random = Random(seed)
         self.ledger = ledger
-        self.model = Model(plans.random_designs(self.random))
-        self.graph = plans.graph_of(self.model.designs)
+        judges = tuple(vars(each)["judge"] for each in type(self).mro() if "judge" in vars(each))
+        self.model = type("Judge", judges, {})(plans.random_designs(self.random), lambda: self.now)
         self.workers = self.random.choice([2, 4, 16])
         self.now = plans.START
         self.faulty = False
@@ -60,10 +65,28 @@ class Harness:
         self.serial = count(1)
         self.coming = []  # (time, serial, result)
         self.executing = {}  # by attempt: its slot and step, and when it must have ended
-        self.contents = {}  # what each value was made from
         self.unanswered = {}  # receipts, by inbox row
         self.writer = None
+        self.prepare()
+        self.define()
         self.boot()
+
+    def prepare(self):
+        """Make a feature's choices for this seed."""
+
+    def shaped(self, graph, project=""):
+        """Add to a project's graph what the designs do not describe."""
+        return graph
+
+    def project_of(self, name):
+        return ""
+
+    def define(self):
+        self.graph = self.shaped(plans.graph_of(self.model.designs))
+
+    def load(self):
+        self.define()
+        self.scheduler.load(self.graph, None, self)
 
     def happens(self, chance):
         return self.faulty and self.random.random() < chance
@@ -125,7 +148,14 @@ class Harness:
 
     # The executor.
 
+    def check_start(self, assignment):
+        """Judge an attempt that begins, alone or as a member of a batch."""
+
+    def check_read(self, assignment, read):
+        """Judge the versions, by asset and key, from which a step is making a value."""
+
     def start(self, assignment):
+        self.check_start(assignment)
         run = self.scheduler.planner.state.runs[assignment.run]
         slot = assignment.job, run.key
         for other, end in self.executing.values():
@@ -141,7 +171,9 @@ class Harness:
         self.deliver(result, seconds)
 
     def answer(self, assignment):
-        result = Result(assignment.attempt, Outcome.SUCCEEDED, self.outputs(assignment))
+        outputs = self.outputs(assignment)
+        returned = outputs[0].value if assignment.step == "last" else None
+        result = Result(assignment.attempt, Outcome.SUCCEEDED, outputs, returned)
         self.model.succeeded[assignment.attempt] = result
         return result
 
@@ -150,22 +182,24 @@ class Harness:
             return ()
         if assignment.job not in self.model.designs:  # a second writer
             name, digest = assignment.job.partition("_")[0], f"other-{assignment.attempt}"
-            self.contents[digest] = None, {}, None
+            self.model.contents[digest] = None, {}, None
             return (Produced(name, assignment.partition or "", Value(digest, "", 0, "")),)
         self.model.seen[assignment.run] = assignment
         design = self.model.designs[assignment.job]
         read = {
-            (given.asset, key): part.path if isinstance(part, Value) else part
+            (given.asset, key): identity(part)
             for given in assignment.inputs.values()
             for key, part in given.parts.items()
         }
+        if design.previous and (before := assignment.previous.get("last")):
+            read[design.name, plans.day(plans.day_number(assignment.partition) - 1)] = before.path
+        self.check_read(assignment, read)
         content = design.code, read, None if design.reads else self.world
         digest = f"{design.name}-{hash(repr(content))}"
-        self.contents[digest] = content
+        self.model.contents[digest] = content
         version = digest if int(design.name[1:]) % 2 else None
-        return (
-            Produced(design.name, assignment.partition or "", Value(digest, "", 0, ""), version),
-        )
+        value = Value(digest, "", 0, digest)
+        return (Produced(design.name, assignment.partition or "", value, version),)
 
     def stop(self, attempt):
         if not self.happens(0.3):  # else its result is already on the way
@@ -179,7 +213,7 @@ class Harness:
 
     def send(self, command, receipt=None):
         for row in self.ledger.send([command] * (2 if receipt and self.happens(0.2) else 1)):
-            self.unanswered[row] = receipt
+            self.unanswered[row], self.model.sent[row] = receipt, command
         if not self.happens(0.2):
             self.scheduler.nudge()
 
@@ -229,8 +263,7 @@ class Harness:
 
     def reload(self):
         self.model.designs = plans.edited(self.random, self.model.designs)
-        self.graph = plans.graph_of(self.model.designs)
-        self.scheduler.load(self.graph, None, self)
+        self.load()
 
     def jump(self, seconds):
         """The wall clock moves and the workers' own time does not."""
@@ -252,7 +285,7 @@ class Harness:
         for request in self.ledger.requests("backfill", live=True):
             self.send(commands.SteerRequest(request.id, "resume"))
         for design in self.model.designs.values():
-            keys = plans.due_keys(design.scheme, self.now)
+            keys = self.model.keys(design)
             last = {
                 run.key: run for run in reversed(self.ledger.runs(job=design.name, limit=10**6))
             }
@@ -296,13 +329,19 @@ class Harness:
         )
         self.advance((boundaries + 1) * plans.LONGEST_LAG_SECONDS)
 
-    def recompute(self, design, key, head, parents, whole):
-        code, read, _ = self.contents[head.value.path]
-        assert code == design.code or not whole, f"{design.name}[{key}] has old code"
-        for parent in parents:
-            newest = self.model.heads[parent]
-            expected = newest.value.path if newest.value else newest.uri
-            assert read.get(parent) == expected, f"{design.name}[{key}] has an old {parent}"
+    def outlook(self, **options):
+        ledger = self.ledger
+        return Outlook(Topology(self.graph), ledger.snapshot(), ledger.archive, self.now, **options)
+
+    def check_shown(self, outlook):
+        """Judge whatever is shown as fresh."""
+        for design in self.model.designs.values():
+            if design.mode != "each" and not design.shared:
+                due, grid = plans.due_keys(design.scheme, self.now), outlook.grid(design.name)
+                frozen = outlook.frozen(design.name, [key for key, _ in grid])
+                for key, state in grid:
+                    if state == "fresh" and key not in frozen:
+                        self.model.check_fresh(design, key, key == due[-1])
 
     def check_converged(self):
         self.model.check_stored(self.ledger)
@@ -313,15 +352,14 @@ class Harness:
             self.advance(7)
         assert not self.scheduler.planner.state.runs, "it never came to rest"
         assert not self.unanswered, "a command was never answered"
-        outlook = Outlook(
-            Topology(self.graph), self.ledger.snapshot(), self.ledger.archive, self.now, effort=100
-        )
+        self.check_shown(self.outlook())
+        outlook = self.outlook(effort=100)
         for status in outlook.statuses():
             why = outlook.why(status.name)
             assert status.state != "failed", why
             assert not status.late, f"{status.name}: {why}"
         assert not self.ledger.requests("backfill", live=True), "a backfill never ended"
-        self.model.check_values(self.now, self.recompute)
+        self.model.check_values()
         self.model.check_events()
         self.model.check_alerts()
 
@@ -331,15 +369,17 @@ def run_seed(seed, *, faults=True, kind=Harness):
     with Ledger.throwaway() as ledger:
         harness = kind(seed, ledger)
         try:
-            for _ in range(40):
+            for turn in range(40):
                 harness.faulty = faults
+                if turn % harness.looks_every == harness.looks_every - 1:
+                    harness.check_shown(harness.outlook())
                 harness.disturb()
                 harness.advance(harness.random.choice([0, 3, 20, 200]))
             harness.heal()
             harness.check_converged()
         except Exception as error:
             designs = "\n".join(map(str, harness.model.designs.values()))
-            again = f"python -m tests.faults.soak 1 {seed} {kind.soak_as}"
+            again = f"python -m tests.faults.soak 1 {seed} {kind.feature}"
             error.add_note(f"{designs}\nSeed {seed}. Again: {again}")
             raise
         finally:

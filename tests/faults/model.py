@@ -1,15 +1,18 @@
 """What must be true, worked out naively from the designs and from what workers and senders saw."""
 
 from collections import Counter, defaultdict
-from datetime import date
 
 import msgspec
 
 from headwater.model.reasons import Why
-from headwater.model.records import Outcome, RunState
-from tests.faults.designs import FIRST, KEYS, day, due_keys, scheme_of
+from headwater.model.records import Outcome, RunState, Value
+from tests.faults.designs import KEYS, day, day_number, due_keys, scheme_of
 
 ASKED = {Why.TRIGGERED, Why.BACKFILL, Why.BUILD, Why.RETRIED}
+
+
+def identity(part):
+    return part.path if isinstance(part, Value) else part
 
 
 def _scheme(key):
@@ -21,8 +24,12 @@ def _partitions(places, name, scheme):
 
 
 class Model:
-    def __init__(self, designs):
-        self.designs = designs
+    """Each feature adds a subclass, and a seed's judge derives from those of its features."""
+
+    def __init__(self, designs, clock):
+        self.designs, self.clock = designs, clock
+        self.sent = {}  # commands, by inbox row
+        self.contents = {}  # what each value was made from
         self.acknowledged = set()  # receipts
         self.updates = []  # as committed
         self.heads = {}
@@ -43,7 +50,23 @@ class Model:
             self.excused[design.name] += bool(changed & {design.name, *design.reads})
         self.designs = designs
 
+    def may_be_frozen(self, name, key):
+        return False
+
+    def is_retired(self, name, key):
+        return False
+
+    def keys(self, design):
+        due = due_keys(design.scheme, self.clock())
+        return [key for key in due if not self.is_retired(design.name, key)]
+
+    def obeyed(self, command):
+        """The scheduler has committed a command that it did not refuse."""
+
     def committed(self, changes):
+        for row, reply in changes.replies.items():
+            if reply.error is None:
+                self.obeyed(self.sent[row])
         for attempt in changes.attempts:
             assert attempt.id not in self.ended_attempts, f"attempt {attempt.id} ended twice"
             if attempt.outcome is not None:
@@ -104,9 +127,11 @@ class Model:
             elif scheme == "keys":
                 found.append((name, key))
             else:
-                number = (date.fromisoformat(key) - FIRST.date()).days
+                number = day_number(key)
                 found += [(name, day(n)) for n in range(max(number - design.window, 0), number + 1)]
-        return found
+        if design.previous and day_number(key):
+            found.append((design.name, day(day_number(key) - 1)))
+        return [place for place in found if not self.is_retired(*place)]
 
     def check_stored(self, ledger):
         stored = Counter(u.receipt for u in ledger.updates(limit=10**6) if u.receipt)
@@ -120,12 +145,13 @@ class Model:
         """With all repaired, nothing is failed or late."""
         assert not +self.open_alerts, f"alerts were never closed: {+self.open_alerts}"
 
-    def check_fresh(self, design, key, newest, contents):
+    def check_fresh(self, design, key, newest):
         """A slot that is shown as fresh has the value that a rebuild would give it."""
         name = f"{design.name}[{key}] is shown as fresh"
-        code, read, _ = contents[self.heads[design.name, key].value.path]
+        code, read, _ = self.contents[self.heads[design.name, key].value.path]
         assert code == design.code, f"{name}, and other code made it"
-        assert {asset for asset, _ in read} <= set(design.reads), f"{name} with an input it lost"
+        inputs = {*design.reads, *([design.name] if design.previous else [])}
+        assert {asset for asset, _ in read} <= inputs, f"{name} with an input it lost"
         for asset, part in read:
             assert _scheme(part) == scheme_of(self.designs, asset), f"{name} with another scheme"
         parents = [each for each in self.parents(design, key) if each in self.heads]
@@ -138,6 +164,7 @@ class Model:
         for asset in () if design.scheme else design.reads:
             failed = _partitions(self.failed, asset, scheme_of(self.designs, asset))
             lacking = [each for each in failed if each[1] and each not in self.heads]
+            lacking = [p for p in lacking if not (self.is_retired(*p) or self.may_be_frozen(*p))]
             assert not lacking, f"{name}, and leaves out {lacking}"
 
     def check_events(self):
@@ -151,14 +178,20 @@ class Model:
                 assert set(given[design.name].values()) <= {1}, f"{design.name} repeated an update"
             if design.mode in ("any", "each"):
                 sent = {update.id for update in self.updates if update.asset in design.reads}
-                assert sent == given[design.name].keys(), f"{design.name} lost an update"
+                lost = sent - given[design.name].keys() - self.may_be_dropped()
+                assert not lost, f"{design.name} lost an update"
+                assert given[design.name].keys() <= sent, f"{design.name} got another's update"
 
-    def check_values(self, now, recompute):
+    def may_be_dropped(self):
+        """The ids of the updates that need wake nobody."""
+        return set()
+
+    def check_values(self):
         """Each value follows from its parents' values, and so equals a rebuild from scratch."""
         for design in self.designs.values():
             if design.mode not in ("eager", "target", "cron"):
                 continue
-            keys = due_keys(design.scheme, now)
+            keys = self.keys(design)
             for key in keys:
                 parents = self.parents(design, key)
                 if not all(parent in self.heads for parent in parents):
@@ -166,7 +199,15 @@ class Model:
                 head = self.heads.get((design.name, key))
                 if key == keys[-1] or design.scheme != "daily":
                     assert head is not None, f"{design.name}[{key}] was never built"
-                    recompute(design, key, head, parents, whole=True)
+                    self.recompute(design, key, head, parents, whole=True)
                 elif head is not None:
                     # Old periods keep their old code and their old unpartitioned inputs.
-                    recompute(design, key, head, [p for p in parents if p[1]], whole=False)
+                    self.recompute(design, key, head, [p for p in parents if p[1]], whole=False)
+
+    def recompute(self, design, key, head, parents, whole):
+        code, read, _ = self.contents[head.value.path]
+        assert code == design.code or not whole, f"{design.name}[{key}] has old code"
+        for parent in parents:
+            newest = self.heads[parent]
+            expected = newest.value.path if newest.value else newest.uri
+            assert read.get(parent) == expected, f"{design.name}[{key}] has an old {parent}"

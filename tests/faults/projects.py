@@ -1,9 +1,8 @@
 """The same seeds with the jobs dealt out to projects, which reload and lose workers one by one."""
 
-from collections import Counter
-
 import headwater as hw
 from headwater.define.loading import collect
+from headwater.model import commands
 from headwater.model.facts import Worker, Workforce
 from headwater.model.merging import admit
 from headwater.model.recoding import new_versions
@@ -13,8 +12,9 @@ from tests.faults.harness import Harness
 NAMES = ("north", "south", "west")
 
 
-def project_of(job):
-    return NAMES[int(job[1:]) % len(NAMES)]
+def project_of(name):
+    """External assets, and so their checks, are the first project's."""
+    return NAMES[int(name[1]) % len(NAMES) if name.startswith("j") else 0]
 
 
 def own_graph(designs, project, *extra):
@@ -25,17 +25,21 @@ def own_graph(designs, project, *extra):
 
 
 class Workspace(Harness):
-    soak_as = "projects"
+    feature = "projects"
 
-    def boot(self):
-        if self.writer is None:
-            self.good = {}
-            self.down = set()
-            self.limits = {
-                name: self.random.choice([1, 2]) for name in self.random.sample(NAMES, 1)
-            }
-            assert not self.offer({name: own_graph(self.model.designs, name) for name in NAMES})
-        super().boot()
+    def prepare(self):
+        super().prepare()
+        self.good, self.down = {}, set()
+        self.limits = {name: self.random.choice([1, 2]) for name in self.random.sample(NAMES, 1)}
+
+    def project_of(self, name):
+        return project_of(name)
+
+    def own_graph(self, designs, project, *extra):
+        return self.shaped(own_graph(designs, project, *extra), project)
+
+    def define(self):
+        assert not self.offer({name: self.own_graph(self.model.designs, name) for name in NAMES})
 
     def workforce(self):
         up = tuple(name for name in NAMES if name not in self.down)
@@ -47,19 +51,19 @@ class Workspace(Harness):
         self.good, self.graph = admitted.graphs, admitted.topology.graph
         return admitted.refused
 
-    def reload(self):
+    def reload(self, job=None):
         before = self.model.designs
-        designs = plans.edited(self.random, before)
+        designs = plans.edited(self.random, before, job)
         [project] = {project_of(name) for name in designs if designs[name] != before[name]}
         if self.random.random() < 0.3:
             taken = next(name for name in designs if project_of(name) != project)
             thief = hw.task(name=taken)
             graph = self.graph
-            assert self.offer({project: own_graph(designs, project, thief(lambda: None))})
+            assert self.offer({project: self.own_graph(designs, project, thief(lambda: None))})
             assert self.graph == graph
             return
         self.model.designs = designs
-        graph = own_graph(designs, project)
+        graph = self.own_graph(designs, project)
         versions = new_versions(self.good[project], graph)
         assert not self.offer({project: graph})
         if versions is None:
@@ -74,15 +78,32 @@ class Workspace(Harness):
         elif roll < 0.2:
             self.down = set(self.random.sample(NAMES, self.random.choice([0, 1, 1, 2])))
             self.scheduler.post(self.workforce())
+        elif roll < 0.26:
+            self.backfill_across_projects()
         else:
             super().disturb()
 
-    def start(self, assignment):
+    def backfill_across_projects(self):
+        """One of the two often reloads while it is under way."""
+        random, names = self.random, list(self.model.designs)
+        first = random.choice(names)
+        second = random.choice([name for name in names if project_of(name) != project_of(first)])
+        force = random.random() < 0.5
+        self.send(commands.Backfill((first, second), force=force, concurrency=2))
+        if random.random() < 0.7:
+            self.advance(random.choice([0, 15]))
+            self.reload(random.choice([first, second]))
+
+    def check_start(self, assignment):
+        super().check_start(assignment)
         state, project = self.scheduler.planner.state, project_of(assignment.job)
-        busy = Counter(project_of(state.runs[each.run].job) for each in state.attempts.values())
+        calls = {
+            each.batch.id if each.batch else each.id
+            for each in state.attempts.values()
+            if project_of(state.runs[each.run].job) == project
+        }
         assert project not in self.down, f"{project} has no workers"
-        assert busy[project] <= self.limits.get(project, self.workers), f"{project} is over"
-        super().start(assignment)
+        assert len(calls) <= self.limits.get(project, self.workers), f"{project} is over"
 
     def heal(self):
         self.down, self.limits = set(), {}

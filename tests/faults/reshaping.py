@@ -8,9 +8,7 @@ from dataclasses import replace
 
 from headwater.model import commands
 from headwater.model.records import Failure, Outcome
-from headwater.model.topology import Topology
 from headwater.model.work import Result
-from headwater.plan import Outlook
 from tests.faults import designs as plans
 from tests.faults.harness import Harness
 
@@ -18,10 +16,11 @@ CONDITIONS = ("all", "any", "each")  # they promise to lose no update, which an 
 
 
 class Reshaping(Harness):
-    soak_as = "reshaping"
+    feature = "reshaping"
+    looks_every = 1
 
-    def __init__(self, seed, ledger):
-        super().__init__(seed, ledger)
+    def prepare(self):
+        super().prepare()
         self.original = dict(self.model.designs)
         self.away = {}
         self.broken = {
@@ -37,7 +36,6 @@ class Reshaping(Harness):
 
     def disturb(self):
         random, designs = self.random, self.model.designs
-        self.check_fresh()
         design = random.choice(list(designs.values()))
         key = random.choice(plans.due_keys(design.scheme, self.now))
         roll = random.random()
@@ -84,25 +82,14 @@ class Reshaping(Harness):
 
     def redefine(self, designs):
         self.model.redefine(designs)
-        self.graph = plans.graph_of(designs)
-        self.scheduler.load(self.graph, None, self)
-
-    def check_fresh(self):
-        ledger = self.ledger
-        outlook = Outlook(Topology(self.graph), ledger.snapshot(), ledger.archive, self.now)
-        for design in self.model.designs.values():
-            if design.mode != "each" and not design.shared:
-                due = plans.due_keys(design.scheme, self.now)
-                for key, state in outlook.grid(design.name):
-                    if state == "fresh":
-                        self.model.check_fresh(design, key, key == due[-1], self.contents)
+        self.load()
 
     def heal(self):
         self.faulty, self.broken = False, set()
         designs = self.with_absent_jobs()
         self.redefine({name: replace(each, shared=False) for name, each in designs.items()})
         super().heal()
-        self.check_fresh()
+        self.check_shown(self.outlook())
         # History that an edit has made stale waits for a person.
         for design in self.model.designs.values():
             if design.scheme:
@@ -111,4 +98,3 @@ class Reshaping(Harness):
                 self.send(commands.Build((design.name,)))
             self.advance(300)
         self.settle()
-        self.check_fresh()

@@ -1,19 +1,35 @@
-"""Run any number of fault seeds: python -m tests.faults.soak COUNT [FIRST [KIND]]"""
+"""Run any number of fault seeds: python -m tests.faults.soak COUNT [FIRST [FEATURES]]
 
+Each seed picks its own features, unless they are given, as in `checks+batches` or `plain`.
+A single seed that fails prints its traceback and its graph.
+"""
+
+import gc
 import sys
+import traceback
 
-from tests.faults.harness import Harness, run_seed
-from tests.faults.projects import Workspace
-from tests.faults.reshaping import Reshaping
-from tests.faults.test_batches import BatchedHarness, CheckedBatches
-from tests.faults.test_checks import CheckedHarness
-from tests.faults.test_flow import FlowHarness
+from tests.faults.harness import run_seed
+from tests.faults.mix import kind_of, mix_of
 
-# Each names itself by `soak_as`.
-KINDS = (Reshaping, CheckedHarness, BatchedHarness, CheckedBatches, Workspace, FlowHarness)
+
+def soak(count, first=0, features=None):
+    """Go on past failures, and return how many there were."""
+    crashes = failures = 0
+    for seed in range(first, first + count):
+        kind = kind_of(features) if features else mix_of(seed)
+        try:
+            crashes += run_seed(seed, kind=kind)
+        except Exception as error:
+            failures += 1
+            words = " ".join(f"{type(error).__name__}: {error}".split())
+            print(f"FAILED {seed} {kind.feature}: {words[:200]}", flush=True)
+            if count == 1:
+                traceback.print_exception(error)
+    print(f"{count - failures} of {count} seeds converged, through {crashes} crashes.")
+    return failures
+
 
 if __name__ == "__main__":
-    count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
-    kind = next((each for each in KINDS if each.soak_as in sys.argv), Harness)
-    crashes = sum(run_seed(seed, kind=kind) for seed in range(first, first + count))
-    print(f"{count} seeds converged, through {crashes} crashes of the scheduler.")
+    gc.freeze()  # or each collection would scan all that was imported
+    gc.set_threshold(50_000)
+    sys.exit(1 if soak(*map(int, sys.argv[1:3]), *sys.argv[3:]) else 0)

@@ -1,0 +1,43 @@
+import pytest
+
+from headwater.plan.changes import waking
+from headwater.plan.joins import rounds
+from tests.faults import soak
+from tests.faults.harness import run_seed
+from tests.faults.mix import FEATURES, kind_of, mix_of
+
+SEEDS = range(12)
+
+
+def test_features_that_are_mixed_at_random_keep_every_invariant():
+    assert sum(run_seed(seed, kind=mix_of(seed)) for seed in SEEDS) > 0
+
+
+def test_every_two_features_meet_in_a_soak():
+    mixes = [set(mix_of(seed).feature.split("+")) for seed in range(100)]
+    names = FEATURES.keys() - {"reshaping"}
+    assert all(any({one, other} <= mix for mix in mixes) for one in names for other in names)
+
+
+def test_a_soak_goes_on_past_a_failure_and_names_each(monkeypatch, capsys):
+    monkeypatch.setattr(waking.Waking, "publish", lambda *args: 1 / 0)
+    assert soak.soak(2, 5, "checks+frozen") == 2
+    assert capsys.readouterr().out.splitlines()[:2] == [
+        f"FAILED {seed} checks+frozen: ZeroDivisionError: division by zero" for seed in (5, 6)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("features", "target", "planted", "complaint"),
+    [
+        ("cascades", "plan.changes.waking.Waking.carry_on", lambda *args: None, "an old"),
+        ("frozen", "model.freezes.Freezes.by_hand", lambda *args: None, "frozen"),
+        ("retired", "plan.changes.retiring._less", lambda keys, _: keys, "retired|grid"),
+        ("joins", "plan.joins.rounds.Rounds.turns", lambda self: rounds.Turns(), "mixes"),
+    ],
+)
+def test_a_planted_bug_is_caught(features, target, planted, complaint, monkeypatch):
+    monkeypatch.setattr(f"headwater.{target}", planted)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(30):
+            run_seed(seed, kind=kind_of(features))
