@@ -92,7 +92,7 @@ def test_an_operator_of_one_project_cannot_touch_anothers_work(company, tmp_path
         "runs/0/retry": [f"runs/{failed}/retry"],
         **{
             f"requests/0/{verb}": [f"requests/{id}/{verb}" for id in (busy.id, both.id)]
-            for verb in ("pause", "resume", "cancel")
+            for verb in ("pause", "resume", "cancel", "rerun")
         },
     }
     acting = {path[8:] for method, path in routes(tmp_path) if method == "POST" and "/api/" in path}

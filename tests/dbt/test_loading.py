@@ -23,9 +23,10 @@ def properties(description="Every order.\n\nMore about it.", lag="30m"):
         "config": {"tags": ["finance"], "meta": {"owner": "Ada", "headwater": {"max_lag": lag}}},
         "columns": columns(id=["unique", {"not_null": {"config": {"severity": "WARN"}}}]),
     }
+    fees = {"name": "fees", "tags": ["bank"], "config": {"meta": {"owner": "Bo"}}}
     return {
         "sources": [
-            source("orders", {"name": "refunds", "identifier": "Refund_Rows"}, "fees"),
+            source("orders", {"name": "refunds", "identifier": "Refund_Rows"}, fees),
             {"name": "fixed", "schema": "main", "tables": [{"name": "big"}]},
         ],
         "models": [
@@ -92,6 +93,8 @@ def test_a_project_becomes_a_graph_whose_versions_follow_its_code(shop, monkeypa
     orders = topology.jobs["orders"].job
     assert (orders.description, orders.tags) == ("Every order.", ("finance", "owner=Ada"))
     assert (orders.max_lag_seconds, orders.sql) == (1800, FILES["models/orders.sql"])
+    assert orders.details == "More about it."
+    assert topology.assets["raw.fees"].asset.tags == ("bank", "owner=Bo")
     assert orders.location == f"{shop.folder}/models/orders.sql:1"
     checks = {check.name: check.severity for check in topology.assets["orders"].asset.checks}
     assert checks == {"unique_orders_id": "error", "not_null_orders_id": "warn"}

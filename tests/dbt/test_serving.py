@@ -29,13 +29,15 @@ def test_dev_serves_a_bare_project_and_follows_its_edits(project, warm_dbt):
     shop = Shop(project.folder / "shop", warm_dbt)
     (project.folder / "pyproject.toml").unlink()
     shop.write({
-        "models/first.sql": TABLE + "select 1 as id",
+        "models/first.sql": TABLE + "select {{ 3 - 2 }} as id",
         "scripts/not_definitions.py": "raise SystemExit('This must not be imported.')",
     })  # fmt: skip
     project.env["PATH"] = f"{shop.executable.parent}:{os.environ['PATH']}"
     server = project.serve("-f", "shop", command="dev")
     server.until(lambda: states(server) == {"first": "fresh"})
-    assert "select 1 as id" in server.get("/assets/first").text
+    assert "select {{ 3 - 2 }} as id" in server.get("/assets/first").text
+    compiled = server.get("/api/v1/compiled/first").json()
+    assert (compiled["sql"], compiled["current"]) == ("select 1 as id", True)
 
     shop.write({"models/new/second.sql": "select * from {{ ref('frist') }}"})
     server.says("depends on a node named 'frist' which was not found")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 from cyclopts import App, Parameter
 from msgspec.structs import asdict
 
@@ -28,6 +27,7 @@ from headwater.cli.origin import find_settings
 from headwater.cli.output import Styled, emit_json, fields, note, say, table, warn
 from headwater.cli.project import looking
 from headwater.model.errors import HeadwaterError, UsageError
+from headwater.model.printing import cut, printed, size
 from headwater.model.reasons import label
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def print_rows(value: "TableView") -> None:
     say()
     table(
         value.columns,
-        ([_shortened(str(each)) for each in row] for row in value.rows),
+        ([cut(each, _CELL_CHARACTERS) for each in row] for row in value.rows),
         as_given=True,
     )
     say(Styled(f"{len(value.rows):,} of {words.count(value.total_rows, 'row')}", "dim"))
@@ -218,7 +218,7 @@ def forget(name: Name, /, *, json: Json = False, source: Act = NO_ACT) -> None:
     else:
         counts = (("run", gone.runs), ("update", gone.updates), ("value", gone.values))
         what = ", ".join(words.count(number, noun) for noun, number in counts)
-        say(f"Forgot {gone.name}: removed {what} ({words.size(gone.bytes)}).")
+        say(f"Forgot {gone.name}: removed {what} ({size(gone.bytes)}).")
 
 
 def _check_not_on_disk(name: str, source: Source) -> None:
@@ -249,10 +249,6 @@ def _first_rows(
         return None
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}..."
-
-
 def _manner(link: "Link", template: str) -> str:
     manners = ["latest"] * link.latest + ["condition"] * link.in_condition
     manners += ["complete"] * link.complete + ["previous"] * link.previous
@@ -264,7 +260,7 @@ def _manner(link: "Link", template: str) -> str:
 def _print_updates(updates: "Sequence[UpdateView]") -> None:
     rows = []
     for each in updates:
-        extra = msgspec.json.encode(each.extra).decode() if each.extra else ""
+        extra = printed(each.extra) if each.extra else ""
         rows.append(
             (
                 str(each.id),
@@ -272,8 +268,8 @@ def _print_updates(updates: "Sequence[UpdateView]") -> None:
                 each.partition or "",
                 f"run {each.run}" if each.run else "history" if each.history else "outside",
                 each.data_version or "",
-                "" if each.size_bytes is None else words.size(each.size_bytes),
-                _shortened(extra),
+                "" if each.size_bytes is None else size(each.size_bytes),
+                cut(extra, _CELL_CHARACTERS),
             )
         )
     table(("update", "time", "partition", "from", "version", "size", "extra"), rows)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 LARGE_RUNS = 10_000
 LARGE_SECONDS = 24 * 3600
 
-app = App(name="backfills", help="List, inspect, pause, resume and cancel backfills.")
+app = App(name="backfills", help="List, inspect, pause, resume, cancel and rerun backfills.")
 BackfillId = Annotated[int, Parameter(help="A backfill's id.")]
 
 
@@ -174,6 +174,24 @@ def resume(
     ) as session:
         request = session.client.resume_request(id)
         return conclude(session, request, wait=wait, json=json)
+
+
+@app.command
+def rerun(
+    id: BackfillId,
+    /,
+    *,
+    wait: Wait = None,
+    workers: Workers = None,
+    executor: ExecutorUrl = None,
+    json: Json = False,
+    source: Act = NO_ACT,
+) -> int:
+    """Run again what failed in a backfill and is still failed, with the same options."""
+    with session_for(
+        source, "backfill", works=wait is not False, workers=workers, executor=executor
+    ) as session:
+        return conclude(session, session.client.rerun_failed(id), wait=wait, json=json)
 
 
 def _steer(id: int, action: Literal["pause", "cancel"], source: Source, json: bool) -> None:

@@ -73,7 +73,8 @@ def print_failure(run: "RunDetail", stream: TextIO) -> None:
 
 
 def progress_words(request: "RequestView") -> str:
-    failed = f", {request.failed:,} failed" if request.failed else ""
+    ends = {"failed": request.failed - request.cancelled, "cancelled": request.cancelled}
+    failed = "".join(f", {count:,} {word}" for word, count in ends.items() if count)
     left = request.left_seconds
     about = f", about {words.duration(max(round(left), 1))} left" if left else ""
     return f"{request.done:,} of {request.total:,} done{failed}{about}"

@@ -88,7 +88,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, as_given: bo
         at for at in range(len(headers)) if as_given or not rows or any(row[at] for row in rows)
     ]
     titles = [_one_line(headers[at] if as_given else headers[at].upper()) for at in kept]
-    cells = [[_one_line(row[at]) for at in kept] for row in rows]
+    cells = [[_one_line(row[at], as_given) for at in kept] for row in rows]
     widths = [max(map(len, column)) for column in zip(titles, *cells, strict=True)]
     if sys.stdout.isatty() and len(cells) <= _MAX_FITTED_ROWS:
         _fitted(titles, cells, widths)
@@ -121,8 +121,9 @@ def confirm(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _one_line(cell: str) -> Styled:
-    return Styled(" ".join(safe(cell).split()), getattr(cell, "style", ""))
+def _one_line(cell: str, keep_spaces: bool = False) -> Styled:
+    words = re.split(r"[\n\t]", safe(cell)) if keep_spaces else safe(cell).split()
+    return Styled(" ".join(words), getattr(cell, "style", ""))
 
 
 def _fitted(titles: list[Styled], cells: list[list[Styled]], widths: list[int]) -> None:

@@ -13,6 +13,7 @@ from headwater.cli.clients import (
 )
 from headwater.cli.options import NO_SOURCE, Json, Limit, Name, Partition, Source
 from headwater.cli.output import Styled, emit_json, fields, note, say, table
+from headwater.model.printing import cut, printed
 from headwater.model.reasons import label
 
 if TYPE_CHECKING:
@@ -118,7 +119,9 @@ def _print_results(found: "Sequence[ResultView]") -> None:
                 _result(each),
                 words.ago(each.time),
                 each.message + (f" (accepted: {each.accepted})" if each.accepted else ""),
-                ", ".join(f"{k}={v}" for k, v in each.extra.items())[:_EXTRA_CHARACTERS],
+                cut(
+                    ", ".join(f"{k}={printed(v)}" for k, v in each.extra.items()), _EXTRA_CHARACTERS
+                ),
             )
             for each in found
         ),

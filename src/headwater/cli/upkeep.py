@@ -12,6 +12,7 @@ from headwater.cli.clients import (
 from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Source
 from headwater.cli.origin import find_settings
 from headwater.cli.output import emit_json, say
+from headwater.model.printing import size
 
 app = App(name="db", help="Upgrade, back up or copy the ledger.")
 
@@ -42,7 +43,7 @@ def gc(
         "audited action": removed.actions,
     }
     if what := ", ".join(words.count(number, noun) for noun, number in counts.items() if number):
-        say(f"{'Would remove' if dry_run else 'Removed'} {what} ({words.size(removed.bytes)}).")
+        say(f"{'Would remove' if dry_run else 'Removed'} {what} ({size(removed.bytes)}).")
     else:
         say("Nothing to remove.")
 
@@ -80,7 +81,7 @@ def backup(
     if json:
         emit_json(done)
     else:
-        say(f"Backed the ledger up to {done.path} ({words.size(done.size_bytes)}).")
+        say(f"Backed the ledger up to {done.path} ({size(done.size_bytes)}).")
 
 
 @app.command

@@ -94,11 +94,3 @@ def span(first: str | None, last: str | None) -> str:
     if first and first == last:
         return first
     return f"{first or 'the oldest'} to {last or 'the newest'}"
-
-
-def size(size_bytes: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size_bytes < 999.5:
-            return f"{size_bytes:.3g} {unit}"
-        size_bytes /= 1000
-    return f"{size_bytes:,.1f} TB"

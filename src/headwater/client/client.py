@@ -159,6 +159,10 @@ class Client(Looking):
         """End a backfill or another request, and stop the runs that nothing else wants."""
         return self._act(api.cancel_request, shapes.ActOnId(id), reason)
 
+    def rerun_failed(self, id: int, *, reason: str | None = None) -> RequestView:
+        """Start a backfill of what failed in this one and is still failed."""
+        return self._act(api.rerun_failed, shapes.ActOnId(id), reason)
+
     def cancel_run(self, id: int, *, reason: str | None = None) -> RunDetail:
         """Stop a run."""
         return self._act(api.cancel_run, shapes.ActOnId(id), reason)

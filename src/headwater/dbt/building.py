@@ -1,5 +1,6 @@
 """One call of a project's group: `dbt build` for its members, each reported as it ends."""
 
+import contextlib
 from collections.abc import Iterator
 from datetime import UTC
 from typing import Any
@@ -8,12 +9,14 @@ from headwater.dbt.command import Invocation
 from headwater.dbt.loaded import Loaded, edited_since
 from headwater.dbt.outline import Node, Test
 from headwater.dbt.portions import Portion, next_portion
-from headwater.dbt.results import Ending, Listener
+from headwater.dbt.results import MAX_SQL_LENGTH, Ending, Listener
 from headwater.dbt.settings import DbtError
 from headwater.dbt.work import Work
 from headwater.define.examining import CheckResult
 from headwater.define.groups import Call, Member
+from headwater.model import compiled
 from headwater.model.errors import suggest
+from headwater.model.printing import cut
 
 _PARAMS = ("full_refresh",)
 _VIEWS = ("view", "materialized_view")
@@ -86,7 +89,13 @@ class _Build:
     def _invoke(self, invocation: Invocation) -> None:
         works, self._moved = [self._works[id] for id in self._portion.members], False
         models = [work.node for work in works if not work.passes_through]
-        listener = Listener(invocation.clean, self._log, self._ended, self._started)
+
+        def ended(id: str, ending: Ending) -> None:
+            if id in self._portion.members and ending.status != "skipped":
+                self._log_compiled(invocation, self._works[id].node)
+            self._ended(id, ending)
+
+        listener = Listener(invocation.clean, self._log, ended, self._started)
         self._running = True
         for work in works:
             if work.passes_through:
@@ -146,6 +155,12 @@ class _Build:
             member.log(text)
         if not any(firsts):
             print(text)
+
+    def _log_compiled(self, invocation: Invocation, node: Node) -> None:
+        # There is no such file for a seed, or for a model whose template failed.
+        with contextlib.suppress(OSError):
+            sql = (invocation.folder / "compiled" / node.file).read_text("utf-8", "replace")
+            self._log(node.id, compiled.logged(cut(invocation.clean(sql), MAX_SQL_LENGTH)))
 
     def _ended(self, id: str, ending: Ending) -> None:
         if ending.status == "skipped":  # it goes again, unless a parent of its own has failed

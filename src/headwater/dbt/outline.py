@@ -35,6 +35,7 @@ class Node(Struct, frozen=True, omit_defaults=True):
     tags: tuple[str, ...] = ()
     description: str = ""
     sql: str = ""  # of a source: a query for a text that changes when it has new rows
+    file: str = ""  # its package and its path there, which is where dbt puts its compiled code
 
 
 class Test(Struct, frozen=True, omit_defaults=True):

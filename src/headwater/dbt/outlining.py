@@ -131,6 +131,7 @@ class _Outliner:
             (*entry.tags, *(f"owner={each}" for each in owners)),
             entry.description.strip(),
             _probe(entry) if entry.resource_type == "source" else entry.raw_code,
+            f"{entry.package_name}/{entry.original_file_path}",
         )
 
     def _test(self, entry: Entry) -> Test:

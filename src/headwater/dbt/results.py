@@ -9,7 +9,7 @@ from headwater.dbt.outline import Test
 from headwater.define.examining import CheckResult, Warned
 
 _MAX_MESSAGE_LENGTH = 1_000
-_MAX_SQL_LENGTH = 100_000
+MAX_SQL_LENGTH = 100_000
 # The second names a file in the invocation's folder, which is removed.
 _UNSHOWN = ("MainStackTrace", "SQLCompiledPath")
 
@@ -89,7 +89,7 @@ class Listener:
         if ending.status in ("error", "fail") and ending.message != "ERROR":
             self._on_line(id, ending.message)
             if sql := self._sql.pop(thread, ""):
-                self._on_line(id, f"The last statement:\n{self._clean(sql[:_MAX_SQL_LENGTH])}")
+                self._on_line(id, f"The last statement:\n{self._clean(sql[:MAX_SQL_LENGTH])}")
         if (place := self._period.pop(thread, None)) is not None:
             self._periods.setdefault(id, {})[place] = ending
             return

@@ -26,6 +26,7 @@ from headwater.model.errors import DefinitionError, UsageError
 
 STARTUP = "5s"  # until one has been measured
 
+_PARAGRAPH_BREAK = re.compile(r"\n\s*\n")
 _OF_A_CHECK = inspect.signature(lambda context, **compared: None)
 
 
@@ -92,9 +93,9 @@ class Translation:
             options["watch"] = DbtSource(poller, node, every)
         elif found is None:
             self._unannounced.add(node.id)
-        if found is None or options or node.description:
+        if found is None or options or node.description or node.tags:
             made = Asset(name, present=found is None or bool(every), **options)
-            made._description = _summary(node)
+            made._description, made._details, made._tags = _summary(node), _details(node), node.tags
             yield made
 
     def _model(self, node: Node) -> Definition:
@@ -114,7 +115,7 @@ class Translation:
             **options,
         )
         fields = made._options.job
-        fields["sql"] = node.sql
+        fields["sql"], fields["details"] = node.sql, _details(node)
         fields["news_looks_back"] = "partitions" in fields
         if reads or node.materialized == "seed":
             fields["outside"] = tuple(
@@ -142,7 +143,11 @@ class Translation:
 
 
 def _summary(node: Node) -> str:
-    return " ".join(re.split(r"\n\s*\n", node.description)[0].split())
+    return " ".join(_PARAGRAPH_BREAK.split(node.description)[0].split())
+
+
+def _details(node: Node) -> str:
+    return "".join(_PARAGRAPH_BREAK.split(node.description, maxsplit=1)[1:])
 
 
 def _bound(context: Context) -> None:

@@ -36,7 +36,10 @@ class Asset(Named):
     With `present=True` an external asset is taken to exist before its first update.
     """
 
-    _description = ""  # a translation sets it
+    # A translation sets these.
+    _description = ""
+    _details = ""
+    _tags: tuple[str, ...] = ()
     _stream = False  # a runtime sets it; see `graph.Asset.stream`
 
     @checked

@@ -36,12 +36,12 @@ def _write_arrow(table: Any) -> bytes:
     return buffer.getvalue()
 
 
-def _open_arrow(data: bytes) -> Any:
+def open_arrow(data: bytes) -> Any:
     return _parquet().ParquetFile(sys.modules["pyarrow"].BufferReader(data))
 
 
 def _read_arrow(data: bytes) -> Any:
-    return _open_arrow(data).read()
+    return open_arrow(data).read()
 
 
 def _write_pandas(frame: Any) -> bytes:
@@ -135,7 +135,7 @@ def decode(format: str, data: bytes) -> object:
 
 def first_rows(data: bytes, rows: int) -> tuple[list[str], list[list[object]], int]:
     """Return the columns, the first rows and the row count of a Parquet file."""
-    file = _open_arrow(data)
+    file = open_arrow(data)
     batch = next(file.iter_batches(batch_size=max(rows, 1)), None)
     columns = [] if batch is None else [column.to_pylist()[:rows] for column in batch.columns]
     cells = [list(row) for row in zip(*columns, strict=True)]

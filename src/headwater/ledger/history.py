@@ -167,8 +167,14 @@ class History:
         return codec.CHECK.all(self.database.query(_current_checks(tuple(filters)), **filters))
 
     def past_checks(
-        self, asset: str | None = None, *, key: str | None = None, limit: int = PAGE_ROWS
+        self,
+        asset: str | None = None,
+        *,
+        key: str | None = None,
+        name: str | None = None,
+        before: int | None = None,
+        limit: int = PAGE_ROWS,
     ) -> list[CheckRecord]:
-        filters = _given(asset=asset, key=key)
+        filters = _given(asset=asset, key=key, name=name)
         page = _page(schema.checks, tuple(filters))
-        return codec.CHECK.all(self._rows(page, filters, None, limit))
+        return codec.CHECK.all(self._rows(page, filters, before, limit))

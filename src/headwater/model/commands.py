@@ -9,6 +9,7 @@ from headwater.model.facts import WatcherHealth
 
 MAX_EXTRA_BYTES = 2 * 1024 * 1024
 MAX_RANGE_SLOTS = 500_000
+MAX_RERUN_SLOTS = 10_000  # a rerun's row names each, and is stored again as it moves
 
 
 class Signed(Struct, frozen=True, kw_only=True):
@@ -76,6 +77,9 @@ class Backfill(Signed, frozen=True, tag="backfill"):
     quiet: bool = False  # consumers show as stale and do not wake
     params: dict[str, Any] | None = None
     params_pending: bool = False  # for a page's preview, whose address must not carry them
+    # In place of a range: what failed in this backfill, given the job and key of its failed runs.
+    reruns: int | None = None
+    failed: tuple[tuple[str, str], ...] = ()
 
 
 class SteerRequest(Signed, frozen=True, tag="steer"):

@@ -136,6 +136,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     outside: tuple[str, ...] | None = None
     news_looks_back: bool = False  # an update with no period reaches those of `lookback` too
     sql: str = ""  # to show, where that is its code
+    details: str = ""  # what a dbt model's description says after its first paragraph
     params: tuple[Param, ...] | None = None  # None declares nothing, and takes any
     overrides: tuple[Override, ...] = ()
     partitions_are_schedule: bool = False  # they stand for another tool's schedule, and go with it
@@ -177,6 +178,9 @@ class Asset(Struct, frozen=True, omit_defaults=True, gc=False):
     borrowed: bool = False  # only a parameter or a check names it, so another project must have it
     watched_by: tuple[str, ...] = ()  # in a workspace, the project that runs each of `watches`
     stream: bool = False  # it takes no partitions from its writers, and ad hoc runs update it too
+    # Of a dbt source, only to show: the rest of its description, and its tags and owners.
+    details: str = ""
+    tags: tuple[str, ...] = ()
 
 
 class Schedule(Struct, frozen=True):

@@ -30,7 +30,8 @@ class Selection:
             raise UsageError(
                 f"A selection has at most {MAX_TERMS:,} terms. Use a glob or a tag.", "selection"
             )
-        for word in dict.fromkeys(words):
+        self.words = list(dict.fromkeys(words))
+        for word in self.words:
             self._nodes |= self._resolve(word)
 
     @property

@@ -28,6 +28,9 @@ def _told(command: Command, reply: Reply, state: State) -> tuple[str, str] | Non
         case commands.Build():
             jobs = _slot(_some(command.jobs), command.partition)
             return "run", jobs + _aside(forced=command.force)
+        case commands.Backfill() if command.reruns is not None:
+            jobs = f"what failed of {_some(command.jobs)} in backfill {command.reruns}"
+            return "backfill", f"{jobs}, as backfill {reply.request}"
         case commands.Backfill():
             jobs = _range(_some(command.jobs), command.first, command.last)
             aside = _aside(forced=command.force, no_wake=command.quiet)

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from headwater.model.commands import Accept
 from headwater.model.errors import NotFoundError, UsageError
@@ -18,6 +17,7 @@ from headwater.model.reasons import label
 from headwater.model.records import CheckRecord, Update
 from headwater.model.topology import AssetNode
 from headwater.service.assets import MAX_PREVIEW_ROWS
+from headwater.service.heads import current_partitions
 from headwater.service.paging import DEFAULT_LIMIT, by_offset, checked_limit
 from headwater.service.present import Present
 from headwater.service.sending import Send
@@ -41,6 +41,7 @@ class ResultView(Struct, frozen=True):
     time: datetime
     run: int | None
     accepted: str | None  # why a person let the version through
+    id: int = 0  # later results have greater ones
 
     @property
     def blocks(self) -> bool:
@@ -78,6 +79,7 @@ class Quality:
         name: str | None = None,
         partition: str | None = None,
         *,
+        check: str | None = None,
         cursor: str | None = None,
         limit: int | None = DEFAULT_LIMIT,
     ) -> Page[ResultView]:
@@ -85,11 +87,12 @@ class Quality:
         records: list[CheckRecord] = []
         for asset in self._assets(name, partition):
             key = parse_key(asset.partitions, partition) if partition else None
-            places = {check.name: place for place, check in enumerate(asset.asset.checks)}
+            places = {each.name: place for place, each in enumerate(asset.asset.checks)}
             current = self._current(asset)
             found = [
                 record
                 for record in self._ledger.checks(asset.name, asset.scheme, key)
+                if check in (None, record.verdict.check)
                 if record.verdict.check in places and (not record.key or current.has(record.key))
             ]
             order = asset.partitions.order
@@ -98,13 +101,26 @@ class Quality:
         return by_offset(records, _view, cursor, limit)
 
     def history(
-        self, name: str | None, partition: str | None = None, limit: int = DEFAULT_LIMIT
+        self,
+        name: str | None,
+        partition: str | None = None,
+        limit: int = DEFAULT_LIMIT,
+        *,
+        check: str | None = None,
+        before: int | None = None,
+        current: bool = False,
     ) -> list[ResultView]:
-        """List the results that `gc` has kept, newest first."""
+        """List the results that `gc` has kept, newest first.
+
+        `current` leaves out those from before a change of the scheme of partitions.
+        """
         records: list[CheckRecord] = []
         for asset in self._assets(name, partition):
             key = parse_key(asset.partitions, partition) if partition else None
-            records += self._ledger.past_checks(asset.name, key=key, limit=checked_limit(limit))
+            found = self._ledger.past_checks(
+                asset.name, key=key, name=check, before=before, limit=checked_limit(limit)
+            )
+            records += [each for each in found if not current or each.scheme == asset.scheme]
         return list(map(_view, sorted(records, key=lambda record: -record.id)[:limit]))
 
     def reviews(self) -> list[Review]:
@@ -154,16 +170,21 @@ class Quality:
             raise NotFoundError(f"No check has refused {label(asset.name, key)}.", "name")
         return version
 
-    def accept(self, name: str, partition: str | None, reason: str) -> Accepted:
+    def accept(
+        self, name: str, partition: str | None, reason: str, made: datetime | None = None
+    ) -> Accepted:
+        """With `made`, accept only the version that was made then."""
+        if made is not None:
+            version = self.refused_version(self._present.topology.asset(name), partition)
+            if moment(version.time) != made:
+                raise UsageError(
+                    "Another version has been refused since this one. Look at that first.", "made"
+                )
         self._send(Accept(name, partition, reason))
         return Accepted(self._present.topology.asset(name).name, partition, reason)
 
     def _current(self, asset: AssetNode) -> Partitions:
-        """An asset's partitions without the retired keys, which the definitions do not know."""
-        if not asset.partitions.keyed:
-            return asset.partitions
-        with self._present.read() as reading:
-            return replace(asset.partitions, retired=reading.outlook.retired(asset.name))
+        return current_partitions(self._present, asset.name, asset.partitions)
 
     def _assets(self, name: str | None, partition: str | None) -> list[AssetNode]:
         topology = self._present.topology
@@ -188,4 +209,5 @@ def _view(record: CheckRecord) -> ResultView:
         moment(record.time),
         record.run,
         record.accepted,
+        record.id,
     )

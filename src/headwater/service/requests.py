@@ -9,7 +9,7 @@ from headwater.execute.redaction import masked_params
 from headwater.model.access import Signature
 from headwater.model.commands import Backfill, Build, Command, RetryRun, SteerRequest, Trigger
 from headwater.model.errors import NotFoundError, UsageError
-from headwater.model.records import Request, RequestState, RunState
+from headwater.model.records import Request, RequestState, Run, RunState
 from headwater.model.selection import Selection
 from headwater.service.inputs import checked_object
 from headwater.service.operations import worker_slots
@@ -17,9 +17,10 @@ from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
 from headwater.service.present import Present
 from headwater.service.sending import Send
 from headwater.service.views.common import Page, ReasonView, moment
-from headwater.service.views.requests import PreviewView, RequestView
+from headwater.service.views.requests import CallsView, CallView, PreviewView, RequestView
 
 _PACE_RUNS = 200
+_COUNTED_RUNS = 1000
 
 
 class Requests:
@@ -105,6 +106,40 @@ class Requests:
         assert request is not None
         return self.show(request)
 
+    def rerun(self, id: int) -> RequestView:
+        """Backfill what failed in a backfill and is still failed, with the same options."""
+        earlier, defined = self.show(id), self._present.topology.jobs
+        failed: dict[tuple[str, str], None] = {}
+        before = None
+        while runs := self._ledger.runs(
+            request=id, states=[RunState.FAILED], before=before, limit=_COUNTED_RUNS
+        ):
+            slots = (run for run in runs if run.job in defined and not run.ad_hoc)
+            failed |= {(r.job, r.key): None for r in slots if r.scheme == defined[r.job].scheme}
+            before = runs[-1].id
+        named = (job for job in earlier.jobs if job in defined)
+        jobs = tuple(dict.fromkeys((*named, *(job for job, _ in failed))))
+        return self.start(Backfill(jobs, reruns=id, failed=tuple(failed)))
+
+    def calls(self, id: int) -> CallsView:
+        runs = self._ledger.runs(request=self.show(id).id, limit=_COUNTED_RUNS)
+        started = [run for run in reversed(runs) if run.started is not None]
+        batches: dict[int, list[Run]] = {}
+        for run in started:
+            batches.setdefault(run.batch or -run.id, []).append(run)
+        shared = [self._call(batch, its) for batch, its in batches.items() if len(its) > 1]
+        return CallsView(len(started), len(batches), len(runs) < _COUNTED_RUNS, shared[::-1])
+
+    def _call(self, batch: int, runs: list[Run]) -> CallView:
+        node = self._present.topology.jobs.get(runs[0].job)
+        keys = [run.key for run in runs if run.key and run.job == runs[0].job]
+        if node and node.scheme == runs[0].scheme:
+            keys.sort(key=node.partitions.order)
+        first, last = (keys[0], keys[-1]) if keys else (None, None)
+        jobs = list(dict.fromkeys(run.job for run in runs))
+        failed = sum(run.state is RunState.FAILED for run in runs)
+        return CallView(batch, jobs, first, last, len(runs), failed)
+
     def steer(self, id: int, action: Literal["pause", "resume", "cancel"]) -> RequestView:
         self._send(SteerRequest(self.show(id).id, action))
         return self.show(id)
@@ -133,7 +168,7 @@ class Requests:
             id=request.id,
             kind=request.kind,
             state=request.state,
-            jobs=list(request.jobs),
+            jobs=list(dict.fromkeys(request.jobs)),
             first=request.first,
             last=request.last,
             only=request.only,
@@ -151,6 +186,8 @@ class Requests:
             left_out=list(request.left_out),
             frozen=request.frozen,
             params=masked_params(request.params or {}),
+            cancelled=min(request.cancelled, request.failed),
+            reruns=request.reruns,
         )
 
     def _left_seconds(self, request: Request) -> float | None:

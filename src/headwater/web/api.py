@@ -20,6 +20,7 @@ from headwater.service import (
     upkeep,
     values,
 )
+from headwater.service.compiled import CompiledView, compiled_sql
 from headwater.service.diffing import DiffView
 from headwater.service.forecast import forecast as make_forecast
 from headwater.service.proposals import unpacked
@@ -40,7 +41,7 @@ from headwater.service.views.assets import (
 from headwater.service.views.common import Page, Place
 from headwater.service.views.forecasts import ForecastView, Upcoming
 from headwater.service.views.partitions import CarryView, Cell, GridView, Marked, Switched
-from headwater.service.views.requests import PreviewView, RequestView
+from headwater.service.views.requests import CallsView, PreviewView, RequestView
 from headwater.service.views.runs import LogView, RunDetail, RunView
 from headwater.service.views.system import AlertView, CheckView, Health, Resumed
 from headwater.web import shapes
@@ -177,6 +178,12 @@ def plot_lag(service: Service, given: shapes.ByName) -> list[LagPoint]:
 def show_rows(service: Service, given: shapes.RowLimit) -> TableView | None:
     """Show the first rows of a table value, or null for any other value."""
     return service.assets.rows(given.name, given.partition, given.limit, given.as_text)
+
+
+@_on("GET", "/compiled/{name:path}", "viewer")
+def show_compiled(service: Service, given: shapes.Slot) -> CompiledView | None:
+    """Show the SQL that dbt last compiled for a model, or null if no recent run has any."""
+    return compiled_sql(service, given.name, given.partition)
 
 
 @_on("GET", "/partitions/{name:path}", "viewer")
@@ -328,6 +335,18 @@ def cancel_request(service: Service, given: shapes.ActOnId) -> RequestView:
     return service.requests.steer(given.id, "cancel")
 
 
+@_on("POST", "/requests/{id}/rerun", "operator")
+def rerun_failed(service: Service, given: shapes.ActOnId) -> RequestView:
+    """Start a backfill of what failed in this one and is still failed, with the same options."""
+    return service.requests.rerun(given.id)
+
+
+@_on("GET", "/requests/{id}/calls", "viewer")
+def list_calls(service: Service, given: shapes.ById) -> CallsView:
+    """Say how a request's runs were shared among calls."""
+    return service.requests.calls(given.id)
+
+
 @_on("GET", "/backfills", "viewer")
 def list_backfills(service: Service, given: shapes.Paged) -> Page[RequestView]:
     """List backfills, newest first."""
@@ -429,7 +448,9 @@ def list_results(service: Service, given: shapes.QualityFilter) -> Page[quality.
 @_on("GET", "/quality/history", "viewer")
 def list_past_results(service: Service, given: shapes.PastResults) -> list[quality.ResultView]:
     """List the results of checks, earlier ones too, newest first."""
-    return service.quality.history(given.asset, given.partition, given.limit)
+    return service.quality.history(
+        given.asset, given.partition, given.limit, check=given.check, before=given.before
+    )
 
 
 @_on("GET", "/quality/unchecked", "viewer")
@@ -448,7 +469,7 @@ def show_refused(service: Service, given: shapes.RowLimit) -> quality.RefusedVie
 @_on("POST", "/quality/accept", "admin")
 def accept_refused(service: Service, given: shapes.AcceptBody) -> quality.Accepted:
     """Publish a refused version, which releases all that it held back."""
-    return service.quality.accept(given.name, given.partition, given.reason)
+    return service.quality.accept(given.name, given.partition, given.reason, given.made)
 
 
 @_on("GET", "/lineage", "viewer")

@@ -11,11 +11,11 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
-import msgspec
 from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from headwater.model.printing import printed, size
 from headwater.model.reasons import Reason, Why, label
 from headwater.model.times import format_duration, format_time
 from headwater.service import Service
@@ -134,14 +134,6 @@ def duration(seconds: float, units: int = 2) -> str:
     return "\N{NO-BREAK SPACE}".join(_TERM.findall(format_duration(seconds))[:units])
 
 
-def size(count_bytes: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count_bytes < 1000:
-            return f"{count_bytes:.3g} {unit}"
-        count_bytes /= 1000
-    return f"{count_bytes:,.1f} TB"
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -152,11 +144,7 @@ def clipped(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:
 
 def shown(value: object, limit: int = MAX_SHOWN_CHARACTERS) -> str:
     """Return a value of an extra, a parameter or a table's cell as short text."""
-    if isinstance(value, float):
-        return f"{value:.2f}" if 1e6 <= abs(value) < 1e15 else f"{value:.8g}"
-    if isinstance(value, dict | list | bool):
-        return clipped(msgspec.json.encode(value, enc_hook=str).decode(), limit)
-    return "null" if value is None else clipped(str(value), limit)
+    return clipped(printed(value), limit)
 
 
 def percent(part: float, whole: float) -> str:
@@ -177,6 +165,7 @@ def _environment() -> "jinja2.Environment":
     )
     filters = (clipped, counted, duration, percent, relative, sentence, shown, size, stamp)
     environment.filters |= {each.__name__: each for each in (*filters, dated, local, zone_name)}
+    environment.filters["printed"] = printed
     environment.filters["number"] = "{:,}".format
     environment.globals.update(link=link, static=static_files.url, version=static_files.version())
     # The macros of every file in `parts` are `ui.NAME` to all templates, and to each other.

@@ -1,5 +1,6 @@
 """What the API takes. Fields may be added here, and never removed or renamed."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -126,6 +127,8 @@ class PastResults(Input):
     asset: Name | None = None
     partition: str | None = None
     limit: Limit = DEFAULT_LIMIT
+    check: str | None = None
+    before: Annotated[int, Meta(description="The id of a result.")] | None = None
 
 
 class AuditFilter(Paged):
@@ -143,7 +146,10 @@ class TokenBody(Act):
 
 
 class AcceptBody(Slot, kw_only=True):
+    """With `made`, the `time` of the version that was looked at, no other is accepted."""
+
     reason: str
+    made: datetime | None = None
 
 
 class Horizon(Input):

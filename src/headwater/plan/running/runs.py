@@ -470,6 +470,7 @@ class Runs:
             if run.ad_hoc:
                 order.request.done += succeeded
                 order.request.failed += not succeeded
+                order.request.cancelled += run.state is RunState.CANCELLED
         damaged = self._damaged.pop(run.id, None)
         repairing = damaged is not None and self._outcomes.repair(*damaged, run.error)
         if node is None:
@@ -491,6 +492,8 @@ class Runs:
             if repairing and want.kind.outlasts_repair:
                 want.run, want.waits_up_to = None, 0  # it goes again once the value is rebuilt
             else:
+                if run.state is RunState.CANCELLED and want.order is not None:
+                    want.order.request.cancelled += 1
                 self._demand.remove(want, succeeded)
         self._demand.refresh(ref)
         if ref in self._demand.wants:

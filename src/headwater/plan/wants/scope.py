@@ -39,7 +39,7 @@ class Scope:
         """The slots that a request names. Raises `UsageError` for a bad range."""
         nodes = [self._topology.jobs[name] for name in request.jobs]
         kind = KINDS[request.kind]
-        if kind.bulk:
+        if kind.bulk and request.keys is None:
             return self._in_range(request, nodes)
         if kind.upstream is Upstream.EVERYTHING and not nodes:
             nodes = [node for node in self._topology.order if node.mode is not Mode.MANUAL]

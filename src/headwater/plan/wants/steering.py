@@ -29,6 +29,7 @@ from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.kinds import FOLLOWER
 from headwater.plan.wants.requests import Requests
+from headwater.plan.wants.rerunning import draft_rerun
 
 
 class Steering:
@@ -149,6 +150,9 @@ class Steering:
         )
 
     def backfill(self, command: Backfill) -> Reply:
+        if command.reruns is not None:
+            request = draft_rerun(self._topology, self._state, self._requests, command)
+            return Reply(request=self._requests.ask(request).id)
         request = self.draft_backfill(command)
         named = self._requests.scope.named(request)
         self._requests.scope.check_size(request, named)

@@ -34,10 +34,32 @@ class RequestView(Struct, frozen=True):
     left_out: list[str]
     frozen: int  # left out, and not in `total`
     params: dict[str, Any] = {}
+    cancelled: int = 0  # of those in `failed`: how many because their run was cancelled
+    reruns: int | None = None  # the backfill whose failed partitions it runs again
 
     @property
     def live(self) -> bool:
         return self.state in (RequestState.OPEN, RequestState.PAUSED)
+
+
+class CallView(Struct, frozen=True):
+    """One call that served several runs of a request."""
+
+    batch: int
+    jobs: list[str]
+    first: str | None  # the partitions of its first and its last run
+    last: str | None
+    runs: int
+    failed: int
+
+
+class CallsView(Struct, frozen=True):
+    """How a request's newest runs that have started were shared among calls."""
+
+    runs: int
+    calls: int  # a run that had a call to itself counts as one
+    whole: bool  # it has no older runs
+    shared: list[CallView]
 
 
 class PreviewView(Struct, frozen=True):

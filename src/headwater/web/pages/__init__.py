@@ -11,7 +11,16 @@ from headwater.model.errors import HeadwaterError
 from headwater.service import Service
 from headwater.web.backend import Backend
 from headwater.web.guard import GuardedRoute, actor_of
-from headwater.web.pages import assets, completeness, forecast, graph, history, overview
+from headwater.web.pages import (
+    asset,
+    assets,
+    completeness,
+    forecast,
+    graph,
+    history,
+    overview,
+    requests,
+)
 from headwater.web.render import render
 from headwater.web.wire import read_query, status_of
 
@@ -21,15 +30,15 @@ _PAGES: dict[str, Page] = {
     "/": overview.overview,
     "/graph": graph.graph,
     "/assets": assets.assets,
-    "/assets/{name:path}": assets.asset,
+    "/assets/{name:path}": asset.asset,
     "/find": assets.found,
     "/lineage": assets.lineage,
     "/completeness": completeness.completeness,
     "/completeness/{name:path}": completeness.calendar,
     "/runs": history.runs,
     "/runs/{id}": history.run,
-    "/backfills": history.backfills,
-    "/requests/{id}": history.request,
+    "/backfills": requests.backfills,
+    "/requests/{id}": requests.request,
     "/alerts": history.alerts,
     "/audit": history.audit,
 }

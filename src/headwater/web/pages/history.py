@@ -1,4 +1,4 @@
-"""Runs, backfills and alerts: their lists, and the page of one."""
+"""Runs and alerts: their lists, and the page of one."""
 
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -76,19 +76,6 @@ def run(service: Service, query: OneQuery) -> dict[str, Any]:
         "chosen": chosen,
         "failure": chosen if chosen and chosen.error else latest_failure,
         "timeline": _timeline(detail),
-    }
-
-
-def backfills(service: Service, query: ListQuery) -> dict[str, Any]:
-    return {"page": service.requests.backfills(cursor=query.cursor, limit=PAGE_ROWS)}
-
-
-def request(service: Service, query: OneQuery) -> dict[str, Any]:
-    return {
-        "request": service.requests.show(query.id),
-        "page": service.runs.page(
-            request=query.id, states=words(query.state), cursor=query.cursor, limit=PAGE_ROWS
-        ),
     }
 
 
