@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import math
 import os
 import threading
 import time
@@ -14,8 +15,17 @@ from urllib.parse import urlsplit
 from msgspec import json
 from msgspec.structs import replace
 
+from headwater.execute.dask.link import Link, Ticket
 from headwater.execute.dask.roll import Roll
-from headwater.execute.dask.station import Answer, Beat, Task, answer_beat, close_station, run_task
+from headwater.execute.dask.station import (
+    Answer,
+    Beat,
+    Reply,
+    Task,
+    answer_beat,
+    close_station,
+    run_task,
+)
 from headwater.execute.failures import describe_error
 from headwater.execute.files import LocalFiles
 from headwater.execute.host import Host
@@ -34,6 +44,7 @@ _MIN_LEASE_SECONDS = 2.0
 _KILL_SECONDS = 1.0  # allowed for a station's processes to die once its lease is over
 _CONNECT_SECONDS = 10.0
 _CLOSE_SECONDS = 2.0  # to wait for an idle station
+_OFFER_SECONDS = 2.0  # after which an offer that has not arrived is taken as lost
 _SCHEMES = {"dask": "tcp", "tcp": "tcp", "tls": "tls"}
 
 
@@ -59,33 +70,6 @@ def _lease_seconds() -> float:
     return seconds
 
 
-class _Ticket:
-    def __init__(self, number: int, assignment: Assignment, link: "_Link") -> None:
-        self.number = number
-        self.assignment = assignment
-        self.link = link
-        self.stopped = False
-        self.revoked = False
-        self.taken = 0  # results of a batch's members
-
-
-class _Link:
-    """One Dask worker, and the station on it."""
-
-    def __init__(self, address: str) -> None:
-        self.address = address
-        self.answer: Answer | None = None  # the latest
-        self.expires = 0.0  # nothing runs there after this `time.monotonic()`
-        self.heard = False  # it answered the latest beat in time
-        self.error: str | None = None
-        self.issued = 0
-        self.tickets: dict[int, _Ticket] = {}  # by attempt
-        self.futures: set[Any] = set()  # of tasks that Dask has not finished
-        self.answers: dict[int, questions.Answer | None] = {}  # None until the scheduler gives it
-        self.tried = asyncio.Event()
-        self.urgent = asyncio.Event()
-
-
 class DaskExecutor:
     """It connects before it returns, and from then on rides out a cluster that comes and goes."""
 
@@ -109,7 +93,7 @@ class DaskExecutor:
         self._roll = Roll()
         self._client: Any = None
         self._outage: str | None = None
-        self._links: dict[str, _Link] = {}
+        self._links: dict[str, Link] = {}
         self._queue: list[Assignment] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._workforce: Workforce | None = None
@@ -211,7 +195,7 @@ class DaskExecutor:
                 await self._connect()
                 addresses = ()
             for address in set(addresses) - set(self._links):
-                link = self._links[address] = _Link(address)
+                link = self._links[address] = Link(address)
                 self._spawn(self._keep(link))
             if not self._surveyed:  # the first report should not miss a worker that is there
                 await asyncio.gather(*(link.tried.wait() for link in self._links.values()))
@@ -219,12 +203,12 @@ class DaskExecutor:
             self._review()
             await asyncio.sleep(self._beat_seconds)
 
-    async def _call(self, link: _Link, function: Any, argument: object, seconds: float) -> bytes:
+    async def _call(self, link: Link, function: Any, argument: object, seconds: float) -> bytes:
         async with asyncio.timeout(seconds):
             answers = await self._client.run(function, argument, workers=[link.address])
         return bytes(answers[link.address])
 
-    async def _keep(self, link: _Link) -> None:
+    async def _keep(self, link: Link) -> None:
         """Renew a station's lease until it fails to answer for the whole of one."""
         link.expires = time.monotonic() + self.lease_seconds
         while (left_seconds := link.expires - time.monotonic()) > 0:
@@ -246,6 +230,7 @@ class DaskExecutor:
                 for result in answer.results:
                     self._finish(link, result)
                 self._pass_on(link, answer.asked)
+                self._open_shortcut(link, answer.station)
             link.tried.set()
             self._review()
             loading = answer is not None and self._roll.is_loading(answer)
@@ -255,10 +240,26 @@ class DaskExecutor:
             if self._closing.is_set():
                 return
         del self._links[link.address]
+        if link.connecting:
+            link.connecting.cancel()
         self._abandon(link)
         self._review()
 
-    def _pass_on(self, link: _Link, asked: dict[int, questions.Question]) -> None:
+    def _open_shortcut(self, link: Link, station: str) -> None:
+        client = self._client
+        if link.connecting is None and client and client.direct_to_workers is not False:
+            take = partial(self._on_reply, link)
+            link.connecting = self._spawn(link.keep_shortcut(client, station, take))
+
+    def _on_reply(self, link: Link, reply: Reply) -> None:
+        if isinstance(reply, Result):
+            self._finish(link, reply)
+            self._place()
+        elif ticket := link.tickets.get(reply):
+            ticket.revoke_at = math.inf
+            self._spawn(self._carry(ticket))
+
+    def _pass_on(self, link: Link, asked: dict[int, questions.Question]) -> None:
         """Put each of a station's questions to the scheduler once, and beat when it answers."""
 
         def hold(number: int, answer: questions.Answer) -> None:
@@ -273,20 +274,20 @@ class DaskExecutor:
             self._desk(asked[number], partial(reply, number))
         link.answers = {number: link.answers.get(number) for number in asked}
 
-    def _beat(self, link: _Link) -> bytes:
-        tickets = link.tickets.values()
+    def _beat(self, link: Link) -> bytes:
+        tickets, now = link.tickets.values(), time.monotonic()
         beat = Beat(None, self._roll.wanted, self._store.url, self._term_seconds)
         if link.answer is not None:
             beat.station, beat.clock = link.answer.station, link.answer.clock
             beat.issued = link.issued
             beat.tickets = {ticket.number: ticket.assignment.attempt for ticket in tickets}
             beat.stop = [ticket.number for ticket in tickets if ticket.stopped]
-            beat.revoke = [ticket.number for ticket in tickets if ticket.revoked]
+            beat.revoke = [ticket.number for ticket in tickets if ticket.revoke_at <= now]
             beat.taken = {ticket.number: ticket.taken for ticket in tickets if ticket.taken}
             beat.answers = {number: each for number, each in link.answers.items() if each}
         return json.encode(beat)
 
-    async def _release(self, link: _Link) -> None:
+    async def _release(self, link: Link) -> None:
         """Close a station, and return only once nothing can be running there."""
         if link.answer is not None and link.heard:
             seconds = link.expires - time.monotonic() if link.tickets else _CLOSE_SECONDS
@@ -299,7 +300,7 @@ class DaskExecutor:
             await asyncio.sleep(link.expires - time.monotonic())
             self._abandon(link)
 
-    def _abandon(self, link: _Link) -> None:
+    def _abandon(self, link: Link) -> None:
         for future in link.futures:
             future.release()
         for attempt, ticket in list(link.tickets.items()):
@@ -386,12 +387,18 @@ class DaskExecutor:
                 link, answer = min(free, key=lambda f: (len(f[1].provides), len(f[0].tickets)))
                 self._queue.remove(assignment)
                 link.issued += 1
-                ticket = link.tickets[assignment.attempt] = _Ticket(link.issued, assignment, link)
                 serial = self._roll.wanted[assignment.project].serial
-                task = Task(answer.station, ticket.number, serial, assignment)
-                self._spawn(self._carry(ticket, task, answer.resources))
+                counted = {tag: n for tag, n in assignment.requires if tag in answer.resources}
+                task = Task(answer.station, link.issued, serial, assignment, counted)
+                ticket = link.tickets[assignment.attempt] = Ticket(task, link)
+                if link.offer(task):
+                    ticket.revoke_at = time.monotonic() + _OFFER_SECONDS
+                else:
+                    self._spawn(self._carry(ticket))
 
-    async def _carry(self, ticket: _Ticket, task: Task, resources: list[str]) -> None:
+    async def _carry(self, ticket: Ticket) -> None:
+        """Give an attempt a Dask task, which ends with the last result of its berth."""
+        task = ticket.task
         result = future = None
         try:
             future = self._client.submit(
@@ -399,7 +406,7 @@ class DaskExecutor:
                 json.encode(task),
                 key=f"headwater-{task.station}{task.ticket:08x}",
                 workers=[ticket.link.address],
-                resources={tag: n for tag, n in task.assignment.requires if tag in resources},
+                resources=task.resources,
             )
             ticket.link.futures.add(future)
             # Never cancel this wait: Dask shares one fetch among all who wait, and would lose it.
@@ -410,14 +417,15 @@ class DaskExecutor:
             if future is not None:
                 future.release()  # or Dask would run the task again when its worker goes
                 ticket.link.futures.discard(future)
-            ticket.revoked = result is None
+            if result is None:
+                ticket.revoke_at = 0.0
         if result is not None:
             self._finish(ticket.link, result)
             self._place()
         elif task.assignment.attempt in ticket.link.tickets:
             ticket.link.urgent.set()
 
-    def _finish(self, link: _Link, result: Result) -> None:
+    def _finish(self, link: Link, result: Result) -> None:
         if ticket := link.tickets.get(result.attempt):
             ticket.taken += len(result.members)
             if not result.partial:

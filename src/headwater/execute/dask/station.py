@@ -1,4 +1,4 @@
-"""The part that lives in a Dask worker. Dask calls the three functions at the end by name."""
+"""The part that lives in a Dask worker. Dask calls the functions at the end."""
 
 import asyncio
 import itertools
@@ -13,6 +13,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from headwater.execute.dask.bay import Bay, Served, Wanted
+from headwater.execute.dask.shortcut import BERTH_SECONDS, LINGER_SECONDS, OPERATION, Shortcut
 from headwater.execute.local import read_provides
 from headwater.execute.pools import Pools
 from headwater.execute.store import Store
@@ -52,6 +53,10 @@ class Task(Struct):
     ticket: int
     serial: int  # of the load that is to run it
     assignment: Assignment
+    resources: dict[str, float] = {}  # what Dask is to count for it
+
+
+Reply = Result | int  # by the shortcut: a result, or an attempt that has found no berth
 
 
 class _Claim:
@@ -61,15 +66,25 @@ class _Claim:
         self.members: list[Result] = []  # of a batch, as they were reported
         self.over = threading.Event()
 
-    def settle(self, result: Result) -> None:
+    def settle(self, result: Result) -> Result:
         """The last result repeats all members, since it may overtake a beat's answer."""
         self.result = replace(result, members=(*self.members, *result.members))
         self.over.set()
+        return self.result
 
     def news(self, taken: int) -> Result | None:
         members = tuple(self.members[taken:])
         so_far = Result(self.attempt, Outcome.SUCCEEDED, members=members, partial=True)
         return self.result or (so_far if members else None)
+
+
+class _Berth:
+    """A Dask task, with the attempt that it has now or had last."""
+
+    def __init__(self, claim: _Claim, resources: dict[str, float]) -> None:
+        self.claim = claim
+        self.resources = resources
+        self.until = time.monotonic() + BERTH_SECONDS
 
 
 class _Station:
@@ -93,8 +108,11 @@ class _Station:
             self._store, self._slots, self._settle, lambda: None, self._provides, self._ask
         )
         self._bays: dict[str, Bay] = {}
+        self._berths: list[_Berth] = []  # that may take more attempts, oldest first
+        self._shortcut: Shortcut[Reply, Task] | None = None
         self._thread = threading.Thread(target=self._tend, name="headwater-station", daemon=True)
         _stations[self.id] = self
+        dask_worker.handlers[OPERATION] = _serve_shortcut
         logging.getLogger("distributed.worker").addFilter(_is_news)
         self._thread.start()
 
@@ -121,22 +139,30 @@ class _Station:
             )
 
     def run(self, task: Task) -> Result | None:
-        attempt = task.assignment.attempt
+        """Return the result of the task's attempt, or of the last that followed it."""
         with self._changed:
-            over = task.ticket <= self._beat.issued and task.ticket not in self._beat.tickets
-            if over or time.monotonic() >= self._lease:
+            if (claim := self._claim(task)) is None:
                 return None
-            claim = self._claims.get(task.ticket)
-            if claim is None:
-                claim = self._claims[task.ticket] = _Claim(attempt)
-                bay = self._bays.get(task.assignment.project)
-                if bay is None or task.serial != bay.loaded:
-                    claim.settle(Result(attempt, Outcome.LOST))
-                else:
-                    self._running[attempt] = claim
-                    self._pools.start(task.assignment)
-        claim.over.wait()
-        return claim.result
+            self._berths.append(berth := _Berth(claim, task.resources))
+        while True:
+            claim.over.wait()
+            if self._shortcut and time.monotonic() < berth.until:
+                time.sleep(LINGER_SECONDS)
+            with self._changed:
+                if berth.claim is claim or time.monotonic() >= berth.until:
+                    self._berths.remove(berth)
+                    break
+                claim = berth.claim
+        berth.claim.over.wait()
+        return berth.claim.result
+
+    async def serve(self, comm: Any) -> None:
+        self._shortcut = shortcut = Shortcut[Reply, Task](comm, Task)
+        try:
+            await shortcut.serve(self._take_offer)
+        finally:
+            if self._shortcut is shortcut:
+                self._shortcut = None
 
     def close(self) -> list[Result]:
         with self._changed:
@@ -144,6 +170,34 @@ class _Station:
             self._changed.notify()
         self._thread.join()
         return [claim.result for claim in self._claims.values() if claim.result]
+
+    def _take_offer(self, task: Task) -> None:
+        with self._changed:
+            free = (b for b in self._berths if b.claim.result and b.resources == task.resources)
+            if (berth := next(free, None)) and (claim := self._claim(task)):
+                berth.claim = claim
+            else:
+                self._reply(task.assignment.attempt)
+
+    def _claim(self, task: Task) -> _Claim | None:
+        """Begin an attempt, unless it has begun before. None if its ticket is not good here."""
+        attempt = task.assignment.attempt
+        over = task.ticket <= self._beat.issued and task.ticket not in self._beat.tickets
+        if over or time.monotonic() >= self._lease:
+            return None
+        claim = self._claims.get(task.ticket)
+        if claim is None:
+            claim = self._claims[task.ticket] = self._running[attempt] = _Claim(attempt)
+            bay = self._bays.get(task.assignment.project)
+            if bay is None or task.serial != bay.loaded:
+                self._settle(Result(attempt, Outcome.LOST))
+            else:
+                self._pools.start(task.assignment)
+        return claim
+
+    def _reply(self, reply: Reply) -> None:
+        if shortcut := self._shortcut:
+            shortcut.send(reply)
 
     def _follow(self, beat: Beat) -> None:
         self._beat = beat
@@ -189,7 +243,7 @@ class _Station:
         if result.partial:
             self._running[result.attempt].members.extend(result.members)
         else:
-            self._running.pop(result.attempt).settle(result)
+            self._reply(self._running.pop(result.attempt).settle(result))
 
     def _ask(self, question: questions.Question, reply: Callable[[questions.Answer], None]) -> None:
         self._asked[next(self._numbers)] = question, reply
@@ -215,6 +269,12 @@ def run_task(message: bytes) -> bytes:
     task = json.decode(message, type=Task)
     station = _stations.get(task.station)
     return json.encode(station and station.run(task))
+
+
+async def _serve_shortcut(comm: Any, station: str) -> None:
+    if found := _stations.get(station):
+        await found.serve(comm)
+    comm.abort()
 
 
 async def close_station(id: str) -> bytes:
