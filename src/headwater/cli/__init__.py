@@ -11,7 +11,7 @@ from headwater.model.errors import HeadwaterError
 
 INTERRUPTED = 130
 _PIPE_CLOSED = 141
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def program() -> int:

@@ -112,6 +112,8 @@ def several(value: Any) -> list[Any]:
     """Return one thing, or a collection of them, as a list whose order is the same everywhere."""
     if value is None:
         return []
+    if type(value) is list:
+        return list(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):

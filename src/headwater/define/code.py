@@ -22,11 +22,19 @@ _LOADS_CONSTANT = frozenset(dis.hasconst)
 
 def code_of(definitions: Definitions) -> Code:
     reader, digests = _Reader(definitions.files), {}
+    # A factory makes many functions of one code. They differ only by the values that they hold.
+    of_code: dict[object, str | None] = {}
     for (job, step), body in definitions.bodies.items():
-        parts = list(reader.parts(body.function, set()))
-        if reader.found_own_code:
-            digests[Code.key(job, step)] = _digest(parts)
-        reader.found_own_code = False
+        function = body.function
+        if isinstance(function, FunctionType) and not _holds_values(function):
+            place = id(function.__code__), id(function.__globals__)
+            if place not in of_code:
+                of_code[place] = reader.digest(function)
+            digest = of_code[place]
+        else:
+            digest = reader.digest(function)
+        if digest:
+            digests[Code.key(job, step)] = digest
     return Code(f"{sys.version_info.major}.{sys.version_info.minor}", digests)
 
 
@@ -34,11 +42,17 @@ class _Reader:
     """It follows what a function uses, as far as that is in the project's own files."""
 
     def __init__(self, files: list[str]) -> None:
-        self.found_own_code = False
+        self._found_own_code = False
         self._files = set(files)
         self._digests = Digests()
         self._read: dict[int, tuple[str, list[str]]] = {}
         self._statements: dict[tuple[str, str], str] = {}
+
+    def digest(self, function: object) -> str | None:
+        """Return None if none of it is the project's own code."""
+        self._found_own_code = False
+        parts = list(self.parts(function, set()))
+        return _digest(parts) if self._found_own_code else None
 
     def parts(self, value: object, seen: set[int]) -> Iterator[object]:
         if isinstance(value, Decorated):
@@ -59,7 +73,7 @@ class _Reader:
                     yield from self.parts(each, seen)
 
     def _own(self, function: FunctionType, seen: set[int]) -> Iterator[object]:
-        self.found_own_code = True
+        self._found_own_code = True
         code = function.__code__
         if id(code) not in self._read:  # a factory makes many functions of one code
             self._read[id(code)] = _digest(_instructions(code)), _names(code)
@@ -109,6 +123,10 @@ def _instructions(code: CodeType) -> list[object]:
 
 def _names(code: CodeType) -> list[str]:
     return list(dict.fromkeys(name for each in nested(code) for name in each.co_names))
+
+
+def _holds_values(function: FunctionType) -> bool:
+    return bool(function.__closure__ or function.__defaults__ or function.__kwdefaults__)
 
 
 def _held(function: FunctionType) -> Iterator[object]:

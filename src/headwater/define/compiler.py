@@ -47,14 +47,15 @@ def compile_definitions(
             or (isinstance(each, Task) and each not in in_dags)
         ),
     )
-    mentions = [(each, job.location) for job in runnables.values() for each in mentioned_by(job)]
     checks = [each for each in objects if isinstance(each, Check)]
+    mentions = [(each, job.location) for job in runnables.values() for each in mentioned_by(job)]
     mentions += [(each, check.location) for check in checks for each in check._declares()]
-    declared = [each for each in (*objects, *(m for m, _ in mentions)) if isinstance(each, Named)]
+    named = {id(each): each for each in objects if isinstance(each, Named)}
+    named |= {id(each): each for each, _ in mentions if not isinstance(each, str)}
     # A function that is only referred to is replaced by a listed one of its name, as in a reload.
     declared = [
         each
-        for each in {id(each): each for each in declared}.values()
+        for each in named.values()
         if isinstance(each, Asset) or runnables.get(each.name, each) is each
     ]
     catalog = Catalog(declared, partial)
@@ -144,7 +145,7 @@ def mentioned_by(job: Runnable) -> Iterator[Reference]:
             for value in (*call.args, *call.kwargs.values()):
                 if isinstance(value, Named | Reading):
                     yield value.asset if isinstance(value, Reading) else value
-    pending = [job._options.job.get("condition")]
+    pending = [condition] if (condition := job._options.job.get("condition")) is not None else []
     while pending:
         if isinstance(part := pending.pop(), Group):
             pending += reversed(part.parts)
@@ -199,9 +200,7 @@ def _job(
             )
         fields["group"] = group.name
         steps = (replace(steps[0], exclusive=group.name if group.compiled.exclusive else ""),)
-    if any(step.previous for step in steps) or any(
-        work._options.step.get("previous") for work in _works(source)
-    ):
+    if _reads_previous(source, steps):
         if not fields.get("partitions", UNPARTITIONED).periods:
             raise DefinitionError(
                 f"{source.name!r} reads hw.Previous(), which needs time partitions. Add "
@@ -214,6 +213,11 @@ def _job(
     elif fields.get("per_update"):
         fields["condition"] = _any_read(steps, source)
     return graph.Job(source.name, steps, kind, location=source.location, **fields)
+
+
+def _reads_previous(source: Runnable, steps: tuple[graph.Step, ...]) -> bool:
+    declared = [work._options.step.get("previous") for work in _works(source)]
+    return any(declared) or any(step.previous for step in steps)
 
 
 def _condition(

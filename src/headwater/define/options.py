@@ -96,16 +96,21 @@ class TaskOptions(JobOptions, StepOptions, total=False):
 
 def parse_reads(value: object) -> Fields:
     """A dict binds parameters and a list only declares, though it may hold dicts too."""
-    given: list[tuple[str | None, object]] = []
+    reads: list[tuple[str | None, object]] = []
+    previous: list[str | None] = []
     for item in arguments.several(value):
+        if type(item) is str:  # the usual case, which needs none of the slower questions below
+            reads.append((None, reading(item)))
+            continue
+        given: list[tuple[str | None, object]] = [(None, item)]
         if isinstance(item, Mapping):
-            given += [(arguments.name(key), each) for key, each in item.items()]
-        else:
-            given.append((None, item))
-    return {
-        "reads": tuple((key, reading(r)) for key, r in given if not isinstance(r, Previous)),
-        "previous": tuple(key for key, each in given if isinstance(each, Previous)),
-    }
+            given = [(arguments.name(key), each) for key, each in item.items()]
+        for key, each in given:
+            if isinstance(each, Previous):
+                previous.append(key)
+            else:
+                reads.append((key, reading(each)))
+    return {"reads": tuple(reads), "previous": tuple(previous)}
 
 
 def _tags(value: object) -> tuple[str, ...]:

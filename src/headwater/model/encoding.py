@@ -1,6 +1,7 @@
 """Records as JSON from which they are read back unchanged, whatever text and numbers they hold."""
 
 import json
+import re
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -8,15 +9,19 @@ import msgspec
 T = TypeVar("T")
 
 strict = msgspec.json.Encoder(enc_hook=repr).encode
+# JSON has one null for None, NaN and infinity, and MessagePack tells them apart: this is how it
+# begins a float that is not finite. Other bytes that look the same only cost the slower way.
+_packed = msgspec.msgpack.Encoder(enc_hook=repr).encode
+_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 
 
 def encode(record: object) -> str:
     """Return a body from which the record is read back unchanged."""
     try:
         body = strict(record)
-        if b"null" not in body:
+        if b"null" not in body or not _NOT_FINITE.search(_packed(record)):
             return body.decode()
-    except UnicodeEncodeError:
+    except (UnicodeEncodeError, OverflowError):
         pass
     # msgspec refuses lone surrogates, and writes NaN and infinity as a null that no float field
     # would take back. The standard library is slower and keeps them all.

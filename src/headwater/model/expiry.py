@@ -92,5 +92,5 @@ def _uses(graph: Graph) -> Iterator[tuple[Job | Asset, Cron | Periods, Calendar]
             uses += [user.cron, *scheduled.get(user.name, ())]
             uses += leaves(user.condition) if user.condition else ()
         for use in uses:
-            if isinstance(use, Cron | Periods) and use.calendar:
+            if use is not None and isinstance(use, Cron | Periods) and use.calendar:
                 yield user, use, use.calendar

@@ -35,7 +35,7 @@ def is_uri(name: str) -> bool:
 
 def canonical(name: str) -> str:
     """Return the identity of a name or URI. The letter case of all but a scheme matters."""
-    uri = _URI.fullmatch(name)
+    uri = _URI.fullmatch(name) if ":" in name else None
     if uri is None:
         return name
     scheme = uri[1].lower()

@@ -24,7 +24,7 @@ class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
     retired: tuple[str, ...] = ()  # keys that people have taken out. Definitions have none
 
     def __bool__(self) -> bool:
-        return self.periods is not None or self.keyed
+        return self.periods is not None or self.growing or bool(self.names)
 
     @property
     def keyed(self) -> bool:

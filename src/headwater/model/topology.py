@@ -1,8 +1,8 @@
 """The arrows of a graph, and what each job's declarations make of it."""
 
-from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -28,6 +28,10 @@ class Mode(StrEnum):
     CRON = "cron"
     CONDITION = "condition"
     MANUAL = "manual"
+
+
+_BOUNDARIES = frozenset({Mode.CRON, Mode.CONDITION, Mode.MANUAL})
+_feeds_target = attrgetter("feeds_target")
 
 
 class AssetNode:
@@ -91,8 +95,10 @@ class JobNode:
         self.boundary = False
         self.reads_outside = False  # it may read data that changes at any moment, unannounced
         self.targeted = job.max_lag_seconds is not None or job.due_by is not None  # can be late
-        self.has_retries = any(step.retries for step in job.steps)
-        self.flows = any(step.flow for step in job.steps)
+        self.has_retries = self.flows = False
+        for step in job.steps:
+            self.has_retries |= step.retries > 0
+            self.flows |= step.flow is not None
         self.feeds_target = False  # it, or something that its lag reaches, can be late
         self.feeds_cascade = False  # its periods' changes flow into a job that reads `Previous()`
         self._steps: dict[str, Step] | None = None
@@ -166,18 +172,22 @@ class Topology:
             for name in schedule.jobs:
                 self.jobs[name].schedules += (schedule,)
         for node in self.jobs.values():
-            for name in dict.fromkeys(name for step in node.job.steps for name in step.writes):
-                node.outputs.append(self.assets[name])
-                self.assets[name].writers.append(node)
+            for step in node.job.steps:
+                for name in step.writes:
+                    asset = self.assets[name]
+                    if not asset.writers or asset.writers[-1] is not node:
+                        node.outputs.append(asset)
+                        asset.writers.append(node)
         for node in self.jobs.values():
             self._connect(node)
         for asset in self.assets.values():
             if len(asset.writers) == 1 and asset.writers[0].scheme == asset.scheme:
                 asset.owner = asset.writers[0]
+        consumers = {node: node.children() for node in self.jobs.values()}
         #: Every job after all that it reads from.
-        self.order = self._sorted()
+        self.order = _sorted(consumers)
         for node in reversed(self.order):
-            _classify(node)
+            _classify(node, consumers[node])
         self.groups = {group.name: group for group in graph.groups}
         #: The jobs of each group, by level.
         self.grouped: dict[str, list[JobNode]] = {}
@@ -269,42 +279,57 @@ class Topology:
         return mapping
 
     def _connect(self, node: JobNode) -> None:
+        """Give a job one arrow for each way in which it reads an asset."""
         job = node.job
-        written = set(node.outputs)
-        reads = [read for step in job.steps for read in step.reads]
-        awaited: dict[str, None] = {}
+        reads = job.steps[0].reads if len(job.steps) == 1 else _all_reads(job)
+        awaited: Collection[str] = ()
         if job.condition is not None:
             parts = leaves(job.condition)
             awaited = {leaf.asset: None for leaf in parts if isinstance(leaf, Updated)}
             declared = {read.asset for read in reads if not read.latest}
-            reads += [Read(name) for name in awaited if name not in declared]
-        whole = {(read.asset, read.window) for read in reads if read.complete}
-        for read in {(read.asset, read.window, read.latest): read for read in reads}.values():
-            asset = self.assets[read.asset]
-            arrow = Arrow(asset, node, self.mapping(node, read))
-            if read.latest or asset in written:
-                node.latest.append(arrow)
-                asset.latest.append(arrow)
-            else:
-                arrow.in_condition = read.asset in awaited
-                arrow.complete = (read.asset, read.window) in whole
-                node.inputs.append(arrow)
-                asset.readers.append(arrow)
+            reads += tuple(Read(name) for name in awaited if name not in declared)
+        written = node.outputs if len(node.outputs) == 1 else set(node.outputs)
+        partitioned = bool(node.partitions)
+        arrows: dict[object, Arrow] = {}
+        for read in reads:
+            asset, way = self.assets[read.asset], (read.asset, read.window, read.latest)
+            aside = read.latest or asset in written
+            if (arrow := arrows.get(way)) is None:
+                whole = not (partitioned or asset.scheme or read.window)
+                mapping = _WHOLE if whole else self.mapping(node, read)
+                arrow = arrows[way] = Arrow(asset, node, mapping)
+                if aside:
+                    node.latest.append(arrow)
+                    asset.latest.append(arrow)
+                else:
+                    arrow.in_condition = read.asset in awaited
+                    node.inputs.append(arrow)
+                    asset.readers.append(arrow)
+            if read.complete and not aside:
+                arrow.complete = True
 
-    def _sorted(self) -> list[JobNode]:
-        unmet = {n: sum(len(a.asset.writers) for a in n.inputs) for n in self.jobs.values()}
-        ready = deque(node for node, count in unmet.items() if not count)
-        order = []
-        while ready:
-            order.append(node := ready.popleft())
-            for child in node.children():
-                child.level = max(child.level, node.level + 1)
-                unmet[child] -= 1
-                if not unmet[child]:
-                    ready.append(child)
-        if len(order) < len(unmet):
-            raise _cycle({node: None for node, count in unmet.items() if count})
-        return order
+
+def _all_reads(job: Job) -> tuple[Read, ...]:
+    return tuple(read for step in job.steps for read in step.reads)
+
+
+def _sorted(consumers: dict[JobNode, list[JobNode]]) -> list[JobNode]:
+    """Put each job after its parents, and set its level."""
+    unmet = dict.fromkeys(consumers, 0)
+    for children in consumers.values():
+        for child in children:
+            unmet[child] += 1
+    order = [node for node, count in unmet.items() if not count]
+    for node in order:  # which grows as jobs become ready
+        for child in consumers[node]:
+            if child.level <= node.level:
+                child.level = node.level + 1
+            count = unmet[child] = unmet[child] - 1
+            if not count:
+                order.append(child)
+    if len(order) < len(unmet):
+        raise _cycle({node: None for node, count in unmet.items() if count})
+    return order
 
 
 def reach(start: Iterable[JobNode], *, upstream: bool) -> set[JobNode]:
@@ -354,10 +379,9 @@ def _checker(asset: AssetNode) -> JobNode:
     return node
 
 
-def _classify(node: JobNode) -> None:
+def _classify(node: JobNode, consumers: list[JobNode]) -> None:
     """Set a job's mode. Its consumers have theirs already."""
     job = node.job
-    consumers = node.children()
     if job.condition is not None or job.per_update:
         node.mode = Mode.CONDITION
     elif job.cron or node.schedules:
@@ -371,7 +395,7 @@ def _classify(node: JobNode) -> None:
     else:
         # This includes "downstream" above a consumer that wants every change at once.
         node.mode = Mode.EAGER if node.inputs else Mode.SOURCE
-    node.boundary = node.mode in (Mode.CRON, Mode.CONDITION, Mode.MANUAL)
+    node.boundary = node.mode in _BOUNDARIES
     node.reads_outside = not (node.inputs or node.boundary or job.partitions.periods)
     if job.outside is not None:
         node.reads_outside = bool(job.outside) and not node.boundary
@@ -379,7 +403,7 @@ def _classify(node: JobNode) -> None:
         job.cascades
         or any(c.job.cascades or (c.feeds_cascade and c.follows_changes) for c in consumers)
     )
-    node.feeds_target = node.targeted or any(child.feeds_target for child in consumers)
+    node.feeds_target = node.targeted or any(map(_feeds_target, consumers))
 
 
 def _cycle(stuck: dict[JobNode, None]) -> DefinitionError:

@@ -6,6 +6,7 @@ it with whatever it started.
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import io
 import os
@@ -101,7 +102,10 @@ def enter() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    gc.disable()  # imports make many objects that stay, and no garbage
     main = importlib.import_module(module).main
+    gc.freeze()
+    gc.enable()
     _run(lambda: main(connection, *arguments))
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +12,7 @@ from headwater.ledger import Holder, Ledger
 from headwater.model.deployments import SINGLE, error_topic
 from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.facts import PASSING_TOPIC, Observed
-from headwater.model.graph import Origin
+from headwater.model.graph import Graph, Origin
 from headwater.model.storage import Changes
 from headwater.model.work import Assignment
 from headwater.scheduler import desk
@@ -46,6 +46,10 @@ def last_origin(ledger: Ledger) -> Origin:
             "-m MODULE, or set one under [tool.headwater] in pyproject.toml."
         )
     return origin
+
+
+def _are_large(graphs: Iterable[Graph]) -> bool:
+    return sum(len(graph.jobs) for graph in graphs) > _LARGE_GRAPH_JOBS
 
 
 @contextlib.contextmanager
@@ -88,6 +92,7 @@ class Term:
         self._emitter: Emitter | None = None
         self._renewed = math.inf
         self._replaced_jobs = 0
+        self._starting = contextlib.ExitStack()  # closed after the first pass
         self._writer = ledger.lock(holder)
         #: Closed after the workers and before the lock.
         self.companions = contextlib.ExitStack()
@@ -110,6 +115,7 @@ class Term:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._starting.close()
         with contextlib.ExitStack() as closing:
             if self._emitter:
                 closing.callback(self._emitter.close)
@@ -188,8 +194,7 @@ class Term:
         else:
             if self._emitter:
                 self._emitter.load(change.topology.graph)
-            new = change.graphs if first else stored.graphs
-            large = sum(len(graph.jobs) for graph in new.values()) > _LARGE_GRAPH_JOBS
+            large = not first and _are_large(stored.graphs.values())
             with _uncollected() if large else contextlib.nullcontext():
                 self.scheduler.deploy(change.topology, stored, self._executor or _NoWorkers())
             self._replaced_jobs += 0 if first else len(change.topology.jobs)
@@ -207,6 +212,7 @@ class Term:
         def after_pass() -> bool:
             nonlocal announced
             if not announced:
+                self._starting.close()
                 self._writer.announce(scheduling=True)
                 announced = True
             return until()
@@ -237,6 +243,8 @@ class Term:
     def _take_up(self, lineup: Lineup) -> Change:
         done = [load for load in lineup.loads.values() if load.done.is_set()]
         alone = next((x for x in done if x.name == SINGLE and x.loaded and not x.inherited), None)
+        if _are_large(load.loaded.graph for load in done if load.loaded):
+            self._starting.enter_context(_uncollected())
         self.roster.begin(lineup.paths.origin)
         change = self.adopt(self.roster.weigh(done, set(lineup.loads)))
         if (alone and alone.error) or (not change.graphs and len(done) == len(lineup.loads)):

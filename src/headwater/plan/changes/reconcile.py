@@ -5,6 +5,7 @@ Each slot that is new, or has new code or other inputs, is marked as having a ch
 
 from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 
 from headwater.model.facts import Notice, Progress
 from headwater.model.partitions import Partitions
@@ -26,6 +27,8 @@ from headwater.plan.rules.freshness import has_old_code, old_code_reasons
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import Sizes
+
+_MISSING = Reason(Why.MISSING)
 
 
 def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
@@ -73,18 +76,16 @@ class _Loader:
         self._waking = waking
         self._succession = Succession(relations, waking)
         self._sizes = Sizes(relations)
-        self._root = 0
 
-    @property
+    @cached_property
     def _change(self) -> Change:
-        self._root = self._root or self._state.new_root()
-        return Change(self._state.now, self._root)
+        return Change(self._state.now, self._state.new_root())
 
     def load(self, node: JobNode, new: bool, earlier: Progress | None) -> None:
         """`earlier` is the job under the scheme that it had until now, if that was another."""
         state, job = self._state, node.job
         progress = state.progress[node.name, node.scheme]
-        reads = tuple(arrow.asset.name for arrow in node.inputs)
+        reads = tuple([arrow.asset.name for arrow in node.inputs])
         shape = f"{node.mode}{' catchup' if job.catchup else ''} {job.condition or ''}".strip()
         entering = new or progress.unloaded is not None
         reshaped = entering or (progress.shape, progress.partitions) != (shape, job.partitions)
@@ -92,7 +93,7 @@ class _Loader:
         if job.partitions:
             self._set_aside(node, recount=reshaped and not new)
         wires = wires_of(self._topology, node)
-        owned = tuple(asset.name for asset in node.outputs if asset.owner is node)
+        owned = tuple([asset.name for asset in node.outputs if asset.owner is node])
         rewired = (progress.wires, progress.partitions) != (wires, job.partitions)
         if not (
             reshaped or new_code or rewired or (progress.reads, progress.owns) != (reads, owned)
@@ -170,16 +171,15 @@ class _Loader:
                 slot.woken = 0  # a condition may have come or gone
                 state.save_slot(slot)
                 waking.wake((node, key), self._change)
-        missing = Reason(Why.MISSING)
         for key in keys:
             ref, slot = (node, key), state.slot(node, key)
             if slot.complete or slot.outcome is not None or state.live(node, key):
                 continue
             if node.partitions.periods or node.reads_outside:
                 if node.mode is not Mode.MANUAL:
-                    waking.owe(ref, missing, self._change)
+                    waking.owe(ref, _MISSING, self._change)
             elif any(self._relations.has_news(arrow, key, 0) for arrow in node.inputs):
-                waking.fall_behind(ref, missing, self._change)
+                waking.fall_behind(ref, _MISSING, self._change)
             elif not node.boundary:
                 waking.wake(ref, self._change)  # its inputs never changed, so it has no lag
 

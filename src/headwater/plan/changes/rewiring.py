@@ -10,6 +10,7 @@ from hashlib import blake2b
 import msgspec
 
 from headwater.model.facts import Progress, Wire
+from headwater.model.graph import Read
 from headwater.model.mapping import Mapping
 from headwater.model.partitions import Partitions
 from headwater.model.reasons import Reason, Why
@@ -24,11 +25,13 @@ _Test = Callable[[str], bool]  # of a slot's key
 
 def wires_of(topology: Topology, node: JobNode) -> tuple[Wire, ...]:
     """What the steps of a job read, in a form to store."""
-    wires = []
-    for read in dict.fromkeys(read for step in node.job.steps for read in step.reads):
-        partitions = topology.assets[read.asset].partitions
-        wires.append(Wire(read, None if partitions == node.partitions else partitions))
-    return tuple(wires)
+    wires: dict[Read, Wire] = {}
+    for step in node.job.steps:
+        for read in step.reads:
+            partitions = topology.assets[read.asset].partitions
+            same = partitions is node.partitions or partitions == node.partitions
+            wires[read] = Wire(read, None if same else partitions)
+    return tuple(wires.values())
 
 
 class Rewiring:
