@@ -7,6 +7,8 @@ The names listed here are the public interface. Each is imported on first use, w
 import importlib
 from typing import TYPE_CHECKING
 
+from headwater.model.release import RELEASE
+
 if TYPE_CHECKING:
     from headwater import dbt, watch
     from headwater.client import Client, load
@@ -49,7 +51,7 @@ if TYPE_CHECKING:
     from headwater.project.materializing import materialize
     from headwater.simulate import Simulation
 
-__version__ = "0.1.0"
+__version__ = RELEASE
 __all__ = [
     "DAG",
     "Alert",

@@ -4,9 +4,9 @@ from typing import Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from headwater import __version__
 from headwater.cli.commands import COMMANDS, PURPOSE
 from headwater.model.errors import UsageError
+from headwater.model.release import RELEASE
 from headwater.project import environment
 
 
@@ -15,7 +15,7 @@ def build_app(called: str = "") -> App:
     app = App(
         name="headwater",
         help=PURPOSE,
-        version=__version__,
+        version=RELEASE,
         help_format="plaintext",
         default_parameter=Parameter(negative=(), show_default=lambda value: value or None),
         result_action="return_value",

@@ -1,25 +1,15 @@
 """Other tools' module names, which resolve only while definitions load or run."""
 
 import importlib
-import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-# Each of these modules has `aliased(name) -> ModuleType`. They build on this package, so they are
-# named here and imported only when a user's file asks for them.
-_PROVIDERS = {
-    "airflow": "headwater.compat.airflow.modules",
-    "dagster": "headwater.compat.dagster.modules",
-    "pendulum": "headwater.compat.airflow.modules",
-}
 # Airflow files take this for granted, since Airflow installs it. The real one wins.
 _IF_MISSING = "pendulum"
-# A child that `multiprocessing` spawns gets its parent's `sys.path` and none of its import hooks.
-_FOR_CHILDREN = os.path.join(os.path.dirname(__file__), "spawned")
 
 
 class _Aliases:
@@ -27,6 +17,8 @@ class _Aliases:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
+        self.providers: dict[str, Callable[[str], ModuleType]] = {}
+        self.for_children: list[str] = []
         self.users = 0
         self.served: set[str] = set()
         self.hidden: dict[str, ModuleType] = {}
@@ -36,17 +28,16 @@ class _Aliases:
     ) -> ModuleSpec | None:
         root = name.partition(".")[0]
         # Python takes a name that `from airflow import` does not find for a module.
-        if root not in _PROVIDERS or name.rpartition(".")[2].startswith("__"):
+        if root not in self.providers or name.rpartition(".")[2].startswith("__"):
             return None
         if root == _IF_MISSING and root not in self.served:
-            elsewhere = [entry for entry in sys.path if entry != _FOR_CHILDREN]
+            elsewhere = [entry for entry in sys.path if entry not in self.for_children]
             if real := PathFinder.find_spec(root, elsewhere):
                 return real if name == root else None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        provider = importlib.import_module(_PROVIDERS[spec.name.partition(".")[0]])
-        module: ModuleType = provider.aliased(spec.name)
+        module = self.providers[spec.name.partition(".")[0]](spec.name)
         self.served.add(spec.name)
         return module
 
@@ -54,17 +45,18 @@ class _Aliases:
         """An alias is complete once it is made."""
 
     def install(self) -> None:
-        roots = [root for root in _PROVIDERS if root != _IF_MISSING and root in sys.modules]
+        roots = [root for root in self.providers if root != _IF_MISSING and root in sys.modules]
         if roots:
             names = [name for name in list(sys.modules) if name.partition(".")[0] in roots]
             self.hidden = {name: sys.modules.pop(name) for name in names}
         sys.meta_path.insert(0, self)
-        sys.path.insert(0, _FOR_CHILDREN)
+        sys.path[:0] = self.for_children
 
     def remove(self) -> None:
         sys.meta_path.remove(self)
-        with suppress(ValueError):
-            sys.path.remove(_FOR_CHILDREN)
+        for folder in self.for_children:
+            with suppress(ValueError):
+                sys.path.remove(folder)
         while self.served:
             sys.modules.pop(self.served.pop(), None)
         sys.modules.update(self.hidden)
@@ -72,6 +64,16 @@ class _Aliases:
 
 
 _aliases = _Aliases()
+
+
+def provide(providers: dict[str, Callable[[str], ModuleType]], for_children: str) -> None:
+    """Name what makes the modules under each top-level name. That builds on this package.
+
+    A child that `multiprocessing` spawns gets its parent's `sys.path` and none of its import
+    hooks, so the folder `for_children` has a file for each name, which calls `adopt`.
+    """
+    _aliases.providers |= providers
+    _aliases.for_children.append(for_children)
 
 
 def were_imported() -> bool:

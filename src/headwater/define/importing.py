@@ -213,7 +213,8 @@ def _is_source(name: str) -> bool:
 
 def _uses_us(module: ModuleType) -> bool:
     return any(
-        issubclass(type(value), Definition) or value is sys.modules["headwater"]
+        issubclass(type(value), Definition)
+        or (type(value) is ModuleType and vars(value).get("__name__") == "headwater")
         for value in vars(module).values()
     )
 

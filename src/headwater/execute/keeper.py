@@ -18,7 +18,6 @@ import hashlib
 import os
 import signal
 import socket
-import sys
 import threading
 import warnings
 
@@ -37,6 +36,7 @@ from headwater.execute.seeds import Unseeded
 from headwater.lineage import install
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
+from headwater.model.release import RELEASE
 from headwater.processes.launch import LINUX, signal_when_orphaned
 from headwater.processes.wire import line
 from headwater.project.loading import load
@@ -127,8 +127,7 @@ def _digest(definitions: Definitions) -> str:
     for path in definitions.files:
         with contextlib.suppress(OSError), open(path, "rb") as file:
             sources.append(hashlib.sha256(file.read().replace(b"\r\n", b"\n")).digest())
-    release = sys.modules["headwater"].__version__  # the package itself is above this layer
-    placeless = json.encode((release, replace(graph, jobs=jobs, assets=assets, remarks=())))
+    placeless = json.encode((RELEASE, replace(graph, jobs=jobs, assets=assets, remarks=())))
     return hashlib.sha256(placeless + b"".join(sorted(sources))).hexdigest()[:16]
 
 

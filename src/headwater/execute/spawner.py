@@ -1,7 +1,6 @@
 """How a project's processes are started: by which Python, and with which variables."""
 
 import os
-import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -9,6 +8,7 @@ from msgspec import DecodeError, Struct, json
 
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
+from headwater.model.release import RELEASE
 from headwater.processes.launch import Child, describe_exit, spawn
 from headwater.processes.protocol import PROTOCOL
 
@@ -122,7 +122,7 @@ PLAIN = Spawner()
 
 def _how_to_install(python: str, found: _Found) -> str:
     """A build from between two releases has the earlier one's number, which would fetch that."""
-    ours, pip = sys.modules["headwater"].__version__, f"{python} -m pip install"
+    ours, pip = RELEASE, f"{python} -m pip install"
     if ours == _BEFORE_WORKSPACES or (ours == found.release and found.protocol != PROTOCOL):
         return (
             f"the server's own build there, which is not the release {ours}: use `{pip} FOLDER`, "

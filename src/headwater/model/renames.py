@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar, cast
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from headwater.model.errors import DefinitionError
 from headwater.model.facts import (
@@ -23,7 +23,6 @@ from headwater.model.facts import (
 from headwater.model.graph import Asset, Graph, Job
 from headwater.model.reasons import Reason
 from headwater.model.records import Alert, Request, Run, Seen, Slot
-from headwater.model.storage import Snapshot
 from headwater.model.topology import checker_name
 from headwater.model.watch import watcher_ids
 
@@ -55,15 +54,6 @@ class Renames(Struct, frozen=True):
         new |= self._particular(row)
         changed = {n: v for n, v in new.items() if v is not (old := getattr(row, n)) and v != old}
         return replace(row, **changed) if changed else row
-
-    def of_snapshot(self, snapshot: Snapshot) -> Snapshot:
-        own = {run.id for run in snapshot.runs if run.job in self.steps}
-        attempts = [
-            replace(each, step=self.steps.get(each.step, each.step)) if each.run in own else each
-            for each in snapshot.attempts
-        ]
-        rows = {name: list(map(self.of, each)) for name, each in asdict(snapshot).items()}
-        return replace(Snapshot(**rows), attempts=attempts)
 
     def _field(self, name: str, value: Any) -> Any:
         if isinstance(value, str):

@@ -1,24 +1,25 @@
 """Load a project: by its runtime if it has one, and with what its pyproject.toml adds."""
 
-import importlib
 import os
 import re
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
+import headwater.compat  # noqa: F401  it gives `import airflow` and the like a meaning
 from headwater.define import loading
 from headwater.define.definitions import Definitions
-from headwater.define.importing import DBT_PROJECT, sources
+from headwater.define.importing import DBT_PROJECT, Importer, sources
+from headwater.define.registry import Definition
 from headwater.model.errors import DefinitionError, UsageError
 from headwater.model.graph import Origin, Remark
 from headwater.project import environment, overrides, pyproject
-from headwater.runtimes import RUNTIMES, runtime_named
+from headwater.runtimes import runtime_named
 
 Given = str | os.PathLike[str] | Iterable[object]
 
-_DBT = "headwater.dbt.project"
 _DEFINES = re.compile(rb"\b(import|from)\s+(headwater|airflow|dagster)")
 
 
@@ -34,7 +35,8 @@ def load(
     except UsageError as error:
         raise DefinitionError(str(error)) from None
     runtime = origin.runtime or (section.runtime if section else None)
-    finder = _finder(RUNTIMES[runtime] if runtime else _DBT if _is_bare_dbt(origin) else None)
+    tool = runtime or ("dbt" if _is_bare_dbt(origin) else None)
+    finder = partial(_find, tool) if tool else None
     definitions = loading.load(origin, resources=resources, inputs=inputs, finder=finder)
     if section and section.jobs:
         whole = section.names(origin) or not (section.file or section.module)
@@ -74,11 +76,19 @@ def _refuse_idle_resources(definitions: Definitions, resources: Collection[str])
             )
 
 
-def _finder(module: str | None) -> loading.Finder | None:
-    if module is None:
-        return None
-    # Imported within the load, so that a missing library is reported like any other mistake.
-    return lambda origin, importer: importlib.import_module(module).find(origin, importer)
+def _find(tool: str, origin: Origin, importer: Importer) -> Iterable[Definition]:
+    """Imported within the load, so that a missing library is reported like any other mistake."""
+    if tool == "airflow":
+        from headwater.runtimes import airflow
+
+        return airflow.find(origin, importer)
+    if tool == "dagster":
+        from headwater.runtimes import dagster
+
+        return dagster.find(origin, importer)
+    from headwater.dbt import project
+
+    return project.find(origin, importer)
 
 
 def _is_bare_dbt(origin: Origin) -> bool:

@@ -7,10 +7,7 @@ when a project asks for it, since its library is the user's to install. None of 
 
 from headwater.model.errors import UsageError, suggest
 
-RUNTIMES = {
-    "airflow": "headwater.runtimes.airflow",
-    "dagster": "headwater.runtimes.dagster",
-}
+RUNTIMES = ("airflow", "dagster")
 
 
 def runtime_named(text: str, where: str) -> str:

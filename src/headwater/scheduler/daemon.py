@@ -173,8 +173,10 @@ class Daemon:
 
     def _outlast_faults(self, ledger: "Ledger") -> None:
         from headwater.ledger import LockHeld
-        from headwater.scheduler import upkeep  # noqa: F401  while the projects load
-        from headwater.scheduler.projects import serving  # noqa: F401
+        from headwater.scheduler import (
+            serving,  # noqa: F401
+            upkeep,  # noqa: F401  while the projects load
+        )
         from headwater.scheduler.projects.guarding import intrusion, refusal
         from headwater.scheduler.term import last_origin
 
@@ -271,7 +273,7 @@ class Daemon:
             self._sleep(LOCK_POLL_SECONDS)
 
     def _lead(self, ledger: "Ledger", term: "Term", lineup: Lineup) -> None:
-        from headwater.scheduler.projects.serving import Serving, count
+        from headwater.scheduler.serving import Serving, count
         from headwater.scheduler.takeover import report_takeover
         from headwater.scheduler.upkeep import collecting
 

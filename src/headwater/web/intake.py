@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from headwater.model.access import Signature
 from headwater.model.commands import NewUpdate, RecordUpdates, Reply
@@ -15,18 +15,17 @@ from headwater.service.sending import accepted
 from headwater.service.views.assets import Recorded
 from headwater.web.wire import Refusal
 
-if TYPE_CHECKING:
-    from headwater.web.backend import Lane
-
 MAX_GROUP = 500
 MAX_WAITING_UPDATES = 5000
 PATIENCE_SECONDS = 10.0
 
 _Posted = tuple[NewUpdate, Signature]
+_Outcomes = list[Reply | Exception]
+_Lane = Callable[[Callable[[Service], _Outcomes]], Awaitable[_Outcomes]]
 
 
 class Intake:
-    def __init__(self, lane: "Lane") -> None:
+    def __init__(self, lane: _Lane) -> None:
         self._lane = lane
         self._waiting: deque[tuple[_Posted, asyncio.Future[Reply | Exception]]] = deque()
         self._sender: asyncio.Task[None] | None = None
@@ -56,7 +55,7 @@ class Intake:
                     future.set_result(outcome)
 
 
-def _store(updates: list[_Posted], service: Service) -> list[Reply | Exception]:
+def _store(updates: list[_Posted], service: Service) -> _Outcomes:
     topology = service.topology
     if not topology.assets and not service.ledger.graph_revision():
         raise Refusal(503, "The definitions have not been loaded yet. Try again shortly.")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import asdict, replace
+
 from headwater.model.graph import Graph
 from headwater.model.records import Request, Run, Slot, Update
 from headwater.model.renames import Renames, pending_renames
@@ -11,7 +13,17 @@ from headwater.model.storage import Address, Archive, Snapshot
 def as_renamed(graph: Graph, snapshot: Snapshot, archive: Archive) -> tuple[Snapshot, Archive]:
     if not (renames := pending_renames(graph, snapshot.facts)):
         return snapshot, archive
-    return renames.of_snapshot(snapshot), _RenamedArchive(archive, renames)
+    return _renamed(snapshot, renames), _RenamedArchive(archive, renames)
+
+
+def _renamed(snapshot: Snapshot, renames: Renames) -> Snapshot:
+    own = {run.id for run in snapshot.runs if run.job in renames.steps}
+    attempts = [
+        replace(each, step=renames.steps.get(each.step, each.step)) if each.run in own else each
+        for each in snapshot.attempts
+    ]
+    rows = {name: list(map(renames.of, each)) for name, each in asdict(snapshot).items()}
+    return replace(Snapshot(**rows), attempts=attempts)
 
 
 class _RenamedArchive:

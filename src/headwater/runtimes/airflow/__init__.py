@@ -4,7 +4,6 @@
 Airflow's classes. The other modules use what it offers to authors of DAGs, timetables and triggers.
 """
 
-import importlib
 from collections.abc import Iterable
 
 from headwater.define.importing import Importer
@@ -17,6 +16,5 @@ def find(origin: Origin, importer: Importer) -> Iterable[Definition]:
     # Airflow reads its settings as it is imported, so they are settled before anything imports it.
     folders = home.settle(origin)
     with home.release_checked():
-        loading = importlib.import_module(f"{__name__}.loading")
-    found: Iterable[Definition] = loading.load(folders, importer)
-    return found
+        from headwater.runtimes.airflow import loading
+    return loading.load(folders, importer)

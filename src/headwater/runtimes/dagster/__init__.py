@@ -3,7 +3,6 @@
 `internals` and `instance` use parts of Dagster that are not public. The others do not import any.
 """
 
-import importlib
 import importlib.util
 import os
 import re
@@ -13,6 +12,7 @@ from headwater.define.importing import Importer
 from headwater.define.registry import Definition
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
+from headwater.runtimes.dagster import releases
 
 # Dagster reports on its use unless told not to, and so does the dbt that `dagster-dbt` starts.
 _NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
@@ -26,8 +26,9 @@ def find(origin: Origin, importer: Importer) -> list[Definition]:
         )
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
-    importlib.import_module(f"{__name__}.releases").check_usable()
+    releases.check_usable()
     # Dagster warns of its beta and deprecated parts, and the user cannot mend our use of them.
     warnings.filterwarnings("ignore", module=re.escape(__name__))
-    found: list[Definition] = importlib.import_module(f"{__name__}.hosting").host(origin, importer)
-    return found
+    from headwater.runtimes.dagster import hosting
+
+    return hosting.host(origin, importer)

@@ -1,6 +1,5 @@
 """Which releases of Dagster the runtime has been tested with."""
 
-import importlib
 from importlib.metadata import version
 
 from headwater.define.remarks import Remark
@@ -15,8 +14,7 @@ def check_usable() -> None:
     """Refuse a release that lacks the parts that we call, and remark on any other series."""
     installed = version("dagster")
     try:
-        importlib.import_module("headwater.runtimes.dagster.internals")
-        importlib.import_module("headwater.runtimes.dagster.instance")
+        from headwater.runtimes.dagster import instance, internals  # noqa: F401
     except ImportError as error:
         raise DefinitionError(
             f"The runtime cannot use Dagster {installed} ({error}). It is tested with {TESTED}. "

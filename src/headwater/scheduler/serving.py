@@ -9,8 +9,8 @@ from headwater.model.commands import Reload
 from headwater.model.graph import Remark
 from headwater.scheduler.projects.lineup import Lineup, described
 from headwater.scheduler.projects.load import Load
-from headwater.scheduler.projects.reloader import Reloader
 from headwater.scheduler.projects.roster import Change
+from headwater.scheduler.reloader import Reloader
 from headwater.scheduler.sidecar.fleet import Sidecars
 from headwater.scheduler.term import Term
 

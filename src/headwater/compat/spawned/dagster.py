@@ -1,4 +1,4 @@
-from headwater.define.aliases import adopt
+from headwater.compat import adopt
 
 if __name__ == "dagster":
     adopt(__name__)
