@@ -38,6 +38,8 @@ class Catalog:
 
     def mention(self, reference: Reference, location: str) -> str:
         """Return the one name of an asset, which is external if nothing else declares it."""
+        if isinstance(reference, str) and reference in self.assets and not self._by_uri:
+            return self.assets[reference].name  # so that the graph holds each name once
         name = self.resolve(reference)
         if name not in self.assets:
             uri = reference if isinstance(reference, str) and is_uri(reference) else None

@@ -155,13 +155,15 @@ def percent(part: float, whole: float) -> str:
 def _environment() -> "jinja2.Environment":
     import jinja2  # on the first page: a server that only takes updates never needs it
 
+    from headwater.web.template_cache import TemplateCache
+
+    syntax: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
         auto_reload=False,
-        trim_blocks=True,
-        lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
+        bytecode_cache=TemplateCache(syntax),
+        **syntax,
     )
     filters = (clipped, counted, duration, percent, relative, sentence, shown, size, stamp)
     environment.filters |= {each.__name__: each for each in (*filters, dated, local, zone_name)}
