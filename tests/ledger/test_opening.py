@@ -49,7 +49,7 @@ def test_the_migrations_add_up_to_the_fresh_schema(url, request):
 def test_a_ledger_of_the_first_schema_keeps_its_rows_and_gains_checks(url):
     with Ledger.open(url) as ledger, ledger.database.connection() as connection:
         connection.sql("INSERT INTO deliveries VALUES ('pager', 7)")
-        for added in ("checks", "credentials", "audit"):
+        for added in ("checks", "credentials", "audit", "commits"):
             connection.sql(f"DROP TABLE {added}")
         connection.sql("UPDATE alembic_version SET version_num = '0001'")
     with Ledger.open(url) as ledger, pruning.survey(ledger) as survey:

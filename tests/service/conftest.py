@@ -13,6 +13,7 @@ from headwater.plan.memory.durations import expected_seconds
 from headwater.service import Service
 from headwater.simulate.pretending import pretend, step_of
 from headwater.simulate.world import World
+from tests.support.postgres import postgres, postgres_url  # noqa: F401
 
 START = parse_time("2026-03-10T00:00:00Z")
 

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, cast
 
 from msgspec.structs import replace
 
-from headwater.ledger import codec, schema, versions
+from headwater.ledger import codec, commits, schema, versions
 from headwater.ledger.archive import read_snapshot
 from headwater.ledger.changes import DEPLOYMENT_ROW, GRAPH_ROW
 from headwater.ledger.history import History
@@ -28,7 +28,7 @@ from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
 from headwater.model.merging import merge
 from headwater.model.records import Alert
-from headwater.model.storage import Snapshot
+from headwater.model.storage import Snapshot, Touched
 from headwater.model.topology import Topology
 
 F = TypeVar("F", bound=Fact)
@@ -199,6 +199,11 @@ class Ledger(History):
     def snapshot(self) -> Snapshot:
         with self.database.connection() as connection:
             return read_snapshot(connection)
+
+    def difference(self, after: int, also: Touched) -> commits.Difference | None:
+        """The rows that commits have touched since a revision, and some others, if it can tell."""
+        with self.database.connection() as connection:
+            return commits.difference(connection, after, also)
 
     def facts(self, kind: type[F]) -> list[F]:
         rows = self.database.query(_FACTS, kind=kind.__struct_config__.tag)

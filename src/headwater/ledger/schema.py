@@ -18,7 +18,7 @@ from headwater.ledger.tables import (
     Table,
 )
 
-REVISIONS = ("0001", "0002", "0003")  # oldest first
+REVISIONS = ("0001", "0002", "0003", "0004")  # oldest first
 
 _ID = Column("id", ID, key=True)
 _NUMBERED = Column("id", SERIAL, key=True)
@@ -48,6 +48,9 @@ lease = Table(
     Column("backend", INTEGER, null=True),  # PostgreSQL only: the writer's server process
     Column("wanted", DOUBLE, null=True),  # when a scheduler last asked a command to hand over
 )
+
+# By revision, the keys of the rows that each recent commit touched.
+commits = Table("commits", _ID, _BODY)
 
 definitions = Table("definitions", *_names("name", key=True), _BODY)
 

@@ -23,8 +23,9 @@ from headwater.model.names import redact
 
 BATCH_ROWS = 2000
 
-# A copy has no holder, and nobody waits on it for a reply.
-_COPIED = [table for table in schema.TABLES.values() if table not in (schema.lease, schema.replies)]
+# A copy has no holder, and nobody waits on it for a reply or is catching up with it.
+_PASSING = (schema.lease, schema.replies, schema.commits)
+_COPIED = [table for table in schema.TABLES.values() if table not in _PASSING]
 
 
 def upgrade(url: str) -> tuple[str | None, str]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from headwater.ledger import codec, names
 from headwater.ledger.archive import IS_LIVE_RUN, StoredArchive, read_snapshot
 from headwater.ledger.changes import Work, work_for
+from headwater.ledger.commits import CommitLists
 from headwater.ledger.database import SET_HOLDER, Database
 from headwater.ledger.docket import Docket
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockLost
@@ -69,6 +70,7 @@ class Writer:
         except BaseException:
             self.release()
             raise
+        self._lists = CommitLists(self._revision)
 
     def expires(self) -> float:
         """When, by `time.monotonic`, the lock is lost unless renewed. On SQLite, never."""
@@ -117,6 +119,8 @@ class Writer:
             if not run.live and (run.id in self._live_runs or run.id > self._last_run)
         ]
         work = before + work_for(changes, ended, now)
+        lists, revision = self._lists, self._revision
+        work += lists.dropping_all(revision) if before else lists.work_for(changes, revision)
         if changes.replies and abs(now - self._replies_swept) > 1:
             work.append((_DROP_OLD_REPLIES, [{"before": now - REPLY_KEEP_SECONDS}]))
             self._replies_swept = now

@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from headwater.model.reasons import Reason
+from headwater.model.times import NEVER
 
 
 class SlotState(StrEnum):
@@ -15,6 +16,10 @@ class SlotState(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     FAILED = "failed"
+
+
+FLAGS = ("late", "overdue", "paused", "troubled", "failed", "retrying", "outdated", "on_time")
+_COMPLETE = (SlotState.FRESH, SlotState.EMPTY)
 
 
 class Status(Struct, frozen=True):
@@ -30,6 +35,44 @@ class Status(Struct, frozen=True):
     counts: dict[SlotState, int] | None = None  # of the due partitions, for a whole that has some
     frozen: bool = False
     outdated: bool = False  # it, or a partition of it, is frozen and an input has changed
+    retrying: int = 0  # how many of its runs are under way after a failure
+    shown_counts: dict[str, int] | None = None  # `counts`, by how each partition is `shown`
+    horizon: float = NEVER  # its lag is the age of this
+    turns_late: float = NEVER  # the next moment after which it, or one more partition, is late
+
+    @property
+    def shown(self) -> str:
+        """What to colour and count it as. Its state alone would hide these troubles."""
+        return shown_as(self.state, self.late, self.overdue, bool(self.retrying))
+
+    @property
+    def failed(self) -> bool:
+        """A job reads as running while any partition runs, which must not hide a failure."""
+        partitions = (self.counts or {}).get(SlotState.FAILED)
+        return self.state is SlotState.FAILED or bool(partitions or self.retrying)
+
+    @property
+    def troubled(self) -> bool:
+        return self.late or self.overdue or self.watcher_failing or self.failed
+
+    @property
+    def on_time(self) -> bool:
+        return self.shown in _COMPLETE
+
+    @property
+    def marks(self) -> set[str]:
+        """Its state and those of `FLAGS` that hold, by which lists are filtered."""
+        return {self.state.value, *(flag for flag in FLAGS if getattr(self, flag))}
+
+
+def shown_as(state: SlotState, late: bool, overdue: bool, retrying: bool) -> str:
+    if state in _COMPLETE:
+        return "overdue" if overdue else "late" if late else state.value
+    return "retrying" if retrying else state.value
+
+
+def lag_at(now: float, horizon: float) -> float:
+    return round(max(now - horizon, 0.0), 3)
 
 
 class Explanation(Struct, frozen=True):

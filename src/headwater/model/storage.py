@@ -90,6 +90,34 @@ class Changes(Struct):
         return any(getattr(self, name) for name in self.__struct_fields__)
 
 
+class Touched(Struct, array_like=True, omit_defaults=True):
+    """Which current rows were stored or dropped, in order. `add` leaves each there once."""
+
+    facts: list[str] = []  # identities
+    slots: list[Address] = []
+    heads: list[Address] = []
+    runs: list[int] = []
+    requests: list[int] = []
+
+    @classmethod
+    def of(cls, changes: Changes) -> "Touched":
+        return cls(
+            [fact.identity for fact in changes.facts] + changes.dropped_facts,
+            [(s.job, s.scheme, s.key) for s in changes.slots + changes.dropped_slots],
+            [*{(u.asset, u.scheme, u.key): None for u in changes.updates}],
+            [run.id for run in changes.runs],
+            [request.id for request in changes.requests] + changes.dropped_requests,
+        )
+
+    def add(self, *others: "Touched") -> None:
+        for name in self.__struct_fields__:
+            rows = (row for each in (self, *others) for row in getattr(each, name))
+            setattr(self, name, list(dict.fromkeys(rows)))
+
+    def __len__(self) -> int:
+        return sum(len(getattr(self, name)) for name in self.__struct_fields__)
+
+
 class Journal(Protocol):
     """The ledger as its one writer, the scheduler, uses it."""
 

@@ -4,7 +4,8 @@ All that they hold beyond the `State` is derived from it, so a restart, a reload
 the same path: the parts are built afresh.
 """
 
-from headwater.model.topology import Topology
+from headwater.model.facts import Tick
+from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.plan.agenda import Agenda, Reactions
 from headwater.plan.batches.calls import Calls
 from headwater.plan.batches.forming import Means
@@ -41,17 +42,26 @@ from headwater.plan.wants.steering import Steering
 
 
 class Parts:
-    """With `deciding` off, they only explain: no target pulls and no run is made."""
+    """With `deciding` off, they only explain: no target pulls and no run is made.
 
-    def __init__(self, topology: Topology, state: State, *, deciding: bool) -> None:
-        self.topology = topology = without_retired(topology, state)
+    Those that explain can go on from `earlier` ones of the same graph and state. That skips the
+    load, and keeps the answers and timers, whose making takes time for every job.
+    """
+
+    def __init__(
+        self, topology: Topology, state: State, *, deciding: bool, earlier: "Parts | None" = None
+    ) -> None:
+        self.topology: Topology = earlier.topology if earlier else without_retired(topology, state)
+        topology, edition = self.topology, state.edition
         self.state = state
         state.drop_followers()
-        built_early = mend_future(topology, state)
+        built_early = {} if earlier else mend_future(topology, state)
         self.timers = timers = Timers()
-        self.relations = relations = Relations(state, deciding=deciding)
+        relations = earlier.relations if earlier else Relations(state, deciding=deciding)
         relations.holds.follow(topology)
-        self.freshness = freshness = Freshness(relations)
+        freshness = earlier.freshness if earlier else Freshness(relations)
+        self.relations: Relations = relations
+        self.freshness: Freshness = freshness
         self.agenda = agenda = Agenda()
         self.demand = demand = Demand(topology, state, agenda, deciding=deciding)
         self.lines = lines = Lines(topology, state, demand, agenda)
@@ -93,8 +103,10 @@ class Parts:
         self.intake = Intake(topology, relations, waking, agenda, versions)
         self.steering = Steering(topology, relations, demand, requests, admission, runs)
         self.launching = Launching(topology, state, demand, requests, self.steering)
-        self.calendar = Calendar(relations, waking, demand, requests)
-        self.freezing = Freezing(topology, relations, waking, demand, agenda, self.calendar, runs)
+        self.calendar: Calendar = Calendar(relations, waking, demand, requests, deciding=deciding)
+        self.freezing: Freezing = Freezing(
+            topology, relations, waking, demand, agenda, self.calendar, runs
+        )
         self.targets = targets = Targets(
             topology, relations, freshness, demand, cones, requests, queue, timers
         )
@@ -110,13 +122,29 @@ class Parts:
             fire_timers=self._fire_timers,
             review_targets=targets.review,
         )
+        if earlier:
+            self.calendar, self.freezing = earlier.calendar, earlier.freezing
+            self.calendar.serve(topology, waking, demand, requests)
+            freshness.horizons.follow_again()
+            freshness.staleness.follow_again()
+            return
         reconcile(topology, relations, waking)
         for node, keys in built_early.items():
             waking.due_ones_changed(node, keys)
         drop_from_requests(topology, state)
-        self.freezing.start()
+        changes = state.edition - edition
+        self.freezing.start(topology.order)
+        edition = state.edition
         self.checkers.load()
+        #: Whether the stored rows were of this graph already, so that only time has changed any.
+        self.as_stored = not changes and state.edition == edition
         self.calendar.start(topology)
+
+    def look_again(self, nodes: list[JobNode], assets: list[AssetNode], ticks: list[Tick]) -> None:
+        """Set the timers of some whose rows were replaced, and apply what those rows lack."""
+        nodes = sorted(nodes, key=lambda node: (node.level, node.name))
+        self.freezing.start(nodes)
+        self.calendar.look_again(nodes, assets, ticks)
 
     def restore(self) -> None:
         """Take up the wakes, requests and runs that the ledger holds."""

@@ -1,6 +1,5 @@
 """Queries about assets: their states, reasons, neighbours, updates and values."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from headwater.model.keys import parse_key
 from headwater.model.reasons import Why
 from headwater.model.records import RunState, Update
 from headwater.model.selection import Selection
-from headwater.model.status import SlotState, Status
+from headwater.model.status import FLAGS, SlotState, Status
 from headwater.service import declared
 from headwater.service.declared import Subject, status_view
 from headwater.service.paging import DEFAULT_LIMIT, by_id, by_offset, checked_limit
@@ -41,7 +40,7 @@ if TYPE_CHECKING:
 
 MAX_PREVIEW_ROWS = 1000
 _FAULTS = (Why.FAILED, Why.OVERDUE, Why.WATCHER_FAILING)
-_FLAGS = ("late", "overdue", "paused", "troubled")
+_COUNTED = ("late", "overdue", "troubled", "failed", "retrying", "on_time")
 
 
 class Assets:
@@ -63,19 +62,17 @@ class Assets:
     ) -> Page[StatusView]:
         """List assets upstream first, then other jobs. `states` may also hold late and so on."""
         for state in states:
-            if state not in (*SlotState, *_FLAGS):
-                known = ", ".join((*SlotState, *_FLAGS))
+            if state not in (*SlotState, *FLAGS):
+                known = ", ".join(dict.fromkeys((*SlotState, *FLAGS)))
                 raise UsageError(f"{state!r} is not a state. Use one of: {known}.", "state")
         with self._present.read() as reading:
-            rows, topology = reading.statuses(), reading.topology
-        if selection:
-            names = Selection(topology, selection).names
-            rows = [row for row in rows if row.name in names]
-        if states:
-            rows = [row for row in rows if any(_is(row, state) for state in states)]
-        if text := search.strip().casefold():
-            rows = [row for row in rows if text in row.name.casefold()]
-        return by_offset(rows, lambda row: status_view(topology, row), cursor, limit)
+            kept, topology = reading.kept, reading.topology
+            names = kept.names(*states)
+            if selection:
+                names = list(filter(Selection(topology, selection).names.__contains__, names))
+            if text := search.strip().casefold():
+                names = [name for name in names if text in name.casefold()]
+            return by_offset(names, lambda n: status_view(topology, kept.get(n)), cursor, limit)
 
     def listing(
         self,
@@ -103,20 +100,22 @@ class Assets:
 
     def summary(self) -> Summary:
         with self._present.read() as reading:
-            rows = reading.statuses()
-        return Summary(
-            total=len(rows),
-            states={state.value: n for state, n in Counter(row.state for row in rows).items()},
-            late=sum(row.late for row in rows),
-            overdue=sum(row.overdue for row in rows),
-            troubled=sum(map(_troubled, rows)),
-        )
+            kept = reading.kept
+            states, shown = kept.totals()
+            return Summary(
+                total=len(kept),
+                states={state.value: count for state, count in states.items()},
+                shown=shown,
+                **{mark: len(kept.marked(mark)) for mark in _COUNTED},
+            )
 
     def troubles(self, limit: int = DEFAULT_LIMIT) -> list[Trouble]:
         """Group the first `limit` that are in trouble by root cause, the largest group first."""
         groups: dict[Place, Trouble] = {}
         with self._present.read() as reading:
-            for row in list(filter(_troubled, reading.statuses()))[: checked_limit(limit)]:
+            for row in map(
+                reading.kept.get, reading.kept.names("troubled")[: checked_limit(limit)]
+            ):
                 explanation = reading.outlook.why(row.name, ahead=False)
                 name, key = explanation.root or (row.name, "")
                 root = Place(name, key or None)
@@ -289,20 +288,3 @@ def update_view(update: Update) -> UpdateView:
         format=update.value.format if update.value else None,
         size_bytes=update.value.size if update.value else None,
     )
-
-
-def _failed(status: Status) -> bool:
-    """A job reads as running while any partition runs, which must not hide one that failed."""
-    return status.state is SlotState.FAILED or bool((status.counts or {}).get(SlotState.FAILED))
-
-
-def _troubled(status: Status) -> bool:
-    return status.late or status.overdue or status.watcher_failing or _failed(status)
-
-
-def _is(status: Status, state: str) -> bool:
-    if state == "troubled":
-        return _troubled(status)
-    if state == "failed":
-        return _failed(status)
-    return bool(getattr(status, state)) if state in _FLAGS else status.state == state

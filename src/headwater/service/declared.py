@@ -117,6 +117,9 @@ def status_view(topology: Topology, status: Status) -> StatusView:
         frozen=status.frozen,
         outdated=status.outdated,
         project=subject.project,
+        shown=status.shown,
+        shown_counts=status.shown_counts,
+        retrying=status.retrying,
     )
 
 

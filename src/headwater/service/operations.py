@@ -47,7 +47,7 @@ class Operations:
         with self._present.read() as reading:
             paused = sorted(pause.job for pause in reading.facts(Pause))
             messages = reading.outlook.notices
-            states = [run.state for run in reading.snapshot.runs]
+            states = [run.state for run in reading.live_runs()]
         times = {notice.topic: notice.time for notice in reading.facts(Notice)}
         workers = [worker for force in reading.facts(Workforce) for worker in force.workers]
         return Health(

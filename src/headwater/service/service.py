@@ -32,7 +32,7 @@ class Service:
     """Thread-safe. Bad input raises a `UsageError` that names its field.
 
     With `graph`, queries show those definitions in place of the ledger's. `deliver` has a command
-    applied; by default it goes to the inbox of a running scheduler. `renew_ahead` is for a
+    applied; by default it goes to the inbox of a running scheduler. `serving` is for a
     process that lives long: see `Present`.
     """
 
@@ -44,12 +44,12 @@ class Service:
         graph: Graph | None = None,
         deliver: Send | None = None,
         clock: Callable[[], float] = time.time,
-        renew_ahead: bool = False,
+        serving: bool = False,
     ) -> None:
         self.ledger = ledger
         self.store_url = store_url
         self._deliver = deliver or through_inbox(ledger)
-        self._present = Present(ledger, graph, clock, renew_ahead)
+        self._present = Present(ledger, graph, clock, serving)
         self._by: Signature | None = None
         self._unsigned = self  # which keeps the store for all of its signed copies
         self._make_parts()
@@ -91,8 +91,12 @@ class Service:
         return Store(self.store_url)
 
     def read(self) -> AbstractContextManager[Reading]:
-        """Borrow the cached reading of the ledger, for a query that is not here."""
+        """Borrow the kept reading of the ledger, for a query that is not here."""
         return self._present.read()
+
+    def one_moment(self) -> AbstractContextManager[None]:
+        """Within this, the calling thread's queries catch up with the ledger only once."""
+        return self._present.one_moment()
 
     def revision(self) -> int:
         """Catch up with the ledger, and return the revision that queries now show."""

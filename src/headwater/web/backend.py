@@ -13,6 +13,7 @@ from headwater.service import Service
 from headwater.web.events import Changes
 from headwater.web.forecaster import Forecaster
 from headwater.web.intake import Intake
+from headwater.web.keeping_up import keep_up
 from headwater.web.wire import Refusal
 
 if TYPE_CHECKING:
@@ -37,9 +38,14 @@ class Lane:
         self._waiting += 1
         try:
             loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._pool, lambda: work(self._service()))
+            return await loop.run_in_executor(self._pool, self._do, work)
         finally:
             self._waiting -= 1
+
+    def _do(self, work: Callable[[Service], T]) -> T:
+        service = self._service()
+        with service.one_moment():
+            return work(service)
 
 
 class _Service(Service):
@@ -63,10 +69,25 @@ class Backend:
         self.intake = Intake(Lane("intake", 1, self._open))
         self.changes = Changes(lambda: self.query(Service.revision))
         self.forecaster = Forecaster(settings)
+        self._closed = threading.Event()
+
+    def start(self) -> None:
+        """Read the ledger before the first page asks for it, and keep up with it from then on."""
+        arguments = self._look, self._closed
+        threading.Thread(target=keep_up, args=arguments, name="statuses", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.changes.close()
+
+    def _look(self) -> None:
+        # Whether there is to be a ledger is for the scheduler to say.
+        if self._service is not None or Ledger.exists(self._settings.db_url):
+            self._open().revision()
 
     def _open(self) -> Service:
         with self._opening:
             if self._service is None:
                 ledger = Ledger.open(self._settings.db_url)
-                self._service = _Service(ledger, self._settings.store_url, renew_ahead=True)
+                self._service = _Service(ledger, self._settings.store_url, serving=True)
             return self._service

@@ -91,4 +91,5 @@ def serve(listener: socket.socket, connection: socket.socket) -> None:
     # Reading a large ledger makes many objects and no cycles. Looking for cycles at the default
     # pace doubles its time.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    _Server(config, parent, backend.changes.close).run([listener])
+    backend.start()
+    _Server(config, parent, backend.close).run([listener])

@@ -40,8 +40,15 @@ _OnTick = Callable[[Tick, float, float], None]  # with the first and the last ti
 
 class Calendar:
     def __init__(
-        self, relations: Relations, waking: Waking, demand: Demand, requests: Requests
+        self,
+        relations: Relations,
+        waking: Waking,
+        demand: Demand,
+        requests: Requests,
+        *,
+        deciding: bool,
     ) -> None:
+        self._deciding = deciding
         self._relations = relations
         self._state = relations.state
         self._waking = waking
@@ -51,6 +58,7 @@ class Calendar:
         self._dues = Timers()
         self._ticks = Timers()
         self._orders: dict[tuple[str, str], list[int]] = {}  # the open requests of each cron
+        self._followed: dict[str, tuple[_OnTick, float]] = {}  # by tick, for those who only look
 
     @property
     def next_time(self) -> float:
@@ -81,12 +89,11 @@ class Calendar:
             elif tick.cron != cron:  # its holidays were edited
                 tick.cron = cron
                 state.save(tick)
+            if not self._deciding:
+                self._followed[tick.identity] = on_tick, grace
             self._arm(tick, on_tick, grace)
 
-        for request in state.requests.values():
-            if KINDS[request.kind].from_cron:
-                _drop_unscheduled(request, topology)
-                self._orders.setdefault((request.kind, request.cause.name), []).append(request.id)
+        self._find_orders(topology)
         for node in topology.order:
             job = node.job
             if job.partitions.periods:
@@ -111,13 +118,40 @@ class Calendar:
         for tick in unused.values():
             state.drop(tick)
 
+    def serve(self, topology: Topology, waking: Waking, demand: Demand, requests: Requests) -> None:
+        """Go on with other parts, whose wants are made anew."""
+        self._waking, self._demand, self._requests = waking, demand, requests
+        self._find_orders(topology)
+
+    def look_again(self, nodes: list[JobNode], assets: list[AssetNode], ticks: list[Tick]) -> None:
+        """Do as `start` does, for some whose stored points were replaced."""
+        self.expiries.announce()
+        for node in nodes:
+            if node.partitions.periods:
+                self._job_due(node, node.partitions.periods)
+        for asset in assets:
+            if asset.asset.complete_by_time and asset.partitions.periods:
+                self._stream_due(asset, asset.partitions.periods)
+        for tick in ticks:
+            self._arm(self._state.ticks[tick.identity], *self._followed[tick.identity])
+
+    def _find_orders(self, topology: Topology) -> None:
+        self._orders = {}
+        for request in self._state.requests.values():
+            if KINDS[request.kind].from_cron:
+                _drop_unscheduled(request, topology)
+                self._orders.setdefault((request.kind, request.cause.name), []).append(request.id)
+
     def _arm(self, tick: Tick, on_tick: _OnTick, grace: float = 0) -> None:
         """A tick that has already passed is put off by `grace`."""
+        if grace and not self._deciding:
+            return  # it is for watchers to look first, and only a scheduler has those
         time, now = tick.cron.after(tick.last), self._state.now
-        action = partial(self._tick, tick, on_tick)
+        action = partial(self._tick, tick.identity, on_tick)
         self._ticks.set(tick.identity, time if time > now else now + grace, action)
 
-    def _tick(self, tick: Tick, on_tick: _OnTick) -> None:
+    def _tick(self, identity: str, on_tick: _OnTick) -> None:
+        tick = self._state.ticks[identity]
         first = tick.cron.after(tick.last)
         tick.last = tick.fired = max(first, tick.cron.before(self._state.now))
         self._state.save(tick)

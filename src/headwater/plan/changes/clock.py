@@ -4,7 +4,7 @@ Left alone, a time in the future would keep crons and periods from firing until 
 make old data look new.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from headwater.model.facts import Bookings, Progress
 from headwater.model.reasons import label
 from headwater.model.records import Run, Slot
 from headwater.model.times import format_duration, format_time
-from headwater.model.topology import JobNode, Topology
+from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.plan.memory import incidents
 from headwater.plan.memory.durations import JUMP_SECONDS, forget_jump
 from headwater.plan.memory.state import State
@@ -29,7 +29,7 @@ def mend_future(topology: Topology, state: State) -> dict[JobNode, tuple[str, ..
     That is never later than what the clock should have read, so no lag is hidden. Returns the
     partitions that it has found to be built before they were due.
     """
-    times, now = list(_stored_times(topology, state)), state.now
+    times, now = list(_stored_times(state, topology.order, topology.assets.values())), state.now
     if (furthest := max(times, default=now)) <= now + JUMP_SECONDS:
         return {}
     known = [time for time in (*times, state.jumped_from) if 0 < time <= now]
@@ -49,13 +49,20 @@ def mend_future(topology: Topology, state: State) -> dict[JobNode, tuple[str, ..
     return mender.built_early
 
 
-def _stored_times(topology: Topology, state: State) -> Iterator[float]:
+def reads_ahead(state: State, nodes: Iterable[JobNode], assets: Iterable[AssetNode]) -> bool:
+    """Whether `mend_future` has work to do, given that only these can have brought any."""
+    return max(_stored_times(state, nodes, assets), default=0.0) > state.now + JUMP_SECONDS
+
+
+def _stored_times(
+    state: State, nodes: Iterable[JobNode], assets: Iterable[AssetNode]
+) -> Iterator[float]:
     yield from (tick.last for tick in state.ticks.values())
     yield from (run.started or run.created for run in state.runs.values())
     yield from (each.since for group in state.incidents.values() for each in group.values())
     yield from (request.created for request in state.requests.values())
-    yield from (state.arrivals(asset).time for asset in topology.assets.values())
-    for node in topology.order:
+    yield from (state.arrivals(asset).time for asset in assets)
+    for node in nodes:
         if (progress := state.progress.get((node.name, node.scheme))) is None:
             continue
         yield max(progress.since, progress.updated or 0.0)

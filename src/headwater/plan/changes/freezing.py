@@ -48,8 +48,8 @@ class Freezing:
         self._runs = runs
         self._stops_work = False  # only a scheduler does, and only once it has taken up its runs
 
-    def start(self) -> None:
-        for node in self._topology.order:
+    def start(self, nodes: Iterable[JobNode]) -> None:
+        for node in nodes:
             if node.job.freeze_after_seconds is not None or self._freezes(node):
                 self._age(node)
 

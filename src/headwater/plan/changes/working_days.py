@@ -31,6 +31,9 @@ class Expiries:
         for topic, notice in list(state.notices.items()):
             if topic.startswith(CALENDAR_TOPIC) and topic not in near:
                 state.drop(notice)
+        self.announce()
+
+    def announce(self) -> None:
         for expiry in self._users:
             self._announce(expiry)
 

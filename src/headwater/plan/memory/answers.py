@@ -40,6 +40,12 @@ class Answers(Generic[Answer]):
         known: dict[Ref, Answer] = {}
         return lambda ref: derive(ref, known, self._parents_of, self._answer)
 
+    def follow_again(self) -> None:
+        """Keep the answers, although the state has dropped its followers."""
+        if self._changed is not None:
+            unheeded, self._changed = self._changed, self._state.follow_changes()
+            self._changed |= unheeded
+
     def _expire(self) -> None:
         """Forget what the changes since the last question have put in doubt."""
         if self._changed is None:

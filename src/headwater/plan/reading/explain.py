@@ -5,7 +5,7 @@ from contextlib import suppress
 from headwater.model.errors import UsageError
 from headwater.model.lineage import standing as standing_findings
 from headwater.model.reasons import Reason, Why, sentence
-from headwater.model.records import RequestState, RunState
+from headwater.model.records import RequestState, RunState, Slot
 from headwater.model.status import Explanation, SlotState, Status
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import AssetNode, JobNode, reach
@@ -138,7 +138,8 @@ class Explainer:
             late, idle = self._freshness.is_late((node, key)), not self._state.live(node, key)
             if frozen.is_frozen(self._state, node, key):
                 state, settled = SlotState.FRESH, True
-            return state != "failed", not late, settled, horizon, idle
+            failing = state == "failed" or self._statuses.is_retried((node, key))
+            return not failing, not late, settled, horizon, idle
 
         return min(keys, key=concern, default=None)
 
@@ -158,14 +159,14 @@ class Explainer:
             told = list(of_steps(run, self._parts.runs.steps[run.id]))
             waiting = (forecasts or self._parts.runs).waiting(run)
             reasons += told if waiting is None or waiting in told else [*told, waiting]
+            if slot.outcome is RunState.FAILED and slot.failures:  # and that is not over yet
+                reasons.append(_failure(node, slot))
         elif (
             slot.outcome is RunState.FAILED and not slot.failures and slot.error.startswith(REFUSAL)
         ):
             pass  # its run succeeded, and a check of the stored version failed
         elif slot.outcome is RunState.FAILED:
-            reasons.append(
-                Reason(Why.FAILED, node.name, shown, id=slot.run, detail=sentence(slot.error))
-            )
+            reasons.append(_failure(node, slot))
         elif slot.outcome is RunState.CANCELLED and not slot.woken:
             reasons.append(Reason(Why.CANCELLED, node.name, shown, id=slot.run))
         if run is None and slot.outcome is not RunState.FAILED:
@@ -356,6 +357,11 @@ class Explainer:
                 if (lack := self._inputs.unusable(arrow.asset, key)) and lack.failed:
                     return lack.reason
         return None
+
+
+def _failure(node: JobNode, slot: Slot) -> Reason:
+    shown = per_update.shown_key(node, slot.key)
+    return Reason(Why.FAILED, node.name, shown, id=slot.run, detail=sentence(slot.error))
 
 
 def _summary(status: Status, subject: Subject) -> list[Reason]:

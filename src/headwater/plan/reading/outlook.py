@@ -5,7 +5,6 @@ ledger's, and ticks that a stopped scheduler has missed, are applied to the copy
 """
 
 from collections import Counter
-from functools import partial
 
 from headwater.model.commands import Backfill, Command, SetPaused
 from headwater.model.reasons import Reason
@@ -41,6 +40,8 @@ _REHEARSAL_KEEPS_SECONDS = 5.0
 class Outlook:
     """`workers` is for a ledger that knows of none. `effort` bounds each look ahead."""
 
+    _state_kind = State
+
     def __init__(
         self,
         topology: Topology,
@@ -52,16 +53,20 @@ class Outlook:
         effort: int = EFFORT,
     ) -> None:
         snapshot, archive = as_renamed(topology.graph, snapshot, archive)
-        self._state = State(snapshot, archive, now, asked_only=False)
-        self._parts = Parts(topology, self._state, deciding=False)
-        self._topology = self._parts.topology
-        self._statuses = Statuses(self._parts)
-        self._explainer = Explainer(self._parts, self._statuses)
-        self._new_forecasts = partial(Forecasts, self._parts, workers, effort)
-        self._forecasts: Forecasts | None = None
+        self._state = self._state_kind(snapshot, archive, now, asked_only=False)
+        parts = Parts(topology, self._state, deciding=False)
+        self._topology = parts.topology
+        self._statuses = Statuses(parts)
+        self._workers = workers
         self._effort = effort
-        self._restored = False
+        self._wire(parts)
         self.advance(now)
+
+    def _wire(self, parts: Parts) -> None:
+        self._parts = parts
+        self._explainer = Explainer(parts, self._statuses)
+        self._forecasts: Forecasts | None = None
+        self._restored = False
 
     @property
     def notices(self) -> dict[str, str]:
@@ -77,12 +82,7 @@ class Outlook:
 
     def statuses(self) -> list[Status]:
         """Every asset, upstream first, then each job that is not an `@asset`."""
-        topology, status = self._topology, self._statuses.status
-        assets = sorted(
-            topology.assets.values(), key=lambda a: max((w.level for w in a.writers), default=-1)
-        )
-        named = [(asset.name, asset.owner or asset) for asset in assets]
-        named += [(n.name, n) for n in topology.order if n.name not in topology.assets]
+        status, named = self._statuses.status, self._statuses.subjects().items()
         return [status(name, subject, None if subject.scheme else "") for name, subject in named]
 
     def status(self, name: str, partition: str | None = None) -> Status:
@@ -129,6 +129,10 @@ class Outlook:
     def frozen(self, name: str, keys: list[str]) -> dict[str, bool]:
         """Those of some partitions that are frozen, each with whether an input has changed."""
         return self._statuses.frozen(name, keys)
+
+    def flagged(self, name: str) -> dict[str, str]:
+        """The partitions that are shown as late, overdue or retrying, and not as their state."""
+        return self._statuses.flagged(name)
 
     def retired(self, name: str) -> tuple[str, ...]:
         return self._statuses.find(name, None)[1].partitions.retired
@@ -201,5 +205,5 @@ class Outlook:
             self._parts.restore()
         self._parts.timers.fire(self._state.now)
         self._parts.react()
-        self._forecasts = self._forecasts or self._new_forecasts()
+        self._forecasts = self._forecasts or Forecasts(self._parts, self._workers, self._effort)
         return self._forecasts

@@ -6,7 +6,7 @@ from headwater.model.commands import MAX_RANGE_SLOTS
 from headwater.model.keys import parse_key, parse_range
 from headwater.model.partitions import Partitions
 from headwater.model.records import RunState, Slot
-from headwater.model.status import SlotState, Status
+from headwater.model.status import SlotState, Status, lag_at, shown_as
 from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode
 from headwater.plan.memory.state import Ref
@@ -44,6 +44,15 @@ class Statuses:
             return shown, subject, parse_key(subject.partitions, partition)
         return shown, subject, None if subject.scheme else ""
 
+    def subjects(self) -> dict[str, Subject]:
+        """Every asset, upstream first, then each job that is not an `@asset`."""
+        topology = self._topology
+        assets = sorted(
+            topology.assets.values(), key=lambda a: max((w.level for w in a.writers), default=-1)
+        )
+        named: dict[str, Subject] = {asset.name: asset.owner or asset for asset in assets}
+        return named | {n.name: n for n in topology.order if n.name not in topology.assets}
+
     def slot_state(self, ref: Ref) -> SlotState:
         if run := self._state.live(*ref):
             return SlotState.RUNNING if run.state is RunState.RUNNING else SlotState.QUEUED
@@ -60,16 +69,20 @@ class Statuses:
         if key is None:
             return self._of_whole_job(name, subject)
         ref, slot = (subject, key), self._state.slot(subject, key)
+        horizon = self._freshness.horizon(ref)
         return Status(
             name,
             key or None,
             self._as_asset(name, key, self.slot_state(ref)),
             late=self._freshness.is_late(ref),
-            lag_seconds=self._lag(self._freshness.horizon(ref)),
+            lag_seconds=lag_at(self._state.now, horizon),
             paused=self._state.is_paused(subject.name),
             updated=_updated(slot),
             frozen=is_frozen(self._state, *ref),
             outdated=slot.outdated,
+            retrying=int(self.is_retried(ref)),
+            horizon=horizon,
+            turns_late=self._turns_late(ref),
         )
 
     def grid(
@@ -98,6 +111,30 @@ class Statuses:
         if isinstance(node, AssetNode) or not state.progress[node.name, node.scheme].freezes:
             return {}
         return {key: state.slot(node, key).outdated for key in keys if is_frozen(state, node, key)}
+
+    def flagged(self, name: str) -> dict[str, str]:
+        """The partitions that are `shown` as something other than their state."""
+        name, subject, _ = self.find(name, None)
+        if isinstance(subject, AssetNode):
+            keys = list(self._state.incidents.get(("overdue", name), ()))
+        else:
+            keys = self._relations.unsettled(subject)
+        found = ((key, self.status(name, subject, key)) for key in keys)
+        return {key: status.shown for key, status in found if status.shown != status.state}
+
+    def is_retried(self, ref: Ref) -> bool:
+        """Whether its run follows one that failed, or has a step that is to be tried again."""
+        if (run := self._state.live(*ref)) is None:
+            return False
+        slot = self._state.slot(*ref)
+        if slot.outcome is RunState.FAILED or slot.failures:
+            return True
+        return any(step.failures and step.outcome is None for step in run.steps.values())
+
+    def _turns_late(self, ref: Ref) -> float:
+        if not ref[0].targeted or self._freshness.is_late(ref):
+            return NEVER
+        return self._freshness.deadline(ref)
 
     def _as_asset(self, name: str, key: str, shown: SlotState) -> SlotState:
         """A task may succeed and never yield one of its outputs, which is then empty."""
@@ -142,18 +179,24 @@ class Statuses:
         progress = state.progress[node.name, node.scheme]
         counts = self._counts_at_rest(node) if node.has_slots else Counter()
         newest = self._relations.newest(node)
-        seen, horizon, late = set(), NEVER, False
+        seen, horizon, late, turns_late = set(), NEVER, False, NEVER
+        moved: Counter[str] = Counter()
         for key in dict.fromkeys((*self._relations.unsettled(node), *newest[:1])):
             ref = node, key
             shown = self.slot_state(ref)
+            is_late = freshness.is_late(ref)
             counts[shown] += 1
+            if (retried := self.is_retried(ref)) or is_late:
+                moved[shown] -= 1
+                moved[shown_as(shown, is_late, False, retried)] += 1
             if node.has_slots:
                 counts[_at_rest(node, state.slot(node, key))] -= 1
             elif shown is SlotState.MISSING:
                 shown = SlotState.STALE  # an update that waits means that the job is behind
             if state.live(*ref) or not is_frozen(state, *ref) or self._holds_readers(ref):
                 seen.add(shown)
-            horizon, late = min(horizon, freshness.horizon(ref)), late or freshness.is_late(ref)
+            horizon, late = min(horizon, freshness.horizon(ref)), late or is_late
+            turns_late = min(turns_late, self._turns_late(ref))
         if not progress.built:
             seen.add(SlotState.MISSING)
         only_empty = progress.empty == sum(progress.built.values())
@@ -163,12 +206,16 @@ class Statuses:
             None,
             next((each for each in _WORST_FIRST if each in seen), at_rest),
             late=late,
-            lag_seconds=self._lag(horizon),
+            lag_seconds=lag_at(state.now, horizon),
             paused=state.is_paused(node.name),
             updated=progress.updated,
             counts=dict(+counts),
             frozen=bool(newest) and all(is_frozen(state, node, key) for key in newest),
             outdated=bool(state.incidents.get(("frozen", node.name))),
+            retrying=moved["retrying"],
+            shown_counts=_shown_counts(counts, moved),
+            horizon=horizon,
+            turns_late=turns_late,
         )
 
     def _holds_readers(self, ref: Ref) -> bool:
@@ -200,6 +247,7 @@ class Statuses:
         overdue = state.incidents.get(("overdue", asset.name), {})
         is_overdue = bool(overdue) if key is None else key in overdue
         since, arrivals, counts = self._relations.failing_since(asset), state.arrivals(asset), None
+        horizon, shown_counts = NEVER if since is None else since, None
         if key is None:
             count = len(state.heads(asset)) if asset.partitions.retired else arrivals.count
             absent = max(self._due_count(asset) - count, 0)
@@ -208,6 +256,11 @@ class Statuses:
             checked = self._count_checked(asset, totals)
             self._count_failed(asset, totals)
             counts = dict(+totals)
+            moved: Counter[str] = Counter()
+            for each in overdue:
+                moved[found := self._asset_state(asset, each)] -= 1
+                moved[shown_as(found, False, True, False)] += 1
+            shown_counts = _shown_counts(totals, moved)
             shown = SlotState.FRESH if arrivals.count or asset.asset.present else otherwise
             shown = otherwise if any(not state.head(asset, each) for each in overdue) else shown
             shown = next((each for each in _WORST_FIRST if each in checked), shown)
@@ -227,11 +280,15 @@ class Statuses:
             key or None,
             shown,
             late=is_overdue or any(writer.late for writer in writers),
-            lag_seconds=self._lag(NEVER if since is None else since),
+            lag_seconds=lag_at(state.now, horizon),
             overdue=is_overdue,
             watcher_failing=since is not None,
             updated=updated,
             counts=counts,
+            retrying=0 if key else sum(writer.retrying for writer in writers),
+            shown_counts=shown_counts,
+            horizon=horizon,
+            turns_late=min((writer.turns_late for writer in writers), default=NEVER),
         )
 
     def _asset_state(self, asset: AssetNode, key: str) -> SlotState:
@@ -283,8 +340,11 @@ class Statuses:
                 found.add(shown)
         return found
 
-    def _lag(self, horizon: float) -> float:
-        return round(max(self._state.now - horizon, 0.0), 3)
+
+def _shown_counts(counts: Counter[SlotState], moved: Counter[str]) -> dict[str, int]:
+    for state, count in counts.items():
+        moved[state] += count
+    return {str(shown): count for shown, count in moved.items() if count > 0}
 
 
 def _at_rest(node: JobNode, slot: Slot) -> SlotState:

@@ -60,6 +60,9 @@ class Cascades:
         self._sources[chain] = key, earlier
         return earlier
 
+    def forget(self) -> None:
+        self._sources.clear()
+
     def forget_source(self, ref: Ref) -> None:
         """A period has a new value, and may have been empty."""
         self._sources.pop((ref[0], ref[0].partitions.split(ref[1])[1]), None)

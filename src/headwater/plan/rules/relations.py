@@ -44,6 +44,12 @@ class Relations:
         self.cascades = Cascades(self, brief=deciding)
         self.holds = Holds(self)
 
+    def forget(self) -> None:
+        """Rows were replaced from outside, so what is remembered of them may be wrong."""
+        self._edition = -1
+        self.cascades.forget()
+        self.holds.forget()
+
     def names(self, node: JobNode) -> Iterable[str]:
         """The keys of a job with growing `Keys()`: its own, and those of what it reads."""
         if not node.partitions.growing:

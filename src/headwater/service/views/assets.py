@@ -34,6 +34,10 @@ class StatusView(Struct, frozen=True):
     frozen: bool
     outdated: bool  # it, or a partition of it, is frozen and an input has changed
     project: str | None  # in a workspace
+    # The state, but "late" or "overdue" for a fresh one that is, and "retrying" after a failure.
+    shown: str
+    shown_counts: dict[str, int] | None  # of the due partitions, by how each is shown
+    retrying: int  # how many of its runs are under way after a failure
 
 
 class OverrideView(Struct, frozen=True):
@@ -77,6 +81,10 @@ class Summary(Struct, frozen=True):
     late: int
     overdue: int
     troubled: int  # late, failed, overdue or with a failing watcher
+    failed: int = 0  # with a failure that is not over: in any partition, and while it is retried
+    retrying: int = 0
+    on_time: int = 0  # fresh or empty, and neither late nor overdue
+    shown: dict[str, int] = {}  # as `states`, by how each is shown
 
 
 class UpdateView(Struct, frozen=True):
