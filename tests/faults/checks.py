@@ -187,4 +187,5 @@ class Checking(Harness):
 
     def check_converged(self):
         super().check_converged()
-        assert not self.scheduler.planner.state.reviews.all.by_asset
+        for (name, _), reviews in self.scheduler.planner.state.reviews.all.by_asset.items():
+            assert all(self.model.is_retired(name, key) for key in reviews), f"{name} is unsettled"

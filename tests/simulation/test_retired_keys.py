@@ -122,6 +122,34 @@ def test_a_failed_check_of_a_retired_key_holds_nothing_back(checked):
         assert [r.partition for r in sim.quality() if not r.passed] == ["bolt"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "state"),
+    [(True, False, "failed"), (False, True, "fresh"), (False, None, "fresh")],
+)
+def test_a_key_that_returns_meets_the_checks_of_that_day(before, after, state):
+    def defined(bolt_passes):
+        def is_known(context):
+            return bolt_passes or context.partition.name != "bolt"
+
+        check = hw.check("bills", code_version=str(bolt_passes))(is_known)
+        return customers(hw.Keys(NAMES)) + [check] * (bolt_passes is not None)
+
+    with simulate(*defined(before)) as sim:
+        for name in NAMES:
+            sim.update("usage", name)
+        sim.advance("5m")
+        sim.retire("bills", "bolt")
+        sim.reload(defined(after))
+        sim.advance("5m")
+        assert "bolt" not in [run.partition for run in sim.runs() if run.job == "bills:checks"]
+        assert sim.value("total") == ["acme", "core"]
+        assert sim.status("bills").why.startswith("Partitions: 2 fresh.")
+        sim.reinstate("bills", "bolt")
+        sim.advance("5m")
+        assert sim.status("bills", "bolt").state == state
+        assert ("bolt" in sim.value("total")) == (state == "fresh")
+
+
 def test_a_tick_and_a_backfill_go_on_without_the_key():
     scheme = hw.Keys(NAMES)
     options = {"partitions": scheme, "seconds": 10, "max_active_runs": 1}

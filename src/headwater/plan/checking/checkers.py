@@ -70,24 +70,30 @@ class Checkers:
             for review in self._reviews.all.of(asset).values() if versions == before else ():
                 if review.failed and (not review.key or asset.partitions.has(review.key)):
                     report(state, review, review, None, "")  # its alert ended while it was away
-            if versions == before:
-                continue
-            state.save(Checked(asset.name, asset.scheme, versions))
-            changed = [name for name in versions if versions[name] != before.get(name)]
-            reviews = list(self._reviews.all.of(asset).values())
-            if changed:
-                keys = [head.key for head in state.heads(asset) if can_be_checked(asset, head)]
-                for key in dict.fromkeys((*keys, *(r.key for r in reviews if r.refused))):
-                    self._versions.recheck(asset, key, changed)
+            if versions != before:
+                state.save(Checked(asset.name, asset.scheme, versions))
+                if changed := [name for name in versions if versions[name] != before.get(name)]:
+                    self._recheck_all(asset, changed)
             for review in list(self._reviews.all.of(asset).values()):
+                names = {*review.due, *(verdict.check for verdict in review.failed)}
+                # A key that has returned may name checks that were removed while it was away.
+                outdated = versions != before or not versions or not names <= versions.keys()
                 # A refused version stays so until each new check has seen it.
-                if not (review.refused and any(name in versions for name in review.due)):
+                awaited = review.refused and any(name in versions for name in review.due)
+                if outdated and not awaited and not _is_away(asset, review.key):
                     self._versions.forget_checks(asset, review)
+
+    def _recheck_all(self, asset: AssetNode, names: list[str]) -> None:
+        heads = (head for head in self._state.all_heads(asset) if _may_count(asset, head.key))
+        keys = [head.key for head in heads if can_be_checked(asset, head)]
+        keys += [review.key for review in self._reviews.all.of(asset).values() if review.refused]
+        for key in dict.fromkeys(keys):
+            self._versions.recheck(asset, key, names)
 
     def restore(self) -> None:
         for asset in self._topology.checked:
             reviews = self._reviews.all.of(asset)
-            keys = [key for key in reviews if not key or asset.partitions.has(key)]
+            keys = [key for key in reviews if _may_count(asset, key)]
             for key in sorted(keys, key=asset.partitions.order, reverse=True):
                 self._line_up(asset, reviews[key])
             self._start(asset)
@@ -147,7 +153,7 @@ class Checkers:
     def retry(self, asset: AssetNode, run: Run, order: Callable[[], Order]) -> Reply:
         """Run the failing checks of a partition again, for a request that `order` opens."""
         review = self._versions.review(asset, run.key)
-        if not review.failed:
+        if not review.failed or _is_away(asset, run.key):
             raise UsageError(f"No check of {label(asset.name, run.key)} is failing.", "run")
         self._versions.recheck(asset, run.key, (verdict.check for verdict in review.failed))
         self._begin(asset, self._versions.review(asset, run.key), opened := order())
@@ -217,7 +223,7 @@ class Checkers:
     def _line_up(self, asset: AssetNode, review: Review) -> None:
         if review.run in self._state.runs:
             self._live[asset].add(review.run or 0)
-        elif self._reviews.has_work(review):
+        elif self._reviews.has_work(review) and not _is_away(asset, review.key):
             self._lines[asset][not self._reviews.has_unchecked(review)][review.key] = None
 
     def _start(self, asset: AssetNode) -> None:
@@ -246,6 +252,9 @@ class Checkers:
         review = self._versions.review(asset, run.key)
         if review.run != run.id:
             return  # a newer version, or a newer check, has taken its place
+        if _is_away(asset, run.key):
+            self._versions.save(asset, replace(review, run=None, taken=()))
+            return
         version, names = list(review.refused), review.due
         if review.taken:
             version = self._reviews.unchecked(review)[: len(review.taken)]
@@ -260,6 +269,19 @@ class Checkers:
             if check.name in names
         ]
         self._versions.conclude(asset, review, verdicts, version, run)
+
+
+def _may_count(asset: AssetNode, key: str) -> bool:
+    """Whether an asset has a partition, or would once its key is reinstated."""
+    return not key or asset.partitions.has(key) or asset.partitions.is_retired(key)
+
+
+def _is_away(asset: AssetNode, key: str) -> bool:
+    """Whether a partition's slot is outside its job for now, so that its checks must wait.
+
+    Updates from outside are checked all the same, or they would pile up.
+    """
+    return bool(key) and asset.owner is not None and not asset.partitions.has(key)
 
 
 def _as_of(check: Check, verdict: Verdict) -> Verdict:
