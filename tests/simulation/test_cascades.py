@@ -154,6 +154,25 @@ def test_a_failure_holds_the_later_periods_stale():
         assert set(sim.grid("balance").values()) == {"fresh"}
 
 
+def test_a_refused_correction_holds_the_period_that_falls_due_later():
+    @hw.check("balance")
+    def is_modest(balance):
+        return balance < 100
+
+    rows = {}
+    with hw.Simulation([*bank(rows), is_modest], START) as sim:
+        sim.advance("1h")
+        rows[DAYS[3]] = 500
+        sim.update("payments", DAYS[3])
+        sim.advance("1d")
+        assert "2026-01-11" not in keys(sim, "balance")
+        assert "is_modest" in sim.status("balance", "2026-01-11").why
+        rows[DAYS[3]] = 5
+        sim.update("payments", DAYS[3])
+        sim.advance("1h")
+        assert sim.value("balance", "2026-01-11") == 5
+
+
 def test_a_value_that_a_check_refuses_goes_on_once_it_is_accepted():
     @hw.check("balance")
     def is_not_seven(balance):

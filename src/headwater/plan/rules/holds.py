@@ -91,7 +91,8 @@ class Spread:
             self._edition, self._above, self._reach = listing.edition, {}, None
             named = (self.assets[name] for name, _ in listing.by_asset if name in self.assets)
             if (sources := [asset for asset in named if listing.of(asset)]) != self._sources:
-                readers = (arrow.reader for asset in sources for arrow in asset.readers)
+                readers = [arrow.reader for asset in sources for arrow in asset.readers]
+                readers += [each.owner for each in sources if each.owner and _chained(each.owner)]
                 self._sources, self._below = sources, reach(readers, upstream=False)
         return node in self._below
 
