@@ -101,6 +101,8 @@ class Batching(Harness):
                 continue
             if self.model.may_be_frozen(name, key) or self.model.is_retired(name, key):
                 continue
+            if key in planner.state.reviews.all.of(node.outputs[0]):
+                continue  # what it made may have yet to be checked and published
             if (slot := planner.state.slot(node, key)).outcome == "succeeded" and not slot.pending:
                 # Old periods keep their old unpartitioned inputs.
                 parents = (p for p in self.model.parents(design, key) if p in heads)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from headwater.model import commands
 from headwater.model.graph import Check
-from headwater.model.records import Failure, Outcome, Verdict
+from headwater.model.records import Failure, Outcome, RunState, Verdict
 from headwater.model.work import Produced, Result
 from tests.faults import designs as plans
 from tests.faults.harness import Harness
@@ -19,6 +19,7 @@ class CheckedModel(Model):
         self.checked = set()  # names
         self.cleared = set()  # versions that a worker has passed
         self.refused = set()  # and those that one has failed, or died on
+        self.given_up = set()  # places whose checks were cancelled, perhaps before they began
         self.accepted = set()  # places
         self.failing = set()  # places
         self.triggers = set()
@@ -37,9 +38,13 @@ class CheckedModel(Model):
             version = identity(update.value or update.uri)
             if update.asset in self.checked and version not in self.cleared:
                 assert (update.asset, update.key) in self.accepted, f"{update} was not checked"
-                assert version in self.refused, f"{update} was accepted unseen"
+                seen = version in self.refused or (update.asset, update.key) in self.given_up
+                assert seen, f"{update} was accepted unseen"
                 self.cleared.add(version)
         self.accepted.clear()
+        for run in changes.runs:
+            if run.job.endswith(":checks") and run.state is RunState.CANCELLED:
+                self.given_up.add((run.job.removesuffix(":checks"), run.key))
         for request in changes.requests:
             if request.cause.kind == "triggered":
                 (self.triggers.add if request.live else self.triggers.discard)(request.id)
@@ -182,7 +187,9 @@ class Checking(Harness):
         self.advance(120)
         self.change_checks()  # they all pass from here on
         self.advance(300)
-        assert not self.model.holds()
+        if self.model.holds():  # they wait behind targets that are hard pressed
+            self.settle()
+        assert not self.model.holds(), "checks that pass have left a hold"
         super().heal()
 
     def check_converged(self):

@@ -56,7 +56,8 @@ def _rows(parts: Parts) -> Iterator[_Check]:
     yield "ended attempts held as live", ended, []
     for node in parts.topology.order:
         book = state.book(node)
-        runs = (r for r in state.runs.values() if parts.runs.node_of(r) is node and not r.ad_hoc)
+        own = node.name, node.scheme  # a retired key's run keeps its slot until it has stopped
+        runs = (r for r in state.runs.values() if (r.job, r.scheme) == own and not r.ad_hoc)
         yield f"live runs of {node.name}", book.live, {run.key: run for run in runs}
         pending = {
             key: slot
@@ -123,6 +124,7 @@ def _work(parts: Parts) -> Iterator[_Check]:
     demand = parts.demand
     kept = {(node, key): work for node, each in demand.work.items() for key, work in each.items()}
     live = [(node, key) for node in parts.topology.order for key in parts.state.book(node).live]
+    live = [(node, key) for node, key in live if not node.partitions.is_retired(key)]
     for ref in {*kept, *demand.wants, *live}:
         yield f"work in {ref[0].name}[{ref[1]}]", kept.get(ref), demand.work_in(ref)
     in_order = [

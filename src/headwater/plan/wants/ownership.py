@@ -37,7 +37,7 @@ class Ownership:
             book = state.book(node)
             keys = [key for key, slot in book.pending.items() if id in slot.backfills]
             keys += [key for key, run in book.live.items() if id in run.backfills]
-            self._add(order, ((node, key) for key in keys))
+            self._add(order, ((node, key) for key in keys if not node.partitions.is_retired(key)))
         self._follow(order, list(order.wants))
 
     def woken(self, ref: Ref) -> None:
