@@ -406,8 +406,9 @@ def test_a_request_that_new_code_cancels_says_why():
     assert "no longer fits the definitions. a has no param 'limit'" in str(request.stalled)
 
 
+@pytest.mark.parametrize("only", [None, "missing"])
 @pytest.mark.parametrize("seconds", range(30, 540, 60))
-def test_a_backfill_remakes_what_a_wake_took_first_whenever_a_restart_comes(seconds):
+def test_a_backfill_remakes_what_a_wake_took_first_whenever_a_restart_comes(seconds, only):
     days = hw.Daily("2026-01-02")
 
     @hw.asset(partitions=days, expected_duration="1m")
@@ -418,7 +419,7 @@ def test_a_backfill_remakes_what_a_wake_took_first_whenever_a_restart_comes(seco
         return context.params.days
 
     with hw.Simulation([raw, sums], START, workers=1) as sim:
-        sim.backfill("sums", params={"days": 30}, concurrency=1)
+        sim.backfill("sums", params={"days": 30}, concurrency=1, only=only)
         sim.advance(f"{seconds}s")
         sim.outage("1m")
         sim.advance("1h")

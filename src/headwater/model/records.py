@@ -283,6 +283,7 @@ class Run(Struct, omit_defaults=True):
     after: tuple[int, ...] = ()  # the runs of that batch whose results it has yet to be given
     error: str = ""
     actor: Actor | None = None  # who made its request
+    overtook: tuple[int, ...] = ()  # backfills with `only` that still owe its slot their params
 
     @property
     def live(self) -> bool:

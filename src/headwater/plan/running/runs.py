@@ -22,7 +22,7 @@ from headwater.plan.running.resuming import carry_over, resumption
 from headwater.plan.running.steps import Steps, retry_delay
 from headwater.plan.running.unpublished import keep_outputs
 from headwater.plan.running.waits import Waits, as_ended, note_attempt, reason_of
-from headwater.plan.wants.demand import Demand, Order, Want
+from headwater.plan.wants.demand import Demand, Order, Want, overtaken_by
 from headwater.plan.wants.lines import Lines, limit_reason
 from headwater.plan.wants.ownership import give_back, take_up
 
@@ -460,6 +460,8 @@ class Runs:
         run.state, run.ended = self.steps.pop(run.id).result(), self._state.now
         if run.state is RunState.SUCCEEDED:
             run.error = ""  # of a step whose failure does not decide
+        if node is not None and not run.ad_hoc and (node, run.key) in self._demand.wants:
+            run.overtook = overtaken_by(run, self._demand.on((node, run.key)))
         run.outline = steps.outline()
         self._state.save_run(run)
         self._lines.leave(run, self._topology.jobs.get(run.job), order)

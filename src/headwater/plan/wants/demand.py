@@ -108,6 +108,12 @@ def was_overtaken(state: State, request: Request, ref: Ref) -> bool:
     return last is not None and not last.params
 
 
+def overtaken_by(run: Run, wants: Iterable[Want]) -> tuple[int, ...]:
+    """The backfills whose `only` would, after a restart, pass over what a run has made."""
+    orders = (want.order for want in wants if want.params and want.run is not run)
+    return tuple(order.request.id for order in orders if order and order.request.only)
+
+
 def forces(request: Request, node: JobNode) -> bool:
     """Whether a request runs the slots that it names of a job, even where they are fresh.
 

@@ -280,7 +280,7 @@ class Scope:
                 raise UsageError(
                     f"The backfill covers more than {MAX_RANGE_SLOTS:,} slots. Split it.", "to"
                 )
-        return [ref for ref in refs if self._passes_filter(ref, request.only)]
+        return [ref for ref in refs if self._passes_filter(ref, request)]
 
     def _range_of(self, node: JobNode, request: Request, others: list[JobNode]) -> list[str]:
         """Return a job's keys in the range.
@@ -310,10 +310,14 @@ class Scope:
             self._state.slots(node.name, node.scheme)  # one read in place of many
         return keys
 
-    def _passes_filter(self, ref: Ref, only: str | None) -> bool:
-        if only is None:
+    def _passes_filter(self, ref: Ref, request: Request) -> bool:
+        if (only := request.only) is None:
             return True
         slot = self._state.slot(*ref)
+        if was_overtaken(self._state, request, ref):
+            last = self._state.run(slot.run)
+            if last is not None and request.id in last.overtook:
+                return True
         if slot.outcome is RunState.FAILED:
             return only == "failed"
         if not slot.complete:
