@@ -1,6 +1,5 @@
 """Turn `Changes` into the statements and rows that store them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
@@ -9,6 +8,7 @@ from headwater.ledger import long_runs, schema
 from headwater.ledger.access import ADD_ACTION, action_row
 from headwater.ledger.codec import column, encode
 from headwater.ledger.statements import (
+    Rows,
     Statement,
     Values,
     drop,
@@ -25,21 +25,21 @@ Work = list[tuple[Statement, Sequence[Values]]]
 GRAPH_ROW = "graph"
 DEPLOYMENT_ROW = "project"
 
-_ADD_UPDATE = Statement(insertion(schema.updates))
-_PUT_HEAD = upsert(schema.heads, "position")
-_PUT_SLOT = upsert(schema.slots, "in_snapshot", "body")
+_ADD_UPDATE = Rows(schema.updates)
+_PUT_HEAD = Rows(schema.heads, "position")
+_PUT_SLOT = Rows(schema.slots, "in_snapshot", "body")
 _DROP_SLOT = drop(schema.slots)
-_PUT_RUN = upsert(schema.runs, "state", "request", "ended", "body")
+_PUT_RUN = Rows(schema.runs, "state", "request", "ended", "body")
 _COUNT_RUNS = Statement(
     f"{insertion(schema.run_counts)} "
     "ON CONFLICT (job, state) DO UPDATE SET total = run_counts.total + excluded.total"
 )
-_PUT_ATTEMPT = upsert(schema.attempts, "live", "body")
+_PUT_ATTEMPT = Rows(schema.attempts, "live", "body")
 _PUT_REQUEST = upsert(schema.requests, "live", "ended", "body")
 _DROP_REQUEST = drop(schema.requests)
 _ADD_ALERT = Statement(insertion(schema.alerts))
 _ADD_CHECK = Statement(insertion(schema.checks))
-_PUT_FACT = upsert(schema.facts, "body")
+_PUT_FACT = Rows(schema.facts, "body")
 _DROP_FACT = drop(schema.facts)
 _PUT_CURSOR = upsert(schema.cursors, "body")
 _DROP_CURSOR = drop(schema.cursors)
@@ -52,18 +52,20 @@ _COUNT_GRAPH = Statement("UPDATE ledger_state SET graph_revision = graph_revisio
 
 def work_for(changes: Changes, newly_ended: Sequence[Run], now: float) -> Work:
     """Drops come before stores, so a row that is dropped and made again in one commit stays."""
-    work: Work = [
-        *_updates(changes),
-        *_slots(changes),
-        *_runs(changes, newly_ended),
-        *_requests(changes),
-        *_checks(changes),
-        *_facts(changes),
-        *_cursors(changes),
-        (ADD_ACTION, [action_row(action) for action in changes.actions]),
-        *_replies(changes, now),
-        *_definitions(changes),
-    ]
+    work = _updates(changes) + _slots(changes) + _runs(changes, newly_ended) + _facts(changes)
+    # Most commits have none of the rest.
+    if changes.requests or changes.dropped_requests or changes.alerts:
+        work += _requests(changes)
+    if changes.checks:
+        work += _checks(changes)
+    if changes.cursors:
+        work += _cursors(changes)
+    if changes.actions:
+        work.append((ADD_ACTION, [action_row(action) for action in changes.actions]))
+    if changes.replies:
+        work += _replies(changes, now)
+    if changes.graph is not None or changes.graphs or changes.origin or changes.deployments:
+        work += _definitions(changes)
     return [(statement, rows) for statement, rows in work if rows]
 
 
@@ -107,7 +109,7 @@ def _runs(changes: Changes, newly_ended: Sequence[Run]) -> Work:
             "job": column(run.job),
             "scheme": run.scheme,
             "key": column(run.key),
-            "state": run.state.value,
+            "state": str(run.state),
             "ad_hoc": run.ad_hoc,
             "request": run.request,
             "ended": run.ended,
@@ -125,11 +127,11 @@ def _runs(changes: Changes, newly_ended: Sequence[Run]) -> Work:
         }
         for attempt in sorted(changes.attempts, key=by_id)
     ]
-    counts = [
-        {"job": column(job), "state": state.value, "total": total}
-        for (job, state), total in Counter((run.job, run.state) for run in newly_ended).items()
-    ]
-    return [(_PUT_RUN, runs), (_PUT_ATTEMPT, attempts), (_COUNT_RUNS, counts)]
+    counts: dict[tuple[str, str], dict[str, Any]] = {}
+    for run in newly_ended:
+        row = {"job": column(run.job), "state": str(run.state), "total": 0}
+        counts.setdefault((run.job, run.state), row)["total"] += 1
+    return [(_PUT_RUN, runs), (_PUT_ATTEMPT, attempts), (_COUNT_RUNS, list(counts.values()))]
 
 
 def _requests(changes: Changes) -> Work:

@@ -1,6 +1,7 @@
 """Records as JSON bodies, and users' text as indexed columns, whatever that text holds."""
 
 import hashlib
+from functools import lru_cache
 
 import msgspec
 
@@ -17,6 +18,7 @@ MAX_COLUMN_BYTES = 600
 _DIGESTED = "\x01"
 
 
+@lru_cache(maxsize=1024)  # a commit has the same few names in many rows
 def column(text: str) -> str:
     """Return what stands for a text in a column: itself, or a digest if a database may refuse it.
 

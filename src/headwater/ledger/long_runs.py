@@ -44,12 +44,8 @@ def _subjects(run: int) -> dict[str, str]:
     return {"low": f"{run}:", "high": f"{run};"}  # ";" comes directly after ":"
 
 
-def _is_long(run: Run) -> bool:
-    return len(run.steps) > MOST_STEPS_INLINE
-
-
 def body(run: Run) -> str:
-    if run.live and _is_long(run):
+    if len(run.steps) > MOST_STEPS_INLINE and run.live:
         return codec.encode(replace(run, steps={}))[:-1] + _APART
     return codec.encode(run)
 
@@ -114,11 +110,12 @@ class StepRows:
         self._runs: dict[int, _Stored] = {}
 
     def work_for(self, changes: Changes) -> list[tuple[Statement, Sequence[Values]]]:
+        if not (long := [run for run in changes.runs if len(run.steps) > MOST_STEPS_INLINE]):
+            return []
         put: list[Values] = []
         dropped: list[Values] = []
         named: defaultdict[int, set[str]] = defaultdict(set)
-        long = list(filter(_is_long, changes.runs))
-        for id, name in [*changes.steps, *((a.run, a.step) for a in changes.attempts if long)]:
+        for id, name in [*changes.steps, *((a.run, a.step) for a in changes.attempts)]:
             named[id].add(name)
         for run in long:
             if run.live:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import psycopg
+from msgspec import json
 from psycopg.conninfo import conninfo_to_dict
 
 from headwater.ledger.database import (
@@ -27,6 +28,7 @@ from headwater.ledger.database import (
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockHeld
 from headwater.ledger.holder import Holder
 from headwater.ledger.statements import (
+    Rows,
     Statement,
     Values,
 )
@@ -39,6 +41,7 @@ LEASE_SECONDS = 7.0
 # After a failed pipeline it would warn a second time of what we raise.
 logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
+_ROWS_AT_ONCE = 500
 _SCHEMA_LOCK = int.from_bytes(b"headwatr")
 _WRITER_NAME = "headwater writer"
 # The URL may override these. They bound the wait on a server that has silently gone.
@@ -96,7 +99,14 @@ class PostgreSQLConnection(Connection):
             cursor = self.driver.cursor()
             cursor.execute("BEGIN")
             for statement, rows in work:
-                cursor.executemany(statement.text[self.dialect], rows)
+                if len(rows) == 1:
+                    cursor.execute(statement.text[self.dialect], rows[0], prepare=True)
+                elif isinstance(statement, Rows):
+                    for first in range(0, len(rows), _ROWS_AT_ONCE):
+                        some = json.encode(rows[first : first + _ROWS_AT_ONCE]).decode()
+                        cursor.execute(statement.from_json, [some], prepare=True)
+                else:
+                    cursor.executemany(statement.text[self.dialect], rows)
             cursor.execute("COMMIT")
 
     def jot(self, statement: Statement, row: Values) -> None:

@@ -9,7 +9,6 @@ import struct
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,6 @@ from headwater.ledger.database import (
 from headwater.ledger.errors import LedgerError, LedgerUnavailable, LockHeld
 from headwater.ledger.holder import Holder
 from headwater.ledger.statements import (
-    PARAMETER,
     Statement,
     Values,
 )
@@ -36,15 +34,7 @@ from headwater.ledger.statements import (
 BUSY_SECONDS = 30.0
 FROZEN_SECONDS = 7.0  # with no beat; one comes at least every `POLL_SECONDS`
 MIN_VERSION = (3, 35)  # for RETURNING
-_MANY_ROWS = 100
 _BEAT = struct.Struct("d")  # by `time.monotonic()`, which all processes of a machine share
-
-
-def _by_position(sql: str) -> tuple[str, Callable[[Values], Any]]:
-    """The driver looks each name up anew for every row, which is a fifth of a large commit."""
-    if len(names := PARAMETER.findall(sql)) < 2:
-        return sql, lambda row: row
-    return PARAMETER.sub("?", sql), itemgetter(*names)
 
 
 class SQLiteConnection(Connection):
@@ -86,12 +76,8 @@ class SQLiteConnection(Connection):
 
     def many(self, statement: Statement, rows: Sequence[Values]) -> None:
         try:
-            sql = statement.text[self.dialect]
-            if len(rows) > _MANY_ROWS:
-                sql, values_of = _by_position(sql)
-                self.driver.executemany(sql, map(values_of, rows))
-            else:
-                self.driver.executemany(sql, rows)
+            sql, values_of = statement.by_position
+            self.driver.executemany(sql, map(values_of, rows))
         except sqlite3.Error as error:
             raise self._explain(error) from None
 

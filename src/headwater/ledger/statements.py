@@ -6,7 +6,9 @@ take longer than all the rest of a short command.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from headwater.ledger.tables import Dialect, Table
@@ -21,6 +23,28 @@ class Statement:
         """`postgresql` is for the few statements that the two databases spell differently."""
         for_psycopg = PARAMETER.sub(r"%(\1)s", (postgresql or sql).replace("%", "%%"))
         self.text: dict[Dialect, str] = {"sqlite": sql, "postgresql": for_psycopg}
+
+    @cached_property
+    def by_position(self) -> tuple[str, Callable[[Values], Any]]:
+        """SQLite's text, and what to bind for a row. Its driver would look up each name anew."""
+        sql = self.text["sqlite"]
+        if len(names := PARAMETER.findall(sql)) < 2:
+            return sql, lambda row: row
+        return PARAMETER.sub("?", sql), itemgetter(*names)
+
+
+class Rows(Statement):
+    """Stores whole rows of a table, no two of which have the same key.
+
+    PostgreSQL is given many at once as JSON, since its driver and its server each spend more on
+    a statement than on a row.
+    """
+
+    def __init__(self, table: Table, *changing: str) -> None:
+        conflict = _on_conflict(table, changing) if changing else ""
+        super().__init__(insertion(table) + conflict)
+        rows = f"json_populate_recordset(NULL::{table.name}, %s::json)"
+        self.from_json = f"INSERT INTO {table.name} SELECT * FROM {rows}{conflict}"
 
 
 def matching(*names: str) -> str:
@@ -45,8 +69,12 @@ def insertion(table: Table) -> str:
 
 def upsert(table: Table, *changing: str) -> Statement:
     """Insert a row, or set the given columns of the row that has its key."""
+    return Statement(insertion(table) + _on_conflict(table, changing))
+
+
+def _on_conflict(table: Table, changing: tuple[str, ...]) -> str:
     key, new = ", ".join(table.key), ", ".join(f"{name} = excluded.{name}" for name in changing)
-    return Statement(f"{insertion(table)} ON CONFLICT ({key}) DO UPDATE SET {new}")
+    return f" ON CONFLICT ({key}) DO UPDATE SET {new}"
 
 
 def drop(table: Table) -> Statement:
