@@ -26,12 +26,13 @@ from headwater.model.topology import Topology
 from headwater.model.work import Executor, Report, Result
 from headwater.plan import Planner
 from headwater.scheduler.audit import action_of
-from headwater.scheduler.batches import assignments
+from headwater.scheduler.batches import Started, assignments
 from headwater.scheduler.crossing import placed
 from headwater.scheduler.suspects import Order, Suspects
 
 _BATCH = 1000  # things applied in one transaction, from the queue and again from the inbox
 _LONGEST_SLEEP_SECONDS = 5.0  # bounds how long a jump of the clock goes unnoticed
+_LONGEST_GATHER_SECONDS = 0.005
 _RESERVE_BYTES = 16 << 20
 
 Item = Report | Order | Callable[[], None]
@@ -68,6 +69,8 @@ class Scheduler:
         self._inbox_due = True
         self._definitions: Changes | None = None  # to go with the next commit
         self._deploys = 0
+        self._just_started: set[int] = set()  # by the last pass that started any, and not yet over
+        self._gather_until = 0.0  # by `time.monotonic()`
         self._versions: dict[str, str] = {}  # by project
         self._reloading: set[int | None] = set()  # rows of the inbox whose replies will come
 
@@ -151,11 +154,27 @@ class Scheduler:
         self.step()
         while not until():
             wait = min(self.planner.next_time - self._clock(), _LONGEST_SLEEP_SECONDS)
-            try:
-                first = self._items.get(timeout=max(wait, 0)) if not self._inbox_due else None
-            except Empty:
-                first = None
-            self.step(first)
+            self.step(None if self._inbox_due else self._gather(self._next(wait)))
+
+    def _next(self, seconds: float) -> Item | None:
+        try:
+            return self._items.get(timeout=max(seconds, 0))
+        except Empty:
+            return None
+
+    def _gather(self, item: Item | None) -> Item | None:
+        """Apply results for as long as more are about to come, and return what came instead.
+
+        Short attempts that start together end together, and a commit costs much the same for all
+        of them as for one. The wait ends by the time that another pass would have taken.
+        """
+        while isinstance(item, Result) and self._just_started - {item.attempt}:
+            if time.monotonic() >= self._gather_until:
+                break
+            self.planner.set_time(self._clock())
+            self._take(item)
+            item = self._next(self._gather_until - time.monotonic())
+        return item
 
     def step(self, first: Item | None = None, *, decide: bool = True) -> bool:
         """Deal with what has arrived, and say whether more has arrived meanwhile."""
@@ -178,7 +197,7 @@ class Scheduler:
         return self._inbox_due or not self._items.empty()
 
     def _pass(self, items: Sequence[Item], decide: bool, *, alone: bool = False) -> None:
-        planner, suspects = self.planner, self._suspects
+        planner, suspects, began = self.planner, self._suspects, time.monotonic()
         orders = [item for item in items if isinstance(item, Order)]
         with suspects.applying(orders, alone=alone) if suspects and orders else nullcontext():
             for item in items:
@@ -195,12 +214,21 @@ class Scheduler:
         if executor:
             for attempt in stops:
                 executor.stop(attempt)
-            for each in assignments(planner, starts) if starts else ():
-                executor.start(placed(planner.topology, each, self._deploys))
+            if starts:
+                self._start(executor, starts, began)
             planner.state.trim()
+
+    def _start(self, executor: Executor, starts: Sequence[Started], pass_began: float) -> None:
+        self._just_started = set()
+        for each in assignments(self.planner, starts):
+            executor.start(placed(self.planner.topology, each, self._deploys))
+            self._just_started.add(each.attempt)
+        now = time.monotonic()
+        self._gather_until = now + min(now - pass_began, _LONGEST_GATHER_SECONDS)
 
     def _take(self, item: Item) -> None:
         if isinstance(item, Result):
+            self._just_started.discard(item.attempt)
             self.planner.finish(item)
         elif isinstance(item, Workforce):
             self.planner.staff(item)
