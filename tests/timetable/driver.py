@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 import headwater as hw
+from headwater.define.groups import Group
 from headwater.model.facts import Worker, Workforce
 from headwater.model.reasons import Why
 from headwater.model.records import Failure, Outcome
 from headwater.model.work import Result
 from headwater.simulate import forecast
-from tests.timetable.scenario import GPU, HOUR, Answer, Attempt, Event, History, Run
+from tests.timetable.scenario import GPU, HOUR, TOOL, Answer, Attempt, Event, History, Run
 
 START = datetime(2026, 3, 7, tzinfo=UTC)
 MOST_CPU_SECONDS, MOST_CPU_SECONDS_A_RUN = 5, 0.02  # some thirty times what is usual
@@ -60,9 +61,13 @@ class _Stage(Forecasting):
             self._world.scheduler.post(Workforce((worker,)))
 
     def _perform(self, assignment):
-        result, seconds = super()._perform(assignment)
-        seconds *= self._random.uniform(1 - self._variation, 1 + self._variation)
+        made = super()._perform(assignment)
+        factor = self._random.uniform(1 - self._variation, 1 + self._variation)
         name, now = assignment.job, assignment.now - START.timestamp()
+        if assignment.members:
+            self.attempts.append(Attempt(name, 0, now, now + made[-1][1] * factor))
+            return [(result, seconds * factor) for result, seconds in made]
+        result, seconds = made[0], made[1] * factor
         step = 0 if assignment.step == name else int(assignment.step.removeprefix("step"))
         self.attempts.append(Attempt(name, step, now, now + seconds))
         if any(e.name == name and e.time <= now < e.end for e in self._failures):
@@ -75,12 +80,17 @@ class _Stage(Forecasting):
 
 
 def definitions(scenario):
-    pools = {name: hw.Pool(name, slots) for name, slots in scenario.limits.items() if name != GPU}
-    return [_define(job, pools) for job in scenario.jobs.values()]
+    pools = {
+        name: hw.Pool(name, n) for name, n in scenario.limits.items() if name not in (GPU, TOOL)
+    }
+    startup = timedelta(seconds=max(job.startup for job in scenario.jobs.values()))
+    tool = Group(TOOL, _idle, exclusive=True, startup=startup)
+    defined = ((job, _define(job, pools)) for job in scenario.jobs.values())
+    return [tool.add(each) if job.startup else each for job, each in defined]
 
 
 def _define(job, pools):
-    options = {"max_active_runs": job.max_active_runs}
+    options = {"max_active_runs": job.max_active_runs, "batch": job.batch}
     if job.tick:
         options["schedule"] = job.tick.cron
     elif job.target:
@@ -96,7 +106,7 @@ def _define(job, pools):
 
     def of(step):
         own = {"expected_duration": timedelta(seconds=step.seconds)}
-        for need in step.needs:
+        for need in (need for need in step.needs if need != TOOL):
             own |= {"requires": {GPU: 1}} if need == GPU else {"pool": pools[need]}
         return own
 
@@ -159,6 +169,7 @@ def play(scenario, *, variation=0.0, ask=True):
                 _seconds(run.started),
                 _seconds(run.ended) if run.ended else math.inf,
                 run.state in ("failed", "cancelled"),
+                run.batch,
             )
             for run in sim.runs()
             if run.started

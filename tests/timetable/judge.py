@@ -69,10 +69,12 @@ def _broken_limits(scenario, history):
     for attempt in history.attempts:
         for need in ("workers", *scenario.jobs[attempt.job].steps[attempt.step].needs):
             spans[need].append(attempt)
+    calls = set()  # each counts once for its job
     for run in history.runs:
         spans[slot := f"the slot {run.job} {run.key}".strip()].append(run)
         places[slot] = 1
-        if most := scenario.jobs[run.job].max_active_runs:
+        if (most := scenario.jobs[run.job].max_active_runs) and run.call not in calls:
+            calls.update(filter(None, [run.call]))
             spans[runs := f"max_active_runs of {run.job}"].append(run)
             places[runs] = most
     for name, each in spans.items():

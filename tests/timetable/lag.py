@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 
+from tests.timetable.plainest import rebuild_seconds
 from tests.timetable.scenario import HOUR, MARGIN
 
 TINY = 1e-3  # times come back rounded to microseconds
@@ -45,7 +46,10 @@ class Lags:
             for key in (
                 [run.key] if run.key and (parent.keys or parent.hourly) else self.keys(parent)
             ):
-                found[name, key] = bisect_right(self._ends.get((name, key), ()), run.start + TINY)
+                versions = bisect_right(self._ends.get((name, key), ()), run.start + TINY)
+                following = self.successes.get((name, key), [])[versions : versions + 1]
+                shared = run.call is not None and any(r.call == run.call for r in following)
+                found[name, key] = versions + shared
         return found
 
     def _first_lacked(self, job, run):
@@ -125,8 +129,16 @@ def excuses(scenario, runs, job):
                 again = run.end + min(FIRST_BACK_OFF * 2 ** (in_a_row - 1), longest)
                 again = min(again, following.start) if following else again
                 spans.append((run.start, max(again, next_tick(name, run.end))))
-    recovery = 2 * scenario.rebuild + MARGIN
-    return merged((start, end + recovery) for start, end in spans)
+    spans += merged(spans)  # work piles up through causes that follow one another
+    return merged((start, end + _recovery(scenario, cone, start, end)) for start, end in spans)
+
+
+def _recovery(scenario, cone, start, end):
+    """Each hour that has fallen due meanwhile is one more partition to build."""
+    hours = int(end // HOUR - start // HOUR) if any(job.hourly for job in cone.values()) else 0
+    jobs, limits = list(scenario.jobs.values()), scenario.limits
+    backlog = rebuild_seconds(jobs, scenario.workers, limits, hours) if hours > 1 else 0
+    return scenario.rebuild + max(scenario.rebuild, backlog) + MARGIN
 
 
 def merged(spans):

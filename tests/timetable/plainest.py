@@ -8,18 +8,27 @@ from tests.timetable.scenario import HOUR
 ORDERS = 4
 
 
-def rebuild_seconds(jobs, workers, limits):
+def rebuild_seconds(jobs, workers, limits, hours=1):
     """How long it takes to run each slot once: the worst of a few orders of preference."""
-    hours = 1
     while True:
         tasks, places = _tasks(jobs, hours), {"workers": workers, **limits}
         places |= {job.name: job.max_active_runs for job in jobs if job.max_active_runs}
         orders = [list(tasks), list(reversed(tasks))]
         orders += [Random(n).sample(list(tasks), len(tasks)) for n in range(ORDERS - 2)]
-        seconds = max(_play(tasks, order, places) for order in orders)
+        seconds = max(_play(tasks, order, places) for order in orders) + _startups(jobs)
         if seconds <= hours * HOUR:  # else more than that many hours fall due in one rebuild
             return seconds
         hours += 1
+
+
+def _startups(jobs):
+    """The tool is called once, and again for each of its jobs that waits for one outside.
+
+    Two more stand for the margin, of which a lag of two rebuilds must hold four.
+    """
+    outside = {job.name for job in jobs if not job.startup}
+    calls = 3 + sum(bool(job.startup and outside.intersection(job.reads)) for job in jobs)
+    return calls * max(job.startup for job in jobs)
 
 
 def _tasks(jobs, hours):
@@ -88,7 +97,8 @@ def busiest(scenario, rates):
     shares = Counter()
     for job in scenario.jobs.values():
         for step in job.steps:
-            work = rates[job.name] * step.seconds * max(len(job.keys), 1)
+            seconds = step.seconds + (job.startup if job.target or job.eager else 0)
+            work = rates[job.name] * seconds * max(len(job.keys), 1)
             shares["workers"] += work / scenario.workers
             shares.update({need: work / scenario.limits[need] for need in step.needs})
             if job.max_active_runs:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 HOUR = 3600
 MARGIN = 1  # what the manual allows for when durations are exact
 GPU = "gpu"
+TOOL = "tool"  # a group, such as dbt. As a limit it has one place
 
 
 class Every(NamedTuple):
@@ -29,7 +30,7 @@ class Every(NamedTuple):
 class Step(NamedTuple):
     seconds: float
     after: tuple[int, ...] = ()  # earlier steps of the job; the last step follows all the others
-    needs: tuple[str, ...] = ()  # one place in each: a pool, or GPU
+    needs: tuple[str, ...] = ()  # one place in each: a pool, GPU or TOOL
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Job:
     keys: tuple[str, ...] = ()
     hourly: bool = False  # its keys are the hours at which they fall due: "0", "1" and so on
     max_active_runs: int | None = None
+    batch: int | None = None  # so many keys may share a call, which takes as long as one
+    startup: float = 0.0  # of a call of TOOL, if it is in that group
 
     @property
     def target(self):
@@ -73,7 +76,7 @@ class Scenario:
     jobs: dict[str, Job]  # upstream first; any other name that they read is external
     seconds: float
     workers: int = 8
-    limits: dict[str, int] = field(default_factory=dict)  # by pool, and for GPU
+    limits: dict[str, int] = field(default_factory=dict)  # by pool, and for GPU and TOOL
     events: list[Event] = field(default_factory=list)
     rebuild: float = 0.0  # M: everything once, under the limits
     cron_runs: dict[str, float] = field(default_factory=dict)  # of a slot, with no sharing
@@ -97,6 +100,7 @@ class Run(NamedTuple):
     start: float
     end: float  # infinite if it was still going
     failed: bool = False
+    call: int | None = None  # it reads what its parents make in the same one
 
 
 class Attempt(NamedTuple):

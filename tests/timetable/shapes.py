@@ -3,13 +3,15 @@
 Even seeds are *roomy*: every lag is at least twice the time to rebuild everything, and the margin.
 Odd seeds are *mixed*: no limit is over a third busy, and each lag is at least three times the sum
 of the target's own rebuild and the longest step in its way.
+
+With `calls`, a shape also has a group whose jobs share calls as dbt models do, or keys in batches.
 """
 
 import math
 from random import Random
 
 from tests.timetable.plainest import busiest, cron_rates, rebuild_seconds
-from tests.timetable.scenario import GPU, HOUR, MARGIN, Event, Every, Job, Scenario, Step
+from tests.timetable.scenario import GPU, HOUR, MARGIN, TOOL, Event, Every, Job, Scenario, Step
 
 #: The share of the seeds that has each. They are low, so that a failing seed has few suspects.
 FEATURES = {
@@ -24,13 +26,16 @@ QUESTIONS = 3
 PERIODS = [60 * m for m in (10, 15, 20, 30)] + [HOUR * h for h in (1, 2, 3, 4, 6, 8, 12, 24)]
 
 
-def scenario(seed, features=None, runs=RUNS):
+def scenario(seed, features=None, runs=RUNS, *, calls=False):
     random, mixed = Random(seed), bool(seed % 2)
     drawn = [name for name, share in FEATURES.items() if random.random() < share]
     features = drawn if features is None else list(features)
+    if calls:
+        features += ["group"] if seed % 8 < 6 else ["batch", *{"keys"}.difference(features)]
     made = Scenario(_graph(random, features), 0.0, AMPLE_WORKERS)
     made.label = " ".join(["mixed" if mixed else "roomy", *features])
     _limit(random, features, made)
+    _share_calls(random, features, made)
     made.rebuild = rebuild_seconds(list(made.jobs.values()), made.workers, made.limits)
     gaps, rates = _time(random, features, made, mixed)
 
@@ -122,6 +127,28 @@ def _limit(random, features, made):
         job.steps = tuple(step._replace(needs=needs()) for step in job.steps)
 
 
+def _share_calls(random, features, made):
+    for job in made.jobs.values() if "batch" in features else ():
+        if job.keys and len(job.steps) == 1:
+            job.batch = random.randint(2, 4)
+    if "group" not in features:
+        return
+    made.limits[TOOL], startup, models = 1, random.choice((2, 5, 20)), []
+    for n in range(random.randint(6, 20)):
+        reads = random.sample(models, min(random.randint(0, 2), n))
+        if random.random() < 0.15:
+            reads.append(random.choice([j.name for j in made.jobs.values() if not j.startup]))
+        step = Step(random.choice((1, 2, 5, 10, 30)), needs=(TOOL,))
+        made.jobs[f"m{n}"] = Job(f"m{n}", tuple(reads), (step,), startup=startup)
+        models.append(f"m{n}")
+    read = {name for job in made.jobs.values() for name in job.reads}
+    for job in (made.jobs[name] for name in models):
+        if "eager" in features and job.reads and random.random() < 0.3:
+            job.eager = True
+        elif job.name not in read:
+            job.lag = 1
+
+
 def _allowances(made, mixed):
     """For each target, the time that the guarantee counts for one pull."""
     targets = [name for name, job in made.jobs.items() if job.target]
@@ -134,6 +161,9 @@ def _allowances(made, mixed):
         needs = {need for step in own for need in step.needs}
         rivals = [s for s in steps if made.workers < AMPLE_WORKERS or needs.intersection(s.needs)]
         longest = max(step.seconds for step in own + rivals)
+        if any(TOOL in step.needs for step in rivals):  # a call counts as one step
+            models = [job for job in made.jobs.values() if job.startup]
+            longest = max(longest, models[0].startup + sum(job.seconds for job in models))
         found[name] = rebuild_seconds(cone, made.workers, made.limits) + longest
     return found
 
@@ -197,8 +227,9 @@ def _events(random, features, made, gaps):
         return int(made.seconds * random.choice((0.002, 0.02, 0.08, 0.15))) + 1
 
     names, events = list(made.jobs), []
-    if "failure" in features:
-        events.append(Event(moment(), "failure", random.choice(names), span() + made.seconds // 20))
+    alone = [job.name for job in made.jobs.values() if not (job.startup or job.batch)]
+    if "failure" in features and alone:
+        events.append(Event(moment(), "failure", random.choice(alone), span() + made.seconds // 20))
     if "pause" in features:
         events.append(Event(moment(), "pause", random.choice(["", random.choice(names)]), span()))
     if "reload" in features:

@@ -11,10 +11,10 @@ from tests.timetable.lag import Lags, excuses
 from tests.timetable.shapes import scenario
 
 
-def soak(seeds, kinds):
+def soak(seeds, kinds, calls):
     failed, by_kind = 0, Counter()
     for seed in seeds:
-        made = scenario(seed)
+        made = scenario(seed, calls=calls)
         try:
             found = faults(made, play(made))
         except Exception as error:  # one seed must not hide the rest; --show has the traceback
@@ -28,8 +28,8 @@ def soak(seeds, kinds):
     return failed
 
 
-def show(seed):
-    made = scenario(seed)
+def show(seed, calls):
+    made = scenario(seed, calls=calls)
     print(f"Seed {seed} [{made.label}]: {made.seconds} s, {made.workers} workers, {made.limits}")
     print(f"Everything is rebuilt in {made.rebuild} s.")
     for job in made.jobs.values():
@@ -71,11 +71,12 @@ def main():
     parser.add_argument("last", type=int, nargs="?")
     parser.add_argument("--show", type=int, metavar="SEED", help="print one seed in full")
     parser.add_argument("--kind", action="append", help="report only such faults, as in 'late'")
+    parser.add_argument("--calls", action="store_true", help="with a group, or with batches")
     given = parser.parse_args()
     if given.show is not None:
-        return show(given.show)
+        return show(given.show, given.calls)
     seeds = range(given.first) if given.last is None else range(given.first, given.last + 1)
-    return soak(seeds, given.kind)
+    return soak(seeds, given.kind, given.calls)
 
 
 if __name__ == "__main__":

@@ -20,3 +20,23 @@ def test_targets_are_met_and_explanations_come_true(first):
             failed.append(f"{seed} [{made.label}] {summary(found)}")
     assert not failed, "\n".join(["See: python -m tests.timetable.soak --show SEED", *failed])
     assert checked >= 3 * BATCH, "`why` must not pass by naming no next run"
+
+
+RARE_CASES = {
+    660: "after an outage, the next pull is due before the late one has ended",
+    874: "an overdue pull delays another that could share its runs",
+    907: "news for an eager parent comes just before a pull",
+    952: "a crowded pool fits only in the order of the deadlines",
+    1113: "news for eager partitions comes just before a pull",
+    1730: "several hours fall due during a failure",
+    1751: "a tick pulls its upstream just before a deadline",
+    1866: "news for an eager parent would take the only worker",
+    2204: "a small pull takes a slot that another target needs with newer data",
+    2316: "a tick asks again for a source that is running",
+}
+
+
+@pytest.mark.parametrize("seed", RARE_CASES)
+def test_targets_are_met_in_rare_cases(seed):
+    made = scenario(seed)
+    assert faults(made, play(made, ask=False)) == [], RARE_CASES[seed]

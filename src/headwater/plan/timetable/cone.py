@@ -91,12 +91,16 @@ def below(tops: Iterable[Member], threshold: float) -> list[tuple[Member, list[M
 
 def end_of_pull(top: Member, threshold: float, now: float) -> float:
     """When a pull that is made now would end, if only its own runs were in its way."""
+    return ends_in_pull(top, threshold, now)[top]
+
+
+def ends_in_pull(top: Member, threshold: float, now: float) -> dict[Member, float]:
     ends: dict[Member, float] = {}
     for member, feeders in below([top], threshold):
         end = max(now, member.ends, *(ends[feeder] for feeder in feeders))
         runs = member.after_run < threshold or member.ends == -NEVER
         ends[member] = end + member.seconds if runs else max(now, member.ends)
-    return ends[top]
+    return ends
 
 
 def _periods_between(parent: Ref, ref: Ref) -> int:
@@ -127,6 +131,27 @@ class Cones:
 
     def of(self, ref: Ref) -> Member:
         return self.members.of(ref)
+
+    def targets_below(self, ref: Ref, seen: set[Ref]) -> list[Ref]:
+        """The targets that inherit a slot's lag, but for those at or below one already `seen`."""
+        found, frontier = [], [ref]
+        while frontier:
+            node, key = each = frontier.pop()
+            if each in seen or not node.feeds_target:
+                continue
+            seen.add(each)
+            if node.targeted:
+                found.append(each)
+            if node.boundary and each != ref:
+                continue
+            if node.job.cascades and not node.boundary:
+                frontier += self._relations.cascades.last_reached(each)
+            for asset in node.outputs:
+                for arrow in asset.readers if asset.owner or not asset.scheme else ():
+                    if arrow.reader.feeds_target and arrow.reader.has_slots:
+                        keys = self._relations.readers(arrow, key if asset.owner else "")
+                        frontier += [(arrow.reader, child) for child in keys]
+        return found
 
     @cached_property
     def tightest_lags(self) -> dict[JobNode, float]:

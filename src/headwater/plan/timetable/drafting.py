@@ -81,8 +81,11 @@ class Draft:
                 finish.add(self.under_way(boundary, boundary.horizon + JUST_AFTER))
         return finish
 
-    def tick(self, ref: Ref) -> Finish:
-        return self._book(ref, Finish(self._state.now), wanted=False)
+    def tick(self, node: JobNode, top: Member | None) -> Finish:
+        """Book a tick that is still to come, with what it will pull if its cone is given."""
+        if top is None:
+            return self._book((node, ""), Finish(self._state.now), wanted=False)
+        return self.pull(top, node, NEVER)
 
     def _book_cone(
         self, top: Member, group: Hashable, lags: Callable[[Member], bool], threshold: float

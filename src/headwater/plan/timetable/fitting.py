@@ -8,7 +8,7 @@ from itertools import accumulate
 from headwater.model.facts import Booked
 from headwater.model.times import NEVER
 from headwater.plan.memory.state import State
-from headwater.plan.timetable.forwards import plain_starts
+from headwater.plan.timetable.forwards import by_deadline, by_place, plain_starts
 from headwater.plan.timetable.limits import Limit, Limits
 from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.placement import Booking, Goal, Method, Running, place
@@ -56,13 +56,13 @@ class Fitting:
 
         def try_out(method: Method) -> None:
             nonlocal slack
-            best = [(booking.start, booking.goal) for booking in bookings]
+            best = [(booking.start, booking.ends_by, booking.goal) for booking in bookings]
             place(goals, bookings, running, size, method)
             if (found := slack_of(bookings)) > slack + TOUCHING_SECONDS:
                 slack = found
                 return
-            for booking, (start, goal) in zip(bookings, best, strict=True):
-                booking.start, booking.goal = start, goal
+            for booking, kept in zip(bookings, best, strict=True):
+                booking.start, booking.ends_by, booking.goal = kept
 
         # Where time is short, the length of the whole counts for more than the age of the data.
         busy = max(goal.ends_by for goal in goals) - min(booking.start for booking in bookings)
@@ -73,11 +73,12 @@ class Fitting:
             try_out(Method.AS_BEFORE)
         nearly_fits = -_MENDED_BY_ORDER * self._load.rebuild_seconds < slack < -TIMER_SECONDS
         near = first_stretch(bookings, self._state.now) if nearly_fits else []
-        if 0 < len(near) <= _MOST_PLAYED_FORWARDS:
-            plain = plain_starts(near, running, size)
-            for booking in bookings:
-                booking.before = plain.get(booking, NEVER)
-            try_out(Method.AS_BEFORE)
+        for order in (by_place, by_deadline) if 0 < len(near) <= _MOST_PLAYED_FORWARDS else ():
+            if slack < -TIMER_SECONDS:
+                plain = plain_starts(sorted(near, key=order), running, size)
+                for booking in bookings:
+                    booking.before = plain.get(booking, NEVER)
+                try_out(Method.AS_BEFORE)
         return True
 
     def _give_up_unstaffed(self, goals: list[Goal], bookings: list[Booking]) -> None:
@@ -156,5 +157,5 @@ def first_stretch(bookings: list[Booking], now: float) -> list[Booking]:
         if booking.start > until + TIMER_SECONDS:
             break
         found.append(booking)
-        until = max(until, booking.start + booking.seconds)
+        until = max(until, max(booking.start, booking.earliest) + booking.seconds)
     return found

@@ -14,11 +14,19 @@ from headwater.plan.timetable.placement import Booking, Running
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 
 
+def by_place(booking: Booking) -> tuple[bool, float]:
+    return booking.goal.hopeless, booking.start
+
+
+def by_deadline(booking: Booking) -> tuple[bool, float]:
+    return booking.goal.hopeless, booking.ends_by - booking.seconds
+
+
 def plain_starts(
     bookings: list[Booking], running: Iterable[Running], size: Callable[[Limit], float]
 ) -> dict[Booking, float]:
-    """When each would start, if those with the earliest places go first among the ready."""
-    waiting = sorted(bookings, key=lambda booking: (booking.goal.hopeless, booking.start))
+    """When each would start, if among the ready they go in the order given."""
+    waiting = bookings
     time = min((booking.earliest for booking in waiting), default=NEVER)
     used: defaultdict[Limit, float] = defaultdict(float)
     ends: list[tuple[float, Needs]] = []

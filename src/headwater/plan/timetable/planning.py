@@ -31,6 +31,14 @@ class Pull(NamedTuple):
     at_once: bool = False  # it is made before its start, to share runs that are under way
 
 
+class Tick(NamedTuple):
+    """A cron's next tick."""
+
+    time: float
+    node: JobNode
+    top: Member | None  # its cone, if it pulls and that is small enough to book
+
+
 class Planning:
     def __init__(
         self, state: State, freshness: Freshness, demand: Demand, limits: Limits, load: Load
@@ -53,7 +61,7 @@ class Planning:
         tops: Iterable[Member],
         until: float,
         running: dict[tuple[int, str], Running],
-        ticks: list[tuple[float, JobNode]],
+        ticks: list[Tick],
         before: Sequence[Booked],
         resumed: bool,
     ) -> tuple[Table, dict[Ref, Pull]]:
@@ -71,7 +79,7 @@ class Planning:
         recall(kept, before)
         same = resumed and len(before) == len(kept) and all(b.before < NEVER for b in kept)
         ends = [goal.ends_by for goal in goals]
-        of_ticks = [self._tick(draft, time, node) for time, node in ticks]
+        of_ticks = [self._tick(draft, tick) for tick in ticks]
         crowded = self._fitting.fit(goals + of_ticks, draft.bookings, fixed, same)
         if of_ticks and crowded and slack_of(kept) < -TIMER_SECONDS:
             # There is no way round the ticks, so their runs will have to wait.
@@ -132,6 +140,7 @@ class Planning:
                 horizon = horizon if top.wanted else NEVER
         late = {goal.ref for goal in goals if goal.hopeless}
         for top in tops:
+            threshold, sharers = size_of(top)
             if (pull := self.alone(top)) and pull.start <= until:
                 # Others cannot count on the runs of a pull that will not be made on time.
                 behind = pull.start < self._state.now and top.promised > top.horizon
@@ -141,11 +150,12 @@ class Planning:
                     or _is_lost(top)
                     or self._state.now + top.seconds > pull.deadline
                 )
-                threshold, sharers = size_of(top)
                 finish = draft.pull(top, (self._rank(top.ref[0]), apart, sharers), threshold)
                 coming[goal := self._goal(top, top.promised, finish, made=False)] = pull
                 goal.hopeless |= top.ref in late  # it waits for that pull, so nothing waits for it
-            if top.expected < NEVER and top.ref[0].mode is Mode.TARGET:
+            # With `due_by` alone, a change that its pull stops short of is for the next deadline.
+            owed_before = threshold if due_by_alone(top.ref[0]) else NEVER
+            if top.expected < owed_before and top.ref[0].mode is Mode.TARGET:
                 # Its next pull will do for the boundary's change too, unless that is due first.
                 alone = top.expected < top.promised
                 goal = self._goal(top, top.expected, draft.tick_below(top, alone), made=True)
@@ -163,10 +173,11 @@ class Planning:
         goal.hopeless = soonest > deadline or _is_lost(top)
         return goal
 
-    def _tick(self, draft: Draft, time: float, node: JobNode) -> Goal:
-        """A tick's run is placed before all else, so that pulls are planned around it."""
-        finish = draft.tick((node, ""))
-        goal = Goal((node, ""), time + finish.time - self._state.now, NEVER, (-(2**62), 0))
+    def _tick(self, draft: Draft, tick: Tick) -> Goal:
+        """A tick's runs are placed before all else, so that pulls are planned around them."""
+        finish = draft.tick(tick.node, tick.top)
+        end = tick.time + finish.time - self._state.now
+        goal = Goal((tick.node, ""), end, NEVER, (-(2**62), 0))
         goal.last = finish.bookings
         return goal
 
@@ -198,6 +209,13 @@ def _pulls(coming: dict[Goal, Pull], table: Table, now: float) -> dict[Ref, Pull
         if not booking.wanted and booking.goal in starts:
             starts[booking.goal] = min(starts[booking.goal], booking.start)
             work[booking.goal] += booking.seconds
+    if table.pressed and not table.overloaded:
+        # Where there is no time for a run that others asked for, a pull must say that it will do
+        # without, before that run takes a place in its name.
+        by_deadline = {(goal.ref, goal.deadline): goal for goal in coming if not goal.hopeless}
+        for booking in (b for b in bookings if b.wanted and b.start < b.earliest - TIMER_SECONDS):
+            if goal := by_deadline.get((booking.goal.ref, booking.goal.deadline)):
+                starts[goal] = min(starts[goal], booking.start)
     pulls = {goal.ref: Pull(goal.deadline, starts[goal], work[goal]) for goal in coming}
     if not table.pressed:
         return pulls

@@ -1,6 +1,7 @@
 """Makes the pulls that are due: whether each may go now, and with how much room."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from headwater.model.reasons import Reason, Why
@@ -8,7 +9,13 @@ from headwater.model.times import NEVER
 from headwater.model.topology import Mode, Topology
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.rules.freshness import Freshness, due_by_alone
-from headwater.plan.timetable.cone import MIN_MARGIN_SECONDS, Cones, Member, end_of_pull
+from headwater.plan.timetable.cone import (
+    MIN_MARGIN_SECONDS,
+    Cones,
+    Member,
+    end_of_pull,
+    ends_in_pull,
+)
 from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.planning import Pull
 from headwater.plan.timetable.sharing import Room, choose_threshold
@@ -104,9 +111,7 @@ class Pulling:
             elif chosen and pull.pressed and self._timetable.can_try_sizes:
                 self._timetable.postpone(ref, now)  # until the table has been planned with those
             else:
-                room = self._room(top, pull)
-                threshold = choose_threshold(top, now, room, promised, self._load.periods)
-                choose(top, threshold)
+                choose(top, self._threshold(top, self._room(top, pull), promised))
         if chosen and self._topology.groups:
             tops = {self._cones.of(ref): pulls[ref] for refs in chosen.values() for ref in refs}
             together = Together(self._topology, self._state, self._load.periods, tops, reached)
@@ -116,12 +121,44 @@ class Pulling:
                     continue
                 if top.call_seconds and self.not_before(top) <= now:
                     room = self._room(top, pull)._replace(slack_with=None)
-                    threshold = choose_threshold(top, now, room, promised, self._load.periods)
+                    threshold = self._threshold(top, room, promised)
                     if together.takes(top, pull, threshold, promised):
                         choose(top, threshold)
         for threshold, refs in chosen.items():
             self._request(refs, threshold)
         return bool(chosen)
+
+    def _threshold(self, top: Member, room: Room, promised: Callable[[Member], float]) -> float:
+        """A slot has one run at a time, so a pull must also do for the targets that it holds up."""
+        now, periods = self._state.now, self._load.periods
+        threshold = choose_threshold(top, now, room, promised, periods)
+        if threshold > now:
+            return threshold
+        others = [each.suffices for each in self._held_up(top, threshold, promised)]
+        if all(suffices(threshold) for suffices in others):
+            return threshold
+        tests = [room.suffices, *others]
+        room = room._replace(suffices=lambda each: all(suffices(each) for suffices in tests))
+        return choose_threshold(top, now, room, promised, periods)
+
+    def _held_up(
+        self, top: Member, threshold: float, promised: Callable[[Member], float]
+    ) -> Iterator[Room]:
+        """The rooms of the pulls that would find a slot taken, and that newer data would serve."""
+        now, pulls = self._state.now, self._timetable.pulls
+        # A pull that begins before this time gets to the slot while it is taken.
+        taken_until = {
+            member: end - (member.path_seconds - member.seconds)
+            for member, end in ends_in_pull(top, threshold, now).items()
+            if promised(member) < threshold
+        }
+        seen: set[Ref] = set()
+        for member in sorted(taken_until, key=lambda member: -taken_until[member]):
+            for ref in self._cones.targets_below(member.ref, seen):
+                if ref != top.ref and ref in pulls and pulls[ref].start < taken_until[member]:
+                    room = self._room(self._cones.of(ref), pulls[ref])
+                    if room.suffices(now + JUST_AFTER):
+                        yield room
 
     def _request(self, refs: list[Ref], threshold: float) -> None:
         (node, key), deadline = refs[0], min(self._timetable.pulls[ref].deadline for ref in refs)
@@ -187,9 +224,10 @@ class Pulling:
             earliest = max(earliest, time + min(lag / 8, 60.0))  # a join may have refused to run
         possible = top.path_seconds + slowest <= lag
         if top.promised > top.horizon:
-            # Pulls overlap only if the path is too long for them to take turns, and only as
-            # planned. Otherwise the second would just lengthen the queue.
-            overlaps = possible and lag < 2 * top.path_seconds + top.margin_seconds
+            # Pulls overlap only as planned, and under overload only if the path is too long for
+            # them to take turns. Otherwise the second would just lengthen the queue.
+            long = lag < 2 * top.path_seconds + top.margin_seconds
+            overlaps = possible and (long or self._timetable.can_try_sizes)
             on_time = self._timetable.pulls[top.ref].start >= self._state.now - _ON_TIME_SECONDS
             return max(earliest, top.promised + slowest) if overlaps and on_time else NEVER
         if not possible:

@@ -7,6 +7,7 @@ tight one has just fetched, and fetches again itself when the tight one is about
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping
+from enum import Enum, auto
 from functools import cache, partial
 from itertools import count
 from typing import NamedTuple
@@ -33,6 +34,14 @@ class Room(NamedTuple):
     spread: bool
     #: Where limits bind: how long the most pressed step could wait, given a threshold.
     slack_with: Callable[[float], float] | None
+
+
+class _Stage(Enum):
+    """What a member becomes as the threshold passes a time."""
+
+    WAITED_FOR = auto()
+    RUNS_AGAIN = auto()  # after the run under way, as others have asked already
+    RUNS = auto()  # for this pull alone
 
 
 class _Size(NamedTuple):
@@ -108,25 +117,27 @@ def _sizes(
     """Raise the threshold past one data time after another.
 
     A member is waited for once the threshold passes its horizon, and costs a run of its own once
-    it passes what is promised.
+    it passes what is promised. In between, a run under way may do without the one asked after it.
     """
     seen, serial = {top}, count()
-    ahead = [(top.horizon, next(serial), top, False)]
+    ahead = [(top.horizon, next(serial), top, _Stage.WAITED_FOR)]
     work = waste_at_present = waste_per_second = 0.0
     while ahead and ahead[0][0] < present:
-        time, _, member, runs = heapq.heappop(ahead)
-        if runs:
+        time, _, member, stage = heapq.heappop(ahead)
+        if stage is _Stage.RUNS:
             period = periods.get(member.ref[0], NEVER)
             work += member.seconds
             waste_at_present += member.seconds * max(1 - (present - time) / period, 0.0)
             waste_per_second += member.seconds / period
-        else:
-            heapq.heappush(ahead, (max(promised(member), time), next(serial), member, True))
+        elif stage is _Stage.WAITED_FOR:
+            heapq.heappush(ahead, (max(promised(member), time), next(serial), member, _Stage.RUNS))
+            if time < member.after_run < promised(member):
+                heapq.heappush(ahead, (member.after_run, next(serial), member, _Stage.RUNS_AGAIN))
             for parent in member.parents:
                 if parent not in seen:
                     seen.add(parent)
                     joins = time if parent in member.needs else max(parent.horizon, time)
-                    heapq.heappush(ahead, (joins, next(serial), parent, False))
+                    heapq.heappush(ahead, (joins, next(serial), parent, _Stage.WAITED_FOR))
         following = min(ahead[0][0], present) if ahead else present
         waste = waste_at_present + waste_per_second * (present - following)
         gains = following > max(time, promised(top))

@@ -71,7 +71,7 @@ class Targets:
         """Some slots have changes to absorb, from these times."""
         seen: set[Ref] = set()
         for ref, time in sorted(changes.items(), key=lambda item: item[1]) if self.active else ():
-            for target in self._targets_below(ref, seen):
+            for target in self._cones.targets_below(ref, seen):
                 if not self._relations.is_due(*target):
                     continue
                 deadline = self._freshness.deadline_at(target, time)
@@ -91,7 +91,7 @@ class Targets:
                 self._lateness.to_check[ref] = None
                 self._look_at_once(ref)
             if self._lateness.late or ref[0].boundary:
-                for target in self._targets_below(ref, seen):
+                for target in self._cones.targets_below(ref, seen):
                     self._lateness.eased(target)
                     if ref[0].boundary:
                         self._changed[target] = None
@@ -107,7 +107,7 @@ class Targets:
             self.timetable.progressed(node)
         for ref in self._cones.waiting.pop(place, ()):
             self._state.note_change(ref[0].name)
-            self._changed.update(dict.fromkeys(self._targets_below(ref, set())))
+            self._changed.update(dict.fromkeys(self._cones.targets_below(ref, set())))
 
     def review(self) -> bool:
         """Bring the timetable up to date and make what is due. Returns whether there was any."""
@@ -159,26 +159,6 @@ class Targets:
             if top.promised <= top.horizon and self._pulling.not_before(top) <= self._state.now:
                 self._hurried[ref] = None
                 self._timers.set("hurry", self._state.now, _nothing)
-
-    def _targets_below(self, ref: Ref, seen: set[Ref]) -> list[Ref]:
-        found, frontier = [], [ref]
-        while frontier:
-            node, key = each = frontier.pop()
-            if each in seen or not node.feeds_target:
-                continue
-            seen.add(each)
-            if node.targeted:
-                found.append(each)
-            if node.boundary and each != ref:
-                continue
-            if node.job.cascades and not node.boundary:
-                frontier += self._relations.cascades.last_reached(each)
-            for asset in node.outputs:
-                for arrow in asset.readers if asset.owner or not asset.scheme else ():
-                    if arrow.reader.feeds_target and arrow.reader.has_slots:
-                        keys = self._relations.readers(arrow, key if asset.owner else "")
-                        frontier += [(arrow.reader, child) for child in keys]
-        return found
 
 
 def _nothing() -> None:

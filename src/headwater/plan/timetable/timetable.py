@@ -18,7 +18,7 @@ from headwater.plan.timetable.cone import Cones, Member
 from headwater.plan.timetable.limits import Limits
 from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.placement import Running
-from headwater.plan.timetable.planning import Planning, Pull
+from headwater.plan.timetable.planning import Planning, Pull, Tick
 from headwater.plan.timetable.table import Table
 from headwater.plan.wants.demand import Demand
 
@@ -212,7 +212,7 @@ class Timetable:
         for ref, top in tops.items():
             self._set(ref, pulls.get(ref) or self.planning.alone(top))
         if ticks and self.table.bookings and self.is_small:
-            self._plan_by = ticks[0][0]
+            self._plan_by = ticks[0].time
 
     def _places(self) -> tuple[Booked, ...]:
         unstarted = (booking for booking in self.table.bookings if not booking.started)
@@ -223,7 +223,7 @@ class Timetable:
         if places != self._state.bookings.places and self._state.capacity:
             self._state.save(Bookings(places))
 
-    def _next_ticks(self) -> list[tuple[float, JobNode]]:
+    def _next_ticks(self) -> list[Tick]:
         """The next tick of each cron, of the soonest."""
         now, jobs = self._state.now, self._topology.jobs
         if self._crons is None:
@@ -235,7 +235,13 @@ class Timetable:
             insort(self._ticks, (min(cron.after(now) for cron in jobs[name].crons), name))
         soonest = ((time, jobs[name]) for time, name in self._ticks[:_MOST_TICKS])
         return [
-            (time, node)
+            Tick(time, node, self._pulled_at_tick(node))
             for time, node in soonest
             if time <= self._until and not self._state.holds_back(node.name)
         ]
+
+    def _pulled_at_tick(self, node: JobNode) -> Member | None:
+        if not (node.job.cron and self._load.can_bind and self.is_small) or node.scheme:
+            return None
+        top = self._cones.of((node, ""))
+        return None if top.stuck or top.width > SMALL else top
