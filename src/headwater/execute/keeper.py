@@ -37,7 +37,7 @@ from headwater.lineage import install
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
 from headwater.model.release import RELEASE
-from headwater.processes.launch import LINUX, signal_when_orphaned
+from headwater.processes.launch import LINUX, give_back_memory, signal_when_orphaned
 from headwater.processes.wire import line
 from headwater.project.loading import load
 
@@ -87,6 +87,8 @@ def _load(origin: Origin, descriptors: list[int]) -> None:
         graph = replace(without_secrets(definitions.graph), code=code_of(definitions))
         connection.sendall(line(Loaded(graph, definitions.files, digest, forks)))
         if forks:
+            del graph
+            give_back_memory()
             worker.flush()
             gc.freeze()
             serve_forks(connection, functools.partial(_work, definitions, digest))

@@ -153,6 +153,12 @@ def signal_when_orphaned(number: signal.Signals) -> None:
         libc.prctl(_PR_SET_PDEATHSIG, int(number), 0, 0, 0)
 
 
+def give_back_memory() -> None:
+    """Return to the system what a large load has freed. The GNU allocator would keep it."""
+    if trim := getattr(libc, "malloc_trim", None):
+        trim(0)
+
+
 def kill(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, signal.SIGKILL)  # it may not have made its group yet

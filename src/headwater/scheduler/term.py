@@ -15,6 +15,7 @@ from headwater.model.facts import PASSING_TOPIC, Observed
 from headwater.model.graph import Graph, Origin
 from headwater.model.storage import Changes
 from headwater.model.work import Assignment
+from headwater.processes.launch import give_back_memory
 from headwater.scheduler import desk
 from headwater.scheduler.clock import SteadyClock
 from headwater.scheduler.core import Scheduler
@@ -63,6 +64,7 @@ def _uncollected() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        give_back_memory()
 
 
 class _NoWorkers:

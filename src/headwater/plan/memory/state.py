@@ -215,6 +215,8 @@ class State:
 
     def head(self, asset: AssetNode, key: str) -> Update | None:
         place = asset.name, asset.scheme
+        if not key and place not in self._heads:
+            return None
         heads = self._heads[place]
         if key and key not in heads and place not in self._all_heads_fetched:
             if not self.arrivals(asset).count:

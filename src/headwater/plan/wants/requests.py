@@ -29,6 +29,8 @@ from headwater.plan.wants.ownership import Ownership, disown
 from headwater.plan.wants.scope import Scope
 from headwater.plan.wants.turns import Turns
 
+_MISSING = Reason(Why.MISSING)
+
 
 class Requests:
     def __init__(
@@ -142,7 +144,7 @@ class Requests:
                 self._demand.remove(want, None)
             return
         condition = ref[0].condition
-        cause = slot.reason or Reason(Why.MISSING)
+        cause = slot.reason or _MISSING
         if condition is not None:
             cause = Reason(Why.CONDITION, detail=str(condition))
         if want is None:
