@@ -4,7 +4,7 @@ import headwater as hw
 from headwater.define.loading import collect
 from headwater.ledger import Holder, Ledger
 from headwater.model.commands import NewUpdate, RecordUpdates, Trigger
-from headwater.plan.wants.steering import Steering
+from headwater.plan.control.steering import Steering
 from headwater.simulate.world import World
 from tests.support.simulated import job
 

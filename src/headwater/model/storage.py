@@ -1,7 +1,7 @@
 """What passes between the planner and the ledger."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -11,9 +11,7 @@ from headwater.model.deployments import Deployment
 from headwater.model.facts import Fact
 from headwater.model.graph import Graph, Origin
 from headwater.model.records import Alert, Attempt, CheckRecord, Request, Run, Slot, Update
-
-if TYPE_CHECKING:
-    from headwater.model.renames import Renames
+from headwater.model.renames import Renames
 
 Address = tuple[str, str, str]  # the name of a job or an asset, a scheme and a key
 
@@ -130,6 +128,6 @@ class Journal(Protocol):
 
     def commit(self, changes: Changes) -> None: ...
 
-    def rename(self, renames: "Renames", changes: Changes) -> None: ...
+    def rename(self, renames: Renames, changes: Changes) -> None: ...
 
     def forget(self, name: str, changes: Changes) -> None: ...

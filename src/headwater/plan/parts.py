@@ -9,17 +9,19 @@ from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.plan.agenda import Agenda, Reactions
 from headwater.plan.batches.calls import Calls
 from headwater.plan.batches.forming import Means
-from headwater.plan.batches.pacing import Pacing
-from headwater.plan.changes.calendar import Calendar
 from headwater.plan.changes.clock import mend_future
-from headwater.plan.changes.freezing import Freezing
 from headwater.plan.changes.intake import Intake
 from headwater.plan.changes.reconcile import recode, reconcile
 from headwater.plan.changes.retiring import drop_from_requests, without_retired
+from headwater.plan.changes.versions import Versions
 from headwater.plan.changes.waking import Waking, runs_when_woken
 from headwater.plan.checking.checkers import Checkers
 from headwater.plan.checking.makers import Makers
-from headwater.plan.checking.versions import Versions
+from headwater.plan.control.admission import Admission
+from headwater.plan.control.freezing import Freezing
+from headwater.plan.control.launching import Launching
+from headwater.plan.control.pacing import Pacing
+from headwater.plan.control.steering import Steering
 from headwater.plan.joins.keeping import Keeper
 from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory.state import Ref, State
@@ -31,14 +33,12 @@ from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.runs import Runs
 from headwater.plan.timetable.cone import Cones
 from headwater.plan.timetable.targets import Targets
-from headwater.plan.wants.admission import Admission
+from headwater.plan.wants.calendar import Calendar
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.holding import Holding
 from headwater.plan.wants.kinds import KINDS
-from headwater.plan.wants.launching import Launching
 from headwater.plan.wants.lines import Lines
 from headwater.plan.wants.requests import Requests
-from headwater.plan.wants.steering import Steering
 
 
 class Parts:

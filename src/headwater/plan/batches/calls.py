@@ -17,9 +17,9 @@ from headwater.model.work import Result
 from headwater.plan.agenda import Agenda
 from headwater.plan.batches.forming import Forming, Means, Seat, may_wait
 from headwater.plan.batches.within import parents_among
+from headwater.plan.control.admission import leading
 from headwater.plan.memory.call_times import Stopwatch
 from headwater.plan.memory.state import Ref, State
-from headwater.plan.wants.admission import leading
 
 
 def of_members(state: State, result: Result) -> list[Result]:

@@ -9,9 +9,10 @@ from headwater.model.ranges import beyond, ranges
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Run, RunState
 from headwater.model.topology import JobNode, Mode, Topology
-from headwater.plan.batches.pacing import Pacing
 from headwater.plan.batches.within import Members, Within, parents_among
 from headwater.plan.changes.waking import runs_when_woken
+from headwater.plan.control.admission import Admission, can_share, leading
+from headwater.plan.control.pacing import Pacing
 from headwater.plan.joins.regions import Regions, Vertex
 from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory.state import Ref
@@ -20,7 +21,6 @@ from headwater.plan.rules.relations import Relations
 from headwater.plan.running.dispatch import Queue
 from headwater.plan.running.losses import is_suspect
 from headwater.plan.running.runs import Runs
-from headwater.plan.wants.admission import Admission, can_share, leading
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.kinds import FOLLOWER
 from headwater.plan.wants.lines import Lines

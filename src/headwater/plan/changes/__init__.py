@@ -1,1 +1,1 @@
-"""Changes from outside, from time and from a load, and the slots that they reach."""
+"""Changes from outside and from a load, and the slots that they reach."""

@@ -16,8 +16,8 @@ from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.plan.memory import incidents
 from headwater.plan.memory.durations import JUMP_SECONDS, forget_jump
 from headwater.plan.memory.state import State
+from headwater.plan.rules.retries import LONGEST_RETRY_DELAY_SECONDS
 from headwater.plan.rules.sizes import tell
-from headwater.plan.running.steps import LONGEST_RETRY_DELAY_SECONDS
 
 _SLOT_TIMES = "started", "ended", "behind", "owed", "woken_at", "changed_at"
 _RUN_TIMES = "created", "run_after", "start_by", "started", "absorbs", "behind", "owed"

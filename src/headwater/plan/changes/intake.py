@@ -21,8 +21,8 @@ from headwater.model.watch import watcher_ids
 from headwater.plan.agenda import Agenda
 from headwater.plan.changes import missed
 from headwater.plan.changes.carry import carry
+from headwater.plan.changes.versions import Versions, can_be_checked
 from headwater.plan.changes.waking import Change, Waking
-from headwater.plan.checking.versions import Versions, can_be_checked
 from headwater.plan.memory import incidents
 from headwater.plan.memory.completion import complete_unrun
 from headwater.plan.rules.relations import Relations

@@ -15,9 +15,9 @@ from headwater.model.reasons import Reason, Why, label
 from headwater.model.records import Failure, Run, RunState, Update, Verdict
 from headwater.model.topology import AssetNode, JobNode, Topology, checker_name
 from headwater.model.work import Produced
+from headwater.plan.changes.versions import Versions, can_be_checked, is_judged
 from headwater.plan.checking.alerts import describe, report
 from headwater.plan.checking.makers import Makers
-from headwater.plan.checking.versions import Versions, can_be_checked, is_judged
 from headwater.plan.memory.state import State
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.running.runs import Runs

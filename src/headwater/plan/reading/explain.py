@@ -9,7 +9,6 @@ from headwater.model.records import RequestState, RunState, Slot
 from headwater.model.status import Explanation, SlotState, Status
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import AssetNode, JobNode, reach
-from headwater.plan.changes.calendar import overdue_reason
 from headwater.plan.changes.retiring import retired_reason
 from headwater.plan.checking.alerts import REFUSAL
 from headwater.plan.memory import per_update
@@ -22,6 +21,7 @@ from headwater.plan.reading.steps import of_steps
 from headwater.plan.rules import conditions, frozen
 from headwater.plan.rules.freshness import old_code_reasons
 from headwater.plan.rules.inputs import Inputs, is_missing_or_failed
+from headwater.plan.wants.calendar import overdue_reason
 from headwater.plan.wants.demand import paused_reason
 from headwater.plan.wants.kinds import KINDS
 

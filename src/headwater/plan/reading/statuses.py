@@ -11,10 +11,10 @@ from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode
 from headwater.plan.memory.state import Ref
 from headwater.plan.parts import Parts
+from headwater.plan.rules.adjacency import Standing
 from headwater.plan.rules.freshness import has_old_code
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.gaps import keyed_alike
-from headwater.plan.rules.relations import Standing
 
 Subject = JobNode | AssetNode  # an asset that no single job owns is known by its updates alone
 

@@ -5,15 +5,12 @@ Meanwhile each later period inherits from the nearest unsettled one before it.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
 
 from headwater.model.topology import JobNode
 from headwater.plan.memory.state import Ref
+from headwater.plan.rules.adjacency import Adjacency
 from headwater.plan.rules.frozen import is_frozen
-
-if TYPE_CHECKING:
-    from headwater.plan.rules.relations import Relations
 
 _FETCHED_TOGETHER = 500
 
@@ -21,9 +18,13 @@ _FETCHED_TOGETHER = 500
 class Cascades:
     """With `brief`, the last period that a change may reach stands for all that it may."""
 
-    def __init__(self, relations: "Relations", *, brief: bool) -> None:
-        self._relations = relations
-        self._state = relations.state
+    def __init__(
+        self, adjacency: Adjacency, find_unsettled: Callable[[JobNode], object], *, brief: bool
+    ) -> None:
+        """`find_unsettled` is `Relations.unsettled`, which calls `unsettle` for each cascade."""
+        self._find_unsettled = find_unsettled
+        self._adjacency = adjacency
+        self._state = adjacency.state
         self._brief = brief
         # By job and name part: the periods that are unsettled in their own right, in order.
         self._origins: dict[JobNode, dict[str, list[int]]] = {}
@@ -71,7 +72,7 @@ class Cascades:
         """The due periods that read a slot's value: the next, and so on over the empty ones."""
         node = ref[0]
         for key in self._keys(ref, self._newest(node)):
-            if self._lacks_key((node, key)) and not self._relations.inputs_complete(node, key):
+            if self._lacks_key((node, key)) and not self._adjacency.inputs_complete(node, key):
                 continue
             yield node, key
             if not self._state.slot(node, key).empty:
@@ -123,7 +124,7 @@ class Cascades:
         """Every built period that a change may yet come to."""
         if not node.job.cascades:
             return []
-        self._relations.unsettled(node)
+        self._find_unsettled(node)
         return self._reached(node, brief=False)
 
     def upstream(self, ref: Ref) -> list[Ref]:
@@ -134,7 +135,7 @@ class Cascades:
             return []
         if earlier in state.book(node).pending and self._is_origin(node, earlier):
             return [(node, earlier)]
-        self._relations.unsettled(node)
+        self._find_unsettled(node)
         name, number = partitions.split(key)[1], partitions.number(key)
         numbers = self._origins[node].get(name, [])
         if not (place := bisect_left(numbers, number)):
@@ -166,12 +167,12 @@ class Cascades:
     def _lacks_key(self, ref: Ref) -> bool:
         node = ref[0]
         grows = node.job.cascades and node.partitions.growing
-        return grows and self._relations.is_history(node, self._state.slot(*ref))
+        return grows and self._adjacency.is_history(node, self._state.slot(*ref))
 
     def _newest(self, node: JobNode) -> int:
         periods = node.partitions.periods
         assert periods is not None
-        newest = periods.newest_due(self._relations.clock(node))
+        newest = periods.newest_due(self._adjacency.clock(node))
         return periods.first - 1 if newest is None else newest
 
     @staticmethod

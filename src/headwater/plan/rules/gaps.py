@@ -5,7 +5,7 @@ condition lets it go ahead, runs without it. Its value is then short, so it is n
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from headwater.model.reasons import Reason, Why, label
 from headwater.model.records import RunState, Slot
@@ -13,9 +13,7 @@ from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.walks import parents_first
-
-if TYPE_CHECKING:
-    from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.adjacency import Adjacency
 
 
 class Gap(NamedTuple):
@@ -37,9 +35,9 @@ class Gap(NamedTuple):
 
 
 class Gaps:
-    def __init__(self, relations: "Relations") -> None:
-        self._relations = relations
-        self._state = relations.state
+    def __init__(self, adjacency: Adjacency) -> None:
+        self._adjacency = adjacency
+        self._state = adjacency.state
         self._edition = -1
         self._stopped: dict[JobNode, dict[str, Ref]] = {}
         self._of_asset: dict[AssetNode, dict[str, Gap]] = {}
@@ -52,7 +50,7 @@ class Gaps:
         node, key = ref
         found: list[Gap] = []
         for arrow in node.needs:
-            if may_go_without(arrow) and self._relations.reaches(arrow, key):
+            if may_go_without(arrow) and self._adjacency.reaches(arrow, key):
                 found += self._taken(arrow, key) if arrow.mapping.open else self._named(arrow, key)
         return found
 
@@ -114,7 +112,7 @@ class Gaps:
             alike = (asset for asset in node.outputs if asset.scheme == node.scheme)
             for arrow in (arrow for asset in alike for arrow in asset.readers):
                 if arrow.reader.feeds_target and arrow.reader.has_slots:
-                    for child in self._relations.readers(arrow, key):
+                    for child in self._adjacency.readers(arrow, key):
                         below = arrow.reader, child
                         if may_go_without(arrow):
                             yield below
@@ -134,7 +132,7 @@ class Gaps:
         state, asset = self._state, arrow.asset
         for writer in keyed_alike(asset):
             pending = state.book(writer).pending
-            for each in self._relations.required(arrow, key) or () if pending else ():
+            for each in self._adjacency.required(arrow, key) or () if pending else ():
                 stopped = each in pending and self.is_stopped(writer, pending[each])
                 if stopped and state.head(asset, each) is None:
                     yield self._gap(asset, each, (writer, each))
@@ -151,11 +149,11 @@ class Gaps:
                     if head and head.id > state.slot(arrow.asset.owner or each, parent).tried:
                         continue  # a DAG wrote it, and failed at a later step
                     if arrow.asset.partitions.periods or not each.partitions.periods:
-                        keys = self._relations.readers(arrow, parent)
+                        keys = self._adjacency.readers(arrow, parent)
                     else:
                         keys = [key for key in pending if arrow.mapping.covers(key, parent)]
                     for key in keys:
-                        if not state.slot(each, key).complete and self._relations.is_due(each, key):
+                        if not state.slot(each, key).complete and self._adjacency.is_due(each, key):
                             found.setdefault(key, failed)
             known[each] = found
         return known[node]

@@ -5,7 +5,7 @@ nothing to do. Only `Latest` reads, which are no inputs, and frozen slots stop i
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from headwater.model.facts import Review
 from headwater.model.reasons import Reason, Why
@@ -14,10 +14,8 @@ from headwater.model.topology import Arrow, AssetNode, JobNode, Topology, reach
 from headwater.plan.memory.reviews import Listing
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.walks import derive
+from headwater.plan.rules.adjacency import Adjacency
 from headwater.plan.rules.frozen import is_frozen
-
-if TYPE_CHECKING:
-    from headwater.plan.rules.relations import Relations
 
 
 class Hold(NamedTuple):
@@ -36,9 +34,9 @@ class _Reach(NamedTuple):
 class Spread:
     """What lies below the partitions of a listing. With none listed, asking costs nothing."""
 
-    def __init__(self, relations: "Relations", listing: Listing) -> None:
-        self._relations = relations
-        self._state = relations.state
+    def __init__(self, adjacency: Adjacency, listing: Listing) -> None:
+        self._adjacency = adjacency
+        self._state = adjacency.state
         self._listing = listing
         self.assets: Mapping[str, AssetNode] = {}
         self._edition = -1
@@ -64,7 +62,7 @@ class Spread:
         """The holds on the partitions that a slot itself reads."""
         for arrow in ref[0].inputs if self._concerns(ref[0]) else ():
             if listed := self._listing.of(arrow.asset):
-                keys = self._relations.required(arrow, ref[1])
+                keys = self._adjacency.required(arrow, ref[1])
                 # The newest first, since history is mostly mended from its start.
                 taken = self._taken(arrow, ref[1], reversed([*listed])) if keys is None else keys
                 yield from (Hold(arrow.asset, key) for key in taken if key in listed)
@@ -102,7 +100,7 @@ class Spread:
         for arrow in node.inputs:
             for writer in arrow.asset.writers:
                 if writer in self._below and writer.scheme == arrow.asset.scheme:
-                    found += [(writer, each) for each in self._relations.required(arrow, key) or ()]
+                    found += [(writer, each) for each in self._adjacency.required(arrow, key) or ()]
         if _chained(node) and (earlier := node.partitions.previous(key)) is not None:
             found.append((node, earlier))
         return [parent for parent in found if not is_frozen(self._state, *parent)]
@@ -122,7 +120,7 @@ class Spread:
             asset = arrow.asset
             if arrow.mapping.open or any(w.scheme != asset.scheme for w in asset.writers):
                 reached = self.partitions(asset)
-                keys = self._relations.required(arrow, key)
+                keys = self._adjacency.required(arrow, key)
                 taken = self._taken(arrow, key, filter(None, reached)) if keys is None else keys
                 for each in (None, *taken):
                     if each in reached:
@@ -135,7 +133,7 @@ class Spread:
         by_period = partitions.periods and arrow.reader.partitions.periods
         for each in candidates:
             taken = self._counts(arrow.asset, each) and arrow.mapping.covers(key, each)
-            if taken and (not by_period or key in self._relations.readers(arrow, each)):
+            if taken and (not by_period or key in self._adjacency.readers(arrow, each)):
                 yield each
 
     def _counts(self, asset: AssetNode, key: str) -> bool:
@@ -166,7 +164,7 @@ class Spread:
         return NEVER if following is None else periods.falls_due(following)
 
     def _walk(self, holds: list[Hold], expires: float) -> _Reach:
-        found, relations = _Reach({}, {}, expires), self._relations
+        found, adjacency = _Reach({}, {}, expires), self._adjacency
         for hold in holds:
             frontier: list[Ref] = self._readers(*hold)
             frontier += _next_in_chain(hold.asset.owner, hold.key) if hold.asset.owner else ()
@@ -175,7 +173,7 @@ class Spread:
                 slots = found.slots.setdefault(node, {})
                 if (
                     key in slots
-                    or not relations.is_due(node, key)
+                    or not adjacency.is_due(node, key)
                     or is_frozen(self._state, node, key)
                 ):
                     continue
@@ -189,24 +187,24 @@ class Spread:
         return found
 
     def _readers(self, asset: AssetNode, key: str | None) -> list[Ref]:
-        relations = self._relations
+        adjacency = self._adjacency
         return [
             (arrow.reader, each)
             for arrow in asset.readers
             for each in (
-                relations.newest(arrow.reader)
+                adjacency.newest(arrow.reader)
                 if key is None and arrow.reader.partitions
-                else relations.readers(arrow, key or "")
+                else adjacency.readers(arrow, key or "")
             )
         ]
 
 
 class Holds:
-    def __init__(self, relations: "Relations") -> None:
-        self._reviews = reviews = relations.state.reviews
-        self.failed = Spread(relations, reviews.blocking)
-        self.awaited = Spread(relations, reviews.awaited)
-        self.withheld = Spread(relations, reviews.withholding)
+    def __init__(self, adjacency: Adjacency) -> None:
+        self._reviews = reviews = adjacency.state.reviews
+        self.failed = Spread(adjacency, reviews.blocking)
+        self.awaited = Spread(adjacency, reviews.awaited)
+        self.withheld = Spread(adjacency, reviews.withholding)
 
     def follow(self, topology: Topology) -> None:
         self.failed.assets = self.awaited.assets = self.withheld.assets = topology.assets

@@ -12,9 +12,10 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Slot
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.memory.state import Ref
+from headwater.plan.rules.adjacency import Standing
 from headwater.plan.rules.freshness import OTHER_INPUTS
 from headwater.plan.rules.frozen import keeps_value
-from headwater.plan.rules.relations import Relations, Standing
+from headwater.plan.rules.relations import Relations
 
 Place = tuple[str, str | None]  # the name of a job or an asset, and a key or None for any
 

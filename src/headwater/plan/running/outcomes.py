@@ -8,9 +8,9 @@ from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode, Mode, Topology
 from headwater.model.work import Produced
 from headwater.plan.agenda import Agenda
+from headwater.plan.changes.versions import Versions
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.withholding import withhold_input, withhold_own, withhold_unabsorbed
-from headwater.plan.checking.versions import Versions
 from headwater.plan.memory import durations, findings, incidents, per_update
 from headwater.plan.memory.completion import complete, complete_unrun, end_failure
 from headwater.plan.memory.state import Ref

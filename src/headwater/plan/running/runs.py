@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from headwater.model.graph import Step
 from headwater.model.reasons import Reason, Why
@@ -14,24 +13,23 @@ from headwater.plan.agenda import Agenda
 from headwater.plan.memory.rows import copied
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
+from headwater.plan.rules.retries import retry_delay
 from headwater.plan.running.dispatch import Queue
 from headwater.plan.running.items import note_length, note_success
 from headwater.plan.running.losses import count_loss, must_wait_its_turn
 from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.resuming import carry_over, resumption
-from headwater.plan.running.steps import Steps, retry_delay
+from headwater.plan.running.steps import Steps
 from headwater.plan.running.unpublished import keep_outputs
+from headwater.plan.running.vetting import Vetting
 from headwater.plan.running.waits import Waits, as_ended, note_attempt, reason_of
 from headwater.plan.wants.demand import Demand, Order, Want, overtaken_by
 from headwater.plan.wants.lines import Lines, limit_reason
 from headwater.plan.wants.ownership import give_back, take_up
 
-if TYPE_CHECKING:
-    from headwater.plan.checking.checkers import Checkers
-
 
 class Runs:
-    checkers: "Checkers"  # which makes runs itself, and so is given afterwards
+    checkers: Vetting  # which makes runs itself, and so is given afterwards
     start_batch: Callable[[JobNode, Run, float], list[tuple[Run, Attempt]]]  # likewise
 
     def __init__(

@@ -19,9 +19,8 @@ from headwater.model.flow import (
 from headwater.model.graph import Step
 from headwater.model.records import Outcome, Run, RunState, StepProgress, Value
 from headwater.model.topology import JobNode
+from headwater.plan.rules.retries import retry_delay as retry_delay
 from headwater.plan.running.items import Items
-
-LONGEST_RETRY_DELAY_SECONDS = 3600.0
 
 
 class Steps:
@@ -251,13 +250,3 @@ class Steps:
 
 def _follows(step: Step) -> tuple[str, ...]:
     return step.flow.map.follows if step.flow and step.flow.map else ()
-
-
-def retry_delay(step: Step, failures: int, asked: float | None = None) -> float | None:
-    """The seconds until a step that has failed so often goes again, or None if it does not."""
-    if failures > step.retries:
-        return None
-    if asked is not None:
-        return asked
-    delay: float = step.retry_delay_seconds * 2 ** min(failures - 1, 40)
-    return min(delay, max(LONGEST_RETRY_DELAY_SECONDS, step.retry_delay_seconds))

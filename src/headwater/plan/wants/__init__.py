@@ -1,1 +1,1 @@
-"""Who wants which slots, and when a want becomes a run."""
+"""Who wants which slots, and what stands in their way."""

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from headwater.model.topology import Arrow, JobNode, Mode, reach
 from headwater.plan.changes.waking import runs_when_woken
 from headwater.plan.memory.state import Ref
+from headwater.plan.rules.adjacency import Standing
 from headwater.plan.rules.frozen import is_frozen
-from headwater.plan.rules.relations import Relations, Standing
+from headwater.plan.rules.relations import Relations
 
 _Keys = dict[JobNode, dict[str, None]]
 

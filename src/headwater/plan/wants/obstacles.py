@@ -8,8 +8,9 @@ from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
+from headwater.plan.rules.adjacency import is_too_wide
 from headwater.plan.rules.inputs import Inputs, Lack, awaited_past
-from headwater.plan.rules.relations import Relations, is_too_wide
+from headwater.plan.rules.relations import Relations
 from headwater.plan.wants.demand import Demand, Obstacle, Want, Work, paused_reason
 from headwater.plan.wants.holding import Holding
 from headwater.plan.wants.kinds import FOLLOWER, Awaits

@@ -21,11 +21,11 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request, RequestState, Run, RunState
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.changes.retiring import retired_reason
+from headwater.plan.control.admission import Admission
 from headwater.plan.memory import per_update
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
 from headwater.plan.running.unpublished import refuse_unready
-from headwater.plan.wants.admission import Admission
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.kinds import FOLLOWER
 from headwater.plan.wants.requests import Requests

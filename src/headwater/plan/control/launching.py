@@ -9,10 +9,10 @@ from headwater.model.questions import MAX_LAUNCHED_SLOTS, Launch, NewRun
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RequestKind
 from headwater.model.topology import JobNode, Topology
+from headwater.plan.control.steering import Steering
 from headwater.plan.memory.state import State
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.requests import Requests
-from headwater.plan.wants.steering import Steering
 
 
 class _Checked(NamedTuple):

@@ -14,7 +14,6 @@ from headwater.model.records import RunState
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.agenda import Agenda
-from headwater.plan.changes.calendar import Calendar
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.withholding import withhold_unabsorbed
 from headwater.plan.memory import incidents
@@ -24,6 +23,7 @@ from headwater.plan.rules.freshness import old_code_reasons
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
+from headwater.plan.wants.calendar import Calendar
 from headwater.plan.wants.demand import Demand
 
 

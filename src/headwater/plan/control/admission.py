@@ -7,8 +7,8 @@ from functools import partial
 from headwater.model.records import Run, Slot
 from headwater.model.topology import JobNode
 from headwater.plan.agenda import Agenda
-from headwater.plan.batches.pacing import Pacing
 from headwater.plan.changes.waking import runs_when_woken
+from headwater.plan.control.pacing import Pacing
 from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
