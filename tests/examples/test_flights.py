@@ -29,7 +29,8 @@ def test_the_demo_builds_the_year_and_corrects_one_day():
     done = subprocess.run([sys.executable, FLIGHTS / "demo.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "365 of 365 complete" in done.stdout
-    assert "Check plausible_delay refused daily_delays[2013-02-08]" in done.stdout + done.stderr
+    assert "Check plausible_delay refused daily_delays[2013-02-08]" in done.stdout
     assert "held back, because daily_delays[2013-02-08]" in " ".join(done.stdout.split())
     assert "Reran: 1 of daily_delays, 1 of monthly_delays, 7 of trailing_week." in done.stdout
     assert "less work than one cron per target" in done.stdout
+    assert len(done.stdout.splitlines()) <= 48  # two screens of a plain terminal
