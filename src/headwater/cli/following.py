@@ -30,7 +30,7 @@ def follow(session: "Session", request: "RequestView", *, each_run: bool) -> "Re
     runs = _EndedRuns(client, request.id)
     pause_seconds = POLL_SECONDS / 5
     session.interrupts.following = True
-    with _progress() as show:
+    with _progress(client) as show:
         while True:
             stopped = session.interrupts.stopped()
             request = client.request(request.id)
@@ -39,8 +39,7 @@ def follow(session: "Session", request: "RequestView", *, each_run: bool) -> "Re
             if stopped or client.is_at_rest(request):
                 session.interrupts.following = False
                 return request
-            live = client.runs(request=request.id, states=_LIVE, limit=50)
-            show(request, _activity(client, live))
+            show(request)
             time.sleep(pause_seconds)
             pause_seconds = min(pause_seconds * 1.5, _LONGEST_POLL_SECONDS)
 
@@ -116,7 +115,8 @@ def _print_run(run: "RunView") -> None:
     sys.stdout.flush()
 
 
-def _activity(client: "Client", live: "list[RunView]") -> str:
+def _activity(client: "Client", request: "RequestView") -> str:
+    live = client.runs(request=request.id, states=_LIVE, limit=50)
     running = [label(run.job, run.partition) for run in live if run.state == "running"]
     if running or not live:
         return words.some(running, 3)
@@ -125,14 +125,15 @@ def _activity(client: "Client", live: "list[RunView]") -> str:
 
 
 @contextmanager
-def _progress() -> "Iterator[Callable[[RequestView, str], None]]":
+def _progress(client: "Client") -> "Iterator[Callable[[RequestView], None]]":
     if not sys.stderr.isatty():
         due = time.monotonic() + _PLAIN_PROGRESS_SECONDS
 
-        def line(request: "RequestView", activity: str) -> None:
+        def line(request: "RequestView") -> None:
             nonlocal due
             if time.monotonic() >= due:
                 due = time.monotonic() + _PLAIN_PROGRESS_SECONDS
+                activity = _activity(client, request)
                 note(progress_words(request), f" ({activity})" if activity else "")
 
         yield line
@@ -143,8 +144,8 @@ def _progress() -> "Iterator[Callable[[RequestView, str], None]]":
     from rich.table import Table
     from rich.text import Text
 
-    def bar(request: "RequestView", activity: str) -> None:
-        row = Table.grid(padding=(0, 1))
+    def bar(request: "RequestView") -> None:
+        row, activity = Table.grid(padding=(0, 1)), _activity(client, request)
         over = request.done + request.failed
         row.add_row(
             ProgressBar(total=max(request.total, 1), completed=over, width=24),
