@@ -26,6 +26,9 @@ def observe(
     state: State, topology: Topology, node: JobNode, run: Run, step: str, observation: Observation
 ) -> None:
     before = state.observed.get(run.job, {}).get(step)
+    clean = not (observation.findings or observation.wasted)
+    if clean and before and before.observation == observation and not before.sightings:
+        return  # the usual case: nothing was found before or now, so the record is as it should be
     made = {_identity(finding): finding for finding in observation.findings}
     sightings = _sightings(node, run, before, made) if node.partitions else ()
     elsewhere = {(each.kind, each.asset) for each in sightings} - made.keys()
