@@ -6,10 +6,9 @@ import sys
 from collections.abc import Sequence
 
 from headwater.cli.commands import overview
-from headwater.cli.output import complain
+from headwater.cli.output import INTERRUPTED, complain
 from headwater.model.errors import HeadwaterError
 
-INTERRUPTED = 130
 _PIPE_CLOSED = 141
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 

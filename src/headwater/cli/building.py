@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from msgspec.structs import asdict
 
-from headwater.cli import INTERRUPTED, words
+from headwater.cli import words
 from headwater.cli.clients import (
     Session,
     session_for,
@@ -24,7 +24,7 @@ from headwater.cli.options import (
     Workers,
     json_object,
 )
-from headwater.cli.output import emit_json, note, say
+from headwater.cli.output import INTERRUPTED, emit_json, note, say
 from headwater.model.reasons import Why
 
 if TYPE_CHECKING:

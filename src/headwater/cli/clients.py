@@ -85,7 +85,7 @@ def server_for(source: Source, *, reads_files: bool = False) -> "Client | None":
     if not (settings := find_settings(source)).url:
         return None
     from headwater.client import Client
-    from headwater.client.sides import HttpSide
+    from headwater.client.remote import HttpSide
 
     side = HttpSide(settings.url, settings.token)
     if source.names_definitions and not reads_files:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, TextIO
 if TYPE_CHECKING:
     from rich.console import Console
 
+INTERRUPTED = 130  # the exit code after Ctrl-C
+
 # Laying a table out to fit the terminal takes about a millisecond a row.
 _MAX_FITTED_ROWS = 500
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
@@ -55,7 +54,7 @@ def init(
 
 
 def _template(name: str) -> str:
-    return (files("headwater.cli") / "templates" / f"{name}.txt").read_text("utf-8")
+    return (Path(__file__).parent / "templates" / f"{name}.txt").read_text("utf-8")
 
 
 def _add(path: Path, text: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from msgspec.structs import replace
 
 from headwater.client.looking import Looking
-from headwater.client.sides import Answer, Given, HttpSide, LocalSide, Side
+from headwater.client.sides import Answer, Given, LocalSide, Side
 from headwater.ledger import Ledger
 from headwater.model.access import Role
 from headwater.model.errors import HeadwaterError, UsageError
@@ -44,6 +44,8 @@ class Client(Looking):
         self._ledger: Ledger | None = None
         settings = settings_here()
         if url is not None or settings.url:
+            from headwater.client.remote import HttpSide
+
             self._side = HttpSide(url or settings.url or "", token or settings.token)
             return
         if not Ledger.exists(settings.db_url):
