@@ -60,6 +60,10 @@ class Reader:
                 assert reading.outlook.grid(name, newest=9) == afresh.grid(name, newest=9)
                 told = [each.why(name, ahead=False) for each in (reading.outlook, afresh)]
                 assert str(told[0]) == str(told[1])
+            if self.seen["followed"] % 50 == 49:
+                assert [n for n, _ in reading.outlook.upcoming(3)] == [
+                    name for name, _ in afresh.upcoming(3)
+                ]
 
 
 class Readers:

@@ -47,6 +47,7 @@ class Why(StrEnum):
     FROZEN_OUTDATED = "frozen_outdated"
     NOT_DUE = "not_due"
     FAILED = "failed"
+    STEP_FAILED = "step_failed"
     CANCELLED = "cancelled"
     QUEUED = "queued"
     RUNNING = "running"
@@ -172,6 +173,7 @@ _SENTENCES = {
     Why.FROZEN_OUTDATED: "Frozen partitions whose inputs have changed: {detail}.",
     Why.NOT_DUE: "{name} does not fall due until {time}.",
     Why.FAILED: "Run {id} of {name} failed: {detail}",
+    Why.STEP_FAILED: "Run {id} of {name} tries a step again, which failed: {detail}",
     Why.CANCELLED: "Run {id} of {name} was cancelled; it waits for new input or a person.",
     Why.QUEUED: "Run {id} is queued.",
     Why.RUNNING: "Run {id} has been running since {time}.",

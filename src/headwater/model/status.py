@@ -18,7 +18,10 @@ class SlotState(StrEnum):
     FAILED = "failed"
 
 
-FLAGS = ("late", "overdue", "paused", "troubled", "failed", "retrying", "outdated", "on_time")
+FLAGS = (
+    "late", "overdue", "paused", "troubled", "failed", "retrying", "outdated", "check_failing",
+    "on_time",
+)  # fmt: skip
 _COMPLETE = (SlotState.FRESH, SlotState.EMPTY)
 
 
@@ -36,6 +39,7 @@ class Status(Struct, frozen=True):
     frozen: bool = False
     outdated: bool = False  # it, or a partition of it, is frozen and an input has changed
     retrying: int = 0  # how many of its runs are under way after a failure
+    check_failing: bool = False  # a check, of any severity, fails on it or on a partition of it
     shown_counts: dict[str, int] | None = None  # `counts`, by how each partition is `shown`
     horizon: float = NEVER  # its lag is the age of this
     turns_late: float = NEVER  # the next moment after which it, or one more partition, is late

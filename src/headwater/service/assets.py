@@ -1,6 +1,6 @@
 """Queries about assets: their states, reasons, neighbours, updates and values."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -9,14 +9,15 @@ from msgspec.structs import asdict
 from headwater.model.errors import UsageError
 from headwater.model.facts import WatcherHealth
 from headwater.model.keys import parse_key
-from headwater.model.reasons import Why
 from headwater.model.records import RunState, Update
 from headwater.model.selection import Selection
 from headwater.model.status import FLAGS, SlotState, Status
+from headwater.model.topology import Topology
 from headwater.service import declared
 from headwater.service.declared import Subject, status_view
 from headwater.service.paging import DEFAULT_LIMIT, by_id, by_offset, checked_limit
 from headwater.service.present import Present
+from headwater.service.troubles import troubles
 from headwater.service.views.assets import (
     AssetRow,
     AssetView,
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
     from headwater.execute.store import Store
 
 MAX_PREVIEW_ROWS = 1000
-_FAULTS = (Why.FAILED, Why.OVERDUE, Why.WATCHER_FAILING)
 _COUNTED = ("late", "overdue", "troubled", "failed", "retrying", "on_time")
 
 
@@ -57,10 +57,15 @@ class Assets:
         *,
         states: Sequence[str] = (),
         search: str = "",
+        among: Container[str] | None = None,
+        by_lag: bool = False,
         cursor: str | None = None,
         limit: int | None = DEFAULT_LIMIT,
     ) -> Page[StatusView]:
-        """List assets upstream first, then other jobs. `states` may also hold late and so on."""
+        """List assets upstream first, then other jobs. `states` may also hold late and so on.
+
+        With `by_lag`, those that have used most of their target come first, then the others by lag.
+        """
         for state in states:
             if state not in (*SlotState, *FLAGS):
                 known = ", ".join(dict.fromkeys((*SlotState, *FLAGS)))
@@ -72,6 +77,10 @@ class Assets:
                 names = list(filter(Selection(topology, selection).names.__contains__, names))
             if text := search.strip().casefold():
                 names = [name for name in names if text in name.casefold()]
+            if among is not None:
+                names = list(filter(among.__contains__, names))
+            if by_lag:
+                names.sort(key=lambda name: _urgency(topology, kept.get(name)), reverse=True)
             return by_offset(names, lambda n: status_view(topology, kept.get(n)), cursor, limit)
 
     def listing(
@@ -110,24 +119,9 @@ class Assets:
             )
 
     def troubles(self, limit: int = DEFAULT_LIMIT) -> list[Trouble]:
-        """Group the first `limit` that are in trouble by root cause, the largest group first."""
-        groups: dict[Place, Trouble] = {}
+        """Group the first `limit` that are in trouble by root cause, the worst group first."""
         with self._present.read() as reading:
-            for row in map(
-                reading.kept.get, reading.kept.names("troubled")[: checked_limit(limit)]
-            ):
-                explanation = reading.outlook.why(row.name, ahead=False)
-                name, key = explanation.root or (row.name, "")
-                root = Place(name, key or None)
-                if root not in groups:
-                    if key and not explanation.trail:  # one of its own partitions is to blame
-                        explanation = reading.outlook.why(name, key, ahead=False)
-                    told = explanation.trail or explanation.reasons
-                    faults = (reason for reason in told if reason.kind in _FAULTS)
-                    reasons = [*faults, *explanation.trail[-1:], *explanation.reasons[:1]]
-                    groups[root] = Trouble(root, ReasonView.of(reasons[0]) if reasons else None, [])
-                groups[root].affected.append(status_view(reading.topology, row))
-        return sorted(groups.values(), key=lambda trouble: -len(trouble.affected))
+            return troubles(self._ledger, reading, checked_limit(limit))
 
     def status(self, name: str, partition: str | None = None) -> StatusView:
         with self._present.read() as reading:
@@ -235,6 +229,12 @@ class Assets:
         else:
             head = next(iter(self._ledger.updates(subject.name, limit=1)), None)
         return first_rows(self._store, head, limit, as_text)
+
+
+def _urgency(topology: Topology, status: Status) -> tuple[bool, float]:
+    node = Subject.find(topology, status.name).job
+    target = node.job.max_lag_seconds if node else None
+    return bool(target), status.lag_seconds / (target or 1)
 
 
 def first_rows(

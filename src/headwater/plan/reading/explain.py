@@ -13,6 +13,7 @@ from headwater.plan.changes.retiring import retired_reason
 from headwater.plan.checking.alerts import REFUSAL
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
+from headwater.plan.memory.walks import derive
 from headwater.plan.parts import Parts
 from headwater.plan.reading import reviews
 from headwater.plan.reading.forecasts import Forecasts
@@ -44,6 +45,8 @@ class Explainer:
         self._freshness = parts.freshness
         self._inputs = Inputs(parts.relations)
         self._statuses = statuses
+        self._faulty: dict[Ref, bool] = {}  # whether it, or what it lags behind, is failing
+        self._edition = -1
 
     def explain(
         self, name: str, subject: Subject, key: str | None, forecasts: Forecasts | None
@@ -306,11 +309,17 @@ class Explainer:
         freshness, slot = self._freshness, self._state.slot(*ref)
         if frozen.is_frozen(self._state, *ref):
             return None
-        if slot.outcome is RunState.FAILED and not slot.woken:
+        if (slot.outcome is RunState.FAILED and not slot.woken) or self._statuses.is_retried(ref):
             return None
         live = self._state.live(*ref) is not None
         if not live and (hold := self._relations.holds.withheld.slots(ref[0]).get(ref[1])):
             return self._relations.holds.reason(hold)
+        # Whatever else it waits for, no run puts a late slot right while one upstream fails.
+        if late and (blamed := next(filter(self._is_faulty, self._holding_up(ref)), None)):
+            name, key = blamed[0].name, blamed[1]
+            if self._is_failing(blamed):
+                return Reason(Why.UPSTREAM_FAILED, name, key)
+            return Reason(Why.UPSTREAM_BEHIND, name, key, freshness.horizon(blamed))
         waits = not live and (slot.pending or late or not slot.complete)
         obstacles = (want.obstacle for want in self._parts.demand.on(ref) if want.obstacle)
         obstacle = next((each for each in obstacles if each.kind in _POINT_UPSTREAM), None)
@@ -346,6 +355,28 @@ class Explainer:
         if slot.behind is None and (found := next(stale, None)):
             return Reason(Why.UPSTREAM_STALE, found[0].name, found[1])
         return None
+
+    def _is_failing(self, ref: Ref) -> bool:
+        if frozen.is_frozen(self._state, *ref):
+            return False
+        return self._state.slot(*ref).outcome is RunState.FAILED or self._statuses.is_retried(ref)
+
+    def _holding_up(self, ref: Ref) -> list[Ref]:
+        """The parents that are failing, or whose lag a slot inherits."""
+        return [
+            parent
+            for parent in self._relations.upstream(ref)
+            if self._is_failing(parent)
+            or (not parent[0].boundary and self._freshness.horizon(parent) < NEVER)
+        ]
+
+    def _is_faulty(self, ref: Ref) -> bool:
+        def is_faulty(each: Ref, above: list[bool]) -> bool:
+            return any(above) or self._is_failing(each)
+
+        if self._edition != self._state.edition:
+            self._faulty, self._edition = {}, self._state.edition
+        return derive(ref, self._faulty, self._holding_up, is_faulty)
 
     def _lacking(self, ref: Ref) -> Reason | None:
         """The first input that a slot could not run without."""

@@ -30,12 +30,14 @@ from headwater.model.facts import (
 from headwater.model.periods import Periods
 from headwater.model.storage import Archive, Snapshot, Touched
 from headwater.model.times import NEVER
-from headwater.model.topology import Topology
+from headwater.model.topology import JobNode, Topology
 from headwater.plan.changes.clock import reads_ahead
 from headwater.plan.memory.following import FollowingState
 from headwater.plan.memory.rows import copied
+from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.parts import Parts
+from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.kept import KeptStatuses, reached_by
 from headwater.plan.reading.outlook import EFFORT, Outlook
 from headwater.plan.reading.statuses import Subject
@@ -64,6 +66,7 @@ class FollowingOutlook(Outlook):
         self._own = Touched()  # the rows that differ from the ledger's by its own doing
         self._own_facts: dict[str, Fact | None] = {}
         self._new_periods: set[str] = set()
+        self._next: dict[str, tuple[float, Ref] | None] = {}  # kept for as long as a status is
         self._period_ends = Timers()
         sharing: defaultdict[Periods, list[str]] = defaultdict(list)
         subjects: list[Subject] = [*self._topology.order, *self._topology.assets.values()]
@@ -172,6 +175,12 @@ class FollowingOutlook(Outlook):
         self._parts.relations.forget()
         for name in reached:
             self._state.note_change(name)
+            self._next.pop(name, None)
+
+    def _next_of(self, node: JobNode, forecasts: Forecasts) -> tuple[float, Ref] | None:
+        if node.name not in self._next:
+            self._next[node.name] = super()._next_of(node, forecasts)
+        return self._next[node.name]
 
     def _await_period(self, periods: Periods, names: list[str]) -> None:
         """A period that falls due is one more to count, whether or not any row changes."""

@@ -5,6 +5,8 @@ ledger's, and ticks that a stopped scheduler has missed, are applied to the copy
 """
 
 from collections import Counter
+from heapq import nsmallest
+from operator import itemgetter
 
 from headwater.model.commands import Backfill, Command, SetPaused
 from headwater.model.reasons import Reason
@@ -12,14 +14,14 @@ from headwater.model.records import Run
 from headwater.model.status import CarryPreview, Explanation, Preview, SlotState, Status
 from headwater.model.storage import Archive, Snapshot
 from headwater.model.times import NEVER
-from headwater.model.topology import Topology
+from headwater.model.topology import JobNode, Topology
 from headwater.plan.changes.carry import carry
 from headwater.plan.changes.orphans import orphan_warnings
 from headwater.plan.joins.mixing import mixing_joins
 from headwater.plan.memory.call_times import calls_for
 from headwater.plan.memory.durations import timing
 from headwater.plan.memory.renamed import as_renamed
-from headwater.plan.memory.state import State
+from headwater.plan.memory.state import Ref, State
 from headwater.plan.parts import Parts
 from headwater.plan.reading.estimates import backfill_seconds
 from headwater.plan.reading.explain import Explainer
@@ -140,21 +142,19 @@ class Outlook:
     def upcoming(self, limit: int) -> list[tuple[str, Reason]]:
         """The jobs whose next run has a known time, soonest first."""
         forecasts = self._look_ahead()
-        relations, freshness = self._parts.relations, self._parts.freshness
-        timed, targets = [], []
+        timed: list[tuple[float, Ref]] = []
+        targets: list[tuple[float, Ref]] = []
         for node in self._topology.order:
-            if self._state.is_paused(node.name):
+            is_target = node.targeted and not node.boundary
+            if not (is_target or node.boundary or node.partitions.periods):
                 continue
-            if node.targeted and not node.boundary:
-                keys = relations.unsettled(node) or relations.newest(node)
-                targets += [min(((node, k) for k in keys), key=freshness.deadline)] if keys else []
-            elif node.boundary or node.partitions.periods:
-                timed.append((node, ""))
-        targets.sort(key=freshness.deadline)
-        timed.sort(key=lambda ref: getattr(forecasts.declared(ref), "time", None) or NEVER)
+            if not self._state.is_paused(node.name) and (soon := self._next_of(node, forecasts)):
+                (targets if is_target else timed).append(soon)
+        nearest = nsmallest(limit, timed, key=itemgetter(0))
+        nearest += nsmallest(min(2 * limit, _UPCOMING_TARGETS), targets, key=itemgetter(0))
         found = [
             (ref[0].name, told[0])
-            for ref in (*timed[:limit], *targets[: min(2 * limit, _UPCOMING_TARGETS)])
+            for _, ref in nearest
             if (told := forecasts.next_run(ref, whole=True, untimed=False))
         ]
         return sorted(found, key=lambda item: item[1].time or 0.0)[:limit]
@@ -197,6 +197,14 @@ class Outlook:
 
     def preview_carry(self, job: str) -> CarryPreview:
         return carry(self._state, self._topology.job(job))
+
+    def _next_of(self, node: JobNode, forecasts: Forecasts) -> tuple[float, Ref] | None:
+        """A target's nearest deadline, or another job's next tick or period, with its slot."""
+        if not node.targeted or node.boundary:
+            return getattr(forecasts.declared((node, "")), "time", None) or NEVER, (node, "")
+        relations, deadline = self._parts.relations, self._parts.freshness.deadline
+        refs = [(node, key) for key in relations.unsettled(node) or relations.newest(node)]
+        return min(((deadline(ref), ref) for ref in refs), key=itemgetter(0), default=None)
 
     def _look_ahead(self) -> Forecasts:
         """Find each want's obstacle, which all that is said of the future starts from."""

@@ -81,6 +81,7 @@ class Statuses:
             frozen=is_frozen(self._state, *ref),
             outdated=slot.outdated,
             retrying=int(self.is_retried(ref)),
+            check_failing=self._fails_a_check(name, key),
             horizon=horizon,
             turns_late=self._turns_late(ref),
         )
@@ -130,6 +131,14 @@ class Statuses:
         if slot.outcome is RunState.FAILED or slot.failures:
             return True
         return any(step.failures and step.outcome is None for step in run.steps.values())
+
+    def _fails_a_check(self, name: str, key: str | None) -> bool:
+        reviews = self._state.reviews.all
+        if not reviews.by_asset or (asset := self._topology.assets.get(name)) is None:
+            return False
+        if key is not None:
+            return key in reviews.of(asset) and bool(reviews.of(asset)[key].failed)
+        return any(r.failed and asset.partitions.has(r.key) for r in reviews.of(asset).values())
 
     def _turns_late(self, ref: Ref) -> float:
         if not ref[0].targeted or self._freshness.is_late(ref):
@@ -213,6 +222,7 @@ class Statuses:
             frozen=bool(newest) and all(is_frozen(state, node, key) for key in newest),
             outdated=bool(state.incidents.get(("frozen", node.name))),
             retrying=moved["retrying"],
+            check_failing=self._fails_a_check(name, None),
             shown_counts=_shown_counts(counts, moved),
             horizon=horizon,
             turns_late=turns_late,
@@ -286,6 +296,7 @@ class Statuses:
             updated=updated,
             counts=counts,
             retrying=0 if key else sum(writer.retrying for writer in writers),
+            check_failing=self._fails_a_check(asset.name, key),
             shown_counts=shown_counts,
             horizon=horizon,
             turns_late=min((writer.turns_late for writer in writers), default=NEVER),

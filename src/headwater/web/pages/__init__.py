@@ -18,7 +18,9 @@ from headwater.web.pages import (
     forecast,
     graph,
     history,
+    listing,
     overview,
+    projects,
     requests,
 )
 from headwater.web.render import render
@@ -28,10 +30,11 @@ Page = Callable[[Service, Any], dict[str, Any]]
 
 _PAGES: dict[str, Page] = {
     "/": overview.overview,
+    "/projects": projects.projects,
     "/graph": graph.graph,
-    "/assets": assets.assets,
+    "/assets": listing.assets,
     "/assets/{name:path}": asset.asset,
-    "/find": assets.found,
+    "/find": listing.found,
     "/lineage": assets.lineage,
     "/completeness": completeness.completeness,
     "/completeness/{name:path}": completeness.calendar,

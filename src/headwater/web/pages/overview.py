@@ -1,14 +1,16 @@
 """The first page: what is wrong and why, what runs, and what comes next."""
 
-import heapq
+from collections import defaultdict
 from typing import Any
 
 from msgspec import Struct
 
+from headwater.model.facts import Incident, Review
 from headwater.service import Service
+from headwater.service.projects import projects
+from headwater.service.troubles import has_fault
 
 EXPLAINED = 60
-ROOTS = 10
 LISTED = 6
 
 
@@ -17,24 +19,44 @@ class Query(Struct):
 
 
 def overview(service: Service, query: Query) -> dict[str, Any]:
-    with service.read() as reading:
-        jobs = reading.topology.jobs
-        shares = [
-            (status.lag_seconds / target, status.name)
-            for status in reading.statuses()
-            if status.name in jobs and (target := jobs[status.name].job.max_lag_seconds)
-        ]
     troubles = service.assets.troubles(EXPLAINED)
+    backfills = service.ledger.requests("backfill", live=True, limit=LISTED + 1)
+    jobs = (node.job for node in service.topology.order)
+    targets = {job.name for job in jobs if job.max_lag_seconds}
     return {
-        "troubles": troubles,
-        "roots": [service.assets.status(t.root.name, t.root.partition) for t in troubles[:ROOTS]],
-        "failed": service.assets.statuses(states=["failed"], limit=1).total,
-        "target_count": len(shares),
-        "targets": [service.assets.status(name) for _, name in heapq.nlargest(LISTED, shares)],
+        "troubles": [
+            (each, service.assets.status(each.root.name, each.root.partition), has_fault(each))
+            for each in troubles
+        ],
+        "explained": sum(len(each.affected) for each in troubles),
+        "checks": _failing_checks(service),
+        "outdated": _outdated(service),
+        "broken": [each for each in projects(service.ledger) if each.error is not None],
+        "targets": service.assets.statuses(among=targets, by_lag=True, limit=LISTED),
         "running": service.runs.page(states=["running"], limit=LISTED).items,
         "recent": service.runs.page(
             states=["succeeded", "failed", "cancelled"], limit=LISTED + 2
         ).items,
         "upcoming": service.operations.upcoming(LISTED),
-        "backfills": [each for each in service.requests.backfills(limit=LISTED).items if each.live],
+        "backfills": [service.requests.show(each.id) for each in backfills[:LISTED]],
+        "more_backfills": len(backfills) > LISTED,
     }
+
+
+def _failing_checks(service: Service) -> list[list[Review]]:
+    """By asset, with those that hold back their readers first."""
+    by_asset: defaultdict[str, list[Review]] = defaultdict(list)
+    failing = [review for review in service.quality.reviews() if review.failed]
+    for review in sorted(failing, key=lambda each: (not each.blocks, each.asset, -each.position)):
+        by_asset[review.asset].append(review)
+    return list(by_asset.values())
+
+
+def _outdated(service: Service) -> dict[str, list[str]]:
+    """By job, frozen partitions whose inputs have changed."""
+    found: defaultdict[str, list[str]] = defaultdict(list)
+    with service.read() as reading:
+        for incident in reading.facts(Incident):
+            if incident.kind == "frozen" and incident.name in reading.topology.jobs:
+                found[incident.name].append(incident.key)
+    return {job: sorted(found[job]) for job in sorted(found)}

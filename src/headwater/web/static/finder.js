@@ -1,6 +1,8 @@
-// Jump to any asset or job by name, and to any page by two keys.
+// Jump to any asset or job by name, URI, tag or owner, and to any page by two keys.
 
 const CHORD_MS = 1500;
+const REFUSED = "The server could not search for that. Try fewer words.";
+const UNANSWERED = "The server does not answer.";
 
 export function startFinder() {
   const dialog = document.getElementById("finder");
@@ -24,7 +26,7 @@ export function startFinder() {
     const turn = ++latest;
     const url = `${document.body.dataset.root}find?q=${encodeURIComponent(input.value)}`;
     const response = await fetch(url).catch(() => null);
-    const html = response?.ok ? await response.text() : "";
+    const html = response?.ok ? await response.text() : `<p>${response ? REFUSED : UNANSWERED}</p>`;
     if (turn !== latest) return;
     list.replaceChildren(...new DOMParser().parseFromString(html, "text/html").body.children);
     choose(list.querySelector("a"));

@@ -2,10 +2,10 @@
 
 import { morph } from "./morph.js";
 
-const CLOCK_MS = 3000; // lags and ages move even while the ledger does not
+const CLOCK_MS = 800; // lags and ages move even while the ledger does not
 const PATIENCE_MS = 30_000;
 const GAP_MS = 300;
-const REST_FACTOR = 4; // one page takes at most a fifth of the server's time
+const REST_FACTOR = 2; // one page takes at most a third of the server's time
 
 let stream = null;
 let timer = 0;
