@@ -35,7 +35,7 @@ class Joining(Harness):
                 reads = tuple(dict.fromkeys((*design.reads, random.choice(earlier))))
                 new = designs | {name: replace(design, reads=reads)}
                 designs = new if plans.fit(new) else designs
-            if sides(designs, designs[name]) and random.random() < 0.7:
+            if sides(designs, designs[name]) and random.random() < 0.7 and design.mode != "each":
                 designs = designs | {name: replace(designs[name], consistent=True)}
         self.model.designs = designs
 

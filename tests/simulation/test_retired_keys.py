@@ -171,3 +171,34 @@ def test_a_mistake_is_refused(name, key, message):
         with pytest.raises(UsageError, match=message):
             sim.retire(name, key)
         assert counts(sim, "bills") == (0,)
+
+
+def test_a_late_target_that_is_retired_in_mid_run_is_not_late_again_and_is_not_pulled():
+    scheme = hw.Keys(NAMES[:2])
+    bills = job("bills", "usage", partitions=scheme, seconds=600, max_lag="1m")
+    with simulate(hw.Asset("usage", partitions=scheme), bills) as sim:
+        sim.update("usage", "acme")
+        sim.advance("5m")
+        sim.retire("usage", "acme")
+        sim.advance("1h")
+        assert [alert.kind for alert in sim.alerts() if alert.partition == "acme"] == [
+            "late",
+            "recovered",
+        ]
+        assert [run.state for run in sim.runs("bills", None) if run.partition == "acme"] == [
+            "cancelled"
+        ]
+
+
+def test_a_freeze_or_a_thaw_that_spans_a_retired_key_holds_when_it_returns():
+    with simulate(*customers(hw.Keys(NAMES))) as sim:
+        for name in NAMES:
+            sim.update("usage", name)
+        sim.advance("1m")
+        for decide, runs in ((sim.freeze, 1), (sim.thaw, 2)):
+            sim.retire("usage", "bolt")
+            assert decide("bills", "acme", "core") == 2
+            sim.reinstate("usage", "bolt")
+            sim.update("usage", "bolt")
+            sim.advance("1m")
+            assert len(sim.runs("bills", "bolt")) == runs

@@ -188,3 +188,31 @@ def test_a_daily_deadline_behind_a_pool_is_served_as_late_as_is_safe():
         sim.advance("2h")
         assert sim.runs("report")[-1].ended == at("2026-03-07T11:59:59Z")
         assert sim.alerts() == []
+
+
+def test_a_failed_past_period_is_tried_again_once_its_unpartitioned_input_can_be_built():
+    broken = {"rates": False, "sales": True}
+
+    def unless_broken(name):
+        def body(context):
+            assert not broken[name]
+
+        return body
+
+    rates = job("rates", "feed", max_lag="downstream", body=unless_broken("rates"))
+    days = hw.Daily("2026-03-04")
+    sales = job(
+        "sales", "rates", partitions=days, catchup=True, max_lag="10m", body=unless_broken("sales")
+    )
+    with simulate(hw.Asset("feed"), rates, sales) as sim:
+        sim.update("feed")
+        sim.advance("10s")
+        broken["rates"] = True
+        sim.trigger("rates")
+        sim.advance("5s")
+        sim.pause("rates")
+        sim.advance("1h")
+        broken.update(rates=False, sales=False)
+        sim.trigger("rates")
+        sim.advance("1h")
+        assert set(sim.grid("sales").values()) == {"fresh"}

@@ -209,7 +209,10 @@ def _timetable(parts: Parts) -> Iterator[_Check]:
         for key in parts.relations.unsettled(node) if node.targeted else ():
             ref, name = (node, key), f"{node.name}[{key}]"
             pull = timetable.planning.alone(parts.cones.of(ref))
-            planned = timetable.pulls[ref].deadline if ref in timetable.pulls else NEVER
+            # The last period that a cascade may reach takes those before it along.
+            last = parts.relations.cascades.last_reached(ref) if node.job.cascades else []
+            pulls = [timetable.pulls[each] for each in (ref, *last) if each in timetable.pulls]
+            planned = min((each.deadline for each in pulls), default=NEVER)
             yield (
                 f"whether {name} is planned in time",
                 pull is None or planned <= pull.deadline,

@@ -62,7 +62,8 @@ class Freezing:
 
     def apply(self, command: SetFrozen) -> Reply:
         state, node = self._state, self._topology.job(command.job)
-        partitions, ends = node.partitions, (command.first, command.last)
+        # A retired key in the range is decided too, and its return takes that up.
+        partitions, ends = replace(node.partitions, retired=()), (command.first, command.last)
         if not partitions:
             raise UsageError(
                 f"{node.name} has no partitions to freeze or thaw. "
@@ -80,6 +81,7 @@ class Freezing:
             return Reply()
         first, last = partitions.number(spanned[0]), partitions.number(spanned[-1])
         named = None if whole else {partitions.split(key)[1] for key in keys}
+        keys = list(filter(node.partitions.has, keys))
         state.fetch_slots((node, key) for key in keys)
         changing = [key for key in keys if is_frozen(state, node, key) != command.frozen]
         freezes = self._freezes(node) or Freezes()

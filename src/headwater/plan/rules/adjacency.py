@@ -82,6 +82,11 @@ class Adjacency:
         looks_back = node.job.news_looks_back
         return self.is_newest(node, key) or (looks_back and key in self.open_periods(node))
 
+    @staticmethod
+    def exists(node: JobNode, key: str) -> bool:
+        """Whether a job still has a slot. A key may have been retired or edited out."""
+        return not node.partitions or node.partitions.has(key)
+
     def is_due(self, node: JobNode, key: str) -> bool:
         if not node.partitions.periods:
             return True

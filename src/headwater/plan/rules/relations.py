@@ -65,7 +65,9 @@ class Relations(Adjacency):
         known = self._unsettled
         for each, _ in parents_first([node], _partitioned_owners, known):
             book = self.state.book(each)
-            keys = dict.fromkeys((*book.pending, *book.live))
+            keys = dict.fromkeys(book.pending)
+            # The run of a key that has left may still be stopping.
+            keys.update({key: None for key in book.live if key in keys or self.exists(each, key)})
             held = self.holds.withheld.slots(each)
             keys.update({key: None for key in held if self.state.slot(each, key).complete})
             exposed = each.reads_outside or self.orphans_read(each)

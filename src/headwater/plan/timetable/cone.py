@@ -128,6 +128,8 @@ class Cones:
         self._lacking: dict[Ref, list[Ref] | None] = {}  # between the two; None if it is stuck
         #: The members that are stuck or backing off, by the places where that may end.
         self.waiting: defaultdict[Place, dict[Ref, None]] = defaultdict(dict)
+        # Periods that lack an input with no periods, whose changes reach only the newest one.
+        self._needy: defaultdict[JobNode, dict[str, None]] = defaultdict(dict)
 
     def of(self, ref: Ref) -> Member:
         return self.members.of(ref)
@@ -150,6 +152,8 @@ class Cones:
                 for arrow in asset.readers if asset.owner or not asset.scheme else ():
                     if arrow.reader.feeds_target and arrow.reader.has_slots:
                         keys = self._relations.readers(arrow, key if asset.owner else "")
+                        if not asset.partitions.periods and self._needy.get(arrow.reader):
+                            keys = [*keys, *self._needy[arrow.reader]]
                         frontier += [(arrow.reader, child) for child in keys]
         return found
 
@@ -220,6 +224,11 @@ class Cones:
         if lacking:
             refs = set(lacking)
             member.needs = {parent for parent in member.parents if parent.ref in refs}
+        if ref[0].partitions.periods:
+            if any(not need.ref[0].partitions.periods for need in member.needs):
+                self._needy[ref[0]][ref[1]] = None
+            else:
+                self._needy[ref[0]].pop(ref[1], None)
         member.stuck = lacking is None or any(need.stuck for need in member.needs)
         if not member.stuck:
             self._find_horizons(member)

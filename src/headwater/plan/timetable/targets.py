@@ -3,7 +3,7 @@
 from functools import partial
 
 from headwater.model.times import NEVER
-from headwater.model.topology import Topology
+from headwater.model.topology import JobNode, Topology
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness
@@ -57,7 +57,7 @@ class Targets:
         for node in targets:
             late = self._state.incidents.get(("late", node.name), {})
             for key in dict.fromkeys((*self._relations.unsettled(node), *late)):
-                if self._relations.is_due(node, key):
+                if self._counts(node, key):
                     self._changed[node, key] = self._lateness.to_check[node, key] = None
         self._queue.on_held = self._hurry
         self.restaffed()
@@ -72,7 +72,7 @@ class Targets:
         seen: set[Ref] = set()
         for ref, time in sorted(changes.items(), key=lambda item: item[1]) if self.active else ():
             for target in self._cones.targets_below(ref, seen):
-                if not self._relations.is_due(*target):
+                if not self._counts(*target):
                     continue
                 deadline = self._freshness.deadline_at(target, time)
                 self._lateness.expect(target, deadline)
@@ -87,7 +87,7 @@ class Targets:
         """Some slots have absorbed changes, perhaps with no update for those below to react to."""
         seen: set[Ref] = set()
         for ref in refs if self.active else ():
-            if ref[0].targeted:
+            if ref[0].targeted and self._relations.exists(*ref):
                 self._lateness.to_check[ref] = None
                 self._look_at_once(ref)
             if self._lateness.late or ref[0].boundary:
@@ -100,7 +100,7 @@ class Targets:
         if not self.active:
             return
         if (node := self._topology.jobs.get(place[0])) is not None:
-            if node.targeted and self._relations.is_due(node, place[1]):
+            if node.targeted and self._counts(node, place[1]):
                 self._changed[node, place[1]] = None
             if self._load.ran(node):
                 self.timetable.changed(node)
@@ -133,6 +133,9 @@ class Targets:
         made = self._pulling.make([ref for ref in due if ref in timetable.pulls]) if due else False
         self._timers.set("timetable", max(timetable.next_time, now), _nothing)
         return made or bool(self._changed) or timetable.next_time <= now
+
+    def _counts(self, node: JobNode, key: str) -> bool:
+        return self._relations.is_due(node, key) and self._relations.exists(node, key)
 
     def _is_put_off(self, ref: Ref) -> bool:
         """A wide cone is dear to work out, so while runs go on it waits for more changes."""
