@@ -28,12 +28,12 @@ from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
-from headwater.plan.running.dispatch import Queue
 from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.runs import Runs
-from headwater.plan.timetable.cone import Cones
+from headwater.plan.timetable.dispatch import Queue
 from headwater.plan.timetable.targets import Targets
 from headwater.plan.wants.calendar import Calendar
+from headwater.plan.wants.cone import Cones
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.holding import Holding
 from headwater.plan.wants.kinds import KINDS

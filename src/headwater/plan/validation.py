@@ -17,8 +17,8 @@ from headwater.plan.memory.rows import copied
 from headwater.plan.memory.seats import Seats
 from headwater.plan.parts import Parts
 from headwater.plan.running.steps import Steps
-from headwater.plan.timetable.cone import Member
 from headwater.plan.timetable.limits import Limit
+from headwater.plan.wants.cone import Member
 from headwater.plan.wants.demand import Order, Want
 
 T = TypeVar("T")

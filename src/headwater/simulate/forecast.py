@@ -16,7 +16,7 @@ from headwater.plan.memory.walks import parents_first
 from headwater.plan.reading.outlook import EFFORT
 from headwater.plan.reading.rehearsal import Rehearsal, with_workers
 from headwater.plan.reading.remedies import Remedies
-from headwater.plan.timetable.cone import MIN_MARGIN_SECONDS
+from headwater.plan.wants.cone import MIN_MARGIN_SECONDS
 from headwater.simulate.scratch import Scratch
 
 

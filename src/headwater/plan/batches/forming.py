@@ -18,9 +18,9 @@ from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
-from headwater.plan.running.dispatch import Queue
 from headwater.plan.running.losses import is_suspect
 from headwater.plan.running.runs import Runs
+from headwater.plan.timetable.dispatch import Queue
 from headwater.plan.wants.demand import Demand, Order, Want
 from headwater.plan.wants.kinds import FOLLOWER
 from headwater.plan.wants.lines import Lines

@@ -13,8 +13,8 @@ from headwater.model.records import CheckRecord, Run, Update, Verdict
 from headwater.model.topology import AssetNode
 from headwater.model.work import Produced
 from headwater.plan.agenda import Agenda
+from headwater.plan.changes import check_alerts
 from headwater.plan.changes.waking import Change, Waking
-from headwater.plan.checking import alerts
 from headwater.plan.memory import incidents
 from headwater.plan.rules.freshness import earliest
 from headwater.plan.rules.frozen import is_frozen
@@ -179,7 +179,7 @@ class Versions:
         refused = tuple(version) if review.blocks else ()
         self.save(asset, replace(review, since=since, refused=refused, run=None, taken=()))
         if not asset.partitions.is_retired(review.key):
-            alerts.report(state, before, review, run, words)
+            check_alerts.report(state, before, review, run, words)
         if review.blocks:
             self.on_held(asset, key)
         elif before.blocks:

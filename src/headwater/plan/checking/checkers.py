@@ -15,8 +15,8 @@ from headwater.model.reasons import Reason, Why, label
 from headwater.model.records import Failure, Run, RunState, Update, Verdict
 from headwater.model.topology import AssetNode, JobNode, Topology, checker_name
 from headwater.model.work import Produced
+from headwater.plan.changes.check_alerts import describe, report
 from headwater.plan.changes.versions import Versions, can_be_checked, is_judged
-from headwater.plan.checking.alerts import describe, report
 from headwater.plan.checking.makers import Makers
 from headwater.plan.memory.state import State
 from headwater.plan.rules.frozen import is_frozen

@@ -7,8 +7,8 @@ from headwater.model.reasons import Reason, Why
 from headwater.model.records import Outcome, Run, RunState, StepProgress, Update
 from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.plan.agenda import Agenda
+from headwater.plan.changes.check_alerts import REFUSAL, describe
 from headwater.plan.changes.waking import Waking
-from headwater.plan.checking.alerts import REFUSAL, describe
 from headwater.plan.memory.completion import complete
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.relations import Relations

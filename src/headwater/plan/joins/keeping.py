@@ -8,9 +8,9 @@ from headwater.plan.joins.allowance import round_seconds
 from headwater.plan.joins.rounds import Rounds, Turns, aligning
 from headwater.plan.memory.durations import timing
 from headwater.plan.memory.state import Ref, State
-from headwater.plan.running.dispatch import Queue
 from headwater.plan.running.runs import Runs
-from headwater.plan.timetable.cone import Cones, planned_seconds
+from headwater.plan.timetable.dispatch import Queue
+from headwater.plan.wants.cone import Cones, planned_seconds
 from headwater.plan.wants.demand import Demand, Want
 from headwater.plan.wants.lines import Lines
 

@@ -9,8 +9,8 @@ from headwater.model.records import RequestState, RunState, Slot
 from headwater.model.status import Explanation, SlotState, Status
 from headwater.model.times import NEVER, format_duration
 from headwater.model.topology import AssetNode, JobNode, reach
+from headwater.plan.changes.check_alerts import REFUSAL
 from headwater.plan.changes.retiring import retired_reason
-from headwater.plan.checking.alerts import REFUSAL
 from headwater.plan.memory import per_update
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.walks import derive

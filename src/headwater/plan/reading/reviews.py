@@ -2,7 +2,7 @@
 
 from headwater.model.reasons import Reason, Why
 from headwater.model.topology import AssetNode
-from headwater.plan.checking.alerts import describe
+from headwater.plan.changes.check_alerts import describe
 from headwater.plan.memory.state import State
 from headwater.plan.rules.frozen import is_frozen
 

@@ -1,1 +1,1 @@
-"""The life of a run, from its queue to what its end means."""
+"""The life of a run, from its first attempt to what its end means."""

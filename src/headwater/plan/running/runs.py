@@ -14,7 +14,6 @@ from headwater.plan.memory.rows import copied
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.retries import retry_delay
-from headwater.plan.running.dispatch import Queue
 from headwater.plan.running.items import note_length, note_success
 from headwater.plan.running.losses import count_loss, must_wait_its_turn
 from headwater.plan.running.outcomes import Outcomes
@@ -23,6 +22,7 @@ from headwater.plan.running.steps import Steps
 from headwater.plan.running.unpublished import keep_outputs
 from headwater.plan.running.vetting import Vetting
 from headwater.plan.running.waits import Waits, as_ended, note_attempt, reason_of
+from headwater.plan.timetable.dispatch import Queue
 from headwater.plan.wants.demand import Demand, Order, Want, overtaken_by
 from headwater.plan.wants.lines import Lines, limit_reason
 from headwater.plan.wants.ownership import give_back, take_up
@@ -51,8 +51,8 @@ class Runs:
         self._lines = lines
         self._outcomes = outcomes
         self._queue = queue
-        self.waits = Waits(self, state, timers, queue)
         self.steps: dict[int, Steps] = {}  # of each live run
+        self.waits = Waits(state, timers, queue, self.steps, self._offer_again, self.finish)
         self._damaged: dict[int, tuple[str, str]] = {}  # the input that a run could not read
         self._put_off: dict[int, Run] = {}  # until another suspect's attempt has ended
         self.stops: list[int] = []
@@ -440,11 +440,11 @@ class Runs:
         self.waits.watch(run, step)
         retry_at = self.steps[run.id].retry_at(step)
         if retry_at is not None and retry_at > self._state.now:
-            self._timers.set((run.id, step.name), retry_at, partial(self.offer_again, run, step))
+            self._timers.set((run.id, step.name), retry_at, partial(self._offer_again, run, step))
         else:
             self._queue.add(run, step)
 
-    def offer_again(self, run: Run, step: Step) -> None:
+    def _offer_again(self, run: Run, step: Step) -> None:
         if run.live and step.name in self.steps[run.id].open and self._may_start(run):
             self._offer(run, step)
 

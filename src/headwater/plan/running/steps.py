@@ -19,7 +19,6 @@ from headwater.model.flow import (
 from headwater.model.graph import Step
 from headwater.model.records import Outcome, Run, RunState, StepProgress, Value
 from headwater.model.topology import JobNode
-from headwater.plan.rules.retries import retry_delay as retry_delay
 from headwater.plan.running.items import Items
 
 

@@ -3,8 +3,8 @@
 Such a step is open, like one whose retry is not due, so a restart or a reload needs nothing more.
 """
 
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,10 +16,8 @@ from headwater.model.times import NEVER, format_duration
 from headwater.model.work import Result
 from headwater.plan.memory.state import State
 from headwater.plan.memory.timers import Timers
-from headwater.plan.running.dispatch import Queue
-
-if TYPE_CHECKING:
-    from headwater.plan.running.runs import Runs
+from headwater.plan.running.steps import Steps
+from headwater.plan.timetable.dispatch import Queue
 
 
 def note_attempt(progress: StepProgress, attempt: Attempt, result: Result, now: float) -> None:
@@ -88,11 +86,21 @@ def reason_of(name: str, progress: StepProgress | None) -> Reason | None:
 
 
 class Waits:
-    def __init__(self, runs: "Runs", state: State, timers: Timers, queue: Queue) -> None:
-        self._runs = runs
+    def __init__(
+        self,
+        state: State,
+        timers: Timers,
+        queue: Queue,
+        steps: Mapping[int, Steps],
+        offer_again: Callable[[Run, Step], None],
+        finish: Callable[[Result], None],
+    ) -> None:
         self._state = state
         self._timers = timers
         self._queue = queue
+        self._steps = steps  # of each live run
+        self._offer_again = offer_again
+        self._finish = finish
 
     def watch(self, run: Run, step: Step) -> None:
         """See to it that an open step which has waited times out, with or without a worker."""
@@ -123,8 +131,8 @@ class Waits:
         if wait.event is not None or wait.last:
             return Reply()
         self._end(run, command.step, replace(wait, event=command.event))
-        if step := self._runs.steps[run.id].open.get(command.step):
-            self._runs.offer_again(run, step)
+        if step := self._steps[run.id].open.get(command.step):
+            self._offer_again(run, step)
         return Reply(count=1)
 
     def _end(self, run: Run, name: str, wait: Waiting) -> None:
@@ -135,7 +143,7 @@ class Waits:
 
     def _time_out(self, run: Run, step: Step) -> None:
         """It is recorded as an attempt that took no time, which is where failures are shown."""
-        state, steps = self._state, self._runs.steps.get(run.id)
+        state, steps = self._state, self._steps.get(run.id)
         if steps is None or run.cancelling or step.name not in steps.open:
             return
         if _deadline(run, step) > state.now or self.call_last(run, step):
@@ -146,7 +154,7 @@ class Waits:
         self._queue.discard(run, step)
         steps.began(step.name, attempt.id)
         progress.wait = progress.wait and replace(progress.wait, last=True)
-        self._runs.finish(Result(attempt.id, Outcome.FAILED))
+        self._finish(Result(attempt.id, Outcome.FAILED))
 
 
 def _deadline(run: Run, step: Step) -> float:

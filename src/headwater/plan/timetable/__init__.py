@@ -1,1 +1,1 @@
-"""When each target pulls, and how much."""
+"""When each target pulls, how much, and which step gets the next worker."""

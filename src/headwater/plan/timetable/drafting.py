@@ -13,9 +13,9 @@ from headwater.model.topology import JobNode
 from headwater.plan.memory.durations import step_timing, work_began
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.memory.walks import parents_first
-from headwater.plan.timetable.cone import Member, planned_seconds
 from headwater.plan.timetable.limits import booked_needs
 from headwater.plan.timetable.placement import Booking, Running
+from headwater.plan.wants.cone import Member, planned_seconds
 from headwater.plan.wants.demand import Demand
 
 _Asked = tuple[Member, float]  # a run that is asked for, and the threshold that it will reach

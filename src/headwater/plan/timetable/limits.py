@@ -24,20 +24,24 @@ def _worker_of(project: str) -> Needs:
     return ((WORKERS, 1.0), (Limit("project", project), 1.0)) if project else ((WORKERS, 1.0),)
 
 
-def needs_of(node: JobNode, step: Step) -> Needs:
-    # For all that is known the members of a call take turns, so a group is planned as one worker.
-    group = node.job.group or step.exclusive
-    worker = _worker_of(node.job.project)
-    if not (step.pool or step.requires or group or (node.job.max_active_runs and node.scheme)):
-        return worker
-    needs = [*worker, *((Limit("tag", tag), amount) for tag, amount in step.requires)]
-    if step.pool:
-        needs.append((Limit("pool", step.pool), 1.0))
-    if group:
-        needs.append((Limit("group", group), 1.0))
-    if node.job.max_active_runs and node.scheme:
-        needs.append((Limit("job", node.name), 1.0))
+def needs_beside_worker(project: str, step: Step, group: str) -> Needs:
+    """What an attempt holds while it runs, apart from its worker."""
+    needs = [(Limit("project", project), 1.0)] if project else []
+    needs += [(Limit("tag", tag), amount) for tag, amount in step.requires]
+    needs += [(Limit("pool", step.pool), 1.0)] if step.pool else []
+    needs += [(Limit("group", group), 1.0)] if group else []
     return tuple(needs)
+
+
+def needs_of(node: JobNode, step: Step) -> Needs:
+    """What the timetable plans for a step."""
+    # The members of a call may well take turns, so a group is planned as one worker.
+    group = node.job.group or step.exclusive
+    limited = node.job.max_active_runs and node.scheme
+    if not (step.pool or step.requires or group or limited):
+        return _worker_of(node.job.project)
+    needs = ((WORKERS, 1.0), *needs_beside_worker(node.job.project, step, group))
+    return (*needs, (Limit("job", node.name), 1.0)) if limited else needs
 
 
 def booked_needs(state: State, node: JobNode, step: Step) -> Needs:

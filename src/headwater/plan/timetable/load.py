@@ -7,8 +7,8 @@ from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.memory.durations import step_timing, timing
 from headwater.plan.rules.relations import Relations
-from headwater.plan.timetable.cone import MIN_MARGIN_SECONDS, Cones, planned_seconds
 from headwater.plan.timetable.limits import Limit, Limits, booked_needs, needs_of
+from headwater.plan.wants.cone import MIN_MARGIN_SECONDS, Cones, planned_seconds
 
 # A target's pulls come round in its lag less the time that a pull takes, taken to be this share.
 _PERIOD_OF_LAG = 2 / 3

@@ -9,13 +9,13 @@ from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Mode
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.rules.freshness import Freshness, due_by_alone
-from headwater.plan.timetable.cone import Member
 from headwater.plan.timetable.drafting import Draft, Finish
 from headwater.plan.timetable.fitting import TIMER_SECONDS, Fitting, first_stretch, recall, slack_of
 from headwater.plan.timetable.limits import Limits
 from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.placement import Goal, Running
 from headwater.plan.timetable.table import Table
+from headwater.plan.wants.cone import Member
 from headwater.plan.wants.demand import Demand
 
 _Size = tuple[float, str]  # a pull's threshold, and a name for those that share runs with it

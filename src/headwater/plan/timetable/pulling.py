@@ -9,18 +9,18 @@ from headwater.model.times import NEVER
 from headwater.model.topology import Mode, Topology
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.rules.freshness import Freshness, due_by_alone
-from headwater.plan.timetable.cone import (
+from headwater.plan.timetable.load import Load
+from headwater.plan.timetable.planning import Pull
+from headwater.plan.timetable.sharing import Room, choose_threshold
+from headwater.plan.timetable.timetable import Timetable
+from headwater.plan.timetable.together import Together
+from headwater.plan.wants.cone import (
     MIN_MARGIN_SECONDS,
     Cones,
     Member,
     end_of_pull,
     ends_in_pull,
 )
-from headwater.plan.timetable.load import Load
-from headwater.plan.timetable.planning import Pull
-from headwater.plan.timetable.sharing import Room, choose_threshold
-from headwater.plan.timetable.timetable import Timetable
-from headwater.plan.timetable.together import Together
 from headwater.plan.wants.requests import Requests
 
 _ON_TIME_SECONDS = MIN_MARGIN_SECONDS / 2  # a real timer fires a little late

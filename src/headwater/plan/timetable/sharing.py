@@ -15,8 +15,8 @@ from typing import NamedTuple
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
 from headwater.plan.memory.state import JUST_AFTER
-from headwater.plan.timetable.cone import Member, end_of_pull
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
+from headwater.plan.wants.cone import Member, end_of_pull
 
 _FITS_SECONDS = 0.1
 _SIZES_TRIED = 4  # on the timetable, where limits bind

@@ -8,12 +8,12 @@ from headwater.plan.memory.state import Ref
 from headwater.plan.memory.timers import Timers
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
-from headwater.plan.running.dispatch import Queue
-from headwater.plan.timetable.cone import Cones
+from headwater.plan.timetable.dispatch import Queue
 from headwater.plan.timetable.lateness import Lateness
 from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.pulling import Pulling
 from headwater.plan.timetable.timetable import SMALL, Timetable
+from headwater.plan.wants.cone import Cones
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.requests import Requests
 

@@ -14,12 +14,12 @@ from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Topology
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.rules.freshness import Freshness
-from headwater.plan.timetable.cone import Cones, Member
 from headwater.plan.timetable.limits import Limits
 from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.placement import Running
 from headwater.plan.timetable.planning import Planning, Pull, Tick
 from headwater.plan.timetable.table import Table
+from headwater.plan.wants.cone import Cones, Member
 from headwater.plan.wants.demand import Demand
 
 SMALL = 150  # bookings, or members of one cone

@@ -12,8 +12,8 @@ from headwater.plan.memory.call_times import startup_seconds
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import due_by_alone
-from headwater.plan.timetable.cone import Member
 from headwater.plan.timetable.planning import Pull
+from headwater.plan.wants.cone import Member
 
 
 class Together:

@@ -20,7 +20,7 @@ from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.sizes import tell
-from headwater.plan.timetable.cone import Cones, Member, below
+from headwater.plan.wants.cone import Cones, Member, below
 from headwater.plan.wants.demand import Demand, Order, Want, forces
 from headwater.plan.wants.holding import awaits_checks, refused_output
 from headwater.plan.wants.kinds import Upstream

@@ -22,8 +22,8 @@ from headwater.plan.rules.freshness import Freshness, due_by_alone, earliest
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.inputs import Inputs, Place
 from headwater.plan.rules.relations import Relations
+from headwater.plan.rules.retries import retry_delay
 from headwater.plan.rules.sizes import Sizes
-from headwater.plan.running.steps import retry_delay
 from headwater.plan.wants.demand import Demand
 
 MIN_MARGIN_SECONDS = 1.0

@@ -14,12 +14,19 @@ from headwater.plan.memory.durations import step_timing, timing, work_began
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
 from headwater.plan.timetable.calls import running_in_batches
-from headwater.plan.timetable.cone import planned_seconds
 from headwater.plan.timetable.giving_way import PATIENCE_SECONDS, Claim
-from headwater.plan.timetable.limits import WORKERS, Limit, Limits, Needs, needs_of
+from headwater.plan.timetable.limits import (
+    WORKERS,
+    Limit,
+    Limits,
+    Needs,
+    needs_beside_worker,
+    needs_of,
+)
 from headwater.plan.timetable.placement import Booking, Running
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 from headwater.plan.timetable.table import Table, kept_from
+from headwater.plan.wants.cone import planned_seconds
 
 # Behind a step that is held back, this many others of its kind are tried for the gap.
 _TRIED_FOR_A_GAP = 8
@@ -127,13 +134,9 @@ class Queue:
         project = self._project(self._state.runs[attempt.run])
         if project or step.pool or step.requires or step.exclusive:
             self._served[project] = max(attempt.id, self._served.get(project, 0))
-            needs = [(Limit("tag", tag), amount) for tag, amount in step.requires]
-            needs += [(Limit("project", project), 1.0)] if project else []
-            needs += [(Limit("pool", step.pool), 1.0)] if step.pool else []
-            needs += [(Limit("group", step.exclusive), 1.0)] if step.exclusive else []
             holder = attempt.batch.id if attempt.batch else attempt.id
             held = dict(self.held.get(holder, ()))
-            for limit, amount in needs:
+            for limit, amount in needs_beside_worker(project, step, step.exclusive):
                 self.use[limit] += max(amount - held.get(limit, 0.0), 0.0)
                 held[limit] = max(amount, held.get(limit, 0.0))
             self.held[holder] = tuple(held.items())
