@@ -11,10 +11,11 @@ import pyarrow as pa
 import pytest
 
 from headwater.execute.store import StoreError
+from headwater.model.records import Update, Value
 from headwater.scheduler.settings import Settings
 from headwater.web import previews
 from headwater.web.backend import Backend
-from headwater.web.pages import asset
+from headwater.web.pages.stored import stored
 from tests.support.waiting import eventually
 
 
@@ -40,14 +41,21 @@ def test_the_reader_leaves_and_what_it_read_is_remembered(tmp_path, monkeypatch)
     eventually(lambda: not readers())
 
 
-def test_a_slow_table_does_not_hold_up_its_page():
-    read = threading.Event()
-    service = SimpleNamespace(assets=SimpleNamespace(rows=lambda *_: read.wait() and "rows"))
+def test_a_slow_table_does_not_hold_up_its_page_and_its_failure_is_seen():
+    may_end = threading.Event()
+
+    def preview(*_):
+        may_end.wait()
+        may_end.clear()  # any read after this one is slow too
+        raise StoreError("It is missing.")
+
+    service = SimpleNamespace(store=SimpleNamespace(preview=preview))
+    update = Update(1, "orders", "", "", 0.0, value=Value("a.parquet", "arrow", 1, ""))
     try:
-        assert asset._table(service, "orders", None)["table_pending"]
+        assert stored(service, [update], 10, 0)[0].pending
     finally:
-        read.set()
-    eventually(lambda: asset._table(service, "orders", None)["table"] == "rows")
+        may_end.set()
+    eventually(lambda: stored(service, [update], 10, 0)[0].problem == "It is missing.")
 
 
 def test_the_server_reads_no_table_itself(tmp_path):

@@ -96,7 +96,7 @@ def show(
             ("Lag", words.duration(asset.lag_seconds or None)),
             ("Partitions", ": ".join(filter(None, (asset.partitions, words.tally(asset.counts))))),
             ("Code version", asset.code_version),
-            ("Tags", ", ".join(asset.tags)),
+            ("Tags", ", ".join(asset.tags + asset.source_tags)),
             ("Watches", "\n".join(asset.watches + watchers)),
             ("Writers", ", ".join(link.job for link in asset.writers)),
             ("Writes", ", ".join(each for each in asset.writes if each != asset.name)),
@@ -119,7 +119,8 @@ def print_rows(value: "TableView") -> None:
         ([cut(each, _CELL_CHARACTERS) for each in row] for row in value.rows),
         as_given=True,
     )
-    say(Styled(f"{len(value.rows):,} of {words.count(value.total_rows, 'row')}", "dim"))
+    where = f" in {value.partition}" if value.partition else ""
+    say(Styled(f"{len(value.rows):,} of {words.count(value.total_rows, 'row')}{where}", "dim"))
 
 
 @app.command

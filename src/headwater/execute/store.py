@@ -13,7 +13,7 @@ import errno
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -23,6 +23,9 @@ from headwater.execute.lazy import Snapshots
 from headwater.model.errors import HeadwaterError
 from headwater.model.names import redact
 from headwater.model.records import Value
+
+if TYPE_CHECKING:
+    from headwater.execute.printed_rows import PrintedRows
 
 FORMAT = 1
 MAX_PREVIEW_BYTES = 256 << 20
@@ -140,17 +143,26 @@ class Store:
                 _describe(error),
             ) from None
 
-    def preview(self, value: Value, rows: int = 20, as_text: bool = False) -> Preview | None:
+    def preview(
+        self, value: Value, rows: int = 20, as_text: bool = False
+    ) -> "Preview | PrintedRows | None":
         """Return the start of a Parquet value; None for a pickle or a very large file.
 
         `as_text` gives each cell as it is printed. JSON would lose infinities and zones.
         """
         if not formats.is_parquet(value.format) or value.size > MAX_PREVIEW_BYTES:
             return None
-        columns, cells, total = formats.first_rows(self.read(value), rows)
-        return Preview(
-            columns, [list(map(_as_text, r)) for r in cells] if as_text else cells, total
-        )
+        from headwater.execute.printed_rows import printed_rows  # which no worker needs
+
+        data = self.read(value)
+        try:
+            if as_text:
+                return printed_rows(value.format, data, rows)
+            return Preview(*formats.first_rows(data, rows))
+        except (MemoryError, HeadwaterError):
+            raise
+        except Exception as error:  # polars has types that Arrow lacks
+            raise StoreError(f"pyarrow cannot read the table ({_describe(error)}).") from None
 
     def list_values(self) -> Iterator[StoredFile]:
         """Yield every value file, and any part of one that a crash left."""
@@ -218,10 +230,6 @@ class Store:
 
     def _show(self, path: str) -> str:
         return redact(f"{self.url.rstrip('/')}/{path}")
-
-
-def _as_text(cell: object) -> str:
-    return f"{cell:.8g}" if isinstance(cell, float) else "" if cell is None else str(cell)
 
 
 def _checksum(data: bytes) -> str:

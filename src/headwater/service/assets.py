@@ -15,6 +15,7 @@ from headwater.model.status import FLAGS, SlotState, Status
 from headwater.model.topology import Topology
 from headwater.service import declared
 from headwater.service.declared import Subject, status_view
+from headwater.service.heads import shown_head
 from headwater.service.paging import DEFAULT_LIMIT, by_id, by_offset, checked_limit
 from headwater.service.present import Present
 from headwater.service.troubles import troubles
@@ -149,6 +150,9 @@ class Assets:
             status = status_view(topology, reading.outlook.status(subject.name, partition))
         asset, node = subject.asset, subject.job
         newest = self._ledger.updates(asset.name, key=status.partition, limit=1) if asset else []
+        job, source = node.job if node else None, asset.asset if asset else None
+        source_tags = list(source.tags) if source else []
+        owners = (tag.partition("owner=") for tag in (*status.tags, *source_tags))
         return AssetView(
             **asdict(status),
             job=node.name if node else None,
@@ -169,6 +173,12 @@ class Assets:
             ],
             last_update=update_view(newest[0]) if newest else None,
             params=None if node is None or node.job.params is None else list(node.job.params),
+            details=(source.details if source else "") or (job.details if job else ""),
+            owners=[owner for before, found, owner in owners if found and not before],
+            source_tags=source_tags,
+            batch=(job.batch or None) if job else None,
+            group=(job.group or None) if job else None,
+            freeze_after_seconds=job.freeze_after_seconds if job else None,
         )
 
     def consumers(
@@ -219,16 +229,13 @@ class Assets:
     def rows(
         self, name: str, partition: str | None = None, limit: int = 20, as_text: bool = False
     ) -> TableView | None:
-        """Return the first rows of a table value: that of the newest update, unless named."""
+        """Return the first rows of a table value: that of the newest partition, unless named."""
         if not 1 <= limit <= MAX_PREVIEW_ROWS:
             raise UsageError(f"Ask for 1 to {MAX_PREVIEW_ROWS:,} rows.", "limit")
-        subject = Subject.find(self._present.topology, name)
-        if partition:
-            key = parse_key(subject.partitions, partition)
-            head = self._ledger.archive.head(subject.name, subject.partitions.scheme, key)
-        else:
-            head = next(iter(self._ledger.updates(subject.name, limit=1)), None)
-        return first_rows(self._store, head, limit, as_text)
+        return first_rows(self._store, self.head(name, partition), limit, as_text)
+
+    def head(self, name: str, partition: str | None = None) -> Update | None:
+        return shown_head(self._present, name, partition)
 
 
 def _urgency(topology: Topology, status: Status) -> tuple[bool, float]:
@@ -243,7 +250,9 @@ def first_rows(
     if update is None or update.value is None:
         return None
     table = store().preview(update.value, limit, as_text)
-    return None if table is None else TableView(*table)
+    if table is None:
+        return None
+    return TableView(**table._asdict(), partition=(update.key or None) if as_text else None)
 
 
 def lag_points(spans: list[tuple[float, float]]) -> list[LagPoint]:

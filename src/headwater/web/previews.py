@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 import msgspec
 
 from headwater.execute import formats
+from headwater.execute.printed_rows import PrintedRows
 from headwater.execute.store import Preview, Store, StoreError
 from headwater.model.records import Value
 from headwater.processes.channel import CallError, GoneError, answer
@@ -30,10 +31,12 @@ class PreviewingStore(Store):
         # A value never changes, and an open page asks for it again every few seconds.
         self._remembered = lru_cache(_KEPT_PREVIEWS)(self._ask)
 
-    def preview(self, value: Value, rows: int = 20, as_text: bool = False) -> Preview | None:
+    def preview(
+        self, value: Value, rows: int = 20, as_text: bool = False
+    ) -> Preview | PrintedRows | None:
         return self._remembered(value, rows, as_text) if formats.is_parquet(value.format) else None
 
-    def _ask(self, value: Value, rows: int, as_text: bool) -> Preview | None:
+    def _ask(self, value: Value, rows: int, as_text: bool) -> Preview | PrintedRows | None:
         with self._turn:
             if self._dismissal is not None:
                 self._dismissal.cancel()
@@ -52,7 +55,8 @@ class PreviewingStore(Store):
                 self._dismissal = threading.Timer(LINGER_SECONDS, self._dismiss)
                 self._dismissal.daemon = True
                 self._dismissal.start()
-        found: Preview | None = msgspec.msgpack.decode(cells, type=Preview | None)
+        shape = PrintedRows | None if as_text else Preview | None
+        found: Preview | PrintedRows | None = msgspec.msgpack.decode(cells, type=shape)
         return found
 
     def _dismiss(self) -> None:

@@ -146,6 +146,12 @@ class AssetView(StatusView, frozen=True):
     last_update: UpdateView | None
     params: list[Param] | None = None  # the fields that its job declares
     sql: str | None = None  # of a dbt model, as it is written
+    details: str = ""  # what a dbt description says after its first paragraph
+    owners: list[str] = []  # from its tags of the form owner=NAME
+    source_tags: list[str] = []  # of a dbt source. Unlike a job's, they select nothing
+    batch: int | None = None  # the most partitions in one call
+    group: str | None = None  # whose jobs share calls
+    freeze_after_seconds: float | None = None
 
 
 class AssetRow(StatusView, frozen=True):
@@ -162,12 +168,16 @@ class LagPoint(Struct, frozen=True):
     lag_seconds: float
 
 
-class TableView(Struct, frozen=True):
+class TableView(Struct, frozen=True, omit_defaults=True):
     """The first rows of a table value."""
 
     columns: list[str]
     rows: list[list[Any]]
     total_rows: int
+    # Only with the cells as text.
+    types: list[str] = []
+    index_columns: int = 0  # how many of the first columns are a data frame's index
+    partition: str | None = None
 
 
 class Recorded(Struct, frozen=True):

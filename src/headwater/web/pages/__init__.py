@@ -14,6 +14,7 @@ from headwater.web.guard import GuardedRoute, actor_of
 from headwater.web.pages import (
     asset,
     assets,
+    checks,
     completeness,
     forecast,
     graph,
@@ -35,6 +36,7 @@ _PAGES: dict[str, Page] = {
     "/assets": listing.assets,
     "/assets/{name:path}": asset.asset,
     "/find": listing.found,
+    "/checks/{name:path}": checks.checks,
     "/lineage": assets.lineage,
     "/completeness": completeness.completeness,
     "/completeness/{name:path}": completeness.calendar,

@@ -1,69 +1,82 @@
 """The page of one asset or job."""
 
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from headwater.model.errors import HeadwaterError
-from headwater.service import Service
+from headwater.model.facts import Observed
+from headwater.service import Service, compiled
 from headwater.service.lineage import report
-from headwater.service.views.assets import LagPoint, StatusView
+from headwater.service.paging import by_offset
+from headwater.service.views.assets import AssetView, StatusView
 from headwater.service.views.common import Page
 from headwater.service.views.runs import RunView
+from headwater.web.pages import checks, completeness
+from headwater.web.pages.plots import lag_plot
+from headwater.web.pages.stored import FEW_ROWS, MOST_ROWS, stored
 
-NEIGHBOURS = 25
+FEW_NEIGHBOURS = 25
+PAGE_NEIGHBOURS = 200
+FEW_RESULTS = 12
 STRIP_CELLS = 90
 HISTORY_ROWS = 8
-TABLE_ROWS = 10
-PLOT_UNITS = 1000
-TABLE_WAIT_SECONDS = 0.1
-
-_table_reader = ThreadPoolExecutor(1, "table")
 
 
 class AssetQuery(Struct):
     name: str
     partition: str | None = None
     cursor: str | None = None
-
-
-class Plot(NamedTuple):
-    """Lag over time in a square of `PLOT_UNITS`, whose top stands for `top_seconds`."""
-
-    line: str
-    top_seconds: float
-    peak_seconds: float
-    points: list[LagPoint]
+    # Where a list of neighbours starts, once it has been opened.
+    upstream: str | None = None
+    downstream: str | None = None
+    rows: Annotated[int, Meta(ge=1, le=MOST_ROWS)] = FEW_ROWS
+    column: Annotated[int, Meta(ge=0)] = 0
+    sql: Literal["compiled"] | None = None
 
 
 def asset(service: Service, query: AssetQuery) -> dict[str, Any]:
     view = service.assets.show(query.name)
     why = service.assets.why(view.name, query.partition)
+    name, partition = view.name, why.partition
     with service.read() as reading:
-        findings = report(reading.topology, reading.snapshot.facts).findings
-    writers = [link.job for link in view.writers if link.job != view.name]
+        observed = [
+            fact
+            for fact in reading.facts(Observed)
+            if fact.job == view.job or any(each.asset == name for each in fact.observation.findings)
+        ]
+        findings = report(reading.topology, observed).findings
+    writers = [link.job for link in view.writers if link.job != name]
     upstream = writers or [link.asset for link in view.reads if not link.previous]
     downstream = [link.job for link in view.consumers]
     if view.kind in ("task", "dag"):
         downstream = view.writes
+    results = service.quality.results(name, partition, limit=FEW_RESULTS)
+    held = checks.held(service, results.items, partition)
+    head = service.assets.head(name, partition)
+    refused = held.version if held else None
+    # A check that is added later may refuse a version that is already the head.
+    versions = [None if head == refused else head, refused]
+    value, refused_value = stored(service, versions, query.rows, query.column)
     return {
         "asset": view,
         "why": why,
-        "upstream": _neighbours(service, upstream),
-        "downstream": _neighbours(service, downstream),
+        "newest": service.assets.status(name, head.key) if head and head.key else None,
+        "upstream": _neighbours(service, upstream, query.upstream),
+        "downstream": _neighbours(service, downstream, query.downstream),
         "written_by_jobs": bool(writers),
-        "plot": _plot(service.assets.lag(view.name), view.max_lag_seconds),
-        "grid": view.partitions and service.partitions.grid(view.name, newest=STRIP_CELLS),
-        "updates": service.assets.updates(
-            view.name, why.partition, cursor=query.cursor, limit=HISTORY_ROWS
-        ),
-        "checks": service.quality.results(view.name, why.partition, limit=NEIGHBOURS),
-        "runs": view.job and _runs(service, view.job, view.name, why.partition),
-        **_table(service, view.name, why.partition),
-        "findings": [each for each in findings if each.job == view.job or each.asset == view.name][
-            :NEIGHBOURS
-        ],
+        "plot": lag_plot(service.assets.lag(name), view.max_lag_seconds),
+        "ribbon": view.partitions and completeness.ribbon(service, name, partition, STRIP_CELLS),
+        "updates": service.assets.updates(name, partition, cursor=query.cursor, limit=HISTORY_ROWS),
+        "checks": results,
+        "check_plots": checks.plots(service, name, partition),
+        "held": held,
+        "refused": refused_value,
+        "value": value,
+        "most_rows": MOST_ROWS,
+        "runs": view.job and _runs(service, view.job, name, partition),
+        "findings": [each for each in findings if each.job == view.job or each.asset == name],
+        **_compiled(service, view, partition, wanted=bool(query.sql)),
     }
 
 
@@ -74,35 +87,19 @@ def _runs(service: Service, job: str, name: str, partition: str | None) -> Page[
     return service.runs.page(job=job, partition=partition if own else None, limit=HISTORY_ROWS)
 
 
-def _neighbours(service: Service, names: list[str]) -> tuple[list[StatusView], int]:
-    names = list(dict.fromkeys(names))
-    return [service.assets.status(name) for name in names[:NEIGHBOURS]], len(names)
+def _neighbours(service: Service, names: list[str], cursor: str | None) -> Page[StatusView]:
+    most = FEW_NEIGHBOURS if cursor is None else PAGE_NEIGHBOURS
+    return by_offset(list(dict.fromkeys(names)), service.assets.status, cursor, most)
 
 
-def _table(service: Service, name: str, partition: str | None) -> dict[str, Any]:
-    """A value that is slow or cannot be read is no reason to withhold the rest of the page."""
-    nothing = {"table": None, "table_problem": "", "table_pending": False}
-    reading = _table_reader.submit(service.assets.rows, name, partition, TABLE_ROWS)
+def _compiled(
+    service: Service, view: AssetView, partition: str | None, *, wanted: bool
+) -> dict[str, Any]:
+    """It is read from the store, so only for someone who asks."""
     try:
-        return nothing | {"table": reading.result(TABLE_WAIT_SECONDS)}
-    except TimeoutError:
-        reading.cancel()  # one that has begun goes on, and the page's next drawing finds its rows
-        return nothing | {"table_pending": True}
+        found = (
+            compiled.compiled_sql(service, view.name, partition) if wanted and view.sql else None
+        )
     except HeadwaterError as error:
-        return nothing | {"table_problem": str(error)}
-
-
-def _plot(points: list[LagPoint], target_seconds: float | None) -> Plot | None:
-    if len(points) < 2 or points[0].time == points[-1].time:
-        return None
-    peak_seconds = max(point.lag_seconds for point in points)
-    if peak_seconds < 1 and not target_seconds:
-        return None
-    top_seconds = 1.15 * max(peak_seconds, target_seconds or 0)
-    start, span = points[0].time, points[-1].time - points[0].time
-    line = " ".join(
-        f"{(point.time - start) / span * PLOT_UNITS:.1f},"
-        f"{(1 - point.lag_seconds / top_seconds) * PLOT_UNITS:.1f}"
-        for point in points
-    )
-    return Plot(line, top_seconds, peak_seconds, points)
+        return {"compiled": None, "compiled_problem": str(error)}
+    return {"compiled": found, "compiled_problem": ""}

@@ -1,13 +1,18 @@
 """Partitions arranged for the eye: as strips through time, as months, or as named chips."""
 
 from calendar import month_abbr, month_name
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
 from headwater.model.periods import Periods
-from headwater.service.views.partitions import Cell as PartitionCell
+
+_WORST_FIRST = (
+    "failed", "retrying", "overdue", "late", "running", "queued", "missing", "stale", "fresh",
+    "empty",
+)  # fmt: skip
 
 
 class Cell(NamedTuple):
@@ -18,12 +23,26 @@ class Cell(NamedTuple):
     text: str = ""
     frozen: bool = False
     outdated: bool = False
+    repeats: bool = False  # it shares the column of the cell before it
 
 
 class Row(NamedTuple):
     label: str
     cells: Sequence[Cell | None]  # None is a place with no partition
     name: str = ""  # of the asset or job, where each row is one
+    place: int = 0  # among all rows, those of other pages too
+    more: int = 0  # how many cells are left out
+
+    @property
+    def columns(self) -> list[list[Cell]]:
+        """Its cells, with those together that stand under one heading."""
+        columns: list[list[Cell]] = []
+        for each in self.cells:
+            if each and each.repeats:
+                columns[-1].append(each)
+            else:
+                columns.append([each] if each else [])
+        return columns
 
 
 class Board(NamedTuple):
@@ -34,9 +53,19 @@ class Board(NamedTuple):
     heads: Sequence[str] = ()  # one for each column
 
 
-def cell(found: PartitionCell, at: int, chosen: Container[str], text: str = "") -> Cell:
-    key = found.partition
-    return Cell(key, found.state, at, key in chosen, text, found.frozen, found.outdated)
+def worst(key: str, cells: list[Cell]) -> Cell:
+    """Return one cell for all the keys of a period."""
+    state = min((each.state for each in cells), key=_WORST_FIRST.index)
+    frozen, outdated = all(c.frozen for c in cells), any(c.outdated for c in cells)
+    return Cell(key, state, 0, False, "", frozen, outdated)
+
+
+def counts(boards: Iterable[Board]) -> Counter[str]:
+    """Count the cells in view by their state, and by whether they are frozen or outdated."""
+    shown = [each for board in boards for row in board.rows for each in row.cells if each]
+    found = Counter(str(each.state) for each in shown)
+    found.update("outdated" if c.outdated else "frozen" for c in shown if c.frozen or c.outdated)
+    return found
 
 
 def heads(periods: Periods, numbers: Sequence[int]) -> list[str]:
@@ -57,7 +86,7 @@ def calendar(periods: Periods, cells: list[Cell]) -> Board:
     if periods.kind == "daily":
         return Board("months", [_month(group) for _, group in _by_prefix(cells, 7)], "MTWTFSS")
     if periods.kind == "hourly":
-        # A day on which the clocks go back has one hour twice, and so one more cell.
+        # A day on which the clocks go back has one hour twice. The two share its column.
         rows = _rows(cells, 10, lambda key: int(key[11:13]))
         return Board("strips", rows, [f"{h:02}" if h % 3 == 0 else "" for h in range(24)])
     if periods.kind == "monthly":
@@ -87,9 +116,13 @@ def _by_prefix(cells: list[Cell], length: int) -> Iterable[tuple[str, list[Cell]
 def _rows(cells: list[Cell], length: int, column: Callable[[str], int]) -> list[Row]:
     rows = []
     for prefix, group in _by_prefix(cells, length):
-        placed: list[Cell | None] = []
+        columns: dict[int, list[Cell]] = {}
         for each in group:
-            placed += [*[None] * (column(each.key) - len(placed)), each]
+            sharing = columns.setdefault(column(each.key), [])
+            sharing.append(each._replace(repeats=True) if sharing else each)
+        placed: list[Cell | None] = []
+        for at in range(max(columns) + 1):
+            placed += columns.get(at) or [None]
         rows.append(Row(prefix, placed))
     return rows
 

@@ -61,7 +61,7 @@ async function submit(form, action) {
     const answer = await send(form, action.post);
     dialog?.close();
     if (action.then) return location.assign(action.then.replace("ID", answer.id));
-    toast(action.done);
+    toast(action.done.replace("COUNT", answer.count?.toLocaleString("en") ?? "COUNT"));
     await refresh();
   } catch (error) {
     if (problem) problem.textContent = error.message;

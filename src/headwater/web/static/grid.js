@@ -1,49 +1,73 @@
 // Choose a range of partitions by dragging or with the keyboard. The server previews it.
 
-import { visitForm } from "./live.js";
+import { preview } from "./range.js";
 
+// The two ends are places and not elements, since turning a page gives the elements other cells.
 let anchor = null;
 let head = null;
 let dragging = false;
+const jobsSeen = new Map(); // by row, on every page of the anchor's grid that has been in view
 
 const cellAt = (target) => target?.closest?.(".cell[data-key]");
 const gridOf = (cell) => cell.closest("[data-grid]");
 const cellsOf = (parent) => [...parent.querySelectorAll(".cell[data-key]")];
-const rowOf = (cell) => cell.closest("[data-row]");
+const anchorGrid = () => [...document.querySelectorAll("[data-grid]")].find((each) => each.dataset.grid === anchor?.grid);
+const isAt = (place, cell) => JSON.stringify(place) === JSON.stringify(placeOf(cell));
 
-/** In a grid with a row for each job or key, a range is a rectangle. In a calendar it is a run. */
-function range() {
-  const rows = [...gridOf(anchor).querySelectorAll("[data-row]")];
-  const span = (one, other) => [Math.min(one, other), Math.max(one, other)];
-  const [top, bottom] = span(rows.indexOf(rowOf(anchor)), rows.indexOf(rowOf(head)));
-  const [low, high] = span(anchor.dataset.at, head.dataset.at);
-  const chosen = rows.slice(top, bottom + 1);
-  const cells = (rows.length ? chosen : [gridOf(anchor)]).flatMap(cellsOf);
-  return { rows: chosen, cells: cells.filter(({ dataset }) => dataset.at >= low && dataset.at <= high) };
+function placeOf(cell) {
+  const { row = 0, name } = cell.closest("[data-row]")?.dataset ?? {};
+  const { key, at } = cell.dataset;
+  return { grid: gridOf(cell).dataset.grid, row: Number(row), at: Number(at), key, name };
 }
+
+function noteJobs() {
+  for (const { dataset } of anchorGrid()?.querySelectorAll("[data-job]") ?? []) {
+    jobsSeen.set(Number(dataset.row), dataset.job);
+  }
+}
+
+/** Move the end of the range to a cell, and unless it is extended, its start too. */
+function choose(cell, extend) {
+  head = placeOf(cell);
+  if (!extend || anchor?.grid !== head.grid) {
+    anchor = head;
+    jobsSeen.clear();
+  }
+  noteJobs();
+  paint();
+}
+
+const ends = (along) => [anchor, head].toSorted((one, other) => one[along] - other[along]);
+const within = (along, number) => ends(along)[0][along] <= number && number <= ends(along)[1][along];
 
 function clear() {
   for (const cell of document.querySelectorAll("[data-ui-chosen]")) cell.removeAttribute("data-ui-chosen");
   document.body.removeAttribute("data-ui-choosing");
 }
 
+/** In a grid with a row for each job or key, a range is a rectangle. In a calendar it is a run. */
 function paint() {
   clear();
   document.body.toggleAttribute("data-ui-choosing", true);
-  for (const cell of range().cells) cell.toggleAttribute("data-ui-chosen", true);
+  for (const cell of cellsOf(anchorGrid())) {
+    const { row, at } = placeOf(cell);
+    cell.toggleAttribute("data-ui-chosen", within("row", row) && within("at", at));
+  }
 }
 
-async function preview() {
-  const { rows, cells } = range();
-  const form = document.getElementById("range");
-  const ends = cells.toSorted((one, other) => one.dataset.at - other.dataset.at);
-  form.elements.from.value = ends[0].dataset.key;
-  form.elements.to.value = ends.at(-1).dataset.key;
-  const jobs = rows.map((row) => row.dataset.job).filter(Boolean);
-  if (jobs.length) form.elements.selection.value = jobs.join(" ");
-  await visitForm(form);
+async function previewRange() {
+  const rows = ends("row");
+  const [from, to] = ends("at").map(({ key, name }, side) => (name ? `${key.split("|")[0]}|${rows[side].name}` : key));
+  const seen = [...jobsSeen].filter(([row]) => within("row", row)).toSorted(([one], [other]) => one - other);
+  // Spaces and commas part the terms of a selection, so among several a name has "?" for its own.
+  const jobs = seen.map(([, job]) => (seen.length > 1 ? job.replaceAll(/[\s,]/g, "?") : job));
+  const extend = document.getElementById("extend");
+  if (extend) extend.checked = false;
+  await preview(jobs.length ? { from, to, selection: jobs.join(" ") } : { from, to });
   if (!dragging) clear();
 }
+
+const extendsRange = (event) => event.shiftKey || document.getElementById("extend")?.checked;
 
 /** Return the nearest cell in a direction, whatever shape the grid has. */
 function neighbour(cell, key) {
@@ -63,44 +87,48 @@ function neighbour(cell, key) {
   return least === Infinity ? undefined : cells[distances.indexOf(least)];
 }
 
+document.addEventListener("drawn", noteJobs);
+
 document.addEventListener("pointerdown", (event) => {
   const cell = cellAt(event.target);
   if (!cell || event.button !== 0) return;
-  const extend = event.shiftKey && anchor?.isConnected && gridOf(anchor) === gridOf(cell);
-  anchor = extend ? anchor : cell;
-  head = cell;
-  dragging = true;
-  paint();
+  dragging = { anchor, head, jobs: [...jobsSeen] };
+  choose(cell, extendsRange(event));
 });
 
 document.addEventListener("pointermove", (event) => {
   const cell = dragging && cellAt(document.elementFromPoint(event.clientX, event.clientY));
-  if (!cell || cell === head || gridOf(cell) !== gridOf(anchor)) return;
-  head = cell;
-  paint();
+  if (cell && !isAt(head, cell) && placeOf(cell).grid === anchor.grid) choose(cell, true);
 });
 
-for (const type of ["pointerup", "pointercancel"]) {
-  document.addEventListener(type, () => {
-    if (!dragging) return;
-    dragging = false;
-    if (type === "pointerup") preview();
-    else clear();
-  });
-}
+document.addEventListener("pointerup", () => {
+  if (!dragging) return;
+  dragging = false;
+  previewRange();
+});
+
+// A finger that scrolls the grid chooses nothing, and leaves the range as it was.
+document.addEventListener("pointercancel", () => {
+  if (!dragging) return;
+  ({ anchor, head } = dragging);
+  jobsSeen.clear();
+  for (const [row, job] of dragging.jobs) jobsSeen.set(row, job);
+  dragging = false;
+  clear();
+});
 
 document.addEventListener("keydown", (event) => {
   const cell = cellAt(event.target);
   if (!cell) return;
   if (event.key === "Enter" || event.key === " ") {
-    if (head !== cell) anchor = head = cell;
-    preview();
+    if (!isAt(head, cell)) choose(cell, extendsRange(event));
+    previewRange();
   } else if (/^(Arrow|Home|End)/.test(event.key)) {
     const next = neighbour(cell, event.key) ?? cell;
-    anchor = event.shiftKey ? (head === cell ? anchor : cell) : next;
-    head = next;
+    const keeps = document.getElementById("extend")?.checked;
+    if (event.shiftKey && !keeps && !isAt(head, cell)) choose(cell, false);
     next.focus();
-    paint();
+    choose(next, extendsRange(event));
   } else {
     return;
   }
