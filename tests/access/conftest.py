@@ -50,10 +50,10 @@ def taxes(regions):
 
 
 class Company:
-    def __init__(self, made):
+    def __init__(self, made, more_sales=""):
         self.project = made
         (made.folder / "pyproject.toml").unlink()
-        for name, source in (("sales", SALES), ("finance", FINANCE)):
+        for name, source in (("sales", SALES + more_sales), ("finance", FINANCE)):
             made.write(source, f"{name}/{name}_jobs.py")
             settings = f'[tool.headwater]\nfile = "{name}_jobs.py"\n'
             (made.folder / name / "pyproject.toml").write_text(settings)

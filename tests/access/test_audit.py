@@ -18,7 +18,7 @@ def test_only_its_own_setting_shortens_the_trail_and_a_copy_has_it_all(project, 
     def left_by_gc(keep_audit, *options):
         project.env |= {"HEADWATER_KEEP": "1s", "HEADWATER_KEEP_AUDIT": keep_audit}
         project.run("gc", "--keep", "1s", *options)
-        return [action.target for action in project.ledger.access.actions("ana", None, 10)]
+        return [entry["target"] for entry in project.json("audit", "--actor", "ana")]
 
     assert left_by_gc("forever") == left_by_gc("", "--dry-run") == ["2d", "399d", "401d"]
     assert left_by_gc("") == ["2d", "399d"]

@@ -133,6 +133,15 @@ def test_a_wrong_state_and_a_replayed_code_are_refused(site):
         assert browser.post("/sign-out").status_code == 303
 
 
+def test_denying_consent_says_that_access_was_denied(site):
+    with browser_of(site) as browser:
+        there = browser.get("/sign-in/sso").headers["location"]
+        back = httpx.post(there, data={"action": "deny"}, trust_env=False, verify=False)
+        refused = browser.get(back.headers["location"])
+        assert refused.status_code == 403 and "Access was denied" in refused.text
+        assert me(browser) is None
+
+
 def test_an_expired_token_and_a_provider_that_is_down(tmp_path):
     with serving(tmp_path, "expired") as (server, provider), browser_of(server) as browser:
         refused = browser.get(way_back(browser, "boss"))

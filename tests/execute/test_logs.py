@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.execute.logs import HEAD_BYTES, TAIL_BYTES, LogWriter, read_log
-from headwater.execute.redaction import environment_secrets
+from headwater.execute.redaction import environment_secrets, scrub
 from headwater.execute.store import Store
 
 
@@ -23,6 +23,27 @@ def test_a_secret_split_between_writes_is_still_removed(store):
     assert (
         keep(store, data, 1, ["hunter22"]) == "key *** at postgres://db/x?token=***\nno newline ***"
     )
+
+
+@pytest.mark.parametrize("step", [1, 2, 5])
+def test_an_unfinished_line_shows_but_for_what_may_become_a_secret(store, step):
+    for attempt, line in enumerate(
+        [
+            "3 passed, with hunter22 and é",
+            'sent {"password": "two words"} to postgres://me:pw@db/x?sig=abc',
+            "run --token abc, Authorization: Bearer abc",
+            f"as hwt_{'a' * 64} now",
+        ]
+    ):
+        log, data = LogWriter(store, 1, attempt, ["hunter22"]), line.encode()
+        whole = scrub(line, ["hunter22"])
+        for start in range(0, len(data), step):
+            log.write(data[start : start + step])
+            early = read_log(store, 1, attempt)[0]
+            assert whole.startswith(early) or "hwt_" in line
+        assert len(early) > 5 and "aa" not in early
+        log.finish(lambda: None)
+        assert read_log(store, 1, attempt)[0].replace("hwt_", "") == whole
 
 
 def test_paging_never_splits_a_character(store):

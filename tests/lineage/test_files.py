@@ -69,6 +69,20 @@ def test_a_finding_gives_the_line_and_the_declaration():
     assert finding.fix == 'Add reads=["orders"] to job.'
 
 
+def test_a_fix_never_gives_an_argument_twice():
+    files = [put(f"{name}.csv") for name in "abc"]
+    assets = [hw.Asset(name, uri=f"{name}.csv") for name in "abc"]
+
+    def fixes(touch, **declared):
+        seen = Worker(*assets, **declared).run(lambda: list(map(touch, files)))
+        return {finding.fix for finding in seen.findings}
+
+    assert fixes(Path.read_text) == {'Add reads=["a", "b", "c"] to job.'}
+    assert fixes(Path.read_text, reads=["a"]) == {'Add "b", "c" to the reads= list of job.'}
+    written = fixes(lambda file: file.write_text(""), writes=["a", "b"])
+    assert written == {'Add "c" to the writes= list of job.'}
+
+
 def test_a_neighbour_with_a_longer_name_is_not_the_asset():
     observation = Worker(hw.Asset("orders", uri="orders")).run(put("orders_old/a.csv").read_text)
     assert found(observation) == []

@@ -1,5 +1,6 @@
 """`tokens` and `audit`."""
 
+from functools import partial
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -9,7 +10,7 @@ from headwater.cli.clients import (
     client_for,
     client_of_new_ledger,
 )
-from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Limit, Source
+from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Limit, Since, Source, Until
 from headwater.cli.output import Styled, emit_json, note, say, table
 from headwater.model.access import Role
 
@@ -87,6 +88,10 @@ def revoke(
 def audit(
     *,
     actor: Annotated[str | None, Parameter(help="Only what this person or token did.")] = None,
+    action: Annotated[str | None, Parameter(help="Only this action, such as pause.")] = None,
+    about: Annotated[str | None, Parameter(help="Only what concerns this job or asset.")] = None,
+    since: Since = None,
+    until: Until = None,
     limit: Limit = 100,
     before: Annotated[int | None, Parameter(help="Only entries older than this one.")] = None,
     json: Json = False,
@@ -94,8 +99,11 @@ def audit(
 ) -> None:
     """List who did what and why, newest first."""
     with client_for(source) as client:
-        found = client.audit(actor=actor, limit=limit, before=before)
-        more = found and client.audit(actor=actor, limit=1, before=found[-1].id)
+        listed = partial(
+            client.audit, actor=actor, action=action, about=about, since=since, until=until
+        )
+        found = listed(limit=limit, before=before)
+        more = found and listed(limit=1, before=found[-1].id)
     if json:
         emit_json(found)
     elif found:

@@ -58,6 +58,11 @@ def _check_workers(_: object, workers: int | None) -> None:
 
 NO_SOURCE = Source()
 NO_ACT = Act()
+Since = Annotated[
+    str | None,
+    Parameter(help="Only from this date or time on, in UTC, or this long ago, as in 2h."),
+]
+Until = Annotated[str | None, Parameter(help="Only before this date or time, or this long ago.")]
 Json = Annotated[bool, Parameter(help="Print JSON, and nothing else, on standard output.")]
 Terms = Annotated[
     str, Parameter(help="name, +name (with its upstream), name+, a glob, tag:x or a URI.")

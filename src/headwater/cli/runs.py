@@ -16,7 +16,18 @@ from headwater.cli.clients import (
     session_for,
 )
 from headwater.cli.following import POLL_SECONDS, print_failure
-from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Partition, Source, Wait, Workers
+from headwater.cli.options import (
+    NO_ACT,
+    NO_SOURCE,
+    Act,
+    Json,
+    Partition,
+    Since,
+    Source,
+    Until,
+    Wait,
+    Workers,
+)
 from headwater.cli.output import Styled, emit_json, fields, note, say, table
 from headwater.cli.steps import step_rows
 from headwater.model.errors import NotFoundError, UsageError
@@ -45,6 +56,9 @@ def list_runs(
     request: Annotated[
         int | None, Parameter(alias="--backfill", help="Only the runs of this request.")
     ] = None,
+    batch: Annotated[int | None, Parameter(help="Only the runs that this call served.")] = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[
         int | None, Parameter(alias="-n", help="At most this many; else 50, or 1,000 as JSON.")
     ] = None,
@@ -56,7 +70,16 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     with client_for(source) as client:
-        listed = partial(client.runs, job, partition, states=state, request=request)
+        listed = partial(
+            client.runs,
+            job,
+            partition,
+            states=state,
+            request=request,
+            batch=batch,
+            since=since,
+            until=until,
+        )
         found = listed(before=before, limit=(1000 if json else 50) if limit is None else limit)
         more = found and listed(before=found[-1].id, limit=1)
     if json:
@@ -102,6 +125,7 @@ def show(id: RunId, /, *, json: Json = False, source: Source = NO_SOURCE) -> Non
         (
             ("Cause", run.cause.text),
             ("Asked by", run.asked_by),
+            ("Reason", run.reason),
             ("Waiting", run.waiting.text if run.waiting else None),
             ("Retried as", ", ".join(f"run {each}" for each in run.retries) or None),
             ("If retried", run.starts_over),

@@ -82,7 +82,7 @@ def _serve(
             reload=reload,
             paused=paused,
             url=web.url,
-            on_start=lambda: _announce(web.url),
+            on_start=lambda: _announce(web.url, web.public_url),
             on_commit=partial(log_commit, each_run=reload),
         )
         daemon.begin_loading()
@@ -129,6 +129,7 @@ def _bind(settings: Settings, host: str, port: int) -> WebProcess:
         raise
 
 
-def _announce(url: str) -> None:
-    say("Headwater is at ", Styled(url, "bold"))
+def _announce(url: str, public_url: str) -> None:
+    behind = f", and listens on {url}" if public_url else ""
+    say("Headwater is at ", Styled(public_url or url, "bold"), behind)
     sys.stdout.flush()

@@ -32,7 +32,7 @@ def step_rows(run: "RunDetail") -> Iterator[_Row]:
                 _state(step),
                 "",
                 "",
-                "a step before it failed" * step.upstream_failed,
+                _note(step),
             )
     if left_out := len(run.steps) - len(shown):
         yield "...", "", "", "", "", f"{left_out:,} more items, which --json lists"
@@ -43,7 +43,7 @@ def _attempts(step: "StepView") -> Iterator[_Row]:
     waits = 0
     for attempt, later in zip(step.attempts, [*step.attempts[1:], None], strict=True):
         if attempt.outcome != "waiting":
-            yield _row(attempt)
+            yield _row(attempt, step.skipped_because if attempt.outcome == "skipped" else None)
             continue
         waits += 1
         if later is not None and later.outcome == "waiting":
@@ -58,14 +58,20 @@ def _attempts(step: "StepView") -> Iterator[_Row]:
         waits = 0
 
 
-def _row(attempt: "AttemptView") -> _Row:
+def _note(step: "StepView") -> str:
+    if step.carried_from and not step.skipped_because:
+        return f"kept from run {step.carried_from}"
+    return step.skipped_because or "a step before it failed" * step.upstream_failed
+
+
+def _row(attempt: "AttemptView", note: str | None = None) -> _Row:
     return (
         attempt.step,
         str(attempt.number),
         words.state(attempt.outcome or "running"),
         words.duration(attempt.duration_seconds),
         attempt.worker or "",
-        attempt.error or "",
+        attempt.error or note or "",
     )
 
 

@@ -1,6 +1,8 @@
 """The methods of `Client` that change nothing."""
 
 from collections.abc import Callable, Sequence
+from datetime import date, timedelta
+from itertools import islice
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -9,9 +11,10 @@ from headwater.client.sides import Side
 from headwater.execute import formats
 from headwater.model.errors import HeadwaterError
 from headwater.service import Service, access
+from headwater.service.audit import ActionView
 from headwater.service.diffing import DiffView, Proposal
 from headwater.service.lineage import Report
-from headwater.service.paging import MAX_LIMIT, every
+from headwater.service.paging import MAX_LIMIT, checked_limit, every
 from headwater.service.projects import ProjectView
 from headwater.service.proposals import packed
 from headwater.service.quality import RefusedView, ResultView
@@ -29,12 +32,13 @@ from headwater.service.views.common import Page, Place
 from headwater.service.views.forecasts import ForecastView, Upcoming
 from headwater.service.views.partitions import GridView
 from headwater.service.views.requests import RequestView
-from headwater.service.views.runs import LogView, RunDetail, RunView
+from headwater.service.views.runs import LogView, RunCounts, RunDetail, RunView
 from headwater.service.views.system import AlertView, CheckView, Health
 from headwater.web import api, shapes
 
 Paged = TypeVar("Paged", bound=shapes.Paged)
 Item = TypeVar("Item")
+Moment = str | date | timedelta
 
 
 class Looking:
@@ -129,19 +133,53 @@ class Looking:
         *,
         states: Sequence[str] = (),
         request: int | None = None,
+        batch: int | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         before: int | None = None,
         limit: int = 100,
     ) -> list[RunView]:
-        """List runs. For older ones, pass the last one's id as `before`."""
+        """List runs. For older ones, pass the last one's id as `before`.
+
+        `since` and `until` are about when they were created: a time, or how long ago.
+        """
         given = shapes.RunFilter(
             job=job,
             partition=partition,
             state=_joined(states),
             request=request,
+            batch=batch,
+            since=_moment(since),
+            until=_moment(until),
             cursor=_cursor(before),
             limit=limit,
         )
         return self._side.call(api.list_runs, given).items
+
+    def count_runs(
+        self,
+        job: str | None = None,
+        partition: str | None = None,
+        *,
+        request: int | None = None,
+        batch: int | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+    ) -> RunCounts:
+        """Count the runs that match, by state."""
+        given = shapes.RunsCounted(
+            job=job,
+            partition=partition,
+            request=request,
+            batch=batch,
+            since=_moment(since),
+            until=_moment(until),
+        )
+        return self._side.call(api.count_runs, given)
+
+    def run_checks(self, id: int) -> list[ResultView]:
+        """List what the checks made of a run's outputs, failures first."""
+        return self._side.call(api.list_run_checks, shapes.ById(id))
 
     def show_run(self, id: int) -> RunDetail:
         """Show a run with its steps and attempts."""
@@ -203,11 +241,35 @@ class Looking:
         return self._side.call(api.list_projects, shapes.Input())
 
     def audit(
-        self, *, actor: str | None = None, before: int | None = None, limit: int = 100
-    ) -> list[access.ActionView]:
+        self,
+        *,
+        actor: str | None = None,
+        action: str | None = None,
+        about: str | None = None,
+        run: int | None = None,
+        request: int | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        before: int | None = None,
+        limit: int = 100,
+    ) -> list[ActionView]:
         """List who did what, and why. For older entries, pass the last one's id as `before`."""
-        given = shapes.AuditFilter(actor=actor, cursor=_cursor(before), limit=limit)
-        return self._side.call(api.list_actions, given).items
+        given = shapes.AuditFilter(
+            actor=actor,
+            action=action,
+            about=about,
+            run=run,
+            request=request,
+            since=_moment(since),
+            until=_moment(until),
+            limit=checked_limit(limit),
+        )
+
+        def page(cursor: str | None) -> Page[ActionView]:
+            from_here = replace(given, cursor=cursor or _cursor(before))
+            return self._side.call(api.list_actions, from_here)
+
+        return list(islice(every(page), limit))
 
     def tokens(self) -> list[access.TokenView]:
         """List the named tokens, without their secrets."""
@@ -230,6 +292,12 @@ class Looking:
 
 def _joined(words: Sequence[str]) -> str:
     return words if isinstance(words, str) else ",".join(words)
+
+
+def _moment(given: Moment | None) -> str | None:
+    if isinstance(given, timedelta):
+        return f"{given.total_seconds():f}s"
+    return given.isoformat() if isinstance(given, date) else given
 
 
 def _cursor(before: int | None) -> str | None:

@@ -36,6 +36,7 @@ class Returned(Struct, frozen=True):
     skips: tuple[str, ...] = ()
     wait: Wait | None = None
     items: list[Any] | None = None  # what a mapped step has listed
+    skip_reason: str = ""
 
 
 def invoke(
@@ -61,8 +62,8 @@ def invoke(
             if isinstance(returned, CoroutineType):
                 returned = resources.loop.wait(returned)
             value, outputs = _unpack(returned, resources.loop)
-    except Skip:
-        return Returned(skipped=True)
+    except Skip as skip:
+        return Returned(skipped=True, skip_reason=str(skip))
     except Wait as wait:
         return Returned(wait=wait)
     except Stopped:
@@ -254,9 +255,7 @@ def _unpack(returned: Any, loop: Loop) -> tuple[object, list[Output]]:
     elif type(returned) in (list, tuple) and returned and isinstance(returned[0], Output):
         for each in returned:
             _add(outputs, each)
-    elif returned is Skip or isinstance(returned, Skip):
-        raise Skip
-    elif isinstance(returned, Wait):
+    elif returned is Skip or isinstance(returned, Skip | Wait):
         raise returned
     else:
         return returned, [Output(returned)]

@@ -22,7 +22,7 @@ MAX_OUTPUTS = 100_000
 
 
 class Skip(Exception):
-    """Raise this to succeed with no new version, which wakes nobody."""
+    """Raise this to succeed with no new version, which wakes nobody. Its text says why."""
 
 
 class FinalError(Exception):

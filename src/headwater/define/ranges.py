@@ -45,8 +45,8 @@ def call_range(
                 taker.take_each(returned)
             else:
                 taker.take_all(returned)
-    except Skip:
-        pass
+    except Skip as skip:
+        taker.skip_reason = str(skip)
     taker.finish()
 
 
@@ -69,6 +69,8 @@ class _Taker:
         self._given: dict[str, list[Output]] = {}
         self._ready: dict[str, Returned] = {}  # not yet passed on
         self._reported: set[str] = set()
+        self._skip_reasons: dict[str, str] = {}
+        self.skip_reason = ""  # of those that have none of their own
 
     def take_each(self, generator: Any) -> None:
         with closing(generator):
@@ -83,7 +85,7 @@ class _Taker:
     def take_all(self, returned: object) -> None:
         """All of it is read before any is reported, so that a wrong key spoils the whole."""
         if returned is Skip or isinstance(returned, Skip):
-            return
+            raise returned
         if type(returned) in (list, tuple) and all(isinstance(e, Output) for e in returned):  # type: ignore[attr-defined]
             for each in returned:  # type: ignore[attr-defined]
                 self._take(each)
@@ -97,7 +99,9 @@ class _Taker:
         elif isinstance(whole.value, Mapping):
             for given, value in whole.value.items():
                 key = self._key(given)
-                if not (value is Skip or isinstance(value, Skip)):
+                if isinstance(value, Skip):
+                    self._skip_reasons[key] = str(value)
+                elif value is not Skip:
                     self._add(
                         key, value if isinstance(value, Output) else replace(whole, value=value)
                     )
@@ -150,7 +154,8 @@ class _Taker:
     def _complete(self, key: str) -> None:
         self._reported.add(key)
         if not (outputs := self._given.pop(key, None)):
-            self._ready[key] = Returned(skipped=True)
+            reason = self._skip_reasons.get(key, self.skip_reason)
+            self._ready[key] = Returned(skipped=True, skip_reason=reason)
             return
         value = outputs[0].value if len(outputs) == 1 else None
         self._ready[key] = returned_of(self._definitions, self._members[key], value, outputs)

@@ -165,7 +165,11 @@ class Runner:
 
     def _keep(self, assignment: Assignment, returned: Returned) -> Result:
         if returned.skipped:
-            return Result(assignment.attempt, Outcome.SKIPPED)
+            if reason := returned.skip_reason:
+                params = self._definitions.with_defaults(assignment.params)
+                secrets = with_params(environment_secrets(), params)
+                reason = fit_message(scrub(printable(reason), secrets))
+            return Result(assignment.attempt, Outcome.SKIPPED, skip_reason=reason)
         if returned.wait:
             rest = self._rest(assignment, returned.wait)
             return Result(assignment.attempt, Outcome.WAITING, wait=rest)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 from headwater.execute.files import LocalFiles
-from headwater.execute.redaction import scrub
+from headwater.execute.redaction import harmless_start, scrub
 from headwater.execute.store import Store, StoreError
 from headwater.model.errors import HeadwaterError
 
@@ -46,8 +46,9 @@ def read_log(
 class LogWriter:
     """Keeps the head of the output as it comes, and its tail once it ends.
 
-    Secrets are removed from whole lines, so that none slips through in two halves. A log that
-    cannot be stored never fails its attempt.
+    Secrets are removed from whole lines, so that none slips through in two halves. Of a line
+    that has yet to end, the start that can hold none is written at once. A log that cannot be
+    stored never fails its attempt.
     """
 
     def __init__(self, store: Store, run: int, attempt: int, secrets: Sequence[str]) -> None:
@@ -65,6 +66,7 @@ class LogWriter:
         self._tail_bytes = 0
         self._dropped_bytes = 0
         self._open_line = b""
+        self._written_early = ""  # of the open line
 
     def write(self, data: bytes) -> None:
         if self._room_bytes <= 0:
@@ -88,6 +90,12 @@ class LogWriter:
             )
             rest, self._open_line = self._open_line, b""
             self.write(rest)
+        elif 0 < len(self._open_line) <= _SECRET_BYTES:
+            line, _ = codecs.utf_8_decode(self._open_line, "replace", False)
+            start = harmless_start(line, self._secrets)
+            if len(start) > len(self._written_early):
+                self._sink.write(start[len(self._written_early) :].encode())
+                self._written_early = start
 
     def finish(self, then: Callable[[], None]) -> None:
         """Store the rest and call `then`, at once or from another thread."""
@@ -101,7 +109,11 @@ class LogWriter:
 
     def _keep(self, data: bytes, final: bool = False) -> None:
         if text := self._decoder.decode(data, final):
-            self._sink.write(scrub(text, self._secrets).encode())
+            text = scrub(text, self._secrets)
+            if early := self._written_early:
+                written = os.path.commonprefix([early, text])  # noqa: RUF071, as it is no path
+                text, self._written_early = text.removeprefix(written), ""
+            self._sink.write(text.encode())
 
 
 class _Append:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from headwater.model.names import NAMED_SECRET, SECRET_WORD, redact, redact_prose
+from headwater.model.names import NAMED_SECRET, SECRET_WORD, TOKEN_PREFIX, redact, redact_prose
 
 MIN_SECRET_LENGTH = 6  # shorter values, such as "true", would blank out ordinary words
 _SECRET_NAME = re.compile(
@@ -17,6 +17,11 @@ _SECRET_NAME = re.compile(
 _PLACE_NAME = re.compile(r"(?i)_(FILE|PATH|DIR)$")
 _SECRET_PARAM = re.compile(rf"(?i){SECRET_WORD}$")
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:(?P<value>[^/\s]*)@")
+# What `redact_prose` removes comes after one of these.
+_BEFORE_A_SECRET = re.compile(
+    rf"""(?ix) :// | {TOKEN_PREFIX} | --(?:password|token|secret|api-key)
+    | (?:{SECRET_WORD}|key|sig|signature) (?=['"]?[ ]?[:=])"""
+)
 
 
 def environment_secrets() -> list[str]:
@@ -48,8 +53,12 @@ def masked_params(value: Any) -> Any:
     return redact(value) if isinstance(value, str) else value
 
 
+def is_secret_name(name: object) -> bool:
+    return bool(_SECRET_PARAM.search(str(name)))
+
+
 def _is_secret(name: object, value: object) -> bool:
-    return bool(_SECRET_PARAM.search(str(name))) and not isinstance(value, bool | None)
+    return is_secret_name(name) and not isinstance(value, bool | None)
 
 
 def _secrets_in(value: object, is_secret: bool) -> Iterator[str]:
@@ -91,6 +100,17 @@ def scrub(text: str, secrets: Sequence[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, "***")
     return redact_prose(text)
+
+
+def harmless_start(line: str, secrets: Sequence[str]) -> str:
+    """Return as much of an unfinished line as holds no part of a secret, however it goes on."""
+    end = found.end() if (found := _BEFORE_A_SECRET.search(line)) else len(line)
+    for secret in secrets:
+        at = line.find(secret[0], 0, end)
+        while at >= 0 and not secret.startswith(line[at : at + len(secret)]):
+            at = line.find(secret[0], at + 1, end)
+        end = end if at < 0 else at
+    return line[:end]
 
 
 def printable(text: str) -> str:

@@ -8,10 +8,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from headwater.ledger import codec, schema
-from headwater.ledger.archive import bounded
 from headwater.ledger.database import Connection, Database
 from headwater.ledger.statements import (
     Statement,
@@ -24,7 +21,6 @@ from headwater.ledger.statements import (
 from headwater.model.access import Action, Credential, Token
 
 _CREDENTIAL = codec.Decoder[Credential](Credential)
-_ACTION = codec.Decoder[Action](Action)
 
 ADD_ACTION = Statement(insertion(schema.audit))
 _ALL = bodies(schema.credentials)
@@ -32,10 +28,6 @@ _ADD = Statement(insertion(schema.credentials))
 _REMOVE = drop(schema.credentials)
 _READ_NOTE = bodies(schema.definitions, "name")
 _NOTE = upsert(schema.definitions, "body")
-_PAGE, _PAGE_OF_ACTOR = (
-    Statement(f"SELECT id, body FROM audit WHERE {where} ORDER BY id DESC LIMIT :limit")
-    for where in ("id < :before", "id < :before AND actor = :actor")
-)
 _OLD = Statement("SELECT id FROM audit WHERE time < :time")
 _ANY = Statement("SELECT max(id) FROM audit")
 
@@ -89,14 +81,6 @@ class Access:
 
     def record(self, action: Action) -> None:
         self._database.query(ADD_ACTION, **action_row(action))
-
-    def actions(self, actor: str | None, before: int | None, limit: int) -> list[Action]:
-        """Return a page of the audit trail, newest first."""
-        values: dict[str, object] = {"before": bounded(before), "limit": limit}
-        if actor:
-            values["actor"] = codec.column(actor)
-        rows = self._database.query(_PAGE_OF_ACTOR if actor else _PAGE, **values)
-        return [replace(_ACTION.one(body), id=id) for id, body in rows]
 
     def actions_before(self, time: float) -> list[int]:
         return [id for (id,) in self._database.query(_OLD, time=time)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from headwater.lineage import places
 from headwater.lineage.capture import Capture, Touch
-from headwater.model.lineage import Finding, Observation, declared_reads
+from headwater.model.lineage import Finding, Observation, declared_reads, with_fixes
 from headwater.model.records import Value
 from headwater.model.topology import Arrow, Topology
 from headwater.model.work import Assignment
@@ -50,7 +50,9 @@ def judge(
     }
     if not (reads or writes or any(capture.unnamed.values())) and declared.bound_only:
         return Observation(reads=tuple(sorted(received)))  # the usual step, which passes values
-    findings = list(_undeclared(declared, reads, writes))
+    findings = with_fixes(
+        declared.node.job, declared.step, list(_undeclared(declared, reads, writes))
+    )
     wasted = False
     if complete and not capture.blind:
         glances = dict(capture.touched["glance"])
@@ -87,23 +89,17 @@ def _undeclared(
                 "undeclared_read",
                 asset,
                 f"{label} reads {asset} without declaring it, so it may use old data.",
-                f"Add reads=[{_quoted(asset)}] to {label}.",
-                touch.location,
-                tuple(sorted(touch.keys)),
+                location=touch.location,
+                partitions=tuple(sorted(touch.keys)),
             )
     for asset, touch in sorted(writes.items()):
         if asset not in declared.step.writes:
-            fix = f"Add writes=[{_quoted(asset)}] to {label}."
-            if declared.node.job.kind == "asset":
-                both = ", ".join(map(_quoted, (*declared.step.writes, asset)))
-                fix = f"Declare {label} with @hw.task(writes=[{both}])."
             yield Finding(
                 "undeclared_write",
                 asset,
                 f"{label} writes {asset} without declaring it, so its readers are not woken.",
-                fix,
-                touch.location,
-                tuple(sorted(touch.keys)),
+                location=touch.location,
+                partitions=tuple(sorted(touch.keys)),
             )
 
 

@@ -10,6 +10,7 @@ Role = Literal["viewer", "operator", "admin"]  # each may do all that those befo
 ROLES: tuple[Role, ...] = get_args(Role)
 #: How an actor was known: as the system's user, by a token, by single sign-on, or not at all.
 Via = Literal["local", "token", "sso", "open"]
+EVERYTHING = "everything"  # the target of an action that named no job
 
 
 class Actor(Struct, frozen=True, omit_defaults=True):
@@ -60,6 +61,9 @@ class Action(Struct, frozen=True, omit_defaults=True):
     target: str = ""
     reason: str = ""
     id: int = 0  # given by the ledger
+    names: tuple[str, ...] = ()  # the jobs and assets that it named, by which it is found
+    run: int | None = None
+    request: int | None = None  # that it made or steered
 
     @classmethod
     def of(cls, by: Signature, time: float, action: str, target: str) -> "Action":

@@ -215,6 +215,8 @@ class StepProgress(Struct, omit_defaults=True):
     items: int | None = None
     parts: tuple[Part, ...] = ()
     listed: float | None = None
+    skip_reason: str = ""  # the text of its `Skip`
+    carried_from: int = 0  # the run that did it, if a retry kept it
 
     def begin(self) -> int:
         """Count a new attempt, and return its number."""
@@ -359,6 +361,7 @@ class Request(Struct, omit_defaults=True):
     left_out: tuple[str, ...] = ()  # of a build: jobs still stale for want of a manual one
     frozen: int = 0  # left out, and not in `total`
     actor: Actor | None = None
+    reason: str = ""  # that the actor gave
 
     @property
     def project(self) -> str:

@@ -118,6 +118,7 @@ class Result(Struct, frozen=True, omit_defaults=True):
     partial: bool = False  # the call goes on, so this says nothing of the others
     released: bool = False  # of a member that was not run
     seconds: float | None = None  # a member's own part of the call
+    skip_reason: str = ""
 
 
 Report = Result | Workforce

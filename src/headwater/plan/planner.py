@@ -129,10 +129,16 @@ class Planner:
     def apply(self, command: Command) -> Reply:
         try:
             authorise(command, self.topology, self.state, self.parts.demand)
-            return self._apply(command)
+            reply = self._apply(command)
         except UsageError as error:
             kinds = isinstance(error, NotFoundError), isinstance(error, ForbiddenError)
             return Reply(str(error), error.field, *kinds)
+        reason = command.signature.reason if command.signature else ""
+        is_new = reply.request and not isinstance(command, SteerRequest)
+        if reason and is_new and (request := self.state.request(reply.request or 0)):
+            request.reason = reason
+            self.state.save_request(request)
+        return reply
 
     def finish(self, result: Result) -> None:
         if result.attempt in self.state.seats.batches:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from headwater.model import commands
-from headwater.model.access import Action
+from headwater.model.access import EVERYTHING, Action
 from headwater.model.commands import Command, Reply
 from headwater.model.reasons import label
 from headwater.plan.memory.state import State
@@ -15,7 +17,29 @@ def action_of(command: Command, reply: Reply, state: State) -> Action | None:
     """Return the entry for a command that was just applied, if someone gave it and it acted."""
     if command.signature is None or reply.error or (told := _told(command, reply, state)) is None:
         return None
-    return Action.of(command.signature, state.now, *told)
+    run = command.run if isinstance(command, commands.CancelRun | commands.RetryRun) else None
+    action = Action.of(command.signature, state.now, *told)
+    return replace(action, names=_names(command, state), run=run, request=reply.request)
+
+
+def _names(command: Command, state: State) -> tuple[str, ...]:
+    """Return all the jobs or assets that a command named, where its target has only some."""
+    match command:
+        case commands.RecordUpdates():
+            return tuple(dict.fromkeys(each.asset for each in command.updates))
+        case commands.Trigger() | commands.Carry() | commands.SetFrozen():
+            return (command.job,)
+        case commands.Build() | commands.Backfill() | commands.SetPaused():
+            return command.jobs
+        case commands.Mark() | commands.SetRetired() | commands.Forget():
+            return (command.name,)
+        case commands.Accept():
+            return (command.asset,)
+        case commands.CancelRun() | commands.RetryRun() if run := state.run(command.run):
+            return (run.job,)
+        case commands.SteerRequest() if request := state.request(command.request):
+            return request.jobs
+    return ()
 
 
 def _told(command: Command, reply: Reply, state: State) -> tuple[str, str] | None:
@@ -60,13 +84,13 @@ def _told(command: Command, reply: Reply, state: State) -> tuple[str, str] | Non
         case commands.Forget() if not command.only_check:
             return "forget", command.name
         case commands.Reload():
-            return "reload", command.project or "everything"
+            return "reload", command.project or EVERYTHING
     return None
 
 
 def _some(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0) or "everything"
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0) or EVERYTHING
 
 
 def _slot(name: str, key: str | None) -> str:

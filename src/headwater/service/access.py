@@ -15,9 +15,8 @@ from headwater.model.access import Action, Actor, Role, Session, Signature, Toke
 from headwater.model.errors import NotFoundError, UsageError, suggest
 from headwater.model.names import TOKEN_PREFIX
 from headwater.model.times import parse_duration, parse_time
-from headwater.service.paging import DEFAULT_LIMIT, by_id
 from headwater.service.service import Service
-from headwater.service.views.common import Page, moment
+from headwater.service.views.common import moment
 
 #: How long a server trusts what it last read of the credentials. A command that takes access away
 #: waits this out, so once it has returned no server, standbys included, honours the old state.
@@ -57,18 +56,6 @@ class Revoked(Struct, frozen=True):
     name: str
     tokens: int
     sessions: int
-
-
-class ActionView(Struct, frozen=True):
-    """Who did what, and why."""
-
-    id: int
-    time: datetime
-    actor: str
-    via: Via
-    action: str
-    target: str
-    reason: str | None
 
 
 class ActorView(Struct, frozen=True):
@@ -172,20 +159,6 @@ def end_session(ledger: Ledger, session: Session, actor: Actor) -> None:
         edit.remove([session])
         edit.record(Action.of(Signature(actor), time.time(), "sign out", ""))
     time.sleep(TRUSTED_SECONDS)
-
-
-def audit(
-    service: Service, actor: str | None, *, cursor: str | None = None, limit: int = DEFAULT_LIMIT
-) -> Page[ActionView]:
-    """List the audit trail, newest first."""
-    return by_id(
-        lambda before, n: service.ledger.access.actions(actor, before, n),
-        lambda a: ActionView(
-            a.id, moment(a.time), a.actor, a.via, a.action, a.target, a.reason or None
-        ),
-        cursor,
-        limit,
-    )
 
 
 def has_expired(credential: Token | Session, now: float) -> bool:

@@ -25,7 +25,7 @@ def by_offset(
     rows: Sequence[S], view: Callable[[S], V], cursor: str | None, limit: int | None
 ) -> Page[V]:
     """Return a page of `rows`, or with no limit all from the cursor on."""
-    start = _number(cursor) or 0
+    start = number_of(cursor) or 0
     stop = len(rows) if limit is None else start + checked_limit(limit)
     following = str(stop) if stop < len(rows) else None
     return Page([view(row) for row in rows[start:stop]], following, len(rows))
@@ -38,7 +38,7 @@ def by_id(
     limit: int,
 ) -> Page[V]:
     """Return a page, newest first, of what `fetch(before, limit)` reads."""
-    rows = fetch(_number(cursor), checked_limit(limit) + 1)
+    rows = fetch(number_of(cursor), checked_limit(limit) + 1)
     following = str(rows[limit - 1].id) if len(rows) > limit else None
     return Page([view(row) for row in rows[:limit]], following)
 
@@ -63,7 +63,7 @@ def is_id(number: int) -> bool:
     return 0 < number <= MAX_ID
 
 
-def _number(cursor: str | None) -> int | None:
+def number_of(cursor: str | None) -> int | None:
     if not cursor:
         return None
     if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):

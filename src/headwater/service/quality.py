@@ -98,7 +98,7 @@ class Quality:
             order = asset.partitions.order
             records += sorted(found, key=lambda r: (order(r.key), places[r.verdict.check]))
         records.sort(key=lambda record: record.verdict.passed or record.accepted is not None)
-        return by_offset(records, _view, cursor, limit)
+        return by_offset(records, result_view, cursor, limit)
 
     def history(
         self,
@@ -121,7 +121,7 @@ class Quality:
                 asset.name, key=key, name=check, before=before, limit=checked_limit(limit)
             )
             records += [each for each in found if not current or each.scheme == asset.scheme]
-        return list(map(_view, sorted(records, key=lambda record: -record.id)[:limit]))
+        return list(map(result_view, sorted(records, key=lambda record: -record.id)[:limit]))
 
     def reviews(self) -> list[Review]:
         """What is unsettled among the checks of the assets that are defined."""
@@ -196,7 +196,7 @@ class Quality:
         return [asset] if asset else topology.job(name).outputs
 
 
-def _view(record: CheckRecord) -> ResultView:
+def result_view(record: CheckRecord) -> ResultView:
     verdict = record.verdict
     return ResultView(
         record.asset,

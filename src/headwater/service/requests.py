@@ -108,6 +108,9 @@ class Requests:
 
     def rerun(self, id: int) -> RequestView:
         """Backfill what failed in a backfill and is still failed, with the same options."""
+        return self.start(self.rerun_command(id))
+
+    def rerun_command(self, id: int) -> Backfill:
         earlier, defined = self.show(id), self._present.topology.jobs
         failed: dict[tuple[str, str], None] = {}
         before = None
@@ -119,7 +122,7 @@ class Requests:
             before = runs[-1].id
         named = (job for job in earlier.jobs if job in defined)
         jobs = tuple(dict.fromkeys((*named, *(job for job, _ in failed))))
-        return self.start(Backfill(jobs, reruns=id, failed=tuple(failed)))
+        return Backfill(jobs, reruns=id, failed=tuple(failed))
 
     def calls(self, id: int) -> CallsView:
         runs = self._ledger.runs(request=self.show(id).id, limit=_COUNTED_RUNS)
@@ -175,6 +178,7 @@ class Requests:
             force=request.force,
             concurrency=request.concurrency,
             wake=not request.quiet,
+            reason=request.reason or None,
             asked_by=request.actor.name if request.actor else None,
             total=request.total,
             done=request.done,

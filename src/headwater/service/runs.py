@@ -1,11 +1,13 @@
 """Runs, their attempts and their logs."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
 from headwater.execute.redaction import masked_params
+from headwater.ledger import searches
 from headwater.model.commands import CancelRun
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
@@ -15,12 +17,14 @@ from headwater.model.topology import reach
 from headwater.service.assets import first_rows, update_view
 from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
 from headwater.service.present import Present
+from headwater.service.quality import ResultView, result_view
 from headwater.service.sending import Send
+from headwater.service.spans import span
 from headwater.service.steps import step_views
 from headwater.service.views.assets import TableView
 from headwater.service.views.common import Page, ReasonView, moment
 from headwater.service.views.requests import RequestView
-from headwater.service.views.runs import AttemptView, LogView, RunDetail, RunView
+from headwater.service.views.runs import AttemptView, LogView, RunCounts, RunDetail, RunView
 
 if TYPE_CHECKING:
     from headwater.execute.store import Store
@@ -42,23 +46,46 @@ class Runs:
         partition: str | None = None,
         states: Sequence[str] = (),
         request: int | None = None,
+        batch: int | None = None,
+        since: str | None = None,
+        until: str | None = None,
         cursor: str | None = None,
         limit: int = DEFAULT_LIMIT,
     ) -> Page[RunView]:
-        """List runs, newest first."""
-        name, key = self._slot(job, partition) if job else (None, partition or None)
-        wanted = [_run_state(state) for state in states]
-        if request is not None and not is_id(request):
-            raise NotFoundError(f"There is no request {request}.", "request")
-        now = self._present.clock()
-        return by_id(
-            lambda before, n: self._ledger.runs(
-                job=name, key=key, states=wanted, request=request, before=before, limit=n
-            ),
-            lambda run: _run_view(run, now),
-            cursor,
-            limit,
-        )
+        """List runs, newest first. `since` and `until` are about when they were created."""
+        wanted = self._filter(job, partition, request, batch, since, until)
+        in_states = [_run_state(state) for state in states]
+
+        def fetch(before: int | None, count: int) -> list[Run]:
+            ends = [each for each in (before, wanted.before) if each is not None]
+            before = min(ends, default=None)
+            if batch is not None:
+                its = wanted._replace(before=before)
+                return searches.batch_runs(self._ledger.database, its, in_states, count)
+            found = self._ledger.runs(
+                job=wanted.job,
+                key=wanted.key,
+                states=in_states,
+                request=request,
+                before=before,
+                limit=count,
+            )
+            return [run for run in found if run.id >= wanted.first]
+
+        return by_id(fetch, self._viewer(), cursor, limit)
+
+    def count(
+        self,
+        *,
+        job: str | None = None,
+        partition: str | None = None,
+        request: int | None = None,
+        batch: int | None = None,
+        since: str | None = None,
+        until: str | None = None,
+    ) -> RunCounts:
+        wanted = self._filter(job, partition, request, batch, since, until)
+        return RunCounts(*searches.count_runs(self._ledger.database, wanted))
 
     def failures(self, request: RequestView, limit: int) -> list[RunView]:
         """List the runs that failed a request, newest first: its own, and those that it joined."""
@@ -74,19 +101,20 @@ class Runs:
                 if run.request != request.id and run.job in needed and not run.unpublished
                 if (run.ended or 0.0) >= request.created.timestamp()
             ]
-        now = self._present.clock()
-        return [_run_view(run, now) for run in sorted(runs, key=lambda run: -run.id)]
+        return list(map(self._viewer(), sorted(runs, key=lambda run: -run.id)))
 
     def show(self, id: int) -> RunDetail:
-        run, now = self._run(id), self._present.clock()
+        run, now = self.get(id), self._present.clock()
         waiting = None
         if run.live:
             with self._present.read() as reading:
                 waiting = reading.outlook.waiting(id)
         attempts = [_attempt_view(attempt, now) for attempt in self._ledger.attempts(id)]
-        steps = step_views(run, self._outline(run), attempts)
+        steps = step_views(
+            run, self._present.topology.jobs.get(run.job), self._outline(run), attempts
+        )
         return RunDetail(
-            **asdict(_run_view(run, now)),
+            **asdict(self._viewer()(run)),
             steps=steps,
             waiting=ReasonView.of(waiting) if waiting else None,
             retries=self._retries(run),
@@ -94,9 +122,14 @@ class Runs:
             outputs=list(map(update_view, run.outputs)),
         )
 
+    def checks(self, id: int) -> list[ResultView]:
+        """List what the checks made of a run's outputs, failures first."""
+        found = searches.checks_of(self._ledger.database, self.get(id))
+        return sorted(map(result_view, found), key=lambda result: result.passed)
+
     def rows(self, id: int, limit: int, as_text: bool = False) -> TableView | None:
         """Return the first rows of the last output of an unpublished run, if it is a table."""
-        return first_rows(self._store, next(reversed(self._run(id).outputs), None), limit, as_text)
+        return first_rows(self._store, next(reversed(self.get(id).outputs), None), limit, as_text)
 
     def log(self, id: int, attempt: int | None = None, offset: int = 0) -> LogView:
         """Read on in the log of the attempt with this id, or of the run's latest.
@@ -109,7 +142,7 @@ class Runs:
         named = self._ledger.attempt(attempt) if attempt and is_id(attempt) else None
         if named is None or named.run != id:
             named = None
-            self._run(id)
+            self.get(id)
         if offset and not is_id(offset):
             raise UsageError("The offset is 0, or the `next_offset` of the part before.", "offset")
         found = [
@@ -125,7 +158,7 @@ class Runs:
         place = id, chosen.id
         if batch is not None:
             # A member of a group may have lines of its own, or get some while it is under way.
-            node = self._present.topology.jobs.get(self._run(id).job)
+            node = self._present.topology.jobs.get(self.get(id).job)
             own = (live and node and node.job.group) or read_log(store, *place, limit=1)[0]
             if attempt == batch.id or not own:
                 place = batch.first_run, batch.id
@@ -135,8 +168,37 @@ class Runs:
         )
 
     def cancel(self, id: int) -> RunDetail:
-        self._send(CancelRun(self._run(id).id))
+        self._send(CancelRun(self.get(id).id))
         return self.show(id)
+
+    def _filter(
+        self,
+        job: str | None,
+        partition: str | None,
+        request: int | None,
+        batch: int | None,
+        since: str | None,
+        until: str | None,
+    ) -> searches.RunFilter:
+        name, key = self._slot(job, partition) if job else (None, partition or None)
+        for field, id in (("request", request), ("batch", batch)):
+            if id is not None and not is_id(id):
+                raise NotFoundError(f"There is no {field} {id}.", field)
+        first, before = (
+            None if end is None else searches.first_run_from(self._ledger.database, end)
+            for end in span(since, until, self._present.clock())
+        )
+        return searches.RunFilter(name, key, request, batch, first or 0, before)
+
+    def _viewer(self) -> Callable[[Run], RunView]:
+        """The reason is kept once, on the request, which many runs of a page may share."""
+        now, request_of = self._present.clock(), cache(self._ledger.request)
+
+        def view(run: Run) -> RunView:
+            request = request_of(run.request) if run.actor and run.request else None
+            return _run_view(run, now, request.reason if request else "")
+
+        return view
 
     def _outline(self, run: Run) -> dict[str, tuple[str, ...]]:
         """A run that is over keeps the steps that it had, whatever the definitions say."""
@@ -173,7 +235,7 @@ class Runs:
         with self._present.read() as reading:
             return reading.outlook.starts_over(run)
 
-    def _run(self, id: int) -> Run:
+    def get(self, id: int) -> Run:
         if not is_id(id) or (run := self._ledger.run(id)) is None:
             raise NotFoundError(f"There is no run {id}. `headwater runs list` shows them.", "run")
         return run
@@ -210,7 +272,7 @@ def _duration(run: Run, now: float) -> float | None:
     return None if run.started is None else _seconds(run.started, run.ended, now)
 
 
-def _run_view(run: Run, now: float) -> RunView:
+def _run_view(run: Run, now: float, reason: str) -> RunView:
     per_update = run.scheme == PER_UPDATE_SCHEME
     return RunView(
         id=run.id,
@@ -235,6 +297,7 @@ def _run_view(run: Run, now: float) -> RunView:
         version=run.version or None,
         params=masked_params(run.params or {}),
         unpublished=run.unpublished,
+        reason=reason or None,
     )
 
 

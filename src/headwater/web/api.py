@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
+from msgspec.structs import asdict
+
 from headwater.model.access import Role
 from headwater.model.commands import Backfill, NewUpdate
 from headwater.model.times import parse_duration
@@ -12,6 +14,7 @@ from headwater.scheduler.upkeep import Collected
 from headwater.service import (
     Service,
     access,
+    audit,
     diffing,
     forgetting,
     lineage,
@@ -42,7 +45,7 @@ from headwater.service.views.common import Page, Place
 from headwater.service.views.forecasts import ForecastView, Upcoming
 from headwater.service.views.partitions import CarryView, Cell, GridView, Marked, Switched
 from headwater.service.views.requests import CallsView, PreviewView, RequestView
-from headwater.service.views.runs import LogView, RunDetail, RunView
+from headwater.service.views.runs import LogView, RunCounts, RunDetail, RunView
 from headwater.service.views.system import AlertView, CheckView, Health, Resumed
 from headwater.web import shapes
 from headwater.web.shapes import terms, words
@@ -250,21 +253,27 @@ def carry_partitions(service: Service, given: shapes.ActOnName) -> Marked:
 
 @_on("GET", "/runs", "viewer")
 def list_runs(service: Service, given: shapes.RunFilter) -> Page[RunView]:
-    """List runs, newest first."""
-    return service.runs.page(
-        job=given.job,
-        partition=given.partition,
-        states=words(given.state),
-        request=given.request,
-        cursor=given.cursor,
-        limit=given.limit,
-    )
+    """List runs, newest first. `since` and `until` are about when they were created."""
+    filters = asdict(given)
+    return service.runs.page(states=words(filters.pop("state")), **filters)
+
+
+@_on("GET", "/runs/counts", "viewer")
+def count_runs(service: Service, given: shapes.RunsCounted) -> RunCounts:
+    """Count the runs that match, by state."""
+    return service.runs.count(**asdict(given))
 
 
 @_on("GET", "/runs/{id}", "viewer")
 def show_run(service: Service, given: shapes.ById) -> RunDetail:
     """Show a run with its steps and attempts."""
     return service.runs.show(given.id)
+
+
+@_on("GET", "/runs/{id}/checks", "viewer")
+def list_run_checks(service: Service, given: shapes.ById) -> list[quality.ResultView]:
+    """List what the checks made of a run's outputs, failures first."""
+    return service.runs.checks(given.id)
 
 
 @_on("GET", "/runs/{id}/rows", "viewer")
@@ -499,9 +508,9 @@ def show_actor(service: Service, given: shapes.Input) -> access.ActorView:
 
 
 @_on("GET", "/audit", "viewer")
-def list_actions(service: Service, given: shapes.AuditFilter) -> Page[access.ActionView]:
+def list_actions(service: Service, given: shapes.AuditFilter) -> Page[audit.ActionView]:
     """List who did what and why, newest first."""
-    return access.audit(service, given.actor, cursor=given.cursor, limit=given.limit)
+    return audit.audit(service, **asdict(given))
 
 
 @_on("GET", "/tokens", "admin")

@@ -95,10 +95,10 @@ class Door:
         return None
 
 
-def cookie_name(headers: dict[bytes, bytes]) -> str:
+def cookie_name(headers: dict[bytes, bytes], kind: str = SESSION_COOKIE) -> str:
     """Browsers keep cookies by host alone, so two servers on one host need two names."""
     port = headers.get(b"host", b"").decode("latin-1").rpartition(":")[2]
-    return f"{SESSION_COOKIE}_{port}" if port.isascii() and port.isdigit() else SESSION_COOKIE
+    return f"{kind}_{port}" if port.isascii() and port.isdigit() else kind
 
 
 def _too_many() -> Refusal:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
 from starlette.routing import compile_path
 
 from headwater.model import commands
@@ -57,6 +58,8 @@ def _command(
     """Return a command that concerns the same work as the one that the route would send."""
     if "id" in given and endpoint.path.startswith("/runs/"):
         return commands.RetryRun(int(given["id"]), signature=by)
+    if endpoint.handler is api.rerun_failed:
+        return replace(service.requests.rerun_command(int(given["id"])), signature=by)
     if "id" in given and endpoint.path.startswith("/requests/"):
         return commands.SteerRequest(int(given["id"]), "cancel", signature=by)
     if "selection" in endpoint.shape.__struct_fields__ and given.get("selection"):

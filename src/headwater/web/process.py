@@ -41,6 +41,7 @@ class WebProcess:
         address, port = self._socket.getsockname()[:2]
         shown = "localhost" if ipaddress.ip_address(address).is_unspecified else self._host
         self.url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
+        self.public_url = policy.public_url
         self._closed: Future[None] = Future()
         self._thread: threading.Thread | None = None
 

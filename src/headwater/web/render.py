@@ -21,6 +21,7 @@ from headwater.model.times import format_duration, format_time
 from headwater.service import Service
 from headwater.service.views.common import ReasonView
 from headwater.web import permits, static_files, zones
+from headwater.web.forms import form_fields
 from headwater.web.zones import local, stamp, zone_name
 
 if TYPE_CHECKING:
@@ -168,6 +169,7 @@ def _environment() -> "jinja2.Environment":
     filters = (clipped, counted, duration, percent, relative, sentence, shown, size, stamp)
     environment.filters |= {each.__name__: each for each in (*filters, dated, local, zone_name)}
     environment.filters["printed"] = printed
+    environment.filters["form_fields"] = form_fields
     environment.filters["number"] = "{:,}".format
     environment.globals.update(link=link, static=static_files.url, version=static_files.version())
     # The macros of every file in `parts` are `ui.NAME` to all templates, and to each other.

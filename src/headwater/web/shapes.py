@@ -16,6 +16,7 @@ Terms = Annotated[str | list[str], _SELECTION]
 # An empty end is more likely an unset variable than a wish for all of history.
 End = Annotated[str, Meta(min_length=1, description="A partition key.")]
 AsText = Annotated[bool, Meta(description="Give each cell as it is printed.")]
+Moment = Annotated[str, Meta(description='A date or a time, or how long ago, such as "2h".')]
 States = Annotated[str, Meta(description="One state, or several with commas between them.")]
 
 
@@ -101,11 +102,19 @@ class PartitionFilter(NamePage):
     last: str | None = field(default=None, name="to")
 
 
-class RunFilter(Paged):
+class RunsCounted(Input, kw_only=True):
     job: str | None = None
     partition: str | None = None
-    state: States = ""
     request: int | None = None
+    batch: int | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+class RunFilter(RunsCounted, kw_only=True):
+    state: States = ""
+    cursor: Cursor | None = None
+    limit: Limit = DEFAULT_LIMIT
 
 
 class LogPart(ById):
@@ -132,7 +141,15 @@ class PastResults(Input):
 
 
 class AuditFilter(Paged):
+    """A search looks through a stretch of the trail, so a short page may have a `next`."""
+
     actor: str | None = None
+    action: str | None = None
+    about: Name | None = None
+    run: int | None = None
+    request: int | None = None
+    since: Moment | None = None
+    until: Moment | None = None
 
 
 class TokenBody(Act):

@@ -75,11 +75,11 @@ class SignIn:
         except Refusal as refusal:
             return self._page(request, onward, refusal)
         begun = f"{secret}.{quote(onward[:1000], safe='')}"
-        self._set_cookie(request, response, _BEGUN_COOKIE, begun, _BEGUN_SECONDS)
+        self._set_cookie(request, response, _begun_cookie(request), begun, _BEGUN_SECONDS)
         return response
 
     async def _finish(self, request: Request) -> Response:
-        secret, _, wanted = request.cookies.get(_BEGUN_COOKIE, "").partition(".")
+        secret, _, wanted = request.cookies.get(_begun_cookie(request), "").partition(".")
         onward = _own_path(unquote(wanted))
         try:
             callback = self._callback(request)
@@ -93,7 +93,7 @@ class SignIn:
             response = await self._enter(request, onward, cookie, session, actor)
         except Refusal as refusal:
             response = self._page(request, onward, refusal)
-        self._set_cookie(request, response, _BEGUN_COOKIE, "", 0)
+        self._set_cookie(request, response, _begun_cookie(request), "", 0)
         return response
 
     async def _sign_out(self, request: Request) -> Response:
@@ -144,6 +144,10 @@ class SignIn:
         seen_as = request.headers.get("origin") or self._policy.public_url
         path, secure = self._policy.base_path or "/", seen_as.lower().startswith("https:")
         response.set_cookie(name, value, seconds, path=path, httponly=True, secure=secure)
+
+
+def _begun_cookie(request: Request) -> str:
+    return cookie_name(dict(request.scope["headers"]), _BEGUN_COOKIE)
 
 
 def _own_path(path: str) -> str:

@@ -56,6 +56,11 @@ class SingleSignOn:
         self, secret: str, callback: str, answer: Mapping[str, str]
     ) -> tuple[str, tuple[str, ...]]:
         """Return the person's name, and the claims of theirs that give a role."""
+        # Before the state, which some providers leave out of a refusal. It lets nobody in.
+        if answer.get("error") == "access_denied":
+            raise Refusal(
+                403, "Access was denied at the sign-in provider. Try again, or ask an admin."
+            )
         state = digest(f"state {secret}").encode()
         if not secret or not hmac.compare_digest(answer.get("state", "").encode(), state):
             raise Refusal(400, "This sign-in was not begun in this browser, or too long ago.")

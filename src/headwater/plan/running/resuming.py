@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from headwater.model.flow import item_name
 from headwater.model.reasons import Why
 from headwater.model.records import Outcome, Run, RunState, StepProgress
@@ -54,10 +56,11 @@ def _kept(node: JobNode, run: Run, accepted: bool = False) -> dict[str, StepProg
 
     def passed(name: str) -> StepProgress | None:
         done = run.steps.get(name) or StepProgress()
+        kept = StepProgress(carried_from=done.carried_from or run.id, skip_reason=done.skip_reason)
         if done.outcome is Outcome.SUCCEEDED or (accepted and done.refused):
-            return StepProgress(outcome=Outcome.SUCCEEDED, value=done.value, skips=done.skips)
+            return replace(kept, outcome=Outcome.SUCCEEDED, value=done.value, skips=done.skips)
         if done.outcome is Outcome.SKIPPED and node.flows:  # what follows may rest on the skip
-            return StepProgress(outcome=Outcome.SKIPPED)
+            return replace(kept, outcome=Outcome.SKIPPED)
         return None
 
     if not node.flows:

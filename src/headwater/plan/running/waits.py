@@ -41,7 +41,7 @@ def note_attempt(progress: StepProgress, attempt: Attempt, result: Result, now: 
     elif attempt.outcome is Outcome.SUCCEEDED:
         progress.seconds, progress.waited = max(now - since, 0.0), progress.wait is not None
     if attempt.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED):
-        progress.wait = None
+        progress.wait, progress.skip_reason = None, result.skip_reason
     elif progress.wait and progress.wait.last:  # `runs debug` is not to end a remote job
         progress.wait = replace(progress.wait, last=False)
 

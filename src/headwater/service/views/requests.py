@@ -34,6 +34,7 @@ class RequestView(Struct, frozen=True):
     left_out: list[str]
     frozen: int  # left out, and not in `total`
     params: dict[str, Any] = {}
+    reason: str | None = None  # that was given with it
     cancelled: int = 0  # of those in `failed`: how many because their run was cancelled
     reruns: int | None = None  # the backfill whose failed partitions it runs again
 

@@ -35,6 +35,14 @@ class RunView(Struct, frozen=True):
     unpublished: bool
     version: str | None  # of its project, as its latest attempt ran
     batch: int | None = None  # the call that its last attempt shared with other runs
+    reason: str | None = None  # that was given with its request
+
+
+class RunCounts(Struct, frozen=True):
+    """How many runs match, by state."""
+
+    counts: dict[RunState, int]
+    at_least: list[RunState]  # the states of which there are more than were counted
 
 
 class AttemptView(Struct, frozen=True):
@@ -70,6 +78,10 @@ class StepView(Struct, frozen=True):
     items: dict[str, int] | None = None  # of a mapped step: how many are in each state
     item_of: str | None = None  # of an item: its mapped step, and its index there
     item: int | None = None
+    skipped_because: str | None = None
+    carried_from: int | None = None  # the earlier run whose result a retry kept
+    waits_until: datetime | None = None  # when its wait ends, unless an event ends it sooner
+    times_out: datetime | None = None  # when it fails, if it is waiting still
 
 
 class RunDetail(RunView, frozen=True, kw_only=True):

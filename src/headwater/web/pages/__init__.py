@@ -12,17 +12,20 @@ from headwater.service import Service
 from headwater.web.backend import Backend
 from headwater.web.guard import GuardedRoute, actor_of
 from headwater.web.pages import (
+    alerts,
     asset,
-    assets,
+    audit,
     checks,
     completeness,
     forecast,
     graph,
-    history,
+    lineage,
     listing,
     overview,
     projects,
     requests,
+    run,
+    runs,
 )
 from headwater.web.render import render
 from headwater.web.wire import read_query, status_of
@@ -37,15 +40,15 @@ _PAGES: dict[str, Page] = {
     "/assets/{name:path}": asset.asset,
     "/find": listing.found,
     "/checks/{name:path}": checks.checks,
-    "/lineage": assets.lineage,
+    "/lineage": lineage.lineage,
     "/completeness": completeness.completeness,
     "/completeness/{name:path}": completeness.calendar,
-    "/runs": history.runs,
-    "/runs/{id}": history.run,
+    "/runs": runs.runs,
+    "/runs/{id}": run.run,
     "/backfills": requests.backfills,
     "/requests/{id}": requests.request,
-    "/alerts": history.alerts,
-    "/audit": history.audit,
+    "/alerts": alerts.alerts,
+    "/audit": audit.audit,
 }
 
 

@@ -1,6 +1,7 @@
 // Buttons that change something are forms, and are sent to the same API that programs use.
 
 import { refresh } from "./live.js";
+import { FieldError, checkedJson, objectOf, paramsOf, placeBeside } from "./params.js";
 
 const TOAST_MS = 5000;
 
@@ -12,29 +13,24 @@ function toast(message, { failed = false } = {}) {
   setTimeout(() => note.remove(), failed ? 3 * TOAST_MS : TOAST_MS);
 }
 
-// The text itself is sent, because JavaScript would round a large number and make 1 of 1.0.
-function checkedJson(field) {
-  try {
-    JSON.parse(field.value);
-    return field.value;
-  } catch {
-    throw new Error(`The field '${field.name}' is not JSON. Write it like {"rows": 120}.`);
-  }
-}
-
 function jsonOf(field) {
   if (field.type === "checkbox") return JSON.stringify(field.checked);
   if (field.type === "number") return JSON.stringify(Number(field.value));
-  return "json" in field.dataset ? checkedJson(field) : JSON.stringify(field.value);
+  return "json" in field.dataset ? checkedJson(field.value, field.name) : JSON.stringify(field.value);
 }
 
 function bodyOf(form) {
   const members = new Map();
   for (const field of form.elements) {
     if (!field.name || field.value.trim() === "" || "viewOnly" in field.dataset) continue;
-    members.set(field.name, `${JSON.stringify(field.name)}: ${jsonOf(field)}`);
+    members.set(field.name, jsonOf(field));
   }
-  return `{${[...members.values()].join(", ")}}`;
+  const params = paramsOf(form);
+  if (params.size && members.has("params")) {
+    throw new Error("Give the parameters in their fields or as JSON, and not both ways.");
+  }
+  if (params.size) members.set("params", params);
+  return objectOf(members);
 }
 
 async function send(form, url) {
@@ -48,14 +44,22 @@ async function send(form, url) {
     throw new Error("The session has ended. Sign in again.");
   }
   const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.error ?? `The server answered ${response.status}.`);
+  if (!response.ok) throw new FieldError(answer.error ?? `The server answered ${response.status}.`, answer.field);
   return answer;
+}
+
+function showProblem(form, error) {
+  const beside = error.field === "params" && placeBeside(form, error.message);
+  const place = beside || form.querySelector("[role=alert]:not([data-beside])");
+  if (!place) return toast(error.message, { failed: true });
+  place.textContent = error.message;
+  const field = beside ? beside.parentElement.querySelector("[data-param]") : form.elements.namedItem(error.field ?? "");
+  field?.focus?.();
 }
 
 async function submit(form, action) {
   const dialog = form.closest("dialog");
-  const problem = form.querySelector("[role=alert]");
-  if (problem) problem.textContent = "";
+  for (const problem of form.querySelectorAll("[role=alert]")) problem.textContent = "";
   form.toggleAttribute("data-ui-busy", true);
   try {
     const answer = await send(form, action.post);
@@ -64,8 +68,7 @@ async function submit(form, action) {
     toast(action.done.replace("COUNT", answer.count?.toLocaleString("en") ?? "COUNT"));
     await refresh();
   } catch (error) {
-    if (problem) problem.textContent = error.message;
-    else toast(error.message, { failed: true });
+    showProblem(form, error);
   } finally {
     form.removeAttribute("data-ui-busy");
   }

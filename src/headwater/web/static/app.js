@@ -1,5 +1,6 @@
 import { startActions } from "./actions.js";
 import { startFinder } from "./finder.js";
+import { startLists } from "./lists.js";
 import { startLive } from "./live.js";
 import { startZone } from "./zone.js";
 
@@ -22,5 +23,6 @@ document.querySelector(".nav [aria-current]")?.scrollIntoView({ block: "nearest"
 
 startActions();
 startFinder();
+startLists();
 startLive();
 startZone();
