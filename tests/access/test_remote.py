@@ -1,9 +1,11 @@
 """One suite for the command line and the client: on the ledger, over HTTP, and through nginx."""
 
 import contextlib
+import json
 import os
 import pwd
 import re
+import socket
 
 import httpx
 import pytest
@@ -11,7 +13,7 @@ import pytest
 import headwater as hw
 from tests.support.nginx import nginx
 from tests.support.postgres import free_port
-from tests.support.project import Project
+from tests.support.project import Project, project  # noqa: F401
 from tests.web.conftest import browser, console  # noqa: F401
 
 DEFINITIONS = """
@@ -163,6 +165,28 @@ LOOKS = [
     ["audit", "--json"],
     ["tokens", "list", "--json"],
 ]
+
+
+def test_ctrl_c_says_that_the_work_goes_on_and_how_to_end_it(place, tmp_path):
+    gate = tmp_path / "never"
+    command = place.start("run", "gated", "--params", json.dumps({"gate": str(gate)}))
+    command.says("0 of 1 done")  # a line of progress, so it is following by now
+    command.interrupt()
+    assert command.wait() == 130
+    assert "Stopped following at 0 of 1 done. The build goes on" in command.output
+    advice = re.search("`headwater (.*)`", command.output)[1]
+    assert "Build is cancelled" in place.run(*advice.split()).stdout
+
+
+def test_ctrl_c_before_the_answer_says_that_the_command_may_have_been_applied(project):  # noqa: F811
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        project.env["HEADWATER_URL"] = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        command = project.start("run")
+        with silent.accept()[0]:
+            command.interrupt()
+            assert command.wait() == 130
+    assert command.output.startswith("Interrupted. The command may have been applied")
 
 
 def test_commands_that_look_print_the_same_on_both_sides(site):

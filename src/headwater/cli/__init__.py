@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from headwater.cli.commands import overview
-from headwater.cli.output import INTERRUPTED, complain
+from headwater.cli.output import INTERRUPTED, complain, note
 from headwater.model.errors import HeadwaterError
 
 _PIPE_CLOSED = 141
@@ -35,7 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except HeadwaterError as error:
         complain(str(error))
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        note(" ".join(("Interrupted.", *getattr(interrupt, "__notes__", ()))))
         return INTERRUPTED
     except BrokenPipeError:
         # The interpreter flushes once more as it exits, and must find somewhere to write.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from headwater.cli import words
-from headwater.cli.building import conclude
+from headwater.cli.building import conclude, title
 from headwater.cli.clients import (
     client_for,
     session_for,
@@ -201,7 +201,7 @@ def _steer(id: int, action: Literal["pause", "cancel"], source: Source, json: bo
     if json:
         emit_json(found)
     else:
-        say(f"Backfill {id} is ", _state(found), f": {progress_words(found)}.")
+        say(f"{title(found)} is ", _state(found), f": {progress_words(found)}.")
 
 
 def _state(request: "RequestView") -> Styled:

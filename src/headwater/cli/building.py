@@ -82,7 +82,11 @@ def conclude(
     followed = not session.attended if wait is None else wait
     interrupted = False
     if followed:
-        request = follow(session, request, each_run=not (json or backfill or quiet))
+        try:
+            request = follow(session, request, each_run=not (json or backfill or quiet))
+        except KeyboardInterrupt as interrupt:  # a second one, as the server does not answer
+            interrupt.add_note(_goes_on(request))
+            raise
         interrupted = request.live and session.interrupts.stopped()
         if interrupted and not backfill and not session.attended:
             # Left open, it would run unasked under the next command.
@@ -100,12 +104,21 @@ def conclude(
         ids = words.some([str(each.id) for each in runs])
         _print_left(request, "" if backfill else ids, attended=session.attended)
     if interrupted:
+        if session.attended:
+            note(f"Stopped following at {progress_words(request)}. {_goes_on(request)}")
         return INTERRUPTED
     return int(request.state != "succeeded" if followed else request.state == "failed")
 
 
-def _title(request: "RequestView") -> str:
+def title(request: "RequestView") -> str:
     return f"Backfill {request.id}" if request.kind == "backfill" else request.kind.capitalize()
+
+
+def _goes_on(request: "RequestView") -> str:
+    return (
+        f"The {request.kind} goes on under the scheduler. "
+        f"To end it: `headwater backfills cancel {request.id}`."
+    )
 
 
 def _print_end(request: "RequestView", *, attended: bool) -> None:
@@ -119,7 +132,7 @@ def _print_end(request: "RequestView", *, attended: bool) -> None:
     word = "stalled" if request.state == "open" else request.state
     took = (request.ended - request.created).total_seconds() if request.ended else None
     after = "" if took is None else f" in {words.duration(took)}"
-    say(f"{_title(request)} ", words.state(word), f": {progress_words(request)}{after}.")
+    say(f"{title(request)} ", words.state(word), f": {progress_words(request)}{after}.")
     if request.stalled:
         say(f"The rest cannot run. {request.stalled.text}")
         if request.stalled.kind == Why.AWAITS_UPDATE and not attended:

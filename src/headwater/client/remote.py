@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
-from headwater.client.sides import Answer, Given, refuse_tokens
+from headwater.client.sides import UNSURE, Answer, Given, noting_interrupts, refuse_tokens
 from headwater.model.errors import ForbiddenError, HeadwaterError, NotFoundError, UsageError
 from headwater.model.names import redact
 from headwater.service import Service
@@ -64,7 +64,8 @@ class HttpSide:
         deadline = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:
-                answer: Answer = self._exchange(request, endpoint.answer)
+                with noting_interrupts(handler):
+                    answer: Answer = self._exchange(request, endpoint.answer)
                 return answer
             except _Away as error:
                 if endpoint.method != "GET" or not self._answered or time.monotonic() > deadline:
@@ -97,7 +98,7 @@ class HttpSide:
             # urllib wraps what went wrong before the request was out, and nothing after.
             sent = request.data is not None and not isinstance(error, urllib.error.URLError)
             advice = (
-                "The command may have been applied: look at `headwater audit` before you repeat it."
+                UNSURE
                 if sent
                 else "Check the URL and that the server runs. For a certificate from your "
                 "company's own authority, set SSL_CERT_FILE."

@@ -1,6 +1,7 @@
 """The two ways to have an endpoint of the API answered: in this process, or by a server."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -9,10 +10,12 @@ from headwater.model.errors import UsageError
 from headwater.model.names import without_tokens
 from headwater.scheduler.signing import signature, system_user
 from headwater.service import Service
-from headwater.web import shapes
+from headwater.web import api, shapes
 
 Given = TypeVar("Given", bound=shapes.Input)
 Answer = TypeVar("Answer")
+
+UNSURE = "The command may have been applied: look at `headwater audit` before you repeat it."
 
 
 class Side(Protocol):
@@ -30,7 +33,20 @@ class LocalSide:
     def call(self, handler: Callable[[Service, Given], Answer], given: Given) -> Answer:
         refuse_tokens(given)
         by = signature(system_user(), getattr(given, "reason", None))
-        return handler(self._service.signed(by), given)
+        with noting_interrupts(handler):
+            return handler(self._service.signed(by), given)
+
+
+@contextmanager
+def noting_interrupts(handler: object) -> Iterator[None]:
+    """Ctrl-C ends the wait for an answer, and cannot call back a command that is on its way."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        endpoint = api.endpoint_of(handler)
+        if endpoint.method == "POST" and endpoint.role != "viewer":
+            interrupt.add_note(UNSURE)
+        raise
 
 
 def refuse_tokens(given: shapes.Input) -> None:
