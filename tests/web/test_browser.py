@@ -98,13 +98,12 @@ def test_the_graph_pans_zooms_searches_and_focuses(page, site):
     assert orders.bounding_box()["width"] == pytest.approx(before["width"] * 1.25, rel=0.02)
 
     page.get_by_role("searchbox").fill("LEDGER")
-    expect(page.locator(".node:not([data-ui-dim])")).to_have_count(1)
-    page.locator(".node:not([data-ui-dim])").click()
+    page.get_by_role("option", name="ledger_feed").click()
     expect(page.locator("#panel")).to_contain_text("no answer")
-    page.locator("#panel").get_by_role("link", name="Upstream").click()
+    page.locator("#panel").get_by_role("link", name="Upstream", exact=True).click()
     expect(page.locator(".node")).to_have_count(2)
     assert "selection=%2Bledger_feed" in page.url
-    page.go_back()
+    page.get_by_role("link", name="Whole graph").click()
     expect(page.locator('.node[data-name="sales"]')).to_have_count(1)
 
 

@@ -86,7 +86,7 @@ def test_pages_and_updates_work_on_postgresql(project, postgres_url):
     assert server.get("/runs?partition=%00").status_code == 200
 
 
-def test_a_broken_edit_is_a_banner_and_a_large_graph_opens_on_a_neighbourhood(project):
+def test_a_broken_edit_is_a_banner_and_a_large_graph_opens_on_groups(project):
     source = """
         def layer(n):
             return hw.asset(name=f"a{n}", reads=[f"a{n - 1}"], schedule="manual")(lambda: None)
@@ -99,7 +99,7 @@ def test_a_broken_edit_is_a_banner_and_a_large_graph_opens_on_a_neighbourhood(pr
     def drawn(url):
         return {int(n) for n in re.findall(r'data-name="a(\d+)"', server.get(url).text)}
 
-    assert drawn("/graph") == set(range(40))
+    assert "a0 to a49" in server.get("/graph").text
     assert {140, 150, 160} <= drawn("/graph?around=a150") <= set(range(128, 172))
     assert drawn("/graph?selection=a290%2B") == set(range(290, 300))
     project.write(source + "    raise KeyError('<b>oops</b>')")

@@ -36,6 +36,7 @@ _PAGES: dict[str, Page] = {
     "/": overview.overview,
     "/projects": projects.projects,
     "/graph": graph.graph,
+    "/graph/matches": graph.graph_matches,
     "/assets": listing.assets,
     "/assets/{name:path}": asset.asset,
     "/find": listing.found,

@@ -1,143 +1,153 @@
-"""The graph page: which assets and jobs to draw, and the arrows between them."""
+"""The graph page: the picture of a view, with the state of each box and the worst of each group."""
 
 import zlib
-from collections import defaultdict, deque
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
-from headwater.model.errors import UsageError
-from headwater.model.topology import Topology
+from headwater.model.facts import Observed
+from headwater.model.status import SlotState, Status
 from headwater.service import Service
 from headwater.service.declared import status_view
 from headwater.service.lineage import undeclared_arrows
-from headwater.service.views.assets import StatusView
-from headwater.web import layout
+from headwater.web.graphs import scope
+from headwater.web.graphs.groups import MAX_MEMBERS, Group
+from headwater.web.graphs.links import SIDES, Links, Side, links_of
+from headwater.web.graphs.view import View
 
-MAX_BOXES = 200
-MAX_ARROWS = 800
-NEIGHBOURHOOD_BOXES = 40
-NAME_CHARACTERS = 21
+if TYPE_CHECKING:
+    from headwater.web.graphs.picture import Picture
 
-#: For each name, the names that it has an arrow to or from, and the arrow's style.
-Arrows = dict[str, dict[str, str]]
-
-
-class Query(Struct):
-    selection: str = ""
-    around: str | None = None
-    node: str | None = None
-
-
-class Box(NamedTuple):
-    status: StatusView
-    title: str
-    x: float
-    y: float
-    hidden: int  # neighbours that are not drawn
+LISTED = 8  # matches under the search field, and neighbours in the panel
+#: What a box or a group may be shown as, worst first.
+WORST_FIRST = (
+    "failed", "retrying", "overdue", "late", "watcher", "stale", "missing", "running", "queued",
+    "fresh", "empty", "paused",
+)  # fmt: skip
+TROUBLES = WORST_FIRST[:5]
+_RANKS = {mark: rank for rank, mark in enumerate(WORST_FIRST)}
 
 
-def graph(service: Service, query: Query) -> dict[str, Any]:
+class Search(Struct):
+    q: str = ""
+
+
+class Handle(NamedTuple):
+    """The button on one side of a box that shows its neighbours there, or hides them again."""
+
+    side: Side
+    hidden: int  # 0 on one that hides
+    url: str
+
+
+def graph(service: Service, query: View) -> dict[str, Any]:
+    from headwater.web.graphs import picture
+
+    links, statuses = _read(service)
+    if not links.names:
+        return {"picture": None}
+    view = query.but(node=links.find(query.node) or "", by=_known_grouping(links, query.by))
+    found = scope.scope_of(links, view)
+    members = scope.members_of(links, found)
+    view, opened, refused = scope.opened(members, found.view)
+    drawn = picture.draw(links, members, opened, view.node)
+    worst = {name: _worst(statuses[name]) for name in drawn.holders}
+    boxes = {shape.member for shape in drawn.shapes if isinstance(shape.member, str)}
+    groups = [shape.group for shape in drawn.shapes if shape.group]
+    folded = view.but(open="", fold="", node="")
+    for member in members:
+        folded = folded.folding(member.id) if isinstance(member, Group) else folded
+    places = "\n".join(f"{shape.key} {shape.x} {shape.y}" for shape in drawn.shapes)
+    return {
+        "view": view,
+        "picture": drawn,
+        "line": picture.LINE,
+        "fingerprint": zlib.crc32(places.encode()),
+        "statuses": {name: status_view(links.topology, statuses[name]) for name in boxes},
+        "marks": {name: _marks(statuses[name]) for name in boxes},
+        "handles": {name: _handles(drawn, links, view, name) for name in boxes},
+        "tallies": {group.id: _tally(Counter(map(worst.get, group.names))) for group in groups},
+        "troubles": TROUBLES,
+        "groupings": _groupings(links),
+        "all_folded": folded.url if opened else None,
+        "in_scope": len(found.names),
+        "in_stretches": len(found.names) > MAX_MEMBERS,
+        "total": len(links.names),
+        "refused": refused,
+        "most_boxes": scope.MAX_BOXES,
+        "problem": found.problem,
+        "chosen": service.assets.why(view.node) if view.node else None,
+        "neighbours": {side: _listed(list(links.of(view.node, side)), statuses) for side in SIDES},
+    }
+
+
+def graph_matches(service: Service, query: Search) -> dict[str, Any]:
+    """What the search field offers, from all names and not only those in view."""
+    links, statuses = _read(service)
+    names = links.matching(query.q)
+    return {"matches": [(n, _worst(statuses[n])) for n in names[:LISTED]], "count": len(names)}
+
+
+def _read(service: Service) -> tuple[Links, dict[str, Status]]:
     with service.read() as reading:
         topology = reading.topology
         statuses = {status.name: status for status in reading.statuses()}
-        observed = undeclared_arrows(topology, reading.snapshot.facts)
-    onward, back = _declared(topology)
-    undeclared = [
-        (each.asset, each.job) if each.kind == "undeclared_read" else (each.job, each.asset)
-        for each in observed
-    ]
-    wanted, around, problem = list(statuses), None, ""
-    try:
-        if query.selection:
-            selected = service.select([query.selection]).names
-            wanted = [name for name in wanted if name in selected]
-        around = query.around and service.assets.status(query.around).name
-    except UsageError as error:
-        problem = str(error)
-    names = wanted
-    if around or len(wanted) > MAX_BOXES:
-        around = around or _most_in_need(service, wanted)
-        names = _neighbourhood(around, set(wanted), onward, back)
-    # Sorted, so that the same graph has the same layout in every process.
-    ids = {name: place for place, name in enumerate(sorted(names))}
-    styles = {
-        (ids[source], ids[target]): style
-        for source in ids
-        for target, style in sorted(onward.get(source, {}).items())
-        if target in ids
+        undeclared = undeclared_arrows(topology, reading.facts(Observed))
+    return links_of(topology, tuple(undeclared)), statuses
+
+
+def _marks(status: Status) -> list[str]:
+    """All that is to be said of a box, worst first. One that is late is never called fresh."""
+    flags = {
+        "failed": (status.counts or {}).get(SlotState.FAILED),
+        "overdue": status.overdue,
+        "late": status.late,
+        "watcher": status.watcher_failing,
+        "paused": status.paused,
     }
-    for source, target in sorted(undeclared):
-        if source in ids and target in ids and source != target:
-            styles.setdefault((ids[source], ids[target]), "undeclared")
-    # Of a cycle, the layout sets aside the last arrow: one that does not wake its reader.
-    edges = tuple(sorted(styles, key=lambda edge: bool(styles[edge])))
-    placed = layout.lay_out(len(ids), edges[:MAX_ARROWS])
-    chosen = service.assets.why(query.node) if query.node in statuses and query.node else None
-    chosen_id = ids.get(chosen.name) if chosen else None
-    boxes = [
-        Box(
-            status_view(topology, statuses[name]),
-            _title(name),
-            *placed.corners[id],
-            sum(other not in ids for other in {*onward.get(name, ()), *back.get(name, ())}),
-        )
-        for name, id in ids.items()
-    ]
-    return {
-        "boxes": sorted(boxes, key=lambda box: (box.x, box.y)),
-        "arrows": [(path, styles[edge], chosen_id in edge) for edge, path in placed.paths.items()],
-        "arrows_left_out": len(edges) - len(placed.paths),
-        "styles": set(styles.values()),
-        "placed": placed,
-        "box": {"width": layout.BOX_WIDTH, "height": layout.BOX_HEIGHT},
-        "shape": zlib.crc32("\n".join(ids).encode()),
-        "wanted": len(wanted),
-        "around": around,
-        "chosen": chosen,
-        "problem": problem,
-    }
+    marks = {status.state.value, *(mark for mark, holds in flags.items() if holds)}
+    return sorted(marks, key=_RANKS.__getitem__)
 
 
-@lru_cache(1)
-def _declared(topology: Topology) -> tuple[Arrows, Arrows]:
-    """An `@asset` and its job have one name, and so one box."""
-    onward: Arrows = defaultdict(dict)
-    back: Arrows = defaultdict(dict)
-    for node in topology.order:
-        arrows = [(a.asset.name, node.name, "latest") for a in node.latest]
-        arrows += [(a.asset.name, node.name, "") for a in node.inputs]
-        arrows += [(node.name, asset.name, "") for asset in node.outputs]
-        for source, target, style in arrows:
-            if source != target:
-                onward[source][target] = back[target][source] = style
-    return onward, back
+def _worst(status: Status) -> str:
+    plain = not (status.late or status.overdue or status.watcher_failing)
+    return status.state.value if plain and not status.counts else _marks(status)[0]
 
 
-def _most_in_need(service: Service, names: list[str]) -> str:
-    troubled = service.assets.statuses(states=["troubled"], limit=1).items
-    return troubled[0].name if troubled and troubled[0].name in names else names[0]
+def _tally(counts: Counter[Any]) -> dict[str, int]:
+    return {mark: counts[mark] for mark in WORST_FIRST if counts[mark]}
 
 
-def _neighbourhood(centre: str, among: set[str], onward: Arrows, back: Arrows) -> list[str]:
-    """Return what is nearest upstream and downstream of one name."""
-    found = {centre: None}
-    frontier = deque([(centre, back), (centre, onward)])
-    while frontier and len(found) < NEIGHBOURHOOD_BOXES:
-        name, arrows = frontier.popleft()
-        # Half of the room each way at first, so that many parents do not hide every child.
-        room = min(NEIGHBOURHOOD_BOXES - len(found), NEIGHBOURHOOD_BOXES // 2)
-        others: Iterable[str] = arrows.get(name, ())
-        for other in [each for each in others if each in among and each not in found][:room]:
-            found[other] = None
-            frontier.append((other, arrows))
-    return list(found)
+def _listed(names: list[str], statuses: dict[str, Status]) -> tuple[list[tuple[str, str]], int]:
+    """The worst few, each with its mark, and how many there are."""
+    marked = [(name, _worst(statuses[name])) for name in sorted(names)]
+    return sorted(marked, key=lambda each: _RANKS[each[1]])[:LISTED], len(names)
 
 
-def _title(name: str) -> str:
-    """Shorten a name in the middle: its start and its end both tell it from others."""
-    if len(name) <= NAME_CHARACTERS:
-        return name
-    return f"{name[:7]}\N{HORIZONTAL ELLIPSIS}{name[8 - NAME_CHARACTERS :]}"
+def _handles(drawn: "Picture", links: Links, view: View, name: str) -> list[Handle]:
+    handles = []
+    for side in SIDES:
+        holders = [drawn.holders.get(other) for other in links.of(name, side)]
+        if name in view.listed(side):
+            handles.append(Handle(side, 0, view.retracting(name, side).url))
+        elif outside := holders.count(None):
+            handles.append(Handle(side, outside, view.expanding(name, side).url))
+        elif folded := sum(1 for holder in holders if holder and holder.group):
+            # They are in view, in folded groups. Opening all of those would bury them.
+            handles.append(Handle(side, folded, view.around_of(name, side).url))
+    return handles
+
+
+def _groupings(links: Links) -> dict[str, str]:
+    """Each value of `by`, with its words. In a workspace, projects come first."""
+    first = "Project, then " if len(links.projects) > 1 else ""
+    found = {"": f"{first}name prefix"} | ({"project": "project"} if first else {})
+    for key in links.tag_keys:
+        found[f"tag:{key}" if key else "tag"] = f"{first}tag {key}".strip()
+    return {by: words[0].upper() + words[1:] for by, words in found.items()} | {"none": "Nothing"}
+
+
+def _known_grouping(links: Links, by: str) -> str:
+    """A bookmark still opens once its tag is gone."""
+    return by if by in _groupings(links) else ""

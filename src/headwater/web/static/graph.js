@@ -1,76 +1,52 @@
-// Pan, zoom and search on the graph that the server has laid out.
+// The pointer and the keys on the graph that the server has laid out.
 
-const MIN_SCALE = 0.08;
-const MAX_SCALE = 2;
-const READABLE_SCALE = 0.55;
-const MARGIN_PX = 36;
+import { centre, centreOnMinimap, fit, move, reveal, zoom } from "./graph-camera.js";
+import { startSearch } from "./graph-search.js";
+
 const DRAG_PX = 4;
 const KEY_STEP_PX = 80;
+const WHEEL_LINE_PX = 16;
 
-const view = { x: 0, y: 0, scale: 1 };
 const pointers = new Map();
-let shape = null;
 let travelled = 0;
+let shown = {}; // of the last drawing
+let pressed = null; // the shape that was last clicked, and where it was on the screen
 
-const canvas = () => document.getElementById("canvas");
 const scene = () => document.getElementById("scene");
-const nodes = () => [...document.querySelectorAll(".node")];
+const shapes = () => [...document.querySelectorAll(".shape")];
+const chosen = () => document.querySelector(".node[aria-current]");
+const place = (shape) => shape.querySelector(".box").getBoundingClientRect();
 
-function move(dx, dy) {
-  view.x += dx;
-  view.y += dy;
-  scene().style.transform = `translate(${view.x}px, ${view.y}px) scale(${view.scale})`;
-}
-
-function zoom(factor, clientX, clientY) {
-  const box = canvas().getBoundingClientRect();
-  const x = clientX === undefined ? box.width / 2 : clientX - box.left;
-  const y = clientY === undefined ? box.height / 2 : clientY - box.top;
-  const ratio = Math.min(MAX_SCALE, Math.max(MIN_SCALE, view.scale * factor)) / view.scale;
-  view.scale *= ratio;
-  move((x - view.x) * (1 - ratio), (y - view.y) * (1 - ratio));
-}
-
-function fit(least = MIN_SCALE) {
-  const box = canvas().getBoundingClientRect();
-  const { width, height } = scene().dataset;
-  const whole = Math.min((box.width - 2 * MARGIN_PX) / width, (box.height - 2 * MARGIN_PX) / height);
-  view.scale = Math.min(1, Math.max(least, whole));
-  view.x = Math.max(MARGIN_PX, (box.width - width * view.scale) / 2);
-  view.y = Math.max(MARGIN_PX, (box.height - height * view.scale) / 2);
-  move(0, 0);
-}
-
-function reveal(node) {
-  if (!node) return;
-  const box = canvas().getBoundingClientRect();
-  const at = node.getBoundingClientRect();
-  const off = (low, high) =>
-    at[low] >= box[low] && at[high] <= box[high] ? 0 : (box[low] + box[high] - at[low] - at[high]) / 2;
-  move(off("left", "right"), off("top", "bottom"));
-}
-
-function search() {
-  const text = document.getElementById("graph-search").value.trim().toLowerCase();
-  const found = nodes().filter((node) => node.dataset.name.toLowerCase().includes(text));
-  // Text that matches no name may be a selection in the making, so nothing is dimmed for it.
-  for (const node of nodes()) node.toggleAttribute("data-ui-dim", found.length > 0);
-  for (const node of found) node.removeAttribute("data-ui-dim");
-  if (text) reveal(found[0]);
-}
-
+/** After each drawing, keep what was clicked under the pointer, and bring what is new into view. */
 function arrange() {
   if (!scene()) return;
-  const chosen = document.querySelector(".node[aria-current]");
-  if (shape !== scene().dataset.shape) {
-    shape = scene().dataset.shape;
-    for (const node of nodes()) node.removeAttribute("data-ui-dim");
-    fit(READABLE_SCALE);
-    reveal(chosen ?? document.querySelector(".node[data-centre]"));
-  } else if (chosen && !chosen.hasAttribute("data-ui-shown")) {
-    reveal(chosen);
+  const { subject, fingerprint } = scene().dataset;
+  const before = shown;
+  shown = { subject, fingerprint, chosen: chosen()?.dataset.name, ids: new Set(shapes().map((each) => each.id)) };
+  const anchor = pressed && document.getElementById(pressed.id);
+  const moved = fingerprint !== before.fingerprint;
+  if (subject !== before.subject || (moved && !anchor)) {
+    fit();
+    const first = chosen() ?? document.querySelector(".node[data-centre]");
+    if (first) centre(first);
+  } else if (moved) {
+    move(pressed.left - place(anchor).left, pressed.top - place(anchor).top);
+    reveal(anchor, ...shapes().filter((each) => !before.ids.has(each.id)));
+    reveal(anchor);
+  } else {
+    move(0, 0);
+    if (shown.chosen !== before.chosen) reveal(chosen()?.parentNode);
   }
-  for (const node of nodes()) node.toggleAttribute("data-ui-shown", node === chosen);
+  if (moved || shown.chosen !== before.chosen) {
+    pressed = null;
+    light(null);
+  }
+}
+
+function light(shape) {
+  for (const arrow of document.querySelectorAll("#arrows .arrow")) {
+    arrow.toggleAttribute("data-ui-lit", [arrow.dataset.from, arrow.dataset.to].includes(shape?.id));
+  }
 }
 
 function drag(event) {
@@ -85,44 +61,71 @@ function drag(event) {
   zoom(apart(event) / apart(last), other.clientX, other.clientY);
 }
 
+function wheel(event) {
+  event.preventDefault();
+  const unit = event.deltaMode ? WHEEL_LINE_PX : 1;
+  const [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
+  if (event.ctrlKey || event.metaKey) zoom(Math.exp(-Math.max(-25, Math.min(25, dy)) / 100), event.clientX, event.clientY);
+  else if (event.shiftKey) move(-dx - dy, 0);
+  else move(-dx, -dy);
+}
+
+// Links in SVG have no click().
+const follow = (link) => link?.dispatchEvent(new MouseEvent("click", { bubbles: true, cancelable: true }));
+
+function expand(side) {
+  const shape = document.activeElement.closest(".shape") ?? (chosen() ?? document.querySelector("[data-centre]"))?.parentNode;
+  follow(shape?.querySelector(`[data-side=${side}]`));
+}
+
 const COMMANDS = {
   "+": () => zoom(1.25),
   "=": () => zoom(1.25),
   "-": () => zoom(0.8),
-  0: () => fit(),
+  0: fit,
   ArrowLeft: () => move(KEY_STEP_PX, 0),
   ArrowRight: () => move(-KEY_STEP_PX, 0),
   ArrowUp: () => move(0, KEY_STEP_PX),
   ArrowDown: () => move(0, -KEY_STEP_PX),
+  "[": () => expand("up"),
+  "]": () => expand("down"),
+  s: () => document.getElementById("graph-search").select(),
+  Escape: () => follow(document.getElementById("close-panel")),
 };
 
-function onCanvas(type, handle, options) {
-  const listener = (event) => event.target.closest?.("#canvas") && handle(event);
-  document.addEventListener(type, listener, options);
+function on(selector, type, handle, options) {
+  document.addEventListener(type, (event) => event.target.closest?.(selector) && handle(event), options);
 }
 
-onCanvas("pointerdown", (event) => {
+on("#canvas", "pointerdown", (event) => {
   if (event.button !== 0) return;
   pointers.set(event.pointerId, event);
   travelled = 0;
 });
-onCanvas("dragstart", (event) => event.preventDefault());
-onCanvas("click", (event) => event.detail && travelled > DRAG_PX && event.preventDefault(), true);
-onCanvas("dblclick", (event) => {
-  const node = event.target.closest(".node");
-  if (node) location.assign(node.dataset.page);
-});
-onCanvas("focusin", (event) => event.target.matches(".node:focus-visible") && reveal(event.target));
-onCanvas(
-  "wheel",
+on("#canvas", "dragstart", (event) => event.preventDefault());
+on(
+  "#canvas",
+  "click",
   (event) => {
-    event.preventDefault();
-    zoom(Math.exp(-event.deltaY * (event.ctrlKey ? 0.01 : 0.0015)), event.clientX, event.clientY);
+    if (event.detail && travelled > DRAG_PX) return event.preventDefault();
+    const shape = event.target.closest(".shape");
+    pressed = shape && { id: shape.id, left: place(shape).left, top: place(shape).top };
   },
-  { passive: false },
+  true,
 );
-onCanvas("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || !COMMANDS[event.key]) return;
+on(".node", "dblclick", (event) => location.assign(event.target.closest(".node").dataset.page));
+on("#canvas", "pointerover", (event) => light(event.target.closest(".shape")));
+on("#canvas", "focusin", (event) => event.target.matches("a:focus-visible") && reveal(event.target));
+on("#canvas", "wheel", wheel, { passive: false });
+on("#minimap", "pointerdown", centreOnMinimap);
+on("#minimap", "pointermove", (event) => event.buttons && !pointers.size && centreOnMinimap(event));
+on("[data-zoom]", "click", (event) => COMMANDS[event.target.closest("[data-zoom]").dataset.zoom]());
+document.addEventListener("keydown", (event) => {
+  // AltGr, which some keyboards need for the brackets, is reported as Ctrl with Alt.
+  const modified = event.metaKey || (event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph");
+  const scrolling = event.key.startsWith("Arrow") && event.target.closest("#panel");
+  const typing = event.target.closest("input, textarea, select, dialog");
+  if (!scene() || modified || scrolling || typing || !COMMANDS[event.key]) return;
   event.preventDefault();
   COMMANDS[event.key]();
 });
@@ -130,9 +133,7 @@ document.addEventListener("pointermove", drag);
 for (const type of ["pointerup", "pointercancel"]) {
   document.addEventListener(type, (event) => pointers.delete(event.pointerId));
 }
-document.addEventListener("click", (event) => {
-  COMMANDS[event.target.closest("[data-zoom]")?.dataset.zoom]?.();
-});
-document.addEventListener("input", (event) => event.target.id === "graph-search" && search());
 document.addEventListener("drawn", arrange);
+addEventListener("resize", arrange);
+startSearch();
 arrange();
