@@ -19,6 +19,7 @@ PAGES = [
     "/runs/1",
     "/backfills",
     "/forecast",
+    "/timetable",
     "/alerts",
     "/lineage",
 ]

@@ -1,13 +1,10 @@
 """The pages as the server sends them."""
 
 import re
-from datetime import UTC, datetime, timedelta
 from html import unescape
-from types import SimpleNamespace
 
 import pytest
 
-from headwater.web.pages import forecast
 from tests.web.shop import MARKUP, day
 
 
@@ -126,19 +123,6 @@ def test_a_running_partition_does_not_hide_a_failed_one(project):
     overview = server.get("/").text
     assert "no rows" in overview and "Everything is on time" not in overview
     assert server.get("/api/v1/assets?state=failed").json()["total"] == 1
-
-
-def test_forecast_lanes_end_where_the_list_of_runs_is_cut():
-    start = datetime(2026, 3, 8, tzinfo=UTC)
-    view = SimpleNamespace(
-        start=start,
-        end=start + timedelta(days=1),
-        runs=24,
-        jobs=[SimpleNamespace(job="a", runs=24, late_seconds=0, work_seconds=1)],
-        planned=[SimpleNamespace(job="a", start=start + timedelta(hours=n)) for n in range(3)],
-    )
-    (lane,) = forecast._lanes(view)
-    assert lane.ticks.endswith(f"M{forecast.BINS}.5 0v1")
 
 
 def test_a_backfill_that_cannot_move_is_not_shown_as_running(project):

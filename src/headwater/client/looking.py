@@ -34,6 +34,7 @@ from headwater.service.views.partitions import GridView
 from headwater.service.views.requests import RequestView
 from headwater.service.views.runs import LogView, RunCounts, RunDetail, RunView
 from headwater.service.views.system import AlertView, CheckView, Health
+from headwater.service.views.timetable import TimetableView
 from headwater.web import api, shapes
 
 Paged = TypeVar("Paged", bound=shapes.Paged)
@@ -232,9 +233,16 @@ class Looking:
         """Warn of what the loaded definitions cannot do."""
         return self._side.call(api.check, shapes.Input())
 
-    def simulate(self, duration: str = "1d", *, workers: int | None = None) -> ForecastView:
-        """Forecast runs, work and lateness."""
-        return self._side.call(api.forecast, shapes.Horizon(duration, workers))
+    def simulate(
+        self, duration: str = "1d", *, workers: int | None = None, selection: Sequence[str] = ()
+    ) -> ForecastView:
+        """Forecast runs, work and lateness. A `selection` narrows the list of planned runs."""
+        terms = [selection] if isinstance(selection, str) else list(selection)
+        return self._side.call(api.forecast, shapes.SelectedHorizon(duration, workers, terms))
+
+    def timetable(self, duration: str = "1d", *, workers: int | None = None) -> TimetableView:
+        """Forecast the use of the workers and pools, with what will be late, when and why."""
+        return self._side.call(api.timetable, shapes.Horizon(duration, workers))
 
     def projects(self) -> list[ProjectView]:
         """List the projects, with the version of each and the error of a load that failed."""

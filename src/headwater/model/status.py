@@ -127,6 +127,7 @@ class JobForecast(Struct, frozen=True):
     cron_work_seconds: float
     late_from: float | None = None  # when it is first late
     limit_to_raise: str | None = None  # if that would keep it on time
+    next_run: float | None = None  # also past the end of a forecast that is cut short
 
 
 class Forecast(Struct, frozen=True):

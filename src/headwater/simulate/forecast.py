@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,63 +14,99 @@ from headwater.plan.memory.durations import timing
 from headwater.plan.memory.renamed import as_renamed
 from headwater.plan.memory.state import State
 from headwater.plan.memory.walks import parents_first
+from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.outlook import EFFORT
 from headwater.plan.reading.rehearsal import Rehearsal, with_workers
-from headwater.plan.reading.remedies import Remedies
 from headwater.plan.wants.cone import MIN_MARGIN_SECONDS
+from headwater.plan.reading.remedies import Remedies, Sizes
 from headwater.simulate.scratch import Scratch
 
 
-def forecast(
-    graph: Graph,
-    seconds: float,
-    *,
-    now: float,
-    workers: int,
-    snapshot: Snapshot | None = None,
-    archive: Archive | None = None,
-    max_runs: int = 200_000,
-) -> Forecast:
-    """Start from a snapshot, or from nothing. Measured durations come first."""
-    # Nothing outside changes in a forecast, so it takes external data to be there.
-    written = {name for job in graph.jobs for step in job.steps for name in step.writes}
-    assets = tuple(a if a.name in written else replace(a, present=True) for a in graph.assets)
-    graph = replace(graph, assets=assets)
-    topology = Topology(graph)
-    stored = as_renamed(graph, snapshot or Snapshot(), archive or Scratch())
-    state = State(*stored, now, asked_only=False)
-    if workers != state.capacity:
-        state.workforce = with_workers(topology, state, workers)
-    rehearsal = Rehearsal(topology, state.copy(), 10 * max_runs)
-    rehearsal.play(now + seconds, lambda: len(rehearsal.runs) > max_runs)
-    cut_short = rehearsal.exhausted or len(rehearsal.runs) > max_runs
-    end = rehearsal.state.now if cut_short else now + seconds
-    runs = tuple(
-        PlannedRun(run.job, run.key, run.started, run.ended, run.cause)
-        for run in rehearsal.runs
-        if run.started is not None and run.ended is not None
-    )
-    counts = Counter(run.job for run in runs)
-    durations = {node.name: timing(rehearsal.state, node).mean for node in topology.order}
-    in_batches = _work_in_batches(rehearsal)
-    by_cron = _cron_runs(topology, durations, counts, now, end)
-    remedies = Remedies(topology, state, EFFORT)
-    jobs = []
-    for node in topology.order:
-        name = node.name
-        spans = [(start, min(until, end)) for _, start, until in rehearsal.late.get(name, ())]
-        late = [(start, until) for start, until in spans if until > start]
-        jobs.append(
-            JobForecast(
-                name, counts[name], in_batches.get(name, counts[name] * durations[name]),
-                sum(until - start for start, until in late),
-                by_cron[name], by_cron[name] * durations[name],
-                late[0][0] if late else None,
-                remedies.find(node, None, late[0][0]) if late else None,
-            )
-        )  # fmt: skip
-    ordered = tuple(sorted(runs, key=lambda run: run.start))
-    return Forecast(now, end, tuple(jobs), ordered, cut_short=end < now + seconds)
+def forecast(graph: Graph, seconds: float, **options: Any) -> Forecast:
+    """It takes the options of `Played`."""
+    return Played(graph, seconds, **options).forecast()
+
+
+class Played:
+    """One rehearsal to its end, from a snapshot or from nothing. Measured durations come first."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        seconds: float,
+        *,
+        now: float,
+        workers: int,
+        snapshot: Snapshot | None = None,
+        archive: Archive | None = None,
+        max_runs: int = 200_000,
+    ) -> None:
+        # Nothing outside changes in a forecast, so it takes external data to be there.
+        written = {name for job in graph.jobs for step in job.steps for name in step.writes}
+        assets = tuple(a if a.name in written else replace(a, present=True) for a in graph.assets)
+        graph = replace(graph, assets=assets)
+        topology = Topology(graph)
+        stored = as_renamed(graph, snapshot or Snapshot(), archive or Scratch())
+        state = State(*stored, now, asked_only=False)
+        if workers != state.capacity:
+            state.workforce = with_workers(topology, state, workers)
+        self.rehearsal = rehearsal = Rehearsal(topology, state.copy(), 10 * max_runs)
+        rehearsal.play(now + seconds, lambda: len(rehearsal.runs) > max_runs)
+        stopped = rehearsal.exhausted or len(rehearsal.runs) > max_runs
+        self.end = rehearsal.state.now if stopped else now + seconds
+        self.remedies = Remedies(topology, state, EFFORT)
+        #: What lies past the end, as the declarations tell it.
+        self.afterwards = Forecasts(rehearsal.planner.parts, workers, effort=0)
+        self._asked_end = now + seconds
+        self._to_raise: dict[JobNode, Sizes] = {}
+
+    def forecast(self) -> Forecast:
+        rehearsal, topology = self.rehearsal, self.rehearsal.topology
+        runs = tuple(
+            PlannedRun(run.job, run.key, run.started, run.ended, run.cause)
+            for run in rehearsal.runs
+            if run.started is not None and run.ended is not None
+        )
+        ordered = tuple(sorted(runs, key=lambda run: run.start))
+        counts = Counter(run.job for run in runs)
+        firsts = {run.job: run.started for run in reversed(rehearsal.runs)}
+        durations = {node.name: timing(rehearsal.state, node).mean for node in topology.order}
+        in_batches = _work_in_batches(rehearsal)
+        by_cron = _cron_runs(topology, durations, counts, rehearsal.began, self.end)
+        jobs = []
+        for node in topology.order:
+            name = node.name
+            late = self.late_spans(name)
+            jobs.append(
+                JobForecast(
+                    name, counts[name], in_batches.get(name, counts[name] * durations[name]),
+                    sum(until - start for start, until in late),
+                    by_cron[name], by_cron[name] * durations[name],
+                    late[0][0] if late else None,
+                    self.remedies.describe(self.limits_to_raise(node)) or None,
+                    firsts[name] if name in firsts else self._run_past_the_cut(node),
+                )
+            )  # fmt: skip
+        return Forecast(rehearsal.began, self.end, tuple(jobs), ordered, self.end < self._asked_end)
+
+    def late_spans(self, job: str) -> list[tuple[float, float]]:
+        spans = ((start, min(end, self.end)) for _, start, end in self.rehearsal.late.get(job, ()))
+        return [(start, end) for start, end in spans if end > start]
+
+    def limits_to_raise(self, node: JobNode) -> Sizes:
+        if node not in self._to_raise and (late := self.late_spans(node.name)):
+            self._to_raise[node] = self.remedies.limits_to_raise(node, None, late[0][0])
+        return self._to_raise.get(node, {})
+
+    def _run_past_the_cut(self, node: JobNode) -> float | None:
+        """Frequent jobs may use up the limit of runs before a rare one has had its turn."""
+        parts = self.rehearsal.planner.parts
+        if self.end >= self._asked_end or parts.state.is_paused(node.name):
+            return None
+        key = next(iter(parts.relations.newest(node)), "")
+        told = self.afterwards.next_run((node, key), whole=True, untimed=False)
+        time = told[-1].time if told else None
+        return time if time is not None and time <= self._asked_end else None
 
 
 def _work_in_batches(rehearsal: Rehearsal) -> dict[str, float]:

@@ -27,6 +27,7 @@ from headwater.service.compiled import CompiledView, compiled_sql
 from headwater.service.diffing import DiffView
 from headwater.service.forecast import forecast as make_forecast
 from headwater.service.proposals import unpacked
+from headwater.service.timetable import timetable as make_timetable
 from headwater.service.views.assets import (
     AssetRow,
     AssetView,
@@ -47,6 +48,7 @@ from headwater.service.views.partitions import CarryView, Cell, GridView, Marked
 from headwater.service.views.requests import CallsView, PreviewView, RequestView
 from headwater.service.views.runs import LogView, RunCounts, RunDetail, RunView
 from headwater.service.views.system import AlertView, CheckView, Health, Resumed
+from headwater.service.views.timetable import TimetableView
 from headwater.web import shapes
 from headwater.web.shapes import terms, words
 
@@ -425,11 +427,20 @@ def list_upcoming(service: Service, given: shapes.Limited) -> list[Upcoming]:
 
 
 @_on("GET", "/forecast", "viewer")
-def forecast(service: Service, given: shapes.Horizon) -> ForecastView:
+def forecast(service: Service, given: shapes.SelectedHorizon) -> ForecastView:
     """Forecast runs, work and lateness, without running any of the user's functions."""
     from headwater import simulate
 
-    return make_forecast(service, simulate.forecast, parse_duration(given.span), given.workers)
+    seconds, selection = parse_duration(given.span), terms(given.selection)
+    return make_forecast(service, simulate.forecast, seconds, given.workers, selection)
+
+
+@_on("GET", "/timetable", "viewer")
+def timetable(service: Service, given: shapes.Horizon) -> TimetableView:
+    """Forecast the use of the workers and pools, with what will be late, when and why."""
+    from headwater import simulate
+
+    return make_timetable(service, simulate.occupancy, parse_duration(given.span), given.workers)
 
 
 @_on("POST", "/diff", "viewer")

@@ -3,10 +3,9 @@
 import asyncio
 import os
 import socket
-import time
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -19,41 +18,35 @@ from headwater.processes.launch import spawn
 from headwater.scheduler.settings import Settings
 from headwater.service import Service
 from headwater.service.diffing import DiffView, diff
-from headwater.service.forecast import forecast
+from headwater.service.forecast import forecast, forecast_view, played
 from headwater.service.proposals import unpacked
+from headwater.service.timetable import timetable_view
 from headwater.service.views.forecasts import ForecastView
+from headwater.service.views.timetable import TimetableView
+from headwater.web.standing import Prospect, Standings
 from headwater.web.wire import Refusal, status_of
 
 MAX_RUNS = 20_000
 MAX_WAITING_FORECASTS = 4
 PATIENCE_SECONDS = 120
-KEEP_SECONDS = 60.0
 _NICENESS = 10
 
 
 class _Question(Struct):
     db_url: str
     store_url: str
+    kind: Literal["forecast", "timetable", "prospect", "diff"]
     seconds: float = 0.0
     workers: int | None = None
-    definitions: bytes | None = None  # for a diff
+    selection: Sequence[str] = ()
+    definitions: bytes = b""  # for a diff
 
 
 class _Answer(Struct):
-    view: ForecastView | None = None
+    forecast: ForecastView | None = None
+    timetable: TimetableView | None = None
     diff: DiffView | None = None
     refusal: tuple[int, str, str | None] | None = None
-
-
-@dataclass
-class Standing:
-    """The latest forecast of one span, and the work on its successor."""
-
-    view: ForecastView | None = None
-    problem: str = ""
-    graph_revision: int = -1
-    until: float = 0.0
-    renewal: asyncio.Task[None] | None = None
 
 
 class Forecaster:
@@ -61,21 +54,30 @@ class Forecaster:
         self._settings = settings
         self._turn = asyncio.Lock()
         self._waiting = 0
-        self._standing: dict[str, Standing] = {}
+        self.standings = Standings(self._prospect)
 
-    async def make(self, span: str, workers: int | None = None) -> ForecastView:
-        try:
-            seconds = parse_duration(span)
-        except UsageError as error:
-            raise UsageError(str(error), "for") from None
-        found = await self._in_turn(seconds=seconds, workers=workers)
-        assert found.view is not None
-        return found.view
+    async def forecast(
+        self, span: str, workers: int | None, selection: Sequence[str]
+    ) -> ForecastView:
+        asked = {"seconds": _seconds(span), "workers": workers, "selection": selection}
+        found = await self._in_turn(kind="forecast", **asked)
+        assert found.forecast is not None
+        return found.forecast
+
+    async def timetable(self, span: str, workers: int | None) -> TimetableView:
+        found = await self._in_turn(kind="timetable", seconds=_seconds(span), workers=workers)
+        assert found.timetable is not None
+        return found.timetable
 
     async def diff(self, definitions: bytes) -> DiffView:
-        found = await self._in_turn(definitions=definitions)
+        found = await self._in_turn(kind="diff", definitions=definitions)
         assert found.diff is not None
         return found.diff
+
+    async def _prospect(self, span: str) -> Prospect:
+        found = await self._in_turn(kind="prospect", seconds=_seconds(span))
+        assert found.forecast is not None and found.timetable is not None
+        return Prospect(found.forecast, found.timetable)
 
     async def _in_turn(self, **asked: Any) -> _Answer:
         if self._waiting >= MAX_WAITING_FORECASTS:
@@ -88,30 +90,17 @@ class Forecaster:
         finally:
             self._waiting -= 1
 
-    def standing(self, span: str, graph_revision: int) -> Standing:
-        """Return at once what there is, and have it renewed if it is old."""
-        standing = self._standing.setdefault(span, Standing())
-        old = standing.graph_revision != graph_revision or time.monotonic() > standing.until
-        if old and standing.renewal is None:
-            standing.graph_revision = graph_revision
-            standing.renewal = asyncio.create_task(self._renew(standing, span))
-        return standing
 
-    async def _renew(self, standing: Standing, span: str) -> None:
-        began = time.monotonic()
-        try:
-            standing.view, standing.problem = await self.make(span), ""
-        except HeadwaterError as error:
-            standing.view, standing.problem = None, str(error)
-        finally:
-            # A page left open on a slow forecast costs at most a tenth of a core.
-            now = time.monotonic()
-            standing.until, standing.renewal = now + max(KEEP_SECONDS, 10 * (now - began)), None
+def _seconds(span: str) -> float:
+    try:
+        return parse_duration(span)
+    except UsageError as error:
+        raise UsageError(str(error), "for") from None
 
 
 async def _ask(question: _Question) -> _Answer:
     helper = await asyncio.to_thread(Helper, "The forecaster", partial(spawn, __name__))
-    what, command = ("forecast", "simulate") if question.definitions is None else ("diff", "diff")
+    what, command = ("diff", "diff") if question.kind == "diff" else ("forecast", "simulate")
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             found: _Answer = await asyncio.wrap_future(helper.call("forecast", question, _Answer))
@@ -128,18 +117,30 @@ async def _ask(question: _Question) -> _Answer:
 
 
 def _forecast(question: _Question) -> _Answer:
-    from headwater import simulate
-
     try:
-        service = Service(Ledger.open(question.db_url), question.store_url)
-        if question.definitions is not None:
-            return _Answer(diff=diff(service, unpacked(question.definitions)))
-        bounded = partial(simulate.forecast, max_runs=MAX_RUNS)
-        return _Answer(forecast(service, bounded, question.seconds, question.workers))
+        return _answer(Service(Ledger.open(question.db_url), question.store_url), question)
     except DefinitionError as error:
         return _Answer(refusal=(400, str(error), "definitions"))
     except HeadwaterError as error:
         return _Answer(refusal=(status_of(error), str(error), getattr(error, "field", None)))
+
+
+def _answer(service: Service, question: _Question) -> _Answer:
+    from headwater import simulate
+
+    if question.kind == "diff":
+        return _Answer(diff=diff(service, unpacked(question.definitions)))
+    seconds, workers = question.seconds, question.workers
+    if question.kind == "forecast":
+        bounded = partial(simulate.forecast, max_runs=MAX_RUNS)
+        return _Answer(forecast(service, bounded, seconds, workers, question.selection))
+    found, workers = played(
+        service, partial(simulate.occupancy, max_runs=MAX_RUNS), seconds, workers
+    )
+    if question.kind == "timetable":
+        return _Answer(timetable=timetable_view(found))
+    whole = forecast_view(found.forecast, workers, found.forecast.runs)
+    return _Answer(whole, timetable_view(found))
 
 
 def main(connection: socket.socket) -> None:

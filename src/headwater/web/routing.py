@@ -13,6 +13,7 @@ from headwater.service import Service
 from headwater.service.diffing import DiffView
 from headwater.service.views.assets import Download, Recorded
 from headwater.service.views.forecasts import ForecastView
+from headwater.service.views.timetable import TimetableView
 from headwater.web import api, shapes
 from headwater.web.backend import Backend
 from headwater.web.guard import GuardedRoute, actor_of
@@ -61,8 +62,14 @@ async def _record(backend: Backend, given: shapes.UpdateBody, by: Signature) -> 
     return await backend.intake.record(api.new_update(given), by)
 
 
-async def _forecast(backend: Backend, given: shapes.Horizon, _: Signature) -> ForecastView:
-    return await backend.forecaster.make(given.span, given.workers)
+async def _forecast(backend: Backend, given: shapes.SelectedHorizon, _: Signature) -> ForecastView:
+    return await backend.forecaster.forecast(
+        given.span, given.workers, shapes.terms(given.selection)
+    )
+
+
+async def _timetable(backend: Backend, given: shapes.Horizon, _: Signature) -> TimetableView:
+    return await backend.forecaster.timetable(given.span, given.workers)
 
 
 async def _diff(backend: Backend, given: shapes.DiffBody, _: Signature) -> DiffView:
@@ -73,5 +80,6 @@ async def _diff(backend: Backend, given: shapes.DiffBody, _: Signature) -> DiffV
 _ON_THE_LOOP: dict[object, Callable[[Backend, Any, Signature], Awaitable[object]]] = {
     api.record_update: _record,
     api.forecast: _forecast,
+    api.timetable: _timetable,
     api.diff: _diff,
 }

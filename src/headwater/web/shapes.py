@@ -176,6 +176,12 @@ class Horizon(Input):
     workers: Annotated[int, Meta(ge=1, le=100_000)] | None = None
 
 
+class SelectedHorizon(Horizon):
+    """With a selection, only the runs of its jobs are listed. The totals are those of all."""
+
+    selection: Terms = []
+
+
 class UpdateBody(Act):
     """A new version of an asset. A repeated `id` for the same asset counts once."""
 

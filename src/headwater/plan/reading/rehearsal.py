@@ -78,6 +78,7 @@ class Rehearsal:
         #: Those that were running, then those that it has started, in order.
         self.runs = [run for run in state.runs.values() if run.started is not None]
         self.first_runs: dict[tuple[str, str | None], Run] = {}  # by job, and key or None for any
+        self.attempts: list[tuple[Run, Attempt]] = []  # in the same order
         self._started = {run.id for run in self.runs}
         #: When each job was late, by key. A span that has not ended does so at `NEVER`.
         self.late: defaultdict[str, list[tuple[str, float, float]]] = defaultdict(list)
@@ -166,6 +167,7 @@ class Rehearsal:
     def _begin(self, attempts: Iterable[Attempt]) -> None:
         batches: dict[int, None] = {}
         for attempt in attempts:
+            self.attempts.append((self.state.runs[attempt.run], attempt))
             if attempt.batch is not None:
                 batches[attempt.batch.id] = None
                 continue

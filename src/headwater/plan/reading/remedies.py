@@ -58,6 +58,9 @@ class Remedies:
 
     def find(self, node: JobNode, key: str | None, late_at: float) -> str | None:
         """Say what would keep a target on time that is going to be late, if a limit would."""
+        return self.describe(self.limits_to_raise(node, key, late_at)) or None
+
+    def limits_to_raise(self, node: JobNode, key: str | None, late_at: float) -> Sizes:
         now, lag = self._state.now, node.job.max_lag_seconds or 0.0
         until = max(watched_until(node, now), watched_until(node, late_at - lag))
         needs = (needs_of(n, step) for n in reach([node], upstream=True) for step in n.job.steps)
@@ -69,10 +72,10 @@ class Remedies:
             holds = partial(self._holds, node, key, after, end)
             try:
                 if holds(raised) and not holds({}):
-                    return self._describe(self._least(raised, holds))
+                    return self._least(raised, holds)
             except _TooDearError:
                 break
-        return None
+        return {}
 
     def _holds(
         self, node: JobNode, key: str | None, after: float, until: float, sizes: Sizes
@@ -133,7 +136,7 @@ class Remedies:
             self._effort_left -= self._rehearsals[name].effort
         return self._rehearsals[name]
 
-    def _describe(self, sizes: Sizes) -> str | None:
+    def describe(self, sizes: Sizes) -> str:
         parts = []
         for limit, size in sizes.items():
             has = f"{self._limits.size(limit):g}"
@@ -145,7 +148,7 @@ class Remedies:
                 "job": f"max_active_runs of {limit.name}: {has}",
             }
             parts.append(f"{told[limit.kind]}; {size:g} would do")
-        return ", with ".join(parts) or None
+        return ", with ".join(parts)
 
 
 def unmet_targets(topology: Topology, state: State, effort: int) -> dict[JobNode, str]:

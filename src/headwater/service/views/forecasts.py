@@ -36,6 +36,7 @@ class JobForecastView(Struct, frozen=True):
     cron_work_seconds: float
     late_from: datetime | None = None
     limit_to_raise: str | None = None
+    next_run: datetime | None = None  # also past the end of a forecast that is cut short
 
 
 class ForecastView(Struct, frozen=True):
@@ -51,4 +52,4 @@ class ForecastView(Struct, frozen=True):
     cron_runs: int
     cron_work_seconds: float
     jobs: list[JobForecastView]
-    planned: list[PlannedView]  # the first 10,000
+    planned: list[PlannedView]  # the first 10,000, of the jobs that were asked about

@@ -101,18 +101,18 @@ def _marks(status: Status) -> list[str]:
     """All that is to be said of a box, worst first. One that is late is never called fresh."""
     flags = {
         "failed": (status.counts or {}).get(SlotState.FAILED),
+        "retrying": status.retrying,
         "overdue": status.overdue,
         "late": status.late,
         "watcher": status.watcher_failing,
         "paused": status.paused,
     }
-    marks = {status.state.value, *(mark for mark, holds in flags.items() if holds)}
+    marks = {status.shown, *(mark for mark, holds in flags.items() if holds)}
     return sorted(marks, key=_RANKS.__getitem__)
 
 
 def _worst(status: Status) -> str:
-    plain = not (status.late or status.overdue or status.watcher_failing)
-    return status.state.value if plain and not status.counts else _marks(status)[0]
+    return _marks(status)[0] if status.troubled else status.shown
 
 
 def _tally(counts: Counter[Any]) -> dict[str, int]:
