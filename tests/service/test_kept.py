@@ -143,7 +143,8 @@ def history(seed, monkeypatch, turns=22):
     random = Random(seed)
     with monkeypatch.context() as patch:
         readers, current = Readers(seed, patch), definitions(random)
-        with hw.Simulation(current, start="2026-03-08T03:00:00Z", workers=3) as sim:
+        workers = 3 if seed % 2 else 1  # with one, runs have to queue
+        with hw.Simulation(current, start="2026-03-08T03:00:00Z", workers=workers) as sim:
             readers.ledger, readers.now = sim._ledger, lambda: sim._world.now
             patch.setattr(sim, "_start", quietly(readers, sim._start))
             for _ in range(turns):

@@ -17,8 +17,8 @@ from headwater.plan.memory.walks import parents_first
 from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.outlook import EFFORT
 from headwater.plan.reading.rehearsal import Rehearsal, with_workers
-from headwater.plan.wants.cone import MIN_MARGIN_SECONDS
 from headwater.plan.reading.remedies import Remedies, Sizes
+from headwater.plan.wants.cone import MIN_MARGIN_SECONDS
 from headwater.simulate.scratch import Scratch
 
 

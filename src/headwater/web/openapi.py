@@ -79,7 +79,7 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Json]) -> Json:
             "in": "path" if field.encode_name in in_path else "query",
             "required": field.required,
             "schema": msgspec.json.schema(field.type)
-            | ({} if field.required or field.default is None else {"default": field.default}),
+            | ({} if field.default in (msgspec.NODEFAULT, None) else {"default": field.default}),
         }
         for field in msgspec.structs.fields(endpoint.shape)
     ]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from headwater.ledger import searches
 from headwater.model.access import Action
 from headwater.model.errors import HeadwaterError
 from headwater.model.facts import Pause, Workforce
@@ -40,12 +41,21 @@ class Basis(NamedTuple):
     @classmethod
     def read(cls, service: Service) -> "Basis":
         ledger = service.ledger
+        actions, _ = searches.actions(
+            ledger.database,
+            actor=None,
+            words=(),
+            since=None,
+            until=None,
+            before=None,
+            limit=_ACTIONS_READ,
+        )
         return cls(
             ledger.revision(),
             ledger.graph_revision(),
             frozenset(pause.job for pause in ledger.facts(Pause)),
             sum(force.size() for force in ledger.facts(Workforce)),
-            ledger.access.actions(None, None, _ACTIONS_READ),
+            actions,
         )
 
     def change_since(self, old: "Basis") -> str:

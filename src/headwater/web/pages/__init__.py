@@ -26,11 +26,14 @@ from headwater.web.pages import (
     requests,
     run,
     runs,
+    timetable,
 )
 from headwater.web.render import render
+from headwater.web.standing import Basis, Prospect
 from headwater.web.wire import read_query, status_of
 
 Page = Callable[[Service, Any], dict[str, Any]]
+PageAhead = Callable[[Service, Any, Prospect], dict[str, Any]]
 
 _PAGES: dict[str, Page] = {
     "/": overview.overview,
@@ -51,6 +54,11 @@ _PAGES: dict[str, Page] = {
     "/alerts": alerts.alerts,
     "/audit": audit.audit,
 }
+# These show a forecast, which is made in another process while the page says so.
+_PAGES_AHEAD: dict[str, PageAhead] = {
+    "/forecast": forecast.forecast,
+    "/timetable": timetable.timetable,
+}
 
 
 def routes(backend: Backend) -> list[GuardedRoute]:
@@ -68,17 +76,24 @@ def routes(backend: Backend) -> list[GuardedRoute]:
 
         return GuardedRoute(path, answer, "viewer")
 
-    async def forecast_page(request: Request) -> Response:
-        context = await forecast.forecast(backend, read_query(request, forecast.Query))
-        return await backend.query(
-            lambda service: render(
-                request, "forecast.html", _frame(service) | context, service=service
-            )
-        )
+    def route_ahead(path: str, page: PageAhead) -> GuardedRoute:
+        async def answer(request: Request) -> Response:
+            query = read_query(request, page.__annotations__["query"])
+            shown = backend.forecaster.standings.get(query.span, await backend.query(Basis.read))
+
+            def show(service: Service) -> Response:
+                context = _frame(service) | {"query": query, "shown": shown}
+                if shown.prospect is not None:
+                    context |= page(service, query, shown.prospect)
+                return render(request, f"{page.__name__}.html", context, service=service)
+
+            return await backend.query(show)
+
+        return GuardedRoute(path, answer, "viewer")
 
     return [
         *(route(*each) for each in _PAGES.items()),
-        GuardedRoute("/forecast", forecast_page, "viewer"),
+        *(route_ahead(*each) for each in _PAGES_AHEAD.items()),
     ]
 
 

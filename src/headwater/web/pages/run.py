@@ -88,9 +88,7 @@ def _subject(service: Service, job: str) -> str | None:
 def _troubled(detail: RunDetail) -> list[StepView]:
     """The steps whose failure is not over, those that have failed for good first."""
     found = [
-        step
-        for step in detail.steps
-        if step.state not in _OVER_AND_WELL and _last_failure(step)
+        step for step in detail.steps if step.state not in _OVER_AND_WELL and _last_failure(step)
     ]
     return sorted(found, key=urgency)
 
