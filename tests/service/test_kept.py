@@ -112,7 +112,11 @@ def definitions(random):
         job("closed", "y", partitions=DAYS, freeze_after=random.choice(["30m", "1d"])),
         job("source", body=flaky, max_lag="40m", retries=1, seconds=30),
         job("end", "source", hw.Complete("closed"), random.choice(JOBS), max_lag="1h"),
-        *(check(name, random.choice(["error", "warn"])) for name in random.sample([*JOBS, "y"], 2)),
+        # The random jobs may never run. The source runs in every history, so its check does too.
+        *(
+            check(name, random.choice(["error", "warn"]))
+            for name in ("source", *random.sample([*JOBS, "y"], 2))
+        ),
     ]
     for each in more:
         with suppress(hw.DefinitionError):
