@@ -166,7 +166,8 @@ def test_each_fault_of_a_project_is_named_and_the_others_run(project, tmp_path):
     for name, (_, told) in faults.items():
         shown = listed(server)[name]
         assert shown["state"] == "down" and told in shown["error"] and told in server.output
-    assert "Traceback" not in server.output and "headwater==0.1.0" not in server.output
+    assert "Traceback" not in server.output
+    assert f"headwater=={hw.__version__}" in listed(server)["older"]["error"]
 
     (project.folder / "headwater.toml").write_text("[projects")
     assert "not valid TOML" in reload(server)

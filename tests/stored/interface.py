@@ -8,6 +8,7 @@ of Headwater only the public names and the command's `main`, so that any release
 """
 
 import contextlib
+import enum
 import importlib
 import inspect
 import io
@@ -153,7 +154,8 @@ def note_names():
         note(module.__name__, *module.__all__)
         for name in module.__all__:
             subject, thing = f"{module.__name__}.{name}", getattr(module, name)
-            note_signature(subject, thing)
+            if not isinstance(thing, enum.EnumType):  # whose signature is Python's, and changes
+                note_signature(subject, thing)
             if not inspect.isclass(thing):
                 continue
             errors = (each for each in thing.__mro__ if issubclass(each, BaseException))

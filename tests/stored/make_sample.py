@@ -5,6 +5,7 @@ Run it once for each release. The samples of earlier releases are never changed 
 
 import contextlib
 import shutil
+import socket
 import sqlite3
 import sys
 import tempfile
@@ -13,12 +14,16 @@ from pathlib import Path
 import headwater
 from headwater.ledger import schema
 from headwater.model.commands import NewUpdate, RecordUpdates
+from headwater.service.access import digest
 from tests.support.project import Project
 
 SAMPLES = Path(__file__).parent / "samples"
 PLACE = "/srv/sample"  # stands for the folder that the sample was made in
+TOKEN = "hwt_" + "0" * 64  # and for the secret of its token, which opens only the sample
 
 DEFINITIONS = """
+from dataclasses import dataclass
+
 import pyarrow as pa
 
 days = hw.Daily("2024-03-01", "2024-03-04")
@@ -100,10 +105,37 @@ def chain(shops):
 @hw.asset(reads=[till], max_lag="36500d")  # so that it is not due however old the sample is
 def archive(context):
     return len(context.events)
+
+
+@dataclass
+class Batch:
+    size: int = 1
+
+
+with hw.DAG("export", schedule="manual", params=Batch) as export:
+
+    @hw.task
+    def list_files(context):
+        return list(range(context.params.size))
+
+    @hw.task
+    def send(context, number):
+        if context.state is None:
+            raise hw.Wait("0.1s", state=number)
+        return context.state
+
+    send.map(list_files())
+
+
+@hw.on_alert
+def tell(alert):
+    with open("told.txt", "a") as file:
+        print(alert.kind, alert.asset, file=file)
 """
 
 
 def fill(project):
+    """Return the secret of the token that it makes."""
     project.write(DEFINITIONS)
     server = project.serve()
     ledger = project.ledger
@@ -125,18 +157,28 @@ def fill(project):
     project.run("partitions", "books", "--freeze", "--from", "2024-03-01", "--to", "2024-03-01")
     project.run("partitions", "shops", "--retire", "south")
     server.until(lambda: len(ledger.runs(job="orders")) == len(ledger.runs(job="chain")) == 2)
+    project.run("trigger", "export", "--params", '{"size": 2}', "--wait")
     rests_with()
+    told = project.folder / "told.txt"
+    server.until(lambda: told.exists() and told.read_text().count("\n") == len(ledger.alerts()))
+    secret = project.json("tokens", "create", "ops", "--role", "operator")["token"]
+    assert server.client.post("/sign-in", data={"token": secret}).is_redirect
     server.stop()
-    project.run("pause", "broken")
+    project.run("pause", "broken", "--reason", "It has no rows.")
     project.run("trigger", "waiting", "--detach")
     ledger.send([RecordUpdates((NewUpdate("landing", receipt="second"),))])  # left in the inbox
+    return secret
 
 
-def hide_folder(ledger, folder):
+def copy_ledger(source, ledger, disguises):
+    """Unlike `db backup`, this keeps the tables that only matter in passing."""
+    with contextlib.closing(sqlite3.connect(source)) as connection:
+        connection.execute("VACUUM INTO ?", (str(ledger),))
     with contextlib.closing(sqlite3.connect(ledger, isolation_level=None)) as connection:
         for name, table in schema.TABLES.items():
-            if "body" in table.columns:
-                connection.execute(f"UPDATE {name} SET body = replace(body, ?, ?)", (folder, PLACE))
+            for column in table.columns.keys() & {"body", "digest", "holder"}:
+                replace = f"UPDATE {name} SET {column} = replace({column}, ?, ?)"
+                connection.executemany(replace, disguises.items())
         connection.executescript("PRAGMA journal_mode=DELETE; PRAGMA page_size=1024; VACUUM")
 
 
@@ -145,10 +187,14 @@ def main():
     if sample.exists():
         sys.exit(f"{sample} exists. Remove it only if that version was never released.")
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Project(Path(name))) as project:
-        fill(project)
-        project.run("db", "backup", sample / "ledger.db")
-        hide_folder(sample / "ledger.db", str(project.folder))
+        secret = fill(project)
         shutil.copytree(project.home / "store", sample / "store")
+        disguises = {
+            str(project.folder): PLACE,
+            socket.gethostname(): "sample",
+            digest(secret): digest(TOKEN),
+        }
+        copy_ledger(project.home / "ledger.db", sample / "ledger.db", disguises)
         for log in (sample / "store").rglob("*.log"):
             log.write_text(log.read_text().replace(str(project.folder), PLACE))
         shutil.copy(project.folder / "definitions.py", sample / "definitions.py.txt")

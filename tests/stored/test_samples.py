@@ -1,15 +1,17 @@
 """Every release must open the ledger and the store of every release before it."""
 
+import contextlib
 import re
 import shutil
+import sqlite3
 
 import pytest
 
 import headwater
 from headwater.execute.store import Store
-from headwater.ledger import transfer
+from headwater.ledger import schema, transfer
 from headwater.model.facts import Pause, WatcherHealth
-from tests.stored.make_sample import SAMPLES
+from tests.stored.make_sample import SAMPLES, TOKEN
 
 READER = """
 @hw.asset
@@ -37,6 +39,14 @@ def opened(request, restored):
     return restored
 
 
+def serve(project):
+    server = project.serve()
+    if project.ledger.access.keys().had_token:
+        assert server.get("/api/v1/assets").status_code == 401
+        server.client.headers["Authorization"] = f"Bearer {TOKEN}"
+    return server
+
+
 def value(project, asset):
     return Store(str(project.home / "store")).get(project.ledger.updates(asset)[0].value)
 
@@ -47,6 +57,14 @@ def test_each_release_has_a_sample_that_names_no_real_folder(version):
     assert len(files) > 5
     for path in files:
         assert not re.search(rb"/(tmp|home|root|Users|work|var)/|site-packages", path.read_bytes())
+
+
+def test_the_sample_of_this_release_has_the_newest_schema_and_rows_in_every_table():
+    address = (SAMPLES / headwater.__version__ / "ledger.db").as_uri() + "?mode=ro"
+    with contextlib.closing(sqlite3.connect(address, uri=True)) as connection:
+        sql = connection.execute
+        assert sql("SELECT * FROM alembic_version").fetchone() == schema.REVISIONS[-1:]
+        assert [name for name in schema.TABLES if not sql(f"SELECT * FROM {name}").fetchone()] == []
 
 
 def test_its_history_reads_as_it_did(restored):
@@ -78,7 +96,7 @@ def test_a_scheduler_carries_on_from_it_and_rebuilds_nothing(opened):
     with (opened.folder / "definitions.py").open("a") as definitions:
         definitions.write(READER)
     (watcher,) = ledger.facts(WatcherHealth)
-    server = opened.serve()
+    server = serve(opened)
     server.until(lambda: ledger.facts(WatcherHealth)[0].last_good > watcher.last_good)
     server.post("/api/v1/updates", {"asset": "landing", "id": "first"}).raise_for_status()
     opened.run("trigger", "counter")
@@ -95,8 +113,8 @@ def test_a_scheduler_carries_on_from_it_and_rebuilds_nothing(opened):
 
 
 @pytest.mark.parametrize("restored", VERSIONS[1:], indirect=True)  # the first had none of these
-def test_checks_closed_periods_and_targets_carry_on_from_it(opened):
-    server = opened.serve()
+def test_checks_closed_periods_targets_items_and_the_audit_trail_carry_on_from_it(opened):
+    server = serve(opened)
     ledger = opened.ledger
 
     def get(path):
@@ -117,6 +135,14 @@ def test_checks_closed_periods_and_targets_carry_on_from_it(opened):
     ]
     assert [row["partition"] for row in opened.json("partitions", "shops")] == ["north"]
     assert [value(opened, name) for name in ("takings", "chain", "archive")] == [7, ["north"], 1]
+    (export,) = ledger.runs(job="export")
+    assert export.params == {"size": 2}
+    assert [each.step for each in ledger.attempts(export.id)].count("send[1]") == 2  # it waited
+    assert [(row["via"], row["action"], row["reason"]) for row in opened.json("audit")[1:4]] == [
+        ("local", "pause", "It has no rows."),
+        ("token", "sign in", None),
+        ("local", "create token", None),
+    ]
 
     opened.run("quality", "accept", "orders", "--reason", "A real refund.")
     opened.run("run", "archive", "takings")
@@ -126,3 +152,5 @@ def test_checks_closed_periods_and_targets_carry_on_from_it(opened):
     assert [len(ledger.runs(job=job)) for job in ("orders", "archive", "shops")] == [2, 2, 2]
     built = sorted(run.key for run in ledger.runs(job="books"))
     assert built == ["2024-03-01", "2024-03-05", "2024-03-05", "2024-03-06"]
+    told = opened.folder / "told.txt"
+    assert not told.exists() or "failed broken" not in told.read_text()  # it was delivered before

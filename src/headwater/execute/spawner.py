@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from headwater.project.workspace import Entry, Workspace
 
 _OLDEST_PYTHON = (3, 11)
-_BEFORE_WORKSPACES = "0.1.0"  # the last release with no protocol
 _PROBE_SECONDS = 60.0
 # Any Python must be able to run this, whatever it has installed.
 _PROBE = """
@@ -123,7 +122,7 @@ PLAIN = Spawner()
 def _how_to_install(python: str, found: _Found) -> str:
     """A build from between two releases has the earlier one's number, which would fetch that."""
     ours, pip = RELEASE, f"{python} -m pip install"
-    if ours == _BEFORE_WORKSPACES or (ours == found.release and found.protocol != PROTOCOL):
+    if ours == found.release and found.protocol != PROTOCOL:
         return (
             f"the server's own build there, which is not the release {ours}: use `{pip} FOLDER`, "
             "with the source folder that the server was installed from"

@@ -1,3 +1,3 @@
 """The number of this release, which pyproject.toml repeats."""
 
-RELEASE = "0.1.0"
+RELEASE = "0.2.0"
