@@ -72,7 +72,7 @@ def test_the_value_is_the_newest_partitions_as_the_command_prints_it(page, stock
     expect(page.locator("#details")).to_contain_text(
         re.compile(r"Updated.*2024-06-30\s*Last write.*2024-01-05", re.S)
     )
-    for text in ("mean 1234567.891011", "last 9223372036854775809", "gap NaN"):
+    for text in ("mean 1234567.891011", "last 9223372036854775809", "gap null"):
         expect(page.locator("#updates")).to_contain_text(text)
     printed = stock.project.run("assets", "show", "prices").stdout.splitlines()
     for row, line in zip((first, second), printed[-3:-1], strict=True):
@@ -196,7 +196,7 @@ def test_a_range_crosses_pages_and_the_legend_counts_what_is_in_view(page, stock
     page.get_by_role("link", name="Next").click()
     cell(page, "2024-05-04|s26").click(modifiers=["Shift"])
     expect(page.locator("#previewed")).to_contain_text(f"{4 * 26} partitions")
-    expect(page.get_by_label("From")).to_have_value("2024-05-04|s01")
+    expect(page.get_by_label("From", exact=True)).to_have_value("2024-05-04|s01")
     expect(page.get_by_label("To", exact=True)).to_have_value("2024-05-07|s26")
 
     stock.open(page, "/completeness/hours")
