@@ -60,7 +60,7 @@ def test_long_names_and_errors_push_no_column_out_of_sight(page, site):
 def test_a_cell_of_named_keys_shows_its_key(page, site):
     page.goto(f"{site.url}/completeness?q=regions")
     page.get_by_role("button", name="us", exact=True).click()
-    expect(page.get_by_label("From")).to_have_value("us")
+    expect(page.get_by_label("From", exact=True)).to_have_value("us")
 
 
 def test_the_cause_of_lateness_is_one_click_from_the_overview(page, site):
@@ -144,7 +144,7 @@ def test_a_backfill_is_chosen_by_keyboard_then_paused_and_cancelled(page, site):
     for key in ("ArrowRight", "Shift+ArrowRight", "Shift+ArrowRight", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".verdict")).to_contain_text("3 partitions")
-    expect(page.get_by_label("From")).to_have_value(day(14))
+    expect(page.get_by_label("From", exact=True)).to_have_value(day(14))
     page.get_by_label("At once").fill("1")
     button(page, "Start backfill").click()
     expect(page.locator("#progress")).to_contain_text("1 run")
