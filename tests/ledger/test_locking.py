@@ -72,11 +72,11 @@ def test_a_killed_holder_leaves_its_commits_and_frees_the_lock(url, ledger):
 def test_only_a_scheduler_that_says_so_is_scheduling(ledger):
     for role, expected in (("command", False), ("scheduler", True)):
         writer = ledger.lock(Holder.here("x", role=role))
-        assert not ledger.scheduling()
+        assert ledger.activity() != "scheduling"
         writer.announce(scheduling=True)
-        assert ledger.scheduling() is expected
+        assert (ledger.activity() == "scheduling") is expected
         writer.release()
-    assert not ledger.scheduling()
+    assert ledger.activity() != "scheduling"
 
 
 def test_a_wish_for_the_lock_lapses(ledger, monkeypatch):

@@ -21,7 +21,7 @@ _LONGEST_POLL_SECONDS = 0.25
 _PLAIN_PROGRESS_SECONDS = 5.0
 _MAX_TRACEBACKS = 3
 _MAX_FAILURE_LINES = 20
-_LIVE = ("queued", "running")
+LIVE = ("queued", "running")
 
 
 def follow(session: "Session", request: "RequestView", *, each_run: bool) -> "RequestView":
@@ -97,8 +97,8 @@ class _EndedRuns:
             if run.id > self._newest or run.id in self._live:
                 unseen.append(run)
         self._newest = max(self._newest, unseen[0].id if unseen else 0)
-        self._live = {run.id for run in unseen if run.state in _LIVE}
-        ended = (run for run in unseen if run.state not in _LIVE)
+        self._live = {run.id for run in unseen if run.state in LIVE}
+        ended = (run for run in unseen if run.state not in LIVE)
         return sorted(ended, key=lambda run: (run.ended or run.created, run.id))
 
     def _newest_first(self) -> "Iterator[RunView]":
@@ -116,7 +116,7 @@ def _print_run(run: "RunView") -> None:
 
 
 def _activity(client: "Client", request: "RequestView") -> str:
-    live = client.runs(request=request.id, states=_LIVE, limit=50)
+    live = client.runs(request=request.id, states=LIVE, limit=50)
     running = [label(run.job, run.partition) for run in live if run.state == "running"]
     if running or not live:
         return words.some(running, 3)

@@ -7,6 +7,7 @@ from headwater.cli.clients import (
 )
 from headwater.cli.options import NO_SOURCE, Json, Source
 from headwater.cli.output import Styled, emit_json, note, say
+from headwater.model.wording import count
 
 if TYPE_CHECKING:
     from headwater.service.lineage import FindingRow
@@ -22,8 +23,7 @@ def lineage(*, json: Json = False, source: Source = NO_SOURCE) -> int:
     else:
         for row in found.findings:
             _show(row)
-        count = len(found.findings)
-        total = f"{count} finding{'s' * (count != 1)}" if count else "No findings"
+        total = count(len(found.findings), "finding") if found.findings else "No findings"
         say(f"{total}. Jobs observed: {found.observed_jobs} of {jobs}.")
         if jobs and not found.observed_jobs:
             say("A job is observed when it runs: try `headwater run --force`.")

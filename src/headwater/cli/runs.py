@@ -15,7 +15,7 @@ from headwater.cli.clients import (
     client_for,
     session_for,
 )
-from headwater.cli.following import POLL_SECONDS, print_failure
+from headwater.cli.following import LIVE, POLL_SECONDS, print_failure
 from headwater.cli.options import (
     NO_ACT,
     NO_SOURCE,
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 
 _CANCEL_WAIT_SECONDS = 10.0
 _ROWS_SHOWN = 10
-_LIVE = ("queued", "running")
 
 app = App(name="runs", help="List, inspect, debug, cancel and retry runs.")
 RunId = Annotated[int, Parameter(help="A run's id.")]
@@ -182,7 +181,7 @@ def logs(
             return
         printer = _LogPrinter(client, id)
         printer.print_new(chosen)
-        while follow and run.state in _LIVE:
+        while follow and run.state in LIVE:
             time.sleep(POLL_SECONDS * 4)
             run = client.show_run(id)
             printer.print_new(_attempts(run, step, attempt))
@@ -211,10 +210,10 @@ def debug(
 def cancel(id: RunId, /, *, json: Json = False, source: Act = NO_ACT) -> None:
     """Stop a run, or give up the update that a run of a per_update job failed on."""
     with session_for(source, "runs cancel", stored=True) as session:
-        had_ended = session.client.show_run(id).state not in _LIVE
+        had_ended = session.client.show_run(id).state not in LIVE
         run = session.client.cancel_run(id)
         deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
-        while run.state in _LIVE and time.monotonic() < deadline:
+        while run.state in LIVE and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
             run = session.client.show_run(id)
     if json:
@@ -222,7 +221,7 @@ def cancel(id: RunId, /, *, json: Json = False, source: Act = NO_ACT) -> None:
     elif had_ended:
         say(f"Gave up the update of run {id}. {run.job} will not handle it.")
     else:
-        word = "being cancelled" if run.state in _LIVE else run.state
+        word = "being cancelled" if run.state in LIVE else run.state
         say(f"Run {id} of {label(run.job, run.partition)}: ", words.state(word))
 
 

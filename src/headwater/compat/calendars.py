@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from headwater.define.partitions import Daily, Hourly, Monthly, Scheme, Weekly
+from headwater.model.calendars import DAY_NAMES
 from headwater.model.cron import Cron
 from headwater.model.periods import Kind
 
-DAY_NAMES = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _SHORTEST_MONTH_DAYS = 28
 
 

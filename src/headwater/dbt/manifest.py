@@ -42,7 +42,6 @@ class Entry(Struct):
     checksum: Any = None
     version: str | int | float | None = None
     latest_version: str | int | float | None = None
-    root_path: str | None = None
     # Of a test.
     attached_node: str | None = None
     test_metadata: dict[str, Any] | None = None

@@ -14,7 +14,7 @@ from headwater.execute.spawner import PLAIN, Spawner
 from headwater.model.encoding import Decoder
 from headwater.model.errors import DefinitionError
 from headwater.model.graph import Origin
-from headwater.model.sharing import share_texts
+from headwater.model.interning import intern_texts
 from headwater.processes.launch import describe_exit
 from headwater.processes.pulse import FROZEN, Pulse
 from headwater.processes.wire import Reader, line
@@ -110,7 +110,7 @@ class Host:
                     answer = messages[0]
                     if isinstance(answer, Refused):
                         return answer
-                    share_texts(answer.graph)
+                    intern_texts(answer.graph)
                     if answer.forks:
                         self._pulses[self.loader] = Pulse(None, _SILENCE_SECONDS)
                         return answer

@@ -12,46 +12,23 @@ import selectors
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from headwater.execute.fitness import fits, mismatch, problem_of
 from headwater.execute.forker import Exited, Forker, Stopped
 from headwater.execute.host import LOADER, Host
 from headwater.execute.messages import Answered, Asked, Finished, Partial, Ready, Refused
 from headwater.execute.process import WorkerProcess
 from headwater.execute.store import Store
-from headwater.model.errors import DefinitionError
 from headwater.model.questions import Answer, Desk
 from headwater.model.records import Outcome
 from headwater.model.work import Assignment, Result
 from headwater.processes.launch import describe_exit
 from headwater.processes.pulse import FROZEN, Backoff
 
-_OTHER_CODE = (
-    "its definitions differ from the scheduler's; give both the same code and release, "
-    "and restart the scheduler if its own is out of date"
-)
 _MAX_SLEEP_SECONDS = 86_400.0  # the system refuses a wait of weeks
 _logger = logging.getLogger(__name__)
-
-
-def fits(assignment: Assignment, provides: Mapping[str, float], busy: Iterable[Assignment]) -> bool:
-    """Return whether what a worker provides covers one more attempt."""
-    if not assignment.requires:
-        return True
-    used = [need for other in busy for need in other.requires]
-    return all(
-        amount + sum(taken for name, taken in used if name == tag) <= provides.get(tag, 0) + 1e-9
-        for tag, amount in assignment.requires
-    )
-
-
-def mismatch(host: Host, digest: str) -> str | None:
-    """Wait for a host to load, and say why it cannot run the definitions with this digest."""
-    try:
-        return None if host.wait().digest == digest else _OTHER_CODE
-    except DefinitionError as error:
-        return _problem(Refused(error.message, error.location))
 
 
 class WorkerPool:
@@ -354,7 +331,7 @@ class WorkerPool:
             worker.retire()
         elif isinstance(message, Refused) or message.digest != self._digest:
             worker.retire()
-            self._fail(_problem(message))
+            self._fail(problem_of(message))
         else:
             worker.ready, worker.secrets = True, message.secrets
             self._idle.append(worker)
@@ -434,9 +411,3 @@ class WorkerPool:
         if self._revival is not None:
             self._aside(self._revival.close)
             self._revival = None
-
-
-def _problem(message: Ready | Refused) -> str:
-    if isinstance(message, Ready):
-        return _OTHER_CODE
-    return f"it cannot load the definitions: {DefinitionError(message.message, message.location)}"

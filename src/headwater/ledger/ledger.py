@@ -132,10 +132,6 @@ class Ledger(History):
     def holder(self) -> Holder | None:
         return self.database.holder()
 
-    def scheduling(self) -> bool:
-        """Whether a scheduler, and not merely a command, holds the lock and is at work."""
-        return self.activity() == "scheduling"
-
     def activity(self) -> Activity | None:
         """What the scheduler that holds the lock is doing. A command does not count as one."""
         holder = self.holder()

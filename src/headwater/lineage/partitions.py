@@ -11,7 +11,6 @@ from headwater.model.partitions import Partitions
 
 _TOKENS = {"{partition}": "([^/]+)", "**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _TOKEN = re.compile(f"({'|'.join(map(re.escape, _TOKENS))})")
-_WILDCARDS = re.compile(r"[*?\[{]")
 # 2026-03, 2026-03-08, 2026/03/08, year=2026/month=3/day=8, 20260308, each with an optional hour.
 _DATE = re.compile(
     r"(?<!\d)(?P<year>[12]\d{3})(?:-|/(?:\w+=)?|(?=\d{4}(?!\d)))(?P<month>\d\d?)"
@@ -58,7 +57,7 @@ class Layout:
 
 @lru_cache(maxsize=1024)
 def _canonical(partitions: Partitions, text: str) -> str | None:
-    if _WILDCARDS.search(text):
+    if places.WILDCARD.search(text):
         return None
     try:
         return parse_key(partitions, text)
@@ -68,7 +67,7 @@ def _canonical(partitions: Partitions, text: str) -> str | None:
 
 def _period(kind: str, rest: str) -> str | None:
     date = _DATE.search(rest)
-    if date is None or _WILDCARDS.match(rest, date.end()):
+    if date is None or places.WILDCARD.match(rest, date.end()):
         return None
     month = f"{date['year']}-{int(date['month']):02}"
     if kind == "monthly":

@@ -14,7 +14,7 @@ _MAX_LENGTH = 4096
 _URL = re.compile(r"(?:\w+::)*([A-Za-z][A-Za-z0-9+.-]*)://(?:([^/]*)@)?(.*)", re.DOTALL)
 _ALIASES = {"gcs": "gs", "abfss": "abfs", "az": "abfs", "postgresql": "postgres"}
 _CONTAINER_SCHEMES = ("abfs", "wasb", "wasbs")  # what comes before their "@" is not a user
-_WILDCARD = re.compile(r"[*?\[{]")
+WILDCARD = re.compile(r"[*?\[{]")
 _CODE = (".py", ".pyc", ".pyi", ".pth", ".so", ".sql", ".jinja", ".j2")
 _CONFIGURATION = (".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".env", ".pem", ".crt", ".key")
 _NOT_DATA = (*_CODE, *_CONFIGURATION)
@@ -51,7 +51,7 @@ def is_local(place: str) -> bool:
 
 def fixed_part(place: str) -> str:
     """Return the folder above the first wildcard or `{partition}`, or all of a plain place."""
-    wildcard = _WILDCARD.search(place)
+    wildcard = WILDCARD.search(place)
     return place[: wildcard.start()].rpartition("/")[0] if wildcard else place
 
 

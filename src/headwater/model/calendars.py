@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from msgspec import Struct
 
 EVERY_DAY = (0, 1, 2, 3, 4, 5, 6)
-_NAMES = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+DAY_NAMES = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
 class Calendar(Struct, frozen=True, omit_defaults=True):
@@ -37,7 +37,7 @@ class Calendar(Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         """The rule without the holidays. It identifies stored ticks, so its wording is fixed."""
-        days, names = self.weekdays, [_NAMES[day] for day in self.weekdays]
+        days, names = self.weekdays, [DAY_NAMES[day] for day in self.weekdays]
         unbroken = len(days) > 2 and days[-1] - days[0] == len(days) - 1
         listed = f"{names[0]}-{names[-1]}" if unbroken else ",".join(names)
         which = f"working day {self.nth} of the month" if self.nth else "working days"

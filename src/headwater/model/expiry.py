@@ -11,6 +11,7 @@ from headwater.model.cron import Cron
 from headwater.model.graph import Asset, Graph, Job
 from headwater.model.periods import Periods
 from headwater.model.times import zone
+from headwater.model.wording import some
 
 WARNING_DAYS = 60
 _NAMES_SHOWN = 3
@@ -37,8 +38,7 @@ class Expiry(Struct, frozen=True):
         ).timestamp()
 
     def message(self, names: list[str], now: float) -> str:
-        more = len(names) - _NAMES_SHOWN
-        users = ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+        users = some(names, _NAMES_SHOWN)
         last = self.last_date
         trouble = (
             f"runs out on {last}. After that, any holiday would count as a working day"

@@ -175,9 +175,9 @@ def _lines(parts: Parts) -> Iterator[_Check]:
 def _queue(parts: Parts) -> Iterator[_Check]:
     state, queue = parts.state, parts.queue
     holders = state.attempts.keys() | state.seats.batches.keys()
-    yield "attempts that hold a pool or a tag", queue.held.keys() - holders, set()
+    yield "attempts that hold a pool or a tag", queue.occupied.keys() - holders, set()
     use: Counter[Limit] = Counter()
-    for limit, amount in chain.from_iterable(queue.held.values()):
+    for limit, amount in chain.from_iterable(queue.occupied.values()):
         use[limit] += round(amount * 1e6)
     yield "use of limits", +Counter({k: round(n * 1e6) for k, n in queue.use.items()}), use
     is_open = {(id, name) for id, steps in parts.runs.steps.items() for name in steps.open}

@@ -16,6 +16,7 @@ from headwater.model.partitions import UNPARTITIONED
 from headwater.model.renames import check_renames
 from headwater.model.selection import Selection
 from headwater.model.topology import Topology
+from headwater.model.wording import some
 from headwater.project.pyproject import Section
 
 _NAMES_LISTED = 20
@@ -129,11 +130,10 @@ class _Tables:
             for selection, listed in settings.items():
                 names[selection, ", ".join(listed)].append(job.name)
         return [
-            Remark("setting", f"{table_name(selection)} sets {what} on {_some(on)}.", self._path)
+            Remark(
+                "setting",
+                f"{table_name(selection)} sets {what} on {some(on, _NAMES_LISTED)}.",
+                self._path,
+            )
             for (selection, what), on in names.items()
         ]
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_LISTED
-    return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -8,6 +8,7 @@ from headwater.model import commands
 from headwater.model.access import EVERYTHING, Action
 from headwater.model.commands import Command, Reply
 from headwater.model.reasons import label
+from headwater.model.wording import some
 from headwater.plan.memory.state import State
 
 _MOST_NAMED = 20
@@ -89,8 +90,7 @@ def _told(command: Command, reply: Reply, state: State) -> tuple[str, str] | Non
 
 
 def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0) or EVERYTHING
+    return some(names, _MOST_NAMED) or EVERYTHING
 
 
 def _slot(name: str, key: str | None) -> str:

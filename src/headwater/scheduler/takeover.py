@@ -11,6 +11,7 @@ from headwater.model.deployments import SINGLE, Following
 from headwater.model.errors import UsageError
 from headwater.model.graph import Graph
 from headwater.model.renames import declared_renames
+from headwater.model.wording import some
 from headwater.plan import Planner
 from headwater.processes.pulse import Backoff
 from headwater.scheduler.projects.lineup import Lineup, described
@@ -80,7 +81,7 @@ class Standby:
         after = [graph for n, graph in before.items() if n in self._lineup.loads and n not in ours]
         after += [each.graph for each in ours.values()]
         effects = [
-            f"{verb} {_some(names)}"
+            f"{verb} {some(names, _NAMED)}"
             for verb, names in (
                 ("stop", dropped(before.values(), after)),
                 ("start", dropped(after, before.values())),
@@ -156,15 +157,10 @@ def report_takeover(planner: Planner, before: Iterable[Graph], after: Iterable[G
         planner.report_dropped(
             name,
             f"{name} has stopped: a standby took over, and its definitions lack it"
-            f"{f' and also {_some(others)}' if others else ''}. "
+            f"{f' and also {some(others, _NAMED)}' if others else ''}. "
             "Unless that was meant, restart the scheduler with the last leader's code.",
         )
 
 
 def _tended(graph: Graph) -> set[str]:
     return {job.name for job in graph.jobs} | {a.name for a in graph.assets if a.watches}
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
+from headwater.ledger.archive import MAX_ID
 from headwater.model.errors import UsageError
 from headwater.service.views.common import Page
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 10_000
-MAX_ID = 2**63 - 1
 
 
 class _Row(Protocol):

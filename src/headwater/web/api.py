@@ -73,10 +73,6 @@ class Endpoint:
         return self.handler.__annotations__["given"]  # type: ignore[no-any-return]
 
     @property
-    def has_body(self) -> bool:
-        return self.method == "POST" and "{" not in self.path
-
-    @property
     def answer(self) -> Any:
         return self.handler.__annotations__["return"]
 

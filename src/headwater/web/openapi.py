@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from headwater.model.release import RELEASE
 from headwater.service.views.assets import Download
 from headwater.web.api import ENDPOINTS, PREFIX, Endpoint
 from headwater.web.door import SESSION_COOKIE
@@ -25,9 +26,7 @@ _OTHERS = (
 
 @cache
 def description() -> Json:
-    from importlib.metadata import version
-
-    bodies = [endpoint.shape for endpoint in ENDPOINTS if endpoint.has_body]
+    bodies = [endpoint.shape for endpoint in ENDPOINTS if _has_body(endpoint)]
     answers = [endpoint.answer for endpoint in ENDPOINTS]
     types = [Problem, *bodies, *answers]
     found, components = msgspec.json.schema_components(types, ref_template=_REFERENCE)
@@ -41,7 +40,7 @@ def description() -> Json:
         paths[path] = {"get": {"operationId": name, "summary": summary, "responses": responses}}
     return {
         "openapi": "3.1.0",
-        "info": {"title": "Headwater", "version": version("headwater")},
+        "info": {"title": "Headwater", "version": RELEASE},
         "paths": paths,
         "security": [{}, {"token": []}, {"session": []}],
         "components": {
@@ -52,6 +51,11 @@ def description() -> Json:
             },
         },
     }
+
+
+def _has_body(endpoint: Endpoint) -> bool:
+    """A command with a name or an id in its path is described as taking the rest in its query."""
+    return endpoint.method == "POST" and "{" not in endpoint.path
 
 
 def _operation(endpoint: Endpoint, schemas: dict[Any, Json]) -> Json:
@@ -70,7 +74,7 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Json]) -> Json:
             "default": {"description": "Refused.", **content(Problem)},
         },
     }
-    if endpoint.has_body:
+    if _has_body(endpoint):
         return operation | {"requestBody": content(endpoint.shape)}
     in_path = re.findall(r"\{(\w+)", endpoint.path)
     parameters = [

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from headwater.compat.calendars import DAY_NAMES, Calendar, calendar_of
+from headwater.compat.calendars import Calendar, calendar_of
 from headwater.compat.dagster.advice import unsupported
 from headwater.compat.dagster_terms import windows
 from headwater.compat.refusing import screen
@@ -13,6 +13,7 @@ from headwater.define.conditions import parse_cron
 from headwater.define.context import describe
 from headwater.define.location import mistake
 from headwater.define.partitions import Keys, Scheme
+from headwater.model.calendars import DAY_NAMES
 from headwater.model.errors import UsageError
 from headwater.model.times import zone
 

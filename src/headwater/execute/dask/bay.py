@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from headwater.execute.files import LocalFiles
+from headwater.execute.fitness import mismatch
 from headwater.execute.host import Host
-from headwater.execute.pool import mismatch
 from headwater.execute.pools import Pools
 from headwater.execute.spawner import PLAIN, Spawner, locate, spawner_of
 from headwater.execute.store import Store

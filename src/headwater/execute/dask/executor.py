@@ -4,18 +4,17 @@ import asyncio
 import concurrent.futures
 import contextlib
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 from msgspec import json
 from msgspec.structs import replace
 
 from headwater.execute.dask.link import Link, Ticket
+from headwater.execute.dask.options import address_of, configured_lease_seconds
 from headwater.execute.dask.roll import Roll
 from headwater.execute.dask.station import (
     Answer,
@@ -28,46 +27,19 @@ from headwater.execute.dask.station import (
 )
 from headwater.execute.failures import describe_error
 from headwater.execute.files import LocalFiles
+from headwater.execute.fitness import fits
 from headwater.execute.host import Host
-from headwater.execute.pool import fits
 from headwater.execute.store import Store
 from headwater.model import questions
-from headwater.model.errors import HeadwaterError, UsageError, import_extra
+from headwater.model.errors import HeadwaterError, import_extra
 from headwater.model.facts import Worker, Workforce
-from headwater.model.names import redact
 from headwater.model.records import Outcome
-from headwater.model.times import parse_duration
 from headwater.model.work import Assignment, Report, Result
 
-_DEFAULT_LEASE = "15s"
-_MIN_LEASE_SECONDS = 2.0
 _KILL_SECONDS = 1.0  # allowed for a station's processes to die once its lease is over
 _CONNECT_SECONDS = 10.0
 _CLOSE_SECONDS = 2.0  # to wait for an idle station
 _OFFER_SECONDS = 2.0  # after which an offer that has not arrived is taken as lost
-_SCHEMES = {"dask": "tcp", "tcp": "tcp", "tls": "tls"}
-
-
-def _address(url: str) -> str:
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(url.strip())
-        if parts.scheme in _SCHEMES and parts.hostname and "@" not in parts.netloc:
-            port = "" if parts.port else ":8786"
-            return f"{_SCHEMES[parts.scheme]}://{parts.netloc}{port}"
-    raise UsageError(
-        f"Unknown executor {redact(url)!r}. Use local, dask://host:port or tls://host:port.",
-        "executor",
-    )
-
-
-def _lease_seconds() -> float:
-    try:
-        seconds = parse_duration(os.environ.get("HEADWATER_LEASE") or _DEFAULT_LEASE)
-    except ValueError as error:
-        raise UsageError(f"HEADWATER_LEASE: {error}") from None
-    if seconds < _MIN_LEASE_SECONDS:
-        raise UsageError(f"HEADWATER_LEASE must be at least {_MIN_LEASE_SECONDS:.0f}s.")
-    return seconds
 
 
 class DaskExecutor:
@@ -81,8 +53,8 @@ class DaskExecutor:
         desk: questions.Desk,
     ) -> None:
         self._desk = desk
-        self._address = _address(url)
-        self._term_seconds = _lease_seconds()
+        self._address = address_of(url)
+        self._term_seconds = configured_lease_seconds()
         self.lease_seconds = self._term_seconds + _KILL_SECONDS
         self._beat_seconds = min(1.0, self._term_seconds / 10)
         self._distributed = import_extra("distributed", "dask", "Running on Dask")

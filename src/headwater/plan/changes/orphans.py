@@ -7,6 +7,7 @@ import shlex
 
 from headwater.model.facts import ORPHAN_TOPIC, Notice
 from headwater.model.topology import AssetNode, Topology
+from headwater.model.wording import some
 from headwater.plan.memory.state import State
 
 _READERS_NAMED = 5
@@ -66,10 +67,9 @@ def _last_writer(state: State, asset: AssetNode) -> str:
 
 def _message(asset: AssetNode, writer: str) -> str:
     names = list(dict.fromkeys(arrow.reader.name for arrow in (*asset.readers, *asset.latest)))
-    more = f" and {len(names) - _READERS_NAMED:,} more" if len(names) > _READERS_NAMED else ""
     return (
         f"{asset.name} has lost its writer ({writer}), and is still read by "
-        f"{', '.join(names[:_READERS_NAMED])}{more}. Read its new name, or give it a writer. If it "
+        f"{some(names, _READERS_NAMED)}. Read its new name, or give it a writer. If it "
         "is external from here on, watch it, record an update with "
         f"`headwater assets update {shlex.quote(asset.name)}`, or declare "
         f"hw.Asset({asset.name!r}, present=True)."

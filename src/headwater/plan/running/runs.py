@@ -68,7 +68,7 @@ class Runs:
             under_way[attempt.run][attempt.step] = attempt.id
             node = self.node_of(state.runs[attempt.run])
             if step := node and node.step(attempt.step):
-                self._queue.hold(attempt, step)
+                self._queue.occupy(attempt, step)
         runs = list(state.runs.values())
         for run in runs:
             node = self.node_of(run)
@@ -203,7 +203,7 @@ class Runs:
         state.save_run(run)
         self.steps[run.id].began(name, attempt.id)
         if step := node.step(name):
-            self._queue.hold(attempt, step)
+            self._queue.occupy(attempt, step)
         if step and self.on_attempt:
             self.on_attempt(node, run, step, first)
         if run.backfills and not first and self._demand.is_held(run):

@@ -64,7 +64,7 @@ class Queue:
         # One heap for each kind of step, so that a full pool holds up nothing else.
         self._heaps: dict[_Kind, list[_Entry]] = {}
         self.queued: dict[tuple[int, str], _Entry] = {}
-        self.held: dict[int, Needs] = {}  # by attempt or batch, beyond its worker
+        self.occupied: dict[int, Needs] = {}  # by attempt or batch, beyond its worker
         self.use: defaultdict[Limit, float] = defaultdict(float)
 
     def follow(self, table: Table) -> None:
@@ -129,20 +129,20 @@ class Queue:
     def is_pool_full(self, pool: str | None) -> bool:
         return pool is not None and self._is_full(Limit("pool", pool), 1.0)
 
-    def hold(self, attempt: Attempt, step: Step) -> None:
+    def occupy(self, attempt: Attempt, step: Step) -> None:
         """The members of a batch hold together as much of each limit as any one of them needs."""
         project = self._project(self._state.runs[attempt.run])
         if project or step.pool or step.requires or step.exclusive:
             self._served[project] = max(attempt.id, self._served.get(project, 0))
             holder = attempt.batch.id if attempt.batch else attempt.id
-            held = dict(self.held.get(holder, ()))
+            held = dict(self.occupied.get(holder, ()))
             for limit, amount in needs_beside_worker(project, step, step.exclusive):
                 self.use[limit] += max(amount - held.get(limit, 0.0), 0.0)
                 held[limit] = max(amount, held.get(limit, 0.0))
-            self.held[holder] = tuple(held.items())
+            self.occupied[holder] = tuple(held.items())
 
     def release(self, attempt: int) -> None:
-        for limit, amount in self.held.pop(attempt, ()):
+        for limit, amount in self.occupied.pop(attempt, ()):
             self.use[limit] -= amount
 
     def running(self) -> dict[tuple[int, str], Running]:

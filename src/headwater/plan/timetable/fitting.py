@@ -10,9 +10,9 @@ from headwater.model.times import NEVER
 from headwater.plan.memory.state import State
 from headwater.plan.timetable.forwards import by_deadline, by_place, plain_starts
 from headwater.plan.timetable.limits import Limit, Limits
-from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.placement import Booking, Goal, Method, Running, place
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
+from headwater.plan.timetable.workload import Workload
 
 TIMER_SECONDS = 0.1  # how late a real timer may fire
 _MENDED_BY_ORDER = 0.25  # the share of a rebuild that another order of its steps may save
@@ -20,14 +20,14 @@ _MOST_PLAYED_FORWARDS = 80  # bookings; with more, a poor choice of order is los
 
 
 class Fitting:
-    def __init__(self, state: State, limits: Limits, load: Load) -> None:
+    def __init__(self, state: State, limits: Limits, workload: Workload) -> None:
         self._state = state
         self._limits = limits
-        self._load = load
+        self._workload = workload
 
     def is_overloaded(self, slack: float) -> bool:
         """Whether it is too far from fitting for a smaller pull or another order to help."""
-        return slack < -self._load.rebuild_seconds
+        return slack < -self._workload.rebuild_seconds
 
     def fit(
         self, goals: list[Goal], bookings: list[Booking], running: list[Running], same: bool
@@ -71,7 +71,7 @@ class Fitting:
         # Placing afresh can miss a way that the last timetable had found, and others relied on.
         if slack < -TIMER_SECONDS:
             try_out(Method.AS_BEFORE)
-        nearly_fits = -_MENDED_BY_ORDER * self._load.rebuild_seconds < slack < -TIMER_SECONDS
+        nearly_fits = -_MENDED_BY_ORDER * self._workload.rebuild_seconds < slack < -TIMER_SECONDS
         near = first_stretch(bookings, self._state.now) if nearly_fits else []
         for order in (by_place, by_deadline) if 0 < len(near) <= _MOST_PLAYED_FORWARDS else ():
             if slack < -TIMER_SECONDS:
@@ -102,7 +102,7 @@ class Fitting:
         starts: dict[Goal, float] = {}
         for booking in bookings:
             starts[booking.goal] = min(starts.get(booking.goal, NEVER), booking.start)
-        shortest = self._load.shortest_period_seconds
+        shortest = self._workload.shortest_period_seconds
         long = {goal for goal, start in starts.items() if goal.ends_by - start > shortest}
         if not long:
             return False
@@ -121,7 +121,7 @@ class Fitting:
         for goal in long & limits.keys():  # one that rides in the call of another takes no limit
             start, end = starts[goal], goal.ends_by
             goal.ends_by -= max(
-                self._load.stretch(limit, min(end - start, goal.lag / 2))
+                self._workload.stretch(limit, min(end - start, goal.lag / 2))
                 * (
                     totals[limit][bisect_right(times[limit], end)]
                     - totals[limit][bisect_left(times[limit], start)]

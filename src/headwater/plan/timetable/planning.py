@@ -12,9 +12,9 @@ from headwater.plan.rules.freshness import Freshness, due_by_alone
 from headwater.plan.timetable.drafting import Draft, Finish
 from headwater.plan.timetable.fitting import TIMER_SECONDS, Fitting, first_stretch, recall, slack_of
 from headwater.plan.timetable.limits import Limits
-from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.placement import Goal, Running
 from headwater.plan.timetable.table import Table
+from headwater.plan.timetable.workload import Workload
 from headwater.plan.wants.cone import Member
 from headwater.plan.wants.demand import Demand
 
@@ -41,13 +41,13 @@ class Tick(NamedTuple):
 
 class Planning:
     def __init__(
-        self, state: State, freshness: Freshness, demand: Demand, limits: Limits, load: Load
+        self, state: State, freshness: Freshness, demand: Demand, limits: Limits, workload: Workload
     ) -> None:
         self._state = state
         self._freshness = freshness
         self._demand = demand
-        self._fitting = Fitting(state, limits, load)
-        self._load = load
+        self._fitting = Fitting(state, limits, workload)
+        self._workload = workload
 
     def alone(self, top: Member) -> Pull | None:
         """A target's next pull, if nothing is in its way."""
@@ -69,7 +69,7 @@ class Planning:
 
         `before` are the last timetable's places, which were read from the ledger if `resumed`.
         """
-        if not self._load.can_bind:
+        if not self._workload.can_bind:
             return Table(), {}
         draft = Draft(self._state, self._demand, running)
         goals, coming = self._goals(draft, list(tops), until, lambda top: (NEVER, "newest"))
@@ -182,7 +182,7 @@ class Planning:
         return goal
 
     def _rank(self, node: JobNode) -> tuple[int, int]:
-        return self._load.rank(node, node.job.max_lag_seconds or NEVER)
+        return self._workload.rank(node, node.job.max_lag_seconds or NEVER)
 
     def _ends_by(self, top: Member, deadline: float) -> float:
         """A deadline less the margin and, with `due_by` alone, the time for declared retries."""

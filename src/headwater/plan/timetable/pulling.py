@@ -9,11 +9,11 @@ from headwater.model.times import NEVER
 from headwater.model.topology import Mode, Topology
 from headwater.plan.memory.state import JUST_AFTER, Ref, State
 from headwater.plan.rules.freshness import Freshness, due_by_alone
-from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.planning import Pull
 from headwater.plan.timetable.sharing import Room, choose_threshold
 from headwater.plan.timetable.timetable import Timetable
 from headwater.plan.timetable.together import Together
+from headwater.plan.timetable.workload import Workload
 from headwater.plan.wants.cone import (
     MIN_MARGIN_SECONDS,
     Cones,
@@ -34,7 +34,7 @@ class Pulling:
         freshness: Freshness,
         cones: Cones,
         requests: Requests,
-        load: Load,
+        workload: Workload,
         timetable: Timetable,
     ) -> None:
         self._topology = topology
@@ -42,7 +42,7 @@ class Pulling:
         self._freshness = freshness
         self._cones = cones
         self._requests = requests
-        self._load = load
+        self._workload = workload
         self._timetable = timetable
         # Of each target's last pull: when, from what horizon, and how many in a row gained nothing.
         self._made: dict[Ref, tuple[float, float, int]] = {}
@@ -63,9 +63,9 @@ class Pulling:
         if not due_by_alone(top.ref[0]) or top.promised > pull.deadline:
             return False
         just_ran = top.promised > top.horizon or (
-            self._state.slot(*top.ref).started > self._state.now - self._load.rebuild_seconds
+            self._state.slot(*top.ref).started > self._state.now - self._workload.rebuild_seconds
         )
-        recent = top.promised > self._state.now - 2 * self._load.rebuild_seconds
+        recent = top.promised > self._state.now - 2 * self._workload.rebuild_seconds
         return pull.start + _ON_TIME_SECONDS < top.promised or (
             pull.pressed and just_ran and recent
         )
@@ -114,7 +114,7 @@ class Pulling:
                 choose(top, self._threshold(top, self._room(top, pull), promised))
         if chosen and self._topology.groups:
             tops = {self._cones.of(ref): pulls[ref] for refs in chosen.values() for ref in refs}
-            together = Together(self._topology, self._state, self._load.periods, tops, reached)
+            together = Together(self._topology, self._state, self._workload.periods, tops, reached)
             for ref in together.candidates(pulls) if together.groups else ():
                 top, pull = self._cones.of(ref), pulls[ref]
                 if top in reached or top.promised != top.horizon or top.horizon > now:
@@ -130,7 +130,7 @@ class Pulling:
 
     def _threshold(self, top: Member, room: Room, promised: Callable[[Member], float]) -> float:
         """A slot has one run at a time, so a pull must also do for the targets that it holds up."""
-        now, periods = self._state.now, self._load.periods
+        now, periods = self._state.now, self._workload.periods
         threshold = choose_threshold(top, now, room, promised, periods)
         if threshold > now:
             return threshold
@@ -176,7 +176,7 @@ class Pulling:
                 self._cut_off(ref, threshold, self._timetable.pulls[ref].deadline)
 
     def _room(self, top: Member, pull: Pull) -> Room:
-        now, rebuild = self._state.now, self._load.rebuild_seconds
+        now, rebuild = self._state.now, self._workload.rebuild_seconds
         ends_by, work = pull.deadline - _ON_TIME_SECONDS / 2, pull.work_seconds + _ON_TIME_SECONDS
         ends_by -= top.call_seconds
         spread = (

@@ -10,9 +10,9 @@ from headwater.plan.rules.freshness import Freshness
 from headwater.plan.rules.relations import Relations
 from headwater.plan.timetable.dispatch import Queue
 from headwater.plan.timetable.lateness import Lateness
-from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.pulling import Pulling
 from headwater.plan.timetable.timetable import SMALL, Timetable
+from headwater.plan.timetable.workload import Workload
 from headwater.plan.wants.cone import Cones
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.requests import Requests
@@ -37,13 +37,13 @@ class Targets:
         self._cones = cones
         self._queue = queue
         self._timers = timers
-        self._load = Load(topology, relations, cones, queue.limits)
+        self._workload = Workload(topology, relations, cones, queue.limits)
         self._lateness = Lateness(state, freshness, timers)
         self.timetable = Timetable(
-            topology, state, freshness, demand, cones, queue.limits, self._load, queue.running
+            topology, state, freshness, demand, cones, queue.limits, self._workload, queue.running
         )
         self._pulling = Pulling(
-            topology, state, freshness, cones, requests, self._load, self.timetable
+            topology, state, freshness, cones, requests, self._workload, self.timetable
         )
         self.active = False  # it has been started, and there are targets
         self._changed: dict[Ref, None] = {}
@@ -64,7 +64,7 @@ class Targets:
 
     def restaffed(self) -> None:
         if self.active:
-            self._load.work_out()
+            self._workload.work_out()
             self.timetable.changed()
 
     def lagging(self, changes: dict[Ref, float]) -> None:
@@ -81,7 +81,7 @@ class Targets:
                 self.timetable.changed(target[0])
         for node, _ in seen:
             if node.scheme:
-                self._load.lags(node)
+                self._workload.lags(node)
 
     def eased(self, refs: dict[Ref, None]) -> None:
         """Some slots have absorbed changes, perhaps with no update for those below to react to."""
@@ -102,7 +102,7 @@ class Targets:
         if (node := self._topology.jobs.get(place[0])) is not None:
             if node.targeted and self._counts(node, place[1]):
                 self._changed[node, place[1]] = None
-            if self._load.ran(node):
+            if self._workload.ran(node):
                 self.timetable.changed(node)
             self.timetable.progressed(node)
         for ref in self._cones.waiting.pop(place, ()):

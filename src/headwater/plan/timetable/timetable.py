@@ -15,10 +15,10 @@ from headwater.model.topology import JobNode, Topology
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.rules.freshness import Freshness
 from headwater.plan.timetable.limits import Limits
-from headwater.plan.timetable.load import Load
 from headwater.plan.timetable.placement import Running
 from headwater.plan.timetable.planning import Planning, Pull, Tick
 from headwater.plan.timetable.table import Table
+from headwater.plan.timetable.workload import Workload
 from headwater.plan.wants.cone import Cones, Member
 from headwater.plan.wants.demand import Demand
 
@@ -38,16 +38,16 @@ class Timetable:
         demand: Demand,
         cones: Cones,
         limits: Limits,
-        load: Load,
+        workload: Workload,
         running: Callable[[], dict[tuple[int, str], Running]],
     ) -> None:
         self._topology = topology
         self._state = state
         self._freshness = freshness
         self._cones = cones
-        self._load = load
+        self._workload = workload
         self._running = running
-        self.planning = Planning(state, freshness, demand, limits, load)
+        self.planning = Planning(state, freshness, demand, limits, workload)
         self.table = Table()
         self.placed = 0  # bookings, over all times that it was planned
         self.pulls: dict[Ref, Pull] = {}
@@ -80,13 +80,13 @@ class Timetable:
         ref, pull = top.ref, self.planning.alone(top)
         needed, before = self._needed_by(top), self.pulls.get(ref)
         moved = self._file(ref, needed) or (before and before.deadline) != (pull and pull.deadline)
-        if pull is not None and before is not None and self._load.can_bind:
+        if pull is not None and before is not None and self._workload.can_bind:
             start = pull.deadline - (before.deadline - before.start)
             pull = before._replace(
                 deadline=pull.deadline, start=min(pull.start, start), pressed=False, at_once=False
             )
         self._set(ref, pull)
-        if (moved and self._load.can_bind) or self.table.crowded:
+        if (moved and self._workload.can_bind) or self.table.crowded:
             self.changed(ref[0], counts=bool(moved))
 
     def changed(self, node: JobNode | None = None, *, counts: bool = True) -> None:
@@ -100,7 +100,7 @@ class Timetable:
 
     def grace_seconds(self, node: JobNode) -> float:
         """How long a change to a job may go unplanned, where planning is dear."""
-        lag = min(self._cones.tightest_lags.get(node, NEVER), self._load.reach_seconds)
+        lag = min(self._cones.tightest_lags.get(node, NEVER), self._workload.reach_seconds)
         return _SHARE_OF_LAG * lag
 
     def progressed(self, node: JobNode) -> None:
@@ -177,11 +177,11 @@ class Timetable:
         index = bisect_right(self.order, self._until, key=lambda entry: entry[0])
         if index == len(self.order):
             return NEVER
-        return self.order[index][0] - self._load.reach_seconds
+        return self.order[index][0] - self._workload.reach_seconds
 
     def _plan(self) -> None:
-        self._load.refresh()
-        now, reach, jobs = self._state.now, self._load.reach_seconds, self._topology.jobs
+        self._workload.refresh()
+        now, reach, jobs = self._state.now, self._workload.reach_seconds, self._topology.jobs
         self._changes, self._plan_by, self._until = 0, NEVER, -NEVER
         self._outdated = False
         tops: dict[Ref, Member] = {}
@@ -241,7 +241,7 @@ class Timetable:
         ]
 
     def _pulled_at_tick(self, node: JobNode) -> Member | None:
-        if not (node.job.cron and self._load.can_bind and self.is_small) or node.scheme:
+        if not (node.job.cron and self._workload.can_bind and self.is_small) or node.scheme:
             return None
         top = self._cones.of((node, ""))
         return None if top.stuck or top.width > SMALL else top

@@ -6,6 +6,7 @@ from typing import Any
 from airflow import sdk
 from airflow.providers.standard.operators.hitl import HITLOperator
 
+from headwater.model.wording import some
 from headwater.runtimes.airflow import internals, spellings
 from headwater.runtimes.airflow.assets import awaited_by, follows_partitions, only_assets
 from headwater.runtimes.airflow.schedules import Timing
@@ -114,8 +115,7 @@ def differences(timing: Timing, pools: Collection[str]) -> Iterator[str]:
     }
     for text, applies in rules.items():
         if names := [repr(task.task_id) for task in dag.tasks if applies(task)]:
-            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-            yield f"for {', '.join(names[:_NAMES_SHOWN])}{more}, {text}"
+            yield f"for {some(names, _NAMES_SHOWN)}, {text}"
     for pool in sorted({task.pool for task in dag.tasks} - {None, "default_pool", *pools}):
         yield (
             f"the pool {pool!r} has one slot, as its size is in Airflow's database. "

@@ -12,6 +12,7 @@ from headwater.define.location import located
 from headwater.define.registry import Definition, recording
 from headwater.define.remarks import Remark
 from headwater.model.errors import DefinitionError
+from headwater.model.wording import count
 from headwater.runtimes.airflow import clock, differences, folder, internals, messages
 from headwater.runtimes.airflow.assets import Assets, awaited_by, only_assets
 from headwater.runtimes.airflow.home import Folders
@@ -48,7 +49,7 @@ def load(folders: Folders, importer: Importer) -> list[Definition]:
             reason = getattr(error, "message", "") if plain else f"{type(error).__name__}: {error}"
             found.append(folder.left_out(dag, reason))
             continue
-        tasks = f"{len(dag.tasks)} task{'s' * (len(dag.tasks) != 1)}"
+        tasks = count(len(dag.tasks), "task")
         summary = f"DAG {dag.dag_id!r}, with {tasks}, {differences.summary(timing)}."
         found += [native, Remark("taken_over", summary, place)]
         found += [Remark("differs", f"DAG {dag.dag_id!r}: {each}.", place) for each in unlike]

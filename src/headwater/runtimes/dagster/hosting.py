@@ -11,6 +11,7 @@ from headwater.define.location import located
 from headwater.define.registry import Definition, recording
 from headwater.define.remarks import Remark
 from headwater.model.graph import Origin
+from headwater.model.wording import count
 from headwater.runtimes.dagster import values
 from headwater.runtimes.dagster.assets import Assets
 from headwater.runtimes.dagster.discovery import discover
@@ -53,7 +54,7 @@ def _translate(project: Project) -> list[Definition]:
         "schedule": len(schedules),
         "sensor": sum(isinstance(each, define.Asset) for each in ticking[1]),
     }
-    told = ", ".join(f"{n:,} {kind}{'s' * (n != 1)}" for kind, n in counts.items() if n)
+    told = ", ".join(count(n, kind) for kind, n in counts.items() if n)
     project.remark(
         "taken_over",
         f"Dagster {dg.__version__} loads and executes {told or 'nothing'}. Headwater schedules "

@@ -8,6 +8,7 @@ from headwater.compat.dagster_terms import name_of
 from headwater.define.location import is_installed, is_machinery
 from headwater.define.remarks import Remark
 from headwater.model.graph import RemarkKind
+from headwater.model.wording import some
 from headwater.runtimes.dagster import internals
 from headwater.runtimes.dagster.partitions import Spelling
 
@@ -24,8 +25,7 @@ def keys_asset(definition: str) -> str:
 
 
 def listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES_SHOWN
-    return ", ".join(names[:_MOST_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    return some(names, _MOST_NAMES_SHOWN)
 
 
 def sentence(error: BaseException) -> str:

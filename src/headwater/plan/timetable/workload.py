@@ -17,7 +17,7 @@ _MOST_BUSY = 0.6
 _NOTICED_CHANGE = 0.1  # in a job's duration
 
 
-class Load:
+class Workload:
     """It is worked out for the whole graph, and again when enough has changed to matter."""
 
     def __init__(

@@ -5,7 +5,7 @@ from msgspec.structs import force_setattr
 from headwater.model.graph import Graph
 
 
-def share_texts(graph: Graph) -> None:
+def intern_texts(graph: Graph) -> None:
     """Make equal texts one object. No value changes, so it is safe though the parts are frozen.
 
     That frees a third of the graph's memory, and a look-up by name then compares no letters.
