@@ -279,7 +279,8 @@ class Forming:
         if not causes or self._lead.params is not None:
             return None
         if not parents and slot.outcome is RunState.FAILED:
-            return None  # failing again, it would keep those below it from ever running
+            # It would probably fail again, and so keep the members below it from ever running.
+            return None
         want = self._foresee(ref, causes)
         return Seat(None, [], want) if self._within.is_clear(want) else None
 

@@ -259,7 +259,7 @@ class Admission:
 def can_share(want: Want, params: object) -> bool:
     """Whether a run with these parameters gives a want what it asks for."""
     if want.params is None and want.force and want.ref[0].job.params:
-        return not params  # whoever gives a dataclass no values asks for its defaults
+        return not params  # to give no params is to ask for the defaults
     return want.params in (None, params)
 
 

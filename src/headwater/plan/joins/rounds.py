@@ -26,7 +26,7 @@ from headwater.plan.wants.kinds import ALIGNING
 from headwater.plan.wants.obstacles import Obstacles
 
 _LARGE_ROUND = 100  # slots that are ready at once. Judging again after each would be quadratic
-# Of one job, only so many rounds are played at once, for the same reason. They fill the workers.
+# Every pass plays each round again, so a job has only enough at once to fill the workers.
 _LEAST_ROUNDS, _ROUNDS_PER_WORKER = 16, 2
 _IN_LINE = Reason(Why.WORKERS_BUSY)
 

@@ -26,7 +26,8 @@ class Cascades:
         self._adjacency = adjacency
         self._state = adjacency.state
         self._brief = brief
-        # By job and name part: the periods that are unsettled in their own right, in order.
+        # By job, and by the name that the periods are crossed with: those that are unsettled for
+        # a cause of their own, and not through an earlier period, in order.
         self._origins: dict[JobNode, dict[str, list[int]]] = {}
         # The last slot whose source was found, so that a row of empty periods is crossed once.
         self._sources: dict[tuple[JobNode, str], tuple[str, str | None]] = {}

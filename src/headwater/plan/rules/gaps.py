@@ -90,7 +90,8 @@ class Gaps:
             return False
         if slot.outcome is RunState.CANCELLED:
             return True
-        # With news and nothing to run it, it was left behind by the backfill that had woken it.
+        # An eager slot that is behind, with nothing about to run it, was woken by a backfill that
+        # has since been cancelled.
         coming = slot.woken or slot.backfills or self._state.live(node, slot.key)
         return node.mode is Mode.EAGER and slot.behind is not None and not coming
 

@@ -38,7 +38,7 @@ class Lack(NamedTuple):
     asset: AssetNode | None  # None for the job's own previous period
     key: str | None  # None if any partition would do
     maker: JobNode | None  # the job whose run of `key` would supply it, if there is one
-    failed: bool = False  # the maker has tried
+    failed: bool = False  # the maker has run, and failed
 
     @property
     def places(self) -> tuple[Place, ...]:

@@ -106,7 +106,8 @@ class Sizes:
         It is asked after each change upstream, so answers are kept for a while.
         """
         state, node = self._state, ref[0]
-        # History is reached only from a slot that is not, whose count has taken it in.
+        # A past period that was never built is only pulled for another slot, whose own count
+        # includes it.
         if not self.fans_out(node) or self._relations.is_history(node, state.slot(*ref)):
             return False
         if state.now > self._counted_at + _RECOUNT_SECONDS:

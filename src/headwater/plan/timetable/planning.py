@@ -152,7 +152,8 @@ class Planning:
                 )
                 finish = draft.pull(top, (self._rank(top.ref[0]), apart, sharers), threshold)
                 coming[goal := self._goal(top, top.promised, finish, made=False)] = pull
-                goal.hopeless |= top.ref in late  # it waits for that pull, so nothing waits for it
+                # It must wait for its own late pull, so no other work is to give way to it.
+                goal.hopeless |= top.ref in late
             # With `due_by` alone, a change that its pull stops short of is for the next deadline.
             owed_before = threshold if due_by_alone(top.ref[0]) else NEVER
             if top.expected < owed_before and top.ref[0].mode is Mode.TARGET:

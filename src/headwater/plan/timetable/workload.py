@@ -10,7 +10,8 @@ from headwater.plan.rules.relations import Relations
 from headwater.plan.timetable.limits import Limit, Limits, booked_needs, needs_of
 from headwater.plan.wants.cone import MIN_MARGIN_SECONDS, Cones, planned_seconds
 
-# A target's pulls come round in its lag less the time that a pull takes, taken to be this share.
+# The time between a target's pulls is its lag less the length of a pull. This share of the lag
+# stands in for that.
 _PERIOD_OF_LAG = 2 / 3
 # Limits that are busier than this with tight targets are overloaded, and no head start helps.
 _MOST_BUSY = 0.6

@@ -272,7 +272,7 @@ class Demand:
     def held_by(self, run: Run) -> Reason | None:
         state, queued = self._state, run.state is RunState.QUEUED
         first = state.requests.get(run.backfills[0]) if run.backfills else None
-        is_open = first is not None and first.state is RequestState.OPEN  # as it nearly always is
+        is_open = first is not None and first.state is RequestState.OPEN  # the usual case
         if run.backfills and not (is_open or self._must_finish(run)):
             owners = [state.requests[id] for id in run.backfills if id in state.requests]
             if owners and all(each.state is RequestState.PAUSED for each in owners):

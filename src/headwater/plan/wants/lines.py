@@ -109,7 +109,7 @@ class Lines:
         """Yield the front of each line for as long as its gate has room."""
         gates = {gate for gate in changed if isinstance(gate, JobNode | Order)}
         if self.backfills and self._backfills_have_room():
-            gates.update(self.backfills)  # they share the workers, so one's room is everyone's
+            gates.update(self.backfills)  # they share one allowance of workers
         lines = sorted([(self.lines[gate].formed, gate) for gate in gates if gate in self.lines])
         for _, gate in lines:
             line = self.lines[gate]

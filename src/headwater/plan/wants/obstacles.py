@@ -16,7 +16,7 @@ from headwater.plan.wants.holding import Holding
 from headwater.plan.wants.kinds import FOLLOWER, Awaits
 
 _REMEMBERED_SLOTS = 200_000
-_LONG_SEARCH = 16  # checks. A shorter search is cheaper to repeat than to keep
+_LONG_SEARCH = 16  # tests made. A shorter search is cheaper to repeat than to keep
 
 _Stop = tuple[JobNode, str | None]  # a slot on the way upstream, or with None any slot of a job
 

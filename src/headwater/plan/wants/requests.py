@@ -163,7 +163,8 @@ class Requests:
         node, key = wake.ref
         owners = (arrow.asset.owner for arrow in node.inputs)
         if all(o is None or not (o.scheme or o.mode is Mode.DOWNSTREAM) for o in owners):
-            wake.ask_parents_at = NEVER  # each is built without being pulled, or cannot be pulled
+            # Every parent either runs by itself or has no job to pull, so never ask again.
+            wake.ask_parents_at = NEVER
             return
         if not self._may_pull(wake.ref):
             wake.ask_parents_at = NEVER

@@ -23,7 +23,8 @@ def draft_rerun(topology: Topology, state: State, requests: Requests, command: B
     if earlier is None or earlier.kind != "backfill":
         raise UsageError(f"Request {command.reruns} is no backfill. Retry its run instead.", "id")
     refs: list[Ref] = [(topology.job(job), key) for job, key in command.failed]
-    # A slot whose run it only waited for has failed it too, unless its range has since gone.
+    # The backfill also failed on slots whose runs it waited for and did not start. Those are found
+    # from its range, if that still fits the definitions.
     if all(job in topology.jobs for job in earlier.jobs):
         if earlier.takers:  # or a field since renamed would quietly take its default
             takers({j: topology.jobs[j].job.params for j in earlier.jobs}, earlier.params or {})

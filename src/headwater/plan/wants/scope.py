@@ -122,7 +122,8 @@ class Scope:
         """How many of the slots that a request is about it leaves out as frozen."""
         state, refs = self._state, set(named)
         if request.keys is None and not KINDS[request.kind].bulk:
-            # It names whatever needs building, as those would whose inputs have changed.
+            # A build with no keys takes whatever needs building. Frozen slots whose inputs have
+            # changed would be among that, so they count too.
             for node in {ref[0] for ref in named}:
                 refs.update((node, key) for key in state.incidents.get(("frozen", node.name), ()))
         return sum(is_frozen(state, *r) and state.slot(*r).tried < request.position for r in refs)
