@@ -26,7 +26,7 @@ class _Outliner:
         self._manifest = manifest
         self._versions = versions
         self._selected = selected
-        self._entries = entries = manifest.entries()
+        entries = manifest.entries()
         self._fqns = Counter(tuple(each.fqn) for each in entries.values())
         self._owners = {g.get("name"): mapping(g.get("owner")) for g in manifest.groups.values()}
         kinds = (*_TABLES, "source", "function")

@@ -39,7 +39,7 @@ def mend_future(topology: Topology, state: State) -> dict[JobNode, tuple[str, ..
     for node in topology.order:
         mender.slots(node)
     for progress in state.progress.values():
-        mender.progress(progress, topology.jobs.get(progress.job))
+        mender.progress(progress)
     message = (
         f"The clock has gone back by {format_duration(furthest - now)} or more: it had read "
         f"{format_time(furthest)}. Schedules go on from {format_time(now)}, and partitions that "
@@ -137,7 +137,7 @@ class _Mender:
                 slot.cutoff = None
                 state.save_slot(slot)
 
-    def progress(self, progress: Progress, node: JobNode | None) -> None:
+    def progress(self, progress: Progress) -> None:
         state, periods = self._state, progress.partitions.periods
         if (progress.updated or 0.0) > state.now:
             forget_jump(progress)

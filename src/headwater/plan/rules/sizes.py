@@ -125,7 +125,7 @@ class Sizes:
         turns = sorted((-node.level, node.name, node) for node in named)
         while turns:
             node = heapq.heappop(turns)[2]
-            entered[node] = region = self._with_past(node, waiting.pop(node), follows)
+            entered[node] = region = self._with_past(node, waiting.pop(node))
             sizes[node.name] = size = region.size(node.partitions)
             owned: list[tuple[JobNode, Region]] = []
             for arrow in node.needs if size else ():
@@ -164,7 +164,7 @@ class Sizes:
             return Excess(f"makes {reads:,} reads, and the limit is {MAX_READS:,}", one_slot=False)
         return None
 
-    def _with_past(self, node: JobNode, region: Region, follows: Follows) -> Region:
+    def _with_past(self, node: JobNode, region: Region) -> Region:
         periods = node.partitions.periods
         if not (periods and node.job.depends_on_past and region.spans):
             return region

@@ -40,7 +40,7 @@ class Fitting:
         size = self._limits.size
         self._give_up_unstaffed(goals, bookings)
         crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
-        if self._make_room_for_repeats(goals, bookings):
+        if self._make_room_for_repeats(bookings):
             crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
         if not crowded:
             return False
@@ -94,7 +94,7 @@ class Fitting:
         for goal in goals:
             goal.hopeless |= not stuck.isdisjoint(goal.last)
 
-    def _make_room_for_repeats(self, goals: list[Goal], bookings: list[Booking]) -> bool:
+    def _make_room_for_repeats(self, bookings: list[Booking]) -> bool:
         """Bring forward the goals that take so long that tighter targets pull again meanwhile.
 
         Only the next pull of each target is booked. Those after it take their share of a limit.
