@@ -55,6 +55,22 @@ def enough(orders):
     return hw.CheckResult(orders.num_rows > 4, "Too few", extra={"rows": orders.num_rows})
 
 
+@manual(partitions=days, batch=9)
+def sales(context): ...
+
+
+@hw.check(sales, severity="warn")
+def busy(context):
+    return False
+
+
+@hw.check(sales)
+def likely(context):
+    day = context.partition.start.day
+    share = float("nan") if day == 2 else day / 4
+    return hw.CheckResult(day != 8, extra={"share": share})
+
+
 @manual(partitions=hw.Hourly("2024-11-02", end="2024-11-05", tz="America/New_York"))
 def hours(): ...
 

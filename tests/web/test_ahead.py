@@ -2,11 +2,14 @@
 
 import contextlib
 import re
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
 
+from headwater.web import zones
+from headwater.web.pages.axis import Axis
 from tests.support.project import Project
 
 DEFINITIONS = """
@@ -41,6 +44,7 @@ def test_the_timetable_says_what_is_late_when_and_why_and_the_forecast_follows_a
     (late,) = crowded.get("/api/v1/timetable?for=6h").json()["late"]
     assert (late["job"], late["limits"]) == ("board", ["pool:api"])
     page.goto(f"{crowded.url}/timetable")
+    expect(page.locator("#late h2")).to_have_text("1 job will be late")
     row = page.locator('#late [data-job="board"]')
     expect(row).to_contain_text("pool api: 1 slot; 2 would do")
     shown = datetime.fromisoformat(row.locator("time").first.get_attribute("datetime"))
@@ -65,3 +69,18 @@ def test_the_timetable_says_what_is_late_when_and_why_and_the_forecast_follows_a
     assert "made before the command &#34;pause&#34;" in text or "Nothing here" in text
     expect(page.locator("#planned")).to_contain_text("Nothing here")
     expect(page.locator("#outdated")).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    ("day", "hours"),
+    [((3, 8), "01 03 04 05 06"), ((11, 1), "01 01 02 03 04")],
+)
+def test_the_axis_follows_the_readers_clock_when_it_changes(day, hours):
+    zone = ZoneInfo("America/New_York")
+    start = datetime(2026, *day, 0, 0, tzinfo=zone).astimezone(UTC)
+    before = zones.reader_zone.set(zone)
+    try:
+        ticks = Axis(start, start + timedelta(hours=6)).ticks()
+    finally:
+        zones.reader_zone.reset(before)
+    assert ticks == [(n / 6, f"{hour}:00") for n, hour in enumerate(hours.split(), 1)]

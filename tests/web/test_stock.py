@@ -13,6 +13,8 @@ from tests.support.aws import aws  # noqa: F401
 from tests.support.project import Project
 
 ADMIN = "the admin's own long token"
+ABOVE_THE_FORM = """(cell) =>
+    cell.getBoundingClientRect().bottom < document.getElementById("range").getBoundingClientRect().top"""  # noqa: E501
 
 
 class Stock:
@@ -134,6 +136,21 @@ def test_a_refused_version_is_shown_and_only_that_one_is_accepted(page, stock, c
     )
 
 
+def test_warnings_hide_no_refusal_and_a_plot_says_what_it_lacks(page, stock):
+    stock.admin.wait(stock.admin.backfill("sales", "2024-01-01", "2024-01-08"))
+    stock.open(page, "/assets/sales")
+    expect(page.locator("#refused header")).to_contain_text("2024-01-08")
+    expect(page.locator("#checks .badge")).to_have_text(["Failed", *["Warning"] * 5])
+    expect(page.locator("#checks tbody tr").nth(2)).to_contain_text("2024-01-07")
+    expect(page.locator("#checks figcaption")).to_contain_text("8 results, 1 without a number")
+    days = (1, 3, 4, 5, 6, 7, 8)
+    dots = page.locator("#checks circle")
+    expect(dots).to_have_text([re.compile(f"^{day / 4}, .*2024-01-0{day}") for day in days])
+    across = dots.evaluate_all("all => all.map((dot) => parseFloat(dot.getAttribute('cx')))")
+    assert across == pytest.approx([100 * (day - 1) / 7 for day in days], abs=0.1)
+    expect(page.locator("#runs li").first).to_contain_text("2024-01-0")
+
+
 def test_a_backfill_is_what_was_previewed_and_its_failures_are_rerun(page, stock):
     (stock.project.folder / "broken").touch()
     stock.admin.freeze("loads", "2024-01-06", "2024-01-06")
@@ -169,7 +186,7 @@ def test_a_backfill_is_what_was_previewed_and_its_failures_are_rerun(page, stock
     start.click()
 
     expect(page.locator(".heading .badge")).to_have_text("Failed")
-    (made,) = stock.admin.backfills()
+    made = stock.admin.backfills()[0]
     assert (made.jobs, made.last, made.wake) == (["loads", "summary"], "2024-01-05", False)
     expect(page.locator("#progress")).to_contain_text(
         re.compile(r"9 of 10.*by HEADWATER_TOKEN.*New rates.*not woken.*api_key \*\*\*", re.S)
@@ -189,7 +206,13 @@ def test_a_backfill_is_what_was_previewed_and_its_failures_are_rerun(page, stock
 def test_a_range_crosses_pages_and_the_legend_counts_what_is_in_view(page, stock):
     stock.open(page, "/completeness/stores")
     expect(page.locator(".legend")).to_contain_text(f"Missing {25 * 56:,}")
+    # The form rises over the foot of a laptop's screen, and must leave the chosen cell in sight.
+    page.set_viewport_size({"width": 1366, "height": 680})
+    cell(page, "2024-05-07|s15").click()
+    expect(page.locator("#slot")).to_contain_text("2024-05-07|s15")
+    page.wait_for_function(ABOVE_THE_FORM, arg=cell(page, "2024-05-07|s15").element_handle())
     cell(page, "2024-05-07|s01").click()
+    expect(page.locator("#slot")).to_contain_text("2024-05-07|s01")
     expect(page.locator("#previewed")).to_contain_text("1 partition")
     page.get_by_role("link", name="Earlier").click()
     expect(cell(page, "2024-05-04|s01")).to_be_attached()

@@ -69,7 +69,7 @@ def _range(level: dict[str, Any], rows: int) -> list[_Column]:
 
 
 def _title(name: object) -> str:
-    return "(index)" if name is None else str(name)
+    return "(index)" if name is None else printed(str(name))
 
 
 def _column(field: Any, array: Any, of_pandas: dict[str, Any] | None) -> _Column:
@@ -84,7 +84,7 @@ def _column(field: Any, array: Any, of_pandas: dict[str, Any] | None) -> _Column
         # Such a column cannot hold a null. pandas wrote its NaNs as nulls.
         has_nans = of_pandas and of_pandas["numpy_type"] in ("float16", "float32", "float64")
         cells = ["NaN" if has_nans and not s.is_valid else _cell(s, nested=False) for s in scalars]
-    name = _title(of_pandas["name"]) if of_pandas else field.name
+    name = _title(of_pandas["name"]) if of_pandas else printed(field.name)
     return _Column(name, kind, [cut(cell, MAX_CELL_CHARACTERS) for cell in cells])
 
 

@@ -82,8 +82,12 @@ class Quality:
         check: str | None = None,
         cursor: str | None = None,
         limit: int | None = DEFAULT_LIMIT,
+        backwards: bool = False,
     ) -> Page[ResultView]:
-        """List the newest result of each check on each partition, failures first."""
+        """List the newest result of each check on each partition.
+
+        Those that block come first, then warnings. `backwards` begins at the last partition.
+        """
         records: list[CheckRecord] = []
         for asset in self._assets(name, partition):
             key = parse_key(asset.partitions, partition) if partition else None
@@ -96,8 +100,9 @@ class Quality:
                 if record.verdict.check in places and (not record.key or current.has(record.key))
             ]
             order = asset.partitions.order
-            records += sorted(found, key=lambda r: (order(r.key), places[r.verdict.check]))
-        records.sort(key=lambda record: record.verdict.passed or record.accepted is not None)
+            found.sort(key=lambda r: places[r.verdict.check])
+            records += sorted(found, key=lambda r: order(r.key), reverse=backwards)
+        records.sort(key=_urgency)
         return by_offset(records, result_view, cursor, limit)
 
     def history(
@@ -194,6 +199,12 @@ class Quality:
             return topology.checked
         asset = topology.find_asset(name)
         return [asset] if asset else topology.job(name).outputs
+
+
+def _urgency(record: CheckRecord) -> int:
+    if record.verdict.passed or record.accepted is not None:
+        return 2
+    return 0 if record.verdict.severity == "error" else 1
 
 
 def result_view(record: CheckRecord) -> ResultView:

@@ -18,7 +18,7 @@ from headwater.web.pages.stored import FEW_ROWS, MOST_ROWS, stored
 
 FEW_NEIGHBOURS = 25
 PAGE_NEIGHBOURS = 200
-FEW_RESULTS = 12
+FEW_RESULTS = 6
 STRIP_CELLS = 90
 HISTORY_ROWS = 8
 
@@ -51,7 +51,7 @@ def asset(service: Service, query: AssetQuery) -> dict[str, Any]:
     downstream = [link.job for link in view.consumers]
     if view.kind in ("task", "dag"):
         downstream = view.writes
-    results = service.quality.results(name, partition, limit=FEW_RESULTS)
+    results = service.quality.results(name, partition, limit=FEW_RESULTS, backwards=True)
     held = checks.held(service, results.items, partition)
     head = service.assets.head(name, partition)
     refused = held.version if held else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from math import gcd
 from typing import NamedTuple
 
 from headwater.web import zones
@@ -23,11 +24,15 @@ class Axis(NamedTuple):
         """Round times in the reader's zone, so this is for a template to call."""
         minutes = (self.end - self.start).total_seconds() / 60
         step = next((each for each in _STEP_MINUTES if minutes / each <= _MOST_TICKS), 1440)
-        moment = zones.local(self.start).replace(hour=0, minute=0, second=0, microsecond=0)
+        # It walks in real time, as the reader's clock may skip an hour or show one twice. Zones
+        # differ by quarters of an hour.
+        stride = timedelta(minutes=gcd(step, 15))
+        moment = self.start.replace(minute=0, second=0, microsecond=0)
         found = []
-        while (moment := moment + timedelta(minutes=step)) < self.end:
-            if moment > self.start:
-                words = f"{moment:%H:%M}" if moment.hour or moment.minute else f"{moment:%a %d}"
+        while (moment := moment + stride) < self.end:
+            local = zones.local(moment)
+            if moment > self.start and (60 * local.hour + local.minute) % step == 0:
+                words = f"{local:%H:%M}" if local.hour or local.minute else f"{local:%a %d}"
                 found.append((self.share(moment), words))
         return found
 

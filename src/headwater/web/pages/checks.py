@@ -50,7 +50,7 @@ def checks(service: Service, query: Query) -> dict[str, Any]:
         "asset": status,
         "declared": list(dict.fromkeys(c.name for each in assets for c in each.asset.checks)),
         "results": quality.results(
-            name, partition, check=query.check, cursor=query.cursor, limit=PAGE_ROWS
+            name, partition, check=query.check, cursor=query.cursor, limit=PAGE_ROWS, backwards=True
         ),
         "history": by_id(
             lambda before, n: quality.history(name, partition, n, check=query.check, before=before),

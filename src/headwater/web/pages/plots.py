@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -38,7 +38,8 @@ class CheckPlot(NamedTuple):
     high: int | float
     by_period: bool  # else the dots stand in the order in which the check ran
     joined: bool  # a line between the results of different keys would mean nothing
-    left_out: int  # NaNs and infinities
+    blank: int  # results without this number. A NaN is stored as null
+    earlier: int  # results before those that are drawn
 
 
 def lag_plot(points: list[LagPoint], target_seconds: float | None) -> LagPlot | None:
@@ -60,40 +61,49 @@ def lag_plot(points: list[LagPoint], target_seconds: float | None) -> LagPlot | 
 def check_plots(history: Iterable[ResultView], partitions: Partitions) -> list[CheckPlot]:
     """Plot each number in results that come newest first.
 
-    Of several partitions, each has one dot, for its newest result.
+    Of several partitions, each has one dot, for its newest result. If that has no number it has
+    no dot, since an older result's would pass for the present one.
     """
-    series: dict[tuple[str, str], dict[object, ResultView]] = defaultdict(dict)
+    by_check: dict[str, dict[object, ResultView]] = defaultdict(dict)
     for result in history:
-        for name, value in result.extra.items():
-            if isinstance(value, int | float) and not isinstance(value, bool):
-                place = result.partition if partitions else result.id
-                series[result.check, name].setdefault(place, result)
-    plots = (_plot(*key, list(found.values()), partitions) for key, found in sorted(series.items()))
+        by_check[result.check].setdefault(result.partition if partitions else result.id, result)
+    plots = []
+    for check, found in sorted(by_check.items()):
+        results = sorted(found.values(), key=lambda r: (partitions.number(r.partition or ""), r.id))
+        names = {name for each in results for name in each.extra if _has_number(each, name)}
+        plots += [_plot(check, name, results, partitions) for name in sorted(names)]
     return [plot for plot in plots if plot]
+
+
+def _has_number(result: ResultView, name: str) -> bool:
+    value = result.extra.get(name)
+    return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
 def _plot(
     check: str, name: str, results: list[ResultView], partitions: Partitions
 ) -> CheckPlot | None:
-    results.sort(key=lambda each: (partitions.number(each.partition or ""), each.id))
-    results = results[-MOST_POINTS:]
-    pairs = [(each.extra[name], each) for each in results]
-    pairs = [pair for pair in pairs if isinstance(pair[0], int) or math.isfinite(pair[0])]
-    if len(pairs) < 2:
+    last = results[-MOST_POINTS:]
+    if len(drawn := [each for each in last if _has_number(each, name)]) < 2:
         return None
-    low, high = min(number for number, _ in pairs), max(number for number, _ in pairs)
-    # Fractions, as floats would merge large integers that differ, and overflow on the largest.
-    span = Fraction(high) - Fraction(low)
+    numbers = [each.extra[name] for each in drawn]
+    periods = [partitions.number(each.partition or "") for each in drawn]
+    by_period = partitions.periods is not None
+    # Periods keep their distances, so that months without a result show as a gap.
+    across = _shares(periods if by_period and periods[0] < periods[-1] else range(len(drawn)))
     dots = [
-        Dot(
-            round(UNITS * place / (len(pairs) - 1), 1),
-            round(float(UNITS * (Fraction(high) - Fraction(number)) / span), 1)
-            if span
-            else UNITS / 2,
-            number,
-            result,
-        )
-        for place, (number, result) in enumerate(pairs)
+        Dot(x, round(UNITS - y, 1), number, result)
+        for x, y, number, result in zip(across, _shares(numbers), numbers, drawn, strict=True)
     ]
-    by_period, left_out = partitions.periods is not None, len(results) - len(pairs)
-    return CheckPlot(check, name, dots, low, high, by_period, not partitions.keyed, left_out)
+    low, high, joined = min(numbers), max(numbers), not partitions.keyed
+    blank, earlier = len(last) - len(drawn), len(results) - len(last)
+    return CheckPlot(check, name, dots, low, high, by_period, joined, blank, earlier)
+
+
+def _shares(numbers: Sequence[int | float]) -> list[float]:
+    """Place numbers from 0 to `UNITS`, or in the middle if they are all the same."""
+    # Fractions, as floats would merge large integers that differ, and overflow on the largest.
+    low, high = Fraction(min(numbers)), Fraction(max(numbers))
+    if low == high:
+        return [UNITS / 2] * len(numbers)
+    return [round(float(UNITS * (Fraction(each) - low) / (high - low)), 1) for each in numbers]

@@ -2,6 +2,8 @@
 
 import { preview } from "./range.js";
 
+const CLEAR_PX = 24;
+
 // The two ends are places and not elements, since turning a page gives the elements other cells.
 let anchor = null;
 let head = null;
@@ -64,7 +66,18 @@ async function previewRange() {
   const extend = document.getElementById("extend");
   if (extend) extend.checked = false;
   await preview(jobs.length ? { from, to, selection: jobs.join(" ") } : { from, to });
-  if (!dragging) clear();
+  if (dragging) return;
+  clear();
+  uncover();
+}
+
+/** The form rises over the foot of the window, where the cell that was just chosen may be. */
+function uncover() {
+  const cell = anchorGrid() && cellsOf(anchorGrid()).find((each) => isAt(head, each));
+  const parts = ["range", "range-preview"].map((id) => document.getElementById(id));
+  const cover = parts.find((each) => /sticky|fixed/.test(getComputedStyle(each).position));
+  if (!cell || !cover) return;
+  scrollBy(0, Math.max(cell.getBoundingClientRect().bottom + CLEAR_PX - cover.getBoundingClientRect().top, 0));
 }
 
 const extendsRange = (event) => event.shiftKey || document.getElementById("extend")?.checked;
