@@ -56,6 +56,7 @@ def test_the_timetable_says_what_is_late_when_and_why_and_the_forecast_follows_a
 
     page.goto(f"{crowded.url}/forecast?for=6h")
     expect(page.locator('[data-job="board"]')).to_contain_text("Late from")
+    expect(page.locator("#totals")).to_contain_text("With one cron per target")
     page.get_by_role("link", name="Next", exact=True).click()
     expect(page.locator("[data-job]")).to_have_count(10)
     page.get_by_role("searchbox").fill("tag:t44")
@@ -64,11 +65,13 @@ def test_the_timetable_says_what_is_late_when_and_why_and_the_forecast_follows_a
     expect(page.locator("#planned tbody tr")).to_have_text([re.compile("export_44")])
 
     # The very next answer has the old forecast, or else one that a refresh of the page has made.
-    crowded.post("/api/v1/pause", {"selection": "export_44"})
+    crowded.post("/api/v1/pause", {"selection": "export_44 board"})
     text = crowded.get("/forecast?for=6h&show=runs&q=export_44").text
     assert "made before the command &#34;pause&#34;" in text or "Nothing here" in text
     expect(page.locator("#planned")).to_contain_text("Nothing here")
     expect(page.locator("#outdated")).to_have_count(0)
+    # With the only target paused, nothing is saved over a cron for each.
+    expect(page.locator("#totals")).not_to_contain_text("With one cron per target")
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def test_a_refused_version_is_shown_and_only_that_one_is_accepted(page, stock, c
 
 
 def test_warnings_hide_no_refusal_and_a_plot_says_what_it_lacks(page, stock):
-    stock.admin.wait(stock.admin.backfill("sales", "2024-01-01", "2024-01-08"))
+    stock.admin.wait(stock.admin.backfill("sales", first="2024-01-01", last="2024-01-08"))
     stock.open(page, "/assets/sales")
     expect(page.locator("#refused header")).to_contain_text("2024-01-08")
     expect(page.locator("#checks .badge")).to_have_text(["Failed", *["Warning"] * 5])

@@ -72,7 +72,7 @@ class Played:
         firsts = {run.job: run.started for run in reversed(rehearsal.runs)}
         durations = {node.name: timing(rehearsal.state, node).mean for node in topology.order}
         in_batches = _work_in_batches(rehearsal)
-        by_cron = _cron_runs(topology, durations, counts, rehearsal.began, self.end)
+        by_cron = _cron_runs(rehearsal, durations, counts, self.end)
         jobs = []
         for node in topology.order:
             name = node.name
@@ -121,9 +121,10 @@ def _work_in_batches(rehearsal: Rehearsal) -> dict[str, float]:
 
 
 def _cron_runs(
-    topology: Topology, durations: dict[str, float], planned: Counter[str], start: float, end: float
+    rehearsal: Rehearsal, durations: dict[str, float], planned: Counter[str], end: float
 ) -> Counter[str]:
     """Count runs under one cron per target. Jobs that no such cron rebuilds run as planned."""
+    topology, start = rehearsal.topology, rehearsal.began
 
     def pulled(node: JobNode) -> list[JobNode]:
         return [p for p in node.parents() if not (p.boundary or p.partitions.periods)]
@@ -131,6 +132,8 @@ def _cron_runs(
     runs: Counter[str] = Counter()
     for target in topology.order:
         if target.mode is not Mode.TARGET or target.partitions.periods:
+            continue
+        if rehearsal.state.is_paused(target.name):  # so would its cron be
             continue
         paths: dict[JobNode, float] = {}
         for node, parents in parents_first([target], pulled):

@@ -72,6 +72,6 @@ def _has_plans(job: JobForecastView) -> bool:
     return bool(job.runs or job.late_from or job.next_run)
 
 
-def _urgency(job: JobForecastView) -> tuple[datetime, datetime]:
+def _urgency(job: JobForecastView) -> tuple[datetime, datetime, str]:
     never = datetime.max.replace(tzinfo=UTC)
-    return job.late_from or never, job.next_run or never
+    return job.late_from or never, job.next_run or never, job.job
