@@ -35,7 +35,9 @@ def test_dev_serves_a_bare_project_and_follows_its_edits(project, warm_dbt):
     project.env["PATH"] = f"{shop.executable.parent}:{os.environ['PATH']}"
     server = project.serve("-f", "shop", command="dev")
     server.until(lambda: states(server) == {"first": "fresh"})
-    assert "select {{ 3 - 2 }} as id" in server.get("/assets/first").text
+    page = server.get("/assets/first").text
+    assert "select {{ 3 - 2 }} as id" in page and "pickle" not in page
+    assert "select 1 as id" in server.get("/assets/first?sql=compiled").text
     compiled = server.get("/api/v1/compiled/first").json()
     assert (compiled["sql"], compiled["current"]) == ("select 1 as id", True)
 

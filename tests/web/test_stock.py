@@ -241,6 +241,8 @@ def test_freezing_thawing_and_retiring_by_role(page, stock):
     expect(page.locator("#toasts")).to_contain_text("Partitions frozen: 3")
     expect(page.locator("button.cell.frozen")).to_have_count(3)
     stock.open(page, "/assets/prices?partition=2024-02-02")
+    expect(page.locator("#why h2")).to_have_text("Why it is frozen")
+    expect(page.locator(".heading button:visible")).to_have_text(["Thaw", "Pause job"])
     confirm(page, "thaw", "Thaw")
     expect(page.locator("#toasts")).to_contain_text("Partitions thawed: 1")
     frozen = [each.partition for each in stock.admin.partitions("prices").cells if each.frozen]
@@ -249,11 +251,23 @@ def test_freezing_thawing_and_retiring_by_role(page, stock):
     stock.open(page, "/assets/regions?partition=us", "operator")
     confirm(page, "retire", "Retire")
     expect(page.locator(".heading .badge")).to_have_text(["Retired"])
+    expect(page.locator(".heading button:visible")).to_have_text(["Pause job"])
     stock.open(page, "/completeness/regions", "operator")
     expect(page.locator("button.cell")).to_have_text(["eu"])
     expect(page.locator("#retired > p")).to_contain_text("us")
     confirm(page, "reinstate", "Reinstate")
     expect(page.locator("button.cell")).to_have_text(["eu", "us"])
+
+
+def test_a_viewer_is_offered_nothing_that_would_be_refused(stock):
+    def offered(path, role):
+        headers = {"authorization": f"Bearer {stock.tokens[role]}"}
+        text = stock.server.get(path, headers=headers).text
+        return re.findall(r'<form (?!id="range-start")[^>]*data-post="/api/v1/(.*?)"', text)
+
+    paths = ("/graph?node=total", "/assets/stores?partition=2024-01-01|s00", "/completeness/stores")
+    for path in paths:
+        assert offered(path, "operator") and not offered(path, "viewer"), path
 
 
 def test_every_main_page_opens_and_a_cancelled_run_is_no_failure(page, stock):
