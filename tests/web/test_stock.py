@@ -150,6 +150,11 @@ def test_warnings_hide_no_refusal_and_a_plot_says_what_it_lacks(page, stock):
     assert across == pytest.approx([100 * (day - 1) / 7 for day in days], abs=0.1)
     expect(page.locator("#runs li").first).to_contain_text("2024-01-0")
 
+    stock.admin.accept("sales", "2024-01-08", reason="A holiday")
+    stock.run("sales", "2024-06-30")
+    stock.open(page, "/graph?q=sales")
+    expect(page.locator('.node[data-name="sales"] .state')).to_have_text("Warned")
+
 
 def test_a_backfill_is_what_was_previewed_and_its_failures_are_rerun(page, stock):
     (stock.project.folder / "broken").touch()

@@ -23,7 +23,7 @@ LISTED = 8  # matches under the search field, and neighbours in the panel
 #: What a box or a group may be shown as, worst first.
 WORST_FIRST = (
     "failed", "retrying", "overdue", "late", "watcher", "stale", "missing", "running", "queued",
-    "fresh", "empty", "paused",
+    "check", "frozen", "fresh", "empty", "paused",
 )  # fmt: skip
 TROUBLES = WORST_FIRST[:5]
 _RANKS = {mark: rank for rank, mark in enumerate(WORST_FIRST)}
@@ -98,21 +98,26 @@ def _read(service: Service) -> tuple[Links, dict[str, Status]]:
 
 
 def _marks(status: Status) -> list[str]:
-    """All that is to be said of a box, worst first. One that is late is never called fresh."""
+    """All that is to be said of a box, worst first. One with a flaw is never called fresh."""
     flags = {
         "failed": (status.counts or {}).get(SlotState.FAILED),
         "retrying": status.retrying,
         "overdue": status.overdue,
         "late": status.late,
         "watcher": status.watcher_failing,
+        "check": status.check_failing and not status.failed,
+        "frozen": status.outdated,
         "paused": status.paused,
     }
     marks = {status.shown, *(mark for mark, holds in flags.items() if holds)}
+    if marks & {"check", "frozen"}:
+        marks.discard("fresh")
     return sorted(marks, key=_RANKS.__getitem__)
 
 
 def _worst(status: Status) -> str:
-    return _marks(status)[0] if status.troubled else status.shown
+    is_plain = not (status.troubled or status.check_failing or status.outdated)
+    return status.shown if is_plain else _marks(status)[0]
 
 
 def _tally(counts: Counter[Any]) -> dict[str, int]:
