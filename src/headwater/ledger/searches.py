@@ -4,7 +4,7 @@ Ids are given out in order of time. So a span of time is a span of ids, which a 
 and the scheduler need keep no index of times.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from headwater.ledger.archive import bounded
 from headwater.ledger.database import Database
 from headwater.ledger.statements import Statement
 from headwater.model.access import Action
-from headwater.model.records import CheckRecord, Run, RunState
+from headwater.model.records import CheckRecord, Failure, Run, RunState
 
 MOST_COUNTED = 100_000  # runs of one state
 MOST_SIFTED = 20_000  # runs, where each one's row has to be read
@@ -66,6 +66,14 @@ def count_runs(database: Database, wanted: RunFilter) -> tuple[dict[RunState, in
         counts[state] = database.query(_statement(sql), **values)[0][0]
     over = [state for state, count in counts.items() if count > MOST_COUNTED]
     return counts | dict.fromkeys(over, MOST_COUNTED), over
+
+
+def last_failure(database: Database, run: int, steps: Container[str]) -> Failure | None:
+    """Return the newest failure of any of these steps of a run."""
+    sql = "SELECT body FROM attempts WHERE run = :run AND body LIKE :failed ORDER BY id DESC"
+    rows = database.query(_statement(sql), run=run, failed='%"failure":%')
+    attempts = (each for row in rows for each in codec.ATTEMPT.all([row]))
+    return next((each.failure for each in attempts if each.failure and each.step in steps), None)
 
 
 def checks_of(database: Database, run: Run) -> list[CheckRecord]:

@@ -71,18 +71,32 @@ class Index:
             for word in words
             if word not in name.casefold()
         ]
-        found = (each for each in (entry.uri, *entry.tags) if each)
-        return [each for each in found if any(word in each.casefold() for word in sought)]
+        held = any(self._holding([name], word) for word in _words(text))
+        return [
+            each
+            for each in filter(None, (entry.uri, *entry.tags))
+            if (held and each == entry.uri) or any(word in each.casefold() for word in sought)
+        ]
 
     def _with_word(self, names: list[str], word: str) -> list[str]:
         entries, folded = self.entries, word.casefold()
         if selected := self._selected(word):
             return [name for name in names if name in selected or folded in entries[name].text]
         if not folded.startswith(_FIELDS):
-            return [name for name in names if folded in entries[name].text]
+            found = [name for name in names if folded in entries[name].text]
+            return found or self._holding(names, word)
         # A whole term means itself alone, and the start of one means all that it may become.
         terms = {folded} & self._terms or {t for t in self._terms if t.startswith(folded)}
         return [name for name in names if not terms.isdisjoint(entries[name].terms)]
+
+    def _holding(self, names: list[str], place: str) -> list[str]:
+        """An error names one file, and the asset is the folder or the table that holds it."""
+        if "/" not in place:
+            return []
+        parts = place.removeprefix("file://").split("/")
+        around = {"/".join(parts[:count]) for count in range(2, len(parts) + 1)}
+        around |= {f"file://{each}" for each in around}
+        return [name for name in names if name in around or self.entries[name].uri in around]
 
     def _selected(self, word: str) -> set[str]:
         """What `+name`, `name+` or a glob selects, as on the command line."""

@@ -12,7 +12,7 @@ from headwater.model.commands import CancelRun
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.keys import parse_key
 from headwater.model.partitions import PER_UPDATE_SCHEME
-from headwater.model.records import Attempt, Run, RunState
+from headwater.model.records import Attempt, Outcome, Run, RunState
 from headwater.model.topology import reach
 from headwater.service.assets import first_rows, update_view
 from headwater.service.paging import DEFAULT_LIMIT, by_id, is_id
@@ -196,9 +196,16 @@ class Runs:
 
         def view(run: Run) -> RunView:
             request = request_of(run.request) if run.actor and run.request else None
-            return _run_view(run, now, request.reason if request else "")
+            return _run_view(run, now, request.reason if request else "", self._failing(run))
 
         return view
+
+    def _failing(self, run: Run) -> str | None:
+        """A run has no error of its own until it ends, which retries can put off for hours."""
+        steps = run.steps.items() if run.live else ()
+        names = {n for n, step in steps if step.failures and step.outcome in (None, Outcome.FAILED)}
+        failure = searches.last_failure(self._ledger.database, run.id, names) if names else None
+        return failure.message if failure else None
 
     def _outline(self, run: Run) -> dict[str, tuple[str, ...]]:
         """A run that is over keeps the steps that it had, whatever the definitions say."""
@@ -272,7 +279,7 @@ def _duration(run: Run, now: float) -> float | None:
     return None if run.started is None else _seconds(run.started, run.ended, now)
 
 
-def _run_view(run: Run, now: float, reason: str) -> RunView:
+def _run_view(run: Run, now: float, reason: str, failing: str | None) -> RunView:
     per_update = run.scheme == PER_UPDATE_SCHEME
     return RunView(
         id=run.id,
@@ -298,6 +305,7 @@ def _run_view(run: Run, now: float, reason: str) -> RunView:
         params=masked_params(run.params or {}),
         unpublished=run.unpublished,
         reason=reason or None,
+        failing=failing,
     )
 
 

@@ -5,6 +5,9 @@ from datetime import UTC, datetime, tzinfo
 from headwater.model.errors import UsageError
 from headwater.model.times import parse_duration
 
+# A form sends the years 2, 20 and 202 while someone types 2026. Every zone can show these two.
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1000, 9999))
+
 
 def instant(text: str | None, field: str, now: float, zone: tzinfo = UTC) -> float | None:
     """Return the instant of a date, a time, or a duration that says how long ago."""
@@ -13,9 +16,10 @@ def instant(text: str | None, field: str, now: float, zone: tzinfo = UTC) -> flo
     text = text.strip()
     try:
         if "-" not in text[1:]:
-            return now - parse_duration(text)
+            return max(now - parse_duration(text), _EARLIEST)
         moment = datetime.fromisoformat(text.removesuffix(" UTC") + "Z" * text.endswith(" UTC"))
-        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+        found = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+        return min(max(found, _EARLIEST), _LATEST)
     except (UsageError, ValueError, OverflowError):
         raise UsageError(
             f"{text[:80]!r} is not a time for {field!r}. Write it like 2026-03-08, "

@@ -34,6 +34,8 @@ _NAME = "\0"
 # Users' text cannot match, because its quotes are escaped.
 _OWN_URL = re.compile(r'(\s(?:href|src|action|data-(?:post|then|page|source|root))=")/')
 _TERM = re.compile(r"[\d.]+[a-z]+")
+_AFTER_WORD = re.compile(r"(?<=[._/])(?=[^._/])")
+_UNBROKEN_CHARACTERS = 20
 _TEMPLATES = Path(__file__).with_name("templates")
 
 # Set for each page as it is drawn, since macros do not see the page's variables.
@@ -143,6 +145,12 @@ def clipped(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:
     return text if len(text) <= limit else f"{text[:limit]}\N{HORIZONTAL ELLIPSIS}"
 
 
+def breakable(name: str) -> Markup:
+    """Return a name that wraps between its words, if it is long enough to need to."""
+    words = _AFTER_WORD.split(name) if len(name) > _UNBROKEN_CHARACTERS else [name]
+    return Markup("<wbr>").join(words)
+
+
 def shown(value: object, limit: int = MAX_SHOWN_CHARACTERS) -> str:
     """Return a value of an extra, a parameter or a table's cell as short text."""
     return clipped(printed(value), limit)
@@ -168,6 +176,7 @@ def _environment() -> "jinja2.Environment":
     )
     filters = (clipped, counted, duration, percent, relative, sentence, shown, size, stamp)
     environment.filters |= {each.__name__: each for each in (*filters, dated, local, zone_name)}
+    environment.filters["breakable"] = breakable
     environment.filters["printed"] = printed
     environment.filters["form_fields"] = form_fields
     environment.filters["number"] = "{:,}".format

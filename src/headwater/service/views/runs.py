@@ -36,6 +36,7 @@ class RunView(Struct, frozen=True):
     version: str | None  # of its project, as its latest attempt ran
     batch: int | None = None  # the call that its last attempt shared with other runs
     reason: str | None = None  # that was given with its request
+    failing: str | None = None  # while it is live: the last error of a step that has not recovered
 
 
 class RunCounts(Struct, frozen=True):

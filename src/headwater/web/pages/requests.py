@@ -27,12 +27,15 @@ def backfills(service: Service, query: ListQuery) -> dict[str, Any]:
 
 def request(service: Service, query: OneQuery) -> dict[str, Any]:
     shown, topology = service.requests.show(query.id), service.topology
+    stored = service.ledger.request(query.id)
     defined = [job for job in shown.jobs if job in topology.jobs]
     return {
         "request": shown,
         "defined": defined,
         "partitioned": [job for job in defined if Subject.find(topology, job).partitions],
         "calls": service.requests.calls(query.id),
+        "counted": service.runs.count(request=query.id),
+        "steerable": bool(stored and stored.asked),  # not that of a tick or a target
         "most_rerun": MAX_RERUN_SLOTS,
         "page": service.runs.page(
             request=query.id, states=words(query.state), cursor=query.cursor, limit=PAGE_ROWS

@@ -6,6 +6,7 @@ from headwater.model.errors import UsageError
 from headwater.service import Service
 from headwater.service.views.common import Page
 from headwater.web.pages.periods import PAGE_ROWS, Period, PeriodQuery
+from headwater.web.pages.slips import beside_filter
 from headwater.web.shapes import words
 
 
@@ -23,7 +24,7 @@ def runs(service: Service, query: RunsQuery) -> dict[str, Any]:
         period, (since, until) = query.period(), query.span()
         filters: dict[str, Any] = {
             "job": query.job and query.job.strip(),
-            "partition": query.partition,
+            "partition": query.partition and query.partition.strip(),
             "request": query.request,
             "batch": query.batch,
             "since": since,
@@ -33,6 +34,6 @@ def runs(service: Service, query: RunsQuery) -> dict[str, Any]:
         page = service.runs.page(**filters, states=states, cursor=query.cursor, limit=PAGE_ROWS)
         counted = service.runs.count(**filters)
     except UsageError as error:
-        # A slip in a filter is shown beside the filter, where it can be put right.
-        return {"page": Page([]), "counted": None, "period": period, "problem": str(error)}
-    return {"page": page, "counted": counted, "states": states, "period": period, "problem": ""}
+        slip = beside_filter(service, error, query.job)
+        return {"page": Page([]), "counted": None, "period": period, **slip}
+    return {"page": page, "counted": counted, "states": states, "period": period}
