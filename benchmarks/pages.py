@@ -27,20 +27,26 @@ BACKFILLED = "hourly_0+,hourly_5+"  # 100,000 runs
 PAGES = {
     "overview": "/",
     "graph": "/graph",
+    "graph, around an asset": "/graph?around=table_8000&node=table_8000",
+    "graph, searched": "/graph/matches?q=table_8",
     "assets": "/assets",
     "assets, searched": "/assets?q=table_8&state=stale",
     "finder": "/find?q=table_8",
     "asset": "/assets/table_8000",
     "asset with partitions": "/assets/hourly_4",
+    "checks": "/checks/hourly_4",
     "completeness": "/completeness",
     "calendar": "/completeness/hourly_4",
     "runs": "/runs",
+    "runs, filtered": "/runs?job=hourly_4&last=30d&state=succeeded",
     "run": "/runs/500000",
     "backfills": "/backfills",
     "alerts": "/alerts",
     "lineage": "/lineage",
     "projects": "/projects",
+    "audit": "/audit",
 }
+PAGES_AHEAD = {"forecast": "/forecast", "timetable": "/timetable"}
 
 
 class _Reader:
@@ -79,15 +85,22 @@ class _Reader:
     def change_the_ledger(self) -> None:
         self.post("/updates", asset="feed_0")
 
-    def rounds(self, count: int) -> dict[str, list[float]]:
+    def rounds(self, count: int, pages: dict[str, str]) -> dict[str, list[float]]:
         """The ledger changes before every request, as it does where there is work."""
-        times: dict[str, list[float]] = {name: [] for name in PAGES}
+        times: dict[str, list[float]] = {name: [] for name in pages}
         for _ in range(count):
-            for name, path in PAGES.items():
+            for name, path in pages.items():
                 self.change_the_ledger()
                 times[name].append(self.time_ms(path))
                 time.sleep(PAUSE_SECONDS)
         return times
+
+    def ahead_ms(self, path: str, count: int) -> list[float]:
+        """The page says at once that it is working. What counts is drawing the finished one."""
+        while b"Working it out" in (body := get(self._port, path)[1]):
+            time.sleep(1)
+        assert b'id="ahead"' in body, (path, body[-2000:])
+        return [self.time_ms(path) for _ in range(count)]
 
     def after_a_pause_ms(self) -> float:
         self.change_the_ledger()
@@ -116,16 +129,15 @@ def measure_at(folder: Path, rounds: int = ROUNDS) -> list[Figure]:
     ):
         first_ms = reader.time_ms("/")
         reader.ages_ms.clear()
-        times = reader.rounds(rounds)
+        times = reader.rounds(rounds, PAGES)
         unread_ms = reader.after_a_pause_ms()
+        times |= {name: reader.ahead_ms(path, rounds) for name, path in PAGES_AHEAD.items()}
         backfill = reader.post("/backfills", selection=BACKFILLED, force=True)["id"]
-        busy = reader.rounds(rounds // 2)
+        busy = reader.rounds(rounds // 2, PAGES | {"backfill": f"/requests/{backfill}"})
         busy_unread_ms = reader.after_a_pause_ms()
         request = ledger.request(backfill)
         assert request and request.live and request.done, "the backfill must run throughout"
         reader.post(f"/requests/{backfill}/cancel")
-        # Last, because it answers at once and then keeps a core busy with the forecast itself.
-        times["forecast"] = [reader.time_ms("/forecast") for _ in range(rounds)]
     slowest = max(busy, key=lambda name: statistics.median(busy[name]))
     timed = {
         **{

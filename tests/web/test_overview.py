@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from datetime import datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -69,6 +70,17 @@ def test_the_overview_shows_each_kind_of_trouble(page, teams):
     expect(rates.locator(".cause")).to_have_text("rates is paused.")
     expect(page.locator("#checks")).to_contain_text(re.compile(r"closed eu.*has_rows only 3", re.S))
     expect(page.locator("#outdated li")).to_have_text(re.compile(r"closed\s*eu"))
+    expect(page.locator("#running")).to_contain_text("the bank does not answer")
+    page.goto(f"{server.url}/runs?state=running")
+    expect(page.locator("#runs tbody tr")).to_have_text([re.compile("bank does not answer")])
+
+
+def test_an_alert_tells_its_time_in_the_readers_zone(teams):
+    server = teams[1]
+    alerts = server.until(lambda: server.get("/api/v1/alerts?kind=late").json()["items"])
+    since = datetime.fromisoformat(re.search(r"from (.*) UTC", alerts[0]["message"])[1])
+    shown = server.get("/alerts?asset=rates", headers={"cookie": "headwater_zone=Asia/Tokyo"})
+    assert f"from {since + timedelta(hours=9)} JST" in shown.text
 
 
 def test_the_list_and_the_finder_search_uris_tags_owners_and_projects(page, teams):
@@ -87,6 +99,8 @@ def test_the_list_and_the_finder_search_uris_tags_owners_and_projects(page, team
     expect(found.locator("#match-all")).to_have_text("All 14 matches")
     search.fill("owner:ana")
     expect(found.locator("#match-1")).to_contain_text("owner=ana")
+    search.fill("s3a://lake/drops/eu/part-0.csv")
+    expect(found.locator("#match-1 .note")).to_have_text("s3://lake/drops")
     search.fill("s3://lake/drops/")
     expect(found.locator("#match-1 .name")).to_have_text("drops")
     search.press("Enter")

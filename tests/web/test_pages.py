@@ -105,9 +105,14 @@ def test_a_broken_edit_is_a_banner_and_a_large_graph_opens_on_groups(project):
     assert "headwater_definitions_error 1" in server.get("/metrics").text
 
 
-def test_a_running_partition_does_not_hide_a_failed_one(project):
+def test_neither_a_running_partition_nor_other_failures_hide_one_that_is_read(project):
     project.write("""
         import time
+
+        broken = [hw.asset(name=f"broken_{n}")(lambda: 1 / 0) for n in range(12)]
+
+        @hw.asset(schedule="manual")
+        def report(regions): ...
 
         @hw.asset(partitions=hw.Keys(["bad", "slow"]))
         def regions(context):
@@ -120,9 +125,11 @@ def test_a_running_partition_does_not_hide_a_failed_one(project):
         return server.get("/api/v1/assets/regions").json()["counts"]
 
     server.until(lambda: counts() == {"failed": 1, "running": 1})
+    server.until(lambda: server.get("/api/v1/assets?state=failed").json()["total"] == 13)
     overview = server.get("/").text
-    assert "no rows" in overview and "Everything is on time" not in overview
-    assert server.get("/api/v1/assets?state=failed").json()["total"] == 1
+    troubles = re.findall(r'<article class="trouble".*?</article>', overview, re.S)
+    assert len(troubles) == 10 and "no rows" in troubles[0]
+    assert 'href="/assets?state=troubled">3 more in the list' in overview
 
 
 def test_a_backfill_that_cannot_move_is_not_shown_as_running(project):

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 import headwater as hw
 from tests.support.project import Project
-from tests.web.depot import BAD_FILES, FILES, LONG_ERROR
+from tests.web.depot import BAD_FILES, FILES, LONG_ERROR, LONG_LOG
 
 
 class Depot:
@@ -87,6 +87,12 @@ def test_the_failed_step_of_many_is_in_sight_and_a_long_error_opens(page, depot,
     expect(alert).not_to_contain_text("that is all", use_inner_text=True)
     alert.get_by_role("button", name="Show all").click()
     expect(alert).to_contain_text(LONG_ERROR, use_inner_text=True)
+    for path, field in (("alerts", "Asset or job"), ("runs", "Job")):
+        page.goto(f"{depot.url}/{path}")
+        page.get_by_label(field, exact=True).fill("hai")
+        page.keyboard.press("Enter")
+        page.locator("#meant").get_by_role("link", name="chain").click()
+        expect(page.locator("tbody tr")).to_have_text([re.compile("chain.*The bank said", re.S)])
 
 
 def test_the_log_follows_the_running_step_and_a_wait_says_until_when(page, depot):
@@ -111,6 +117,16 @@ def test_the_log_follows_the_running_step_and_a_wait_says_until_when(page, depot
     expect(page.locator("#audit tbody tr")).to_have_text(
         [re.compile(r"cancel.*stuck", re.S), re.compile("trigger")]
     )
+
+
+def test_a_long_log_is_whole_and_opens_at_its_end(page, depot):
+    page.goto(f"{depot.url}/runs/{depot.ask('trigger', job='chatty').id}")
+    log = page.locator("pre.log")
+    page.wait_for_function(
+        "() => document.querySelector('pre.log').lastChild?.textContent.endsWith('\N{GHOST}\\n')"
+    )
+    assert log.text_content() == f"{LONG_LOG}\n"
+    assert log.evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight") < 40
 
 
 def test_a_run_shows_its_batch_its_checks_and_its_skip(page, depot):
@@ -213,6 +229,8 @@ def test_the_trail_and_the_runs_are_filtered_alike_everywhere(depot, chain):
     ] == ["month end"]
     assert "not a time" in depot.project.run("runs", "list", "--until", "soon", expect=2).stderr
     assert "not a time" in depot.server.get("/runs?since=soon").text
+    for ends in ("since=0001-01-01&zone=Asia/Tokyo", "until=9999-12-31T23:59&zone=America/Lima"):
+        assert f'id="run-{chain.id}"' in depot.server.get(f"/runs?job=chain&{ends}").text
 
     for name in ("sales", "sample"):
         client.pause(name)

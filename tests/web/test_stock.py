@@ -282,6 +282,9 @@ def test_every_main_page_opens_and_a_cancelled_run_is_no_failure(page, stock):
     stock.open(page, f"/requests/{request.id}")
     expect(page.locator("#progress")).to_contain_text(re.compile(r"Failed\s*0\s*Cancelled\s*1"))
     pages = "/ /graph /assets /completeness /runs /backfills /alerts /lineage /audit /checks/orders"
-    for path in (*pages.split(), f"/runs/{run.id}"):
-        stock.open(page, path)
+    for path in (*pages.split(), "/projects", f"/requests/{request.id}", f"/runs/{run.id}"):
+        stock.open(page, path, "viewer")
         expect(page.locator("h1")).to_have_count(1)
+        expect(page.locator("form[data-post] button")).to_have_count(0)
+    stock.open(page, f"/runs/{run.id}", "operator")
+    expect(button(page, "Retry")).to_be_visible()

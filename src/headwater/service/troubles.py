@@ -37,7 +37,13 @@ def troubles(ledger: Ledger, reading: Reading, limit: int) -> list[Trouble]:
                 explanation = outlook.why(name, key or None, ahead=False)
             groups[root] = Trouble(root, _cause(ledger, explanation), [])
         groups[root].affected.append(status_view(reading.topology, status))
-    return sorted(groups.values(), key=lambda each: (not has_fault(each), -len(each.affected)))
+
+    def rank(trouble: Trouble) -> tuple[bool, int, int]:
+        """What reads a failure is in no trouble yet, and is the next to be."""
+        asset = reading.topology.assets.get(trouble.root.name)
+        return not has_fault(trouble), -len(trouble.affected), -len(asset.readers if asset else ())
+
+    return sorted(groups.values(), key=rank)
 
 
 def has_fault(trouble: Trouble) -> bool:

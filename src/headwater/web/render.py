@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -34,6 +35,7 @@ _NAME = "\0"
 # Users' text cannot match, because its quotes are escaped.
 _OWN_URL = re.compile(r'(\s(?:href|src|action|data-(?:post|then|page|source|root))=")/')
 _TERM = re.compile(r"[\d.]+[a-z]+")
+_STORED_TIME = re.compile(r"(?<= )(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")
 _AFTER_WORD = re.compile(r"(?<=[._/])(?=[^._/])")
 _UNBROKEN_CHARACTERS = 20
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -133,6 +135,13 @@ def dated(moment: datetime) -> Markup:
     ).format(moment.isoformat(timespec="seconds"), day, clock)
 
 
+def in_own_zone(text: str) -> str:
+    """Rewrite the times in a sentence of ours that was stored with them in UTC."""
+    with suppress(ValueError, OverflowError):  # a name or a key in it may only look like a time
+        return _STORED_TIME.sub(lambda found: stamp(datetime.fromisoformat(f"{found[1]}Z")), text)
+    return text
+
+
 def duration(seconds: float, units: int = 2) -> str:
     return "\N{NO-BREAK SPACE}".join(_TERM.findall(format_duration(seconds))[:units])
 
@@ -176,9 +185,8 @@ def _environment() -> "jinja2.Environment":
     )
     filters = (clipped, counted, duration, percent, relative, sentence, shown, size, stamp)
     environment.filters |= {each.__name__: each for each in (*filters, dated, local, zone_name)}
-    environment.filters["breakable"] = breakable
-    environment.filters["printed"] = printed
-    environment.filters["form_fields"] = form_fields
+    for each in (breakable, in_own_zone, printed, form_fields):
+        environment.filters[each.__name__] = each
     environment.filters["number"] = "{:,}".format
     environment.globals.update(link=link, static=static_files.url, version=static_files.version())
     # The macros of every file in `parts` are `ui.NAME` to all templates, and to each other.
