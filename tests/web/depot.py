@@ -11,7 +11,7 @@ import headwater as hw
 
 FILES, BAD_FILES = 130, (7, 121)
 LONG_ERROR = "The bank said: " + "no such account, " * 40 + "and that is all."
-LONG_LOG = "".join(f"line {n} of a long log\n" for n in range(100_000)) + "\N{GHOST}" * 20_001
+LONG_LOG = "".join(f"line {n} of a long log\n" for n in range(50_000)) + "\N{GHOST}" * 20_001
 days = hw.Daily("2026-01-01", end="2026-01-16")
 
 

@@ -91,7 +91,8 @@ class LogWriter:
             rest, self._open_line = self._open_line, b""
             self.write(rest)
         elif 0 < len(self._open_line) <= _SECRET_BYTES:
-            line, _ = codecs.utf_8_decode(self._open_line, "replace", False)
+            begun = self._decoder.getstate()[0]  # a long line may be cut inside a character
+            line, _ = codecs.utf_8_decode(begun + self._open_line, "replace", False)
             start = harmless_start(line, self._secrets)
             if len(start) > len(self._written_early):
                 self._sink.write(start[len(self._written_early) :].encode())
