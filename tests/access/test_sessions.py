@@ -58,7 +58,7 @@ def test_a_standby_honours_and_ends_the_same_sessions(project, postgres_url):
     token = project.json("tokens", "create", "ana", "--role", "operator")["token"]
     assert hw.Client(standby.url, token).update("clicks", reason="by the standby").updates
     with signed_in(leader, token) as named, signed_in(leader, ADMIN) as shared:
-        with signed_in(standby, token) as beside:  # a browser sends all ports the same cookies
+        with signed_in(standby, ADMIN) as beside:  # a browser sends all ports the same cookies
             assert not set(beside.cookies) & set(named.cookies)
         assert status(standby, named.cookies) == status(standby, shared.cookies) == 200
         assert (status(rotated, named.cookies), status(rotated, shared.cookies)) == (200, 401)

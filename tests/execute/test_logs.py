@@ -46,6 +46,13 @@ def test_an_unfinished_line_shows_but_for_what_may_become_a_secret(store, step):
         assert read_log(store, 1, attempt)[0].replace("hwt_", "") == whole
 
 
+def test_a_long_line_that_is_cut_inside_a_character_is_kept_as_it_was(store):
+    text, log = "a" + "€" * 30_000, LogWriter(store, 1, 1, [])
+    log.write(text.encode())
+    log.finish(lambda: None)
+    assert read_log(store, 1, 1)[0] == text
+
+
 def test_paging_never_splits_a_character(store):
     text = "añ€😀\n" * 20
     keep(store, text.encode(), 3)
