@@ -311,3 +311,26 @@ def test_a_function_can_be_tested_with_a_context_of_several_partitions():
     outputs = one_by_one(hw.Context([day(1), day(2)]))
     assert [output.value for output in outputs] == [1, 2]
     assert [each.key for each in hw.Context(day(1)).partitions] == [day(1)]
+
+
+def test_a_call_that_fails_after_its_last_partition_alerts_once_until_one_ends_well():
+    broken = [True]
+
+    def body(context):
+        yield from one_by_one(context)
+        if broken:
+            raise ValueError("no grants")
+
+    sales = Ranged(body=body, schedule="manual")
+    with simulate(sales.job, start=START) as sim:
+        sim.backfill("sales", day(1), day(16))
+        sim.advance("1h")
+        sim.reload([sales.job, job("other")])
+        sim.outage("1m")
+        assert {run.state for run in sim.runs("sales")} == {"succeeded"}
+        (alert,) = sim.alerts()
+        assert (alert.kind, alert.asset) == ("failed", "sales") and "no grants" in alert.message
+        broken.clear()
+        sim.backfill("sales", day(17), day(18))
+        sim.advance("1h")
+        assert sorted(alert.kind for alert in sim.alerts()) == ["failed", "recovered"]

@@ -172,7 +172,7 @@ def test_a_microbatch_model_is_built_by_ranges_and_each_day_has_its_own_result(s
 def test_a_source_that_nothing_announces_is_read_again_for_each_target(shop):
     mart = "{{ config(materialized='table', meta={'headwater': {'max_lag': '1h'}}) }}"
     shop.write({
-        "models/properties.yml": {"sources": [source("orders")]},
+        "models/properties.yml": {"sources": [source("orders", loaded_at_field="id")]},
         "seeds/rates.csv": "rate\n2\n",
         "models/mart.sql": mart + "from {{ source('raw', 'orders') }}, {{ ref('rates') }}",
     })  # fmt: skip
@@ -186,6 +186,15 @@ def test_a_source_that_nothing_announces_is_read_again_for_each_target(shop):
         [shop.project(), hw.Asset("raw.orders", present=True)], execute=False
     ) as sim:
         sim.advance("10h")
+        assert len(sim.runs("mart")) == 1
+    with hw.Simulation([shop.project(poll="5m")], execute=False) as sim:
+        sim.advance("1m")
+        sim.update("raw.orders")  # the first poll
+        sim.advance("10h")
+        assert len(sim.runs("mart")) == 1
+    with hw.Simulation([shop.project(poll="5m")], execute=False) as sim:
+        sim.build()  # as under `headwater run`, where nothing polls
+        sim.advance("1m")
         assert len(sim.runs("mart")) == 1
     shop.sql("create schema raw", "create table raw.orders as select 1 as id")
     assert hw.materialize([shop.project()])["mart"] == '"shop"."main"."mart"'
@@ -237,3 +246,27 @@ def test_a_view_that_passes_a_change_on_is_put_back_if_it_was_dropped(shop, post
                 sim.advance("5m")
             assert [len(sim.runs(name)) for name in ("kept", "glance", "pairs")] == [2, 1, 2]
         assert db.execute("select * from marts.pairs").fetchall() == [(1,)]
+
+
+def test_a_failed_hook_alerts_until_dbt_next_runs_it_well(shop):
+    hook = ["select * from raw.grants"]
+    shop.write({
+        "dbt_project.yml": {"name": "shop", "profile": "shop", "on-run-end": hook},
+        "models/properties.yml": {"sources": [source("orders", "people")]},
+        "models/mart.sql": TABLE + "from {{ source('raw', 'orders') }}",
+        "models/glance.sql": "from {{ source('raw', 'people') }}",
+    })  # fmt: skip
+    shop.sql("create schema raw", *(f"create table raw.{t} (n int)" for t in ("orders", "people")))
+    with hw.Simulation([shop.project()], start=START) as sim:
+        sim.advance("1h")
+        assert states(sim, "mart", "glance") == "fresh fresh"
+        (alert,) = sim.alerts()
+        assert alert.kind == "failed" and "on-run-end" in alert.message
+        assert "grants does not exist" in alert.message
+        shop.sql("create table raw.grants (n int)")
+        sim.update("raw.people")  # the view passes it on, and dbt is not started
+        sim.advance("1h")
+        assert sim.alerts() == [alert]
+        sim.update("raw.orders")
+        sim.advance("1h")
+        assert sorted(alert.kind for alert in sim.alerts()) == ["failed", "recovered"]

@@ -86,12 +86,10 @@ def test_on_postgresql_with_polling_consumers_and_a_cancel(project, postgres, po
             return db.execute(f"{query} and datname = current_database()").fetchone()[0]
 
         # The consumer runs while dbt is still at work on another model.
-        project.run("pause")
         server = project.serve()
         updates = "/api/v1/assets/raw.orders"
         polled = eventually(lambda: server.get(updates).json()["last_update"], PATIENCE)
         assert polled["extra"]["rows"] == 1
-        project.run("resume")
         eventually(lambda: {"report", "glance"} <= fresh(server), PATIENCE)
         server.until(waiting)
         (slow,) = runs(server, "slow")

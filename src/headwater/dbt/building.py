@@ -38,6 +38,7 @@ class _Build:
         self._portion = Portion({}, [], [])
         self._running = False
         self._moved = False
+        self._failed_hooks: list[str] = []
         by_job: dict[str, Work] = {}
         for job in dict.fromkeys(member.job for member in call.members):
             node, members = project.by_name[job], call.of(job)
@@ -59,6 +60,8 @@ class _Build:
             self._portion = next_portion(self._project, self._works, self._untried)
             with parsed.invocation() as invocation:
                 self._invoke(invocation)
+        if self._failed_hooks:  # raised last, since dbt builds the models all the same
+            raise DbtError(f"dbt says: {self._failed_hooks[0]}")
 
     def _pass_through(self) -> None:
         """Views with nothing to test are done, once their parents are."""
@@ -106,6 +109,7 @@ class _Build:
             )
             invocation.run(["build", *self._flags(), *selection], listener)
         self._running = False
+        self._failed_hooks += listener.failed_hooks
         for id, error in listener.unfinished.items():
             self._ended(id, Ending("error", error, 0.0))
         for work in self._works.values():

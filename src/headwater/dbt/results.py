@@ -58,6 +58,8 @@ class Listener:
         self._error: dict[str, str] = {}
         #: The last error of each node that has not ended, as one does not if its thread breaks.
         self.unfinished: dict[str, str] = {}
+        #: What dbt says of each `on-run-start` or `on-run-end` hook that failed.
+        self.failed_hooks: list[str] = []
 
     def __call__(self, event: Event) -> None:
         name, thread, data = event.info.name, event.info.thread, event.data
@@ -73,6 +75,8 @@ class Listener:
             self._error[thread] = self.unfinished[event.node] = error
         elif name == "NodeFinished":
             self._finished(event)
+        elif name == "RunResultError" and event.node.startswith("operation."):
+            self.failed_hooks.append(self._clean(event.info.msg))
         if event.info.level != "debug" and event.info.msg and name not in _UNSHOWN:
             self._on_line(event.node, self._clean(event.info.msg))
 

@@ -94,7 +94,8 @@ class Translation:
         elif found is None:
             self._unannounced.add(node.id)
         if found is None or options or node.description or node.tags:
-            made = Asset(name, present=found is None or bool(every), **options)
+            # Readers wait for a first poll, or its update would have them built a second time.
+            made = Asset(name, present=found is None and not every, **options)
             made._description, made._details, made._tags = _summary(node), _details(node), node.tags
             yield made
 

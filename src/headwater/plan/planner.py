@@ -142,6 +142,7 @@ class Planner:
 
     def finish(self, result: Result) -> None:
         if result.attempt in self.state.seats.batches:
+            self.parts.calls.aftermath.note(result)
             for each in of_members(self.state, result):
                 self.finish(each)
             return

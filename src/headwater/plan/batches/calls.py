@@ -15,6 +15,7 @@ from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
 from headwater.model.work import Result
 from headwater.plan.agenda import Agenda
+from headwater.plan.batches.aftermath import Aftermath
 from headwater.plan.batches.forming import Forming, Means, Seat, may_wait
 from headwater.plan.batches.within import parents_among
 from headwater.plan.control.admission import leading
@@ -42,6 +43,7 @@ class Calls:
         self._state = means.relations.state
         self._runs = means.runs
         self._agenda = agenda
+        self.aftermath = Aftermath(means.topology, self._state)
         self._waiting: defaultdict[int, list[Run]] = defaultdict(list)  # by the run that they await
         self._watches: dict[int, Stopwatch] = {}
         self._doubted = set(self._state.seats.batches)  # those that may have nothing left to do

@@ -31,7 +31,14 @@ def forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> N
         for key, incident in list(open_incidents.items()):
             if kind == "watcher" and key:
                 continue  # a missed change, which `missed` closes
-            if words := _ending(state, topology, incident, name in replaced):
+            if key == incidents.OF_A_CALL:
+                if (node := topology.jobs.get(name)) is None or not (
+                    node.job.batch or node.job.group
+                ):
+                    state.drop(incident)
+                    message = f"{name} no longer shares a call, so the one that failed is over."
+                    incidents.alert(state, "recovered", name, "", message)
+            elif words := _ending(state, topology, incident, name in replaced):
                 incidents.end(state, incident.kind, name, key, words)
     for topic, notice in list(state.notices.items()):
         if topic.startswith("scheme:") and topic.removeprefix("scheme:") not in topology.jobs:

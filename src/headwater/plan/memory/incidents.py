@@ -10,6 +10,7 @@ from headwater.plan.memory.state import State
 # A broken job with a year of partitions is one problem, not 365 pages.
 MAX_OPEN_INCIDENTS = 100
 
+OF_A_CALL = "\tcall"  # in place of a key, for a failure that is no partition's
 MARKED = "has been marked as complete"
 _OVER = {
     "failed": "has succeeded after a failure",
