@@ -79,7 +79,8 @@ def test_a_broken_hanging_or_crashing_release_changes_nothing_even_across_a_rest
     ):
         deploy(project, number, source)
         options = ["--timeout", "1s"] if source is HANGS else []
-        assert told in project.run("reload", *options, expect=2).stderr
+        refusal = project.run("reload", *options, expect=2).stderr
+        assert told in refusal and "go on running" in refusal
         now = listed(server)["default"]
         assert (now["state"], now["version"]) == ("failed", good["version"])
         assert told in now["error"] and project.ledger.definitions() == graph

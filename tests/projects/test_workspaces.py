@@ -1,5 +1,7 @@
 """Several projects under one server, in environments that conflict."""
 
+import sys
+
 import psutil
 
 import headwater as hw
@@ -201,3 +203,20 @@ def test_dev_reloads_only_the_project_that_was_edited(project):
     assert build(project, server, "two") == 2 and listed(server)["one"] == before["one"]
     write_workspace(project.folder, one={}, two={}, three={})
     server.until(lambda: states(server).get("three") == "live")
+
+
+def test_the_first_start_waits_for_a_writer_that_is_slow_to_load(project):
+    slow = "import time\nwhile not (ROOT / 'loaded.txt').exists():\n    time.sleep(0.5)\n"
+    write_team(project, "shop", f"{PRELUDE}{slow}@hw.asset\ndef orders():\n    return 7\n")
+    reader = "@hw.asset(reads={'n': hw.Asset('orders', present=True)})\ndef total(n):\n    return n"
+    write_team(project, "finance", f"{PRELUDE}note('loaded', '')\n{reader}\n")
+    write_workspace(project.folder, shop={}, finance={})
+    hasty = project.folder / "hasty"
+    hasty.write_text(
+        f"#!{sys.executable}\nimport runpy\nfrom headwater.scheduler.projects import lineup\n"
+        "lineup.GATHER_SECONDS = 0.01\nrunpy.run_module('headwater', run_name='__main__')\n"
+    )
+    hasty.chmod(0o755)
+    project.command = str(hasty)
+    project.serve().until(lambda: project.ledger.updates("total"))
+    assert value(project, "total") == 7

@@ -225,12 +225,10 @@ class Daemon:
             elif load.fallback(stored[name]):  # it may hang again, and the last release is there
                 load.start(GATHER_SECONDS)
         with self._interruptible():
-            while True:
-                lineup.wait(gather=bool(kept) or lineup.paths.is_workspace)
-                if kept or any(load.loaded for load in lineup.loads.values()):
-                    return
-                if len(lineup.errors) == len(lineup.loads):
-                    raise joined(lineup.errors)
+            # With no graph stored, a reader would take a slow project's assets for external ones.
+            lineup.wait(gather=bool(kept))
+        if not (kept or any(load.loaded for load in lineup.loads.values())):
+            raise joined(lineup.errors)
 
     def _await_lock(self, ledger: "Ledger", lineup: Lineup) -> "Term":
         from headwater.ledger import Holder, LockHeld

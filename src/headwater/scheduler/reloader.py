@@ -21,6 +21,8 @@ from headwater.scheduler.term import Term
 
 log = logging.getLogger("headwater")
 
+_GOES_ON = "The last good definitions go on running."
+
 
 class _Closed(Exception):
     """The term ended while this waited for its loop."""
@@ -92,7 +94,7 @@ class Reloader:
         try:
             makers = self._paths.read()
         except UsageError as error:
-            log.error("%s\nThe last good definitions go on running.", error)
+            log.error("%s\n%s", error, _GOES_ON)
             reply(Reply(str(error)))
             return
         if name is not None and name not in makers.keys() | self._names:
@@ -142,7 +144,8 @@ class Reloader:
                 load.close()
                 for request in self._requests:
                     if load.name in request.waiting and load.error:
-                        request.errors.append(described(load.name, load.error))
+                        kept = f"\n{_GOES_ON}" if load.name in self._roster.running else ""
+                        request.errors.append(described(load.name, load.error) + kept)
                     request.waiting.discard(load.name)
             self._start(self._fallbacks(change), load_seconds())
         for request in [each for each in self._requests if not each.waiting]:
