@@ -147,6 +147,8 @@ def test_a_killed_backfill_resumes_where_it_stopped(cli):
     (backfill,) = cli.json("backfills", "list")
     assert (backfill["state"], backfill["done"]) == ("open", 6)
     assert backfill["left_seconds"] is not None
+    for shown in (cli("status"), cli("why", "sales")):
+        assert "was interrupted" in shown.out + shown.err
     cli("backfills", "resume", backfill["id"])
     assert cli.grid("sales") == ["fresh"] * 7
     assert len(cli.json("runs", "list", "sales", "--state", "succeeded")) == 7

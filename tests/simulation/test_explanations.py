@@ -127,3 +127,50 @@ def test_a_past_partition_is_called_history_only_when_it_is_left_behind():
         )
         sim.reload([job("a", partitions=days, code_version="2"), job("b", "a", partitions=days)])
         assert "It is history" in sim.status("a", "2026-03-01").why
+
+
+def test_an_external_asset_is_not_fresh_while_its_newest_period_has_not_come():
+    drop = hw.Asset("drop", partitions=DAYS)
+    stream = hw.Asset("stream", partitions=DAYS, complete="time")
+    with simulate(drop, stream) as sim:
+        sim.update("drop", "2026-03-05")
+        sim.update("stream", "2026-03-05")
+        assert (sim.status("drop").state, sim.status("stream").state) == ("missing", "fresh")
+        assert "No update to drop[2026-03-06]" in sim.status("drop").why
+        sim.update("drop", "2026-03-06")
+        assert sim.status("drop").state == "fresh" and "No update" not in sim.status("drop").why
+        sim.advance("1d")
+        assert sim.status("drop").state == "missing"
+
+
+def test_the_start_of_another_partition_is_not_promised_to_one_that_is_blocked():
+    drop = hw.Asset("drop", partitions=DAYS)
+    with simulate(drop, job("a", "drop", partitions=DAYS, seconds=600), workers=1) as sim:
+        sim.advance("1m")
+        for day in ("2026-03-01", "2026-03-02"):
+            sim.update("drop", day)
+            sim.advance("1m")
+        why = sim.status("a").why
+        assert "waits for the first update to drop[2026-03-06]" in why
+        assert "The next to start is a[2026-03-02]" in why and "it starts at" not in why
+
+
+def test_a_condition_that_a_run_has_consumed_is_not_said_to_be_open():
+    with simulate(job("c", schedule=[hw.Asset("a")], seconds=600)) as sim:
+        sim.update("a")
+        sim.advance("1m")
+        assert "Does not hold" not in sim.status("c").why
+        sim.advance("1h")
+        assert "Does not hold yet: a" in sim.status("c").why
+
+
+def test_a_fresh_job_names_the_history_that_earlier_code_built():
+    with simulate(job("a", partitions=DAYS, catchup=True)) as sim:
+        sim.advance("1h")
+        sim.reload([job("a", partitions=DAYS, code_version="2")])
+        sim.advance("1h")
+        assert sim.status("a").state == "fresh"
+        assert "built 5 past partitions" in sim.status("a").why
+        sim.backfill("a", only="stale")
+        sim.advance("1h")
+        assert "past partition" not in sim.status("a").why

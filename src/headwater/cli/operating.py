@@ -1,6 +1,6 @@
 """`pause`, `resume`, `alerts` and `health`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 from cyclopts import Parameter
 from msgspec.structs import asdict
@@ -14,6 +14,7 @@ from headwater.cli.options import NO_ACT, NO_SOURCE, Act, Json, Limit, Source, T
 from headwater.cli.output import Styled, emit_json, fields, note, say, table, warn
 from headwater.model.facts import HELPER_TOPIC
 from headwater.model.reasons import label
+from headwater.model.records import AlertKind
 
 if TYPE_CHECKING:
     from headwater.service.views.system import Health
@@ -78,7 +79,7 @@ def alerts(
     /,
     *,
     kind: Annotated[
-        str | None, Parameter(help="failed, late, overdue, watcher, lineage, dropped or recovered.")
+        str | None, Parameter(help=f"One of: {', '.join(get_args(AlertKind))}.")
     ] = None,
     limit: Limit = 100,
     json: Json = False,
@@ -122,6 +123,7 @@ def health(*, json: Json = False, source: Source = NO_SOURCE) -> int:
     slots = sum(worker.slots for worker in state.workers if not worker.problem)
     missed = [f"{w.asset}: {text}" for w in state.watchers for text in w.missed]
     healthy = sum(watcher.healthy for watcher in state.watchers)
+    watching = f"{healthy:,} of {len(state.watchers):,} healthy" if leader else "not running"
     fields(
         (
             (
@@ -134,7 +136,7 @@ def health(*, json: Json = False, source: Source = NO_SOURCE) -> int:
             ("Paused", "everything" if state.paused else words.some(state.paused_jobs, 20)),
             ("Runs", f"{state.running:,} running, {state.queued:,} queued"),
             ("Workers", f"{words.count(slots, 'step')} at once" if leader else None),
-            ("Watchers", f"{healthy:,} of {len(state.watchers):,} healthy" * bool(state.watchers)),
+            ("Watchers", watching if state.watchers else None),
             ("Missed", Styled("\n".join(missed), "yellow")),
             ("Problems", Styled("\n".join(problems), "red")),
         )

@@ -11,7 +11,9 @@ from headwater.cli.clients import (
 )
 from headwater.cli.options import NO_SOURCE, Json, Name, Partition, Source, Terms
 from headwater.cli.output import Styled, emit_json, note, say, table, warn
-from headwater.model.reasons import label
+from headwater.model.reasons import Why, label
+
+_INTERRUPTED = " What shows as running was interrupted, and starts again under the next one."
 
 
 def status(
@@ -47,7 +49,8 @@ def status(
         counts: dict[str, int] = dict(Counter(row.state.value for row in rows).most_common())
         counts["late"] = sum(row.late for row in rows)
         counts["overdue"] = sum(row.overdue for row in rows)
-        idle = "" if health.scheduler else " No scheduler is running."
+        cut_off = "running" in counts
+        idle = "" if health.scheduler else f" No scheduler is running.{_INTERRUPTED * cut_off}"
         if health.scheduler and health.scheduler.state != "scheduling":
             idle = f" The scheduler is {health.scheduler.state}."
         paused = " Everything is paused." if health.paused else ""
@@ -85,4 +88,6 @@ def why(
     for override in found.overrides:
         say(f"  {override.text}")
     if unattended and found.kind != "external":
-        note(Styled("No scheduler is running, so nothing runs until it is asked for.", "dim"))
+        idle = "No scheduler is running, so nothing runs until it is asked for."
+        cut_off = any(each.kind == Why.RUNNING for each in (*found.reasons, *found.trail))
+        note(Styled(idle + _INTERRUPTED * cut_off, "dim"))

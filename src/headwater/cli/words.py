@@ -53,7 +53,10 @@ def condition(status: "StatusView") -> Styled:
 
 
 def left_out(frozen: int) -> str:
-    return f"Left out {count(frozen, 'frozen partition')}. `headwater partitions NAME` lists them."
+    return (
+        f"Left out {count(frozen, 'frozen partition')}. "
+        "`headwater partitions NAME` shows those of a job, and `--thaw` lets them run."
+    )
 
 
 def duration(seconds: float | None) -> str:

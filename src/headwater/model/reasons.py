@@ -40,6 +40,7 @@ class Why(StrEnum):
     FRESH = "fresh"
     EMPTY = "empty"
     HISTORY = "history"
+    OLD_HISTORY = "old_history"
     NEW_DUE = "new_due"
     FROZEN = "frozen"
     FROZEN_CHANGED = "frozen_changed"
@@ -121,6 +122,7 @@ class Why(StrEnum):
     NEXT_TARGET = "next_target"
     NEXT_PULL = "next_pull"
     NEXT_START = "next_start"
+    NEXT_OTHER = "next_other"
     ON_CHANGE = "on_change"
     ON_DEMAND = "on_demand"
     ON_CONDITION = "on_condition"
@@ -167,6 +169,8 @@ _SENTENCES = {
     Why.EMPTY: "It is complete with no data: its runs skipped, or all its inputs were empty.",
     Why.NEW_DUE: "The clock was wrong, which has changed the partitions of {name} that count.",
     Why.HISTORY: "It is history, which only a backfill, an upstream update or a pull rebuilds.",
+    Why.OLD_HISTORY: "Earlier definitions built {detail}, which readers go on using. "
+    "To rebuild: `headwater backfill {name} --only stale`.",
     Why.FROZEN: "{name} is frozen {detail}",
     Why.FROZEN_CHANGED: "An input has changed since it was built: {detail}",
     Why.FROZEN_LEFT_OUT: "It was left out of this: {detail}",
@@ -241,6 +245,7 @@ _SENTENCES = {
     Why.NEXT_TARGET: "It runs next at about {time}, for the target of {name}.",
     Why.NEXT_PULL: "It runs next at {time}, when the schedule of {name} pulls it.",
     Why.NEXT_START: "After what must go before it, it starts at about {time}.",
+    Why.NEXT_OTHER: "The next to start is {name}, at about {time}.",
     Why.KEPT_FREE: "It gives way to the target of {name}, which needs the room at {time}.",
     Why.ON_CHANGE: "It runs next when an input or its code changes.",
     Why.ON_DEMAND: "It runs next when a consumer needs it.",

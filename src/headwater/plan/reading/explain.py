@@ -20,7 +20,7 @@ from headwater.plan.reading.forecasts import Forecasts
 from headwater.plan.reading.statuses import Statuses, Subject
 from headwater.plan.reading.steps import of_steps
 from headwater.plan.rules import conditions, frozen
-from headwater.plan.rules.freshness import old_code_reasons
+from headwater.plan.rules.freshness import has_old_code, old_code_reasons
 from headwater.plan.rules.inputs import Inputs, is_missing_or_failed
 from headwater.plan.wants.calendar import overdue_reason
 from headwater.plan.wants.demand import paused_reason
@@ -72,6 +72,7 @@ class Explainer:
         reasons += own
         if key is None and subject.scheme:
             reasons += self._of_checks(subject, None, own)
+            reasons += self._of_old_history(subject)
         outdated = self._state.incidents.get(("frozen", subject.name)) if key is None else None
         if outdated:
             more = ", ..." if len(outdated) > _NOTES_SHOWN else ""
@@ -186,6 +187,8 @@ class Explainer:
             reasons = [reason for reason in reasons if reason.kind is not Why.HISTORY] + backfills
         if node.condition is not None:
             found = conditions.parts(self._relations, ref, node.condition)
+            if run is not None and not any(holds for _, holds in found):
+                found = []  # its run has just consumed them
             for kind, holding in ((Why.CONDITION_HOLDS, True), (Why.CONDITION_OPEN, False)):
                 if names := [name for name, holds in found if holds == holding]:
                     reasons.append(Reason(kind, detail=", ".join(names)))
@@ -206,6 +209,17 @@ class Explainer:
             for asset in node.outputs
             for reason in reviews.reasons(self._state, asset, key if asset.owner else None, text)
         ]
+
+    def _of_old_history(self, node: JobNode) -> list[Reason]:
+        """Nothing rebuilds past periods for new code, and a job's own state does not show them."""
+        built = self._state.progress[node.name, node.scheme].built
+        old = sum(built.values()) - built.get(node.job.code_version, 0)
+        if not (old and node.partitions.periods):
+            return []
+        slots = (self._state.slot(node, key) for key in self._relations.unsettled(node))
+        old -= sum(slot.complete and has_old_code(node, slot) for slot in slots)
+        detail = f"{old:,} past partition{'s' * (old > 1)}"
+        return [Reason(Why.OLD_HISTORY, node.name, detail=detail)] if old > 0 else []
 
     def _of_record(self, ref: Ref) -> list[Reason]:
         node, key = ref
@@ -263,6 +277,8 @@ class Explainer:
         time = head.time if head else arrivals.time if key is None and arrivals.count else None
         kind = Why.NO_UPDATE if time is None else Why.LAST_UPDATE
         reasons = [Reason(kind, asset.name, key or "", time)]
+        if key is None and time is not None and (period := self._statuses.awaited(asset)):
+            reasons.append(Reason(Why.NO_UPDATE, asset.name, period))
         reasons += reviews.reasons(state, asset, key)
         if notice := state.lost_writer(asset):
             reasons.append(Reason(Why.LOST_WRITER, asset.name, detail=notice.message))

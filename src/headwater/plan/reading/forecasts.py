@@ -158,6 +158,8 @@ class Forecasts:
         if puller is not None and puller.crons:
             return [Reason(Why.NEXT_PULL, cause.name, time=start)]
         if declared is None or start < _time(declared) - JUST_AFTER:
+            if run.key != ref[1] and ref[0].has_slots:  # "it" would be read as the slot in focus
+                return [Reason(Why.NEXT_OTHER, run.job, run.key, start)]
             return [Reason(Why.NEXT_START, time=start)]
         later = start > _time(declared) + JUST_AFTER
         return [declared, Reason(Why.NEXT_START, time=start)] if later else [declared]

@@ -123,6 +123,19 @@ class Statuses:
         found = ((key, self.status(name, subject, key)) for key in keys)
         return {key: status.shown for key, status in found if status.shown != status.state}
 
+    def awaited(self, asset: AssetNode) -> str | None:
+        """The newest due period of an external asset, if nothing of it has arrived."""
+        partitions, declared = asset.partitions, asset.asset
+        if asset.writers or declared.present or declared.complete_by_time or not partitions.periods:
+            return None
+        if (number := partitions.periods.newest_due(self._state.now)) is None:
+            return None
+        keys = partitions.keys([number], self._names(asset))
+        self._state.fetch_heads((asset, key) for key in keys)
+        reviews = self._state.reviews.all.of(asset)
+        arrived = any(key in reviews or self._state.head(asset, key) for key in keys)
+        return None if arrived or not keys else partitions.periods.key(number)
+
     def is_retried(self, ref: Ref) -> bool:
         """Whether its run follows one that failed, or has a step that is to be tried again."""
         if (run := self._state.live(*ref)) is None:
@@ -272,7 +285,8 @@ class Statuses:
                 moved[shown_as(found, False, True, False)] += 1
             shown_counts = _shown_counts(totals, moved)
             shown = SlotState.FRESH if arrivals.count or asset.asset.present else otherwise
-            shown = otherwise if any(not state.head(asset, each) for each in overdue) else shown
+            if self.awaited(asset) or any(not state.head(asset, each) for each in overdue):
+                shown = otherwise
             shown = next((each for each in _WORST_FIRST if each in checked), shown)
             updated = arrivals.time if arrivals.count else None
         else:
