@@ -334,10 +334,11 @@ class Harness:
         return Outlook(Topology(self.graph), ledger.snapshot(), ledger.archive, self.now, **options)
 
     def check_shown(self, outlook):
-        """Judge whatever is shown as fresh."""
+        """Judge whatever is shown as fresh. A clock set back makes no period the newest again."""
+        latest = max(self.now, self.model.latest)
         for design in self.model.designs.values():
             if design.mode != "each" and not design.shared:
-                due, grid = plans.due_keys(design.scheme, self.now), outlook.grid(design.name)
+                due, grid = plans.due_keys(design.scheme, latest), outlook.grid(design.name)
                 frozen = outlook.frozen(design.name, [key for key, _ in grid])
                 for key, state in grid:
                     if state == "fresh" and key not in frozen:

@@ -28,6 +28,7 @@ class Model:
 
     def __init__(self, designs, clock):
         self.designs, self.clock = designs, clock
+        self.latest = 0.0  # the furthest that the clock has read
         self.sent = {}  # commands, by inbox row
         self.contents = {}  # what each value was made from
         self.acknowledged = set()  # receipts
@@ -64,6 +65,7 @@ class Model:
         """The scheduler has committed a command that it did not refuse."""
 
     def committed(self, changes):
+        self.latest = max(self.latest, self.clock())
         for row, reply in changes.replies.items():
             if reply.error is None:
                 self.obeyed(self.sent[row])

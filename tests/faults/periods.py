@@ -50,7 +50,6 @@ class FrozenModel(Model):
     def __init__(self, *given):
         super().__init__(*given)
         self.by_hand = {}  # by slot. None: it was thawed when it may or may not have aged
-        self.latest = 0.0  # the furthest that the clock has read
 
     def is_aged(self, name, key, now):
         design = self.designs.get(name)
@@ -84,10 +83,6 @@ class FrozenModel(Model):
             self.by_hand[slot] = None
         else:
             self.by_hand.pop(slot, None)
-
-    def committed(self, changes):
-        self.latest = max(self.latest, self.clock())
-        super().committed(changes)
 
     def _check_reason(self, run):
         assert not self.is_frozen(run.job, run.key), f"run {run.id} began in a frozen slot: {run}"
