@@ -398,6 +398,29 @@ def test_a_check_that_is_added_during_a_run_sees_its_value_first():
         assert (states(sim, "orders"), counts(sim, "report")) == (["failed"], (0,))
 
 
+@pytest.mark.parametrize("severity", ["error", "warn"])
+def test_a_slot_is_stale_while_the_value_that_it_made_waits_for_a_new_check(severity):
+    values = iter(range(9))
+    sales = job("sales", partitions=DAYS, seconds=60, body=lambda _: next(values))
+    jobs = [sales, job("hog", schedule="manual", seconds=3600, priority=9)]
+    check = hw.check("sales", name="fine", severity=severity)(lambda: True)
+    with simulate(*jobs, workers=1) as sim:
+        sim.trigger("sales", partition="2026-03-04")
+        sim.advance("5m")
+        old = sim.value("sales", "2026-03-04")
+        sim.trigger("sales", partition="2026-03-04")
+        sim.advance("10s")
+        sim.trigger("hog")
+        sim.reload([*jobs, check])
+        sim.advance("5m")
+        assert sim.value("sales", "2026-03-04") == old
+        assert sim.status("sales", "2026-03-04").state == "stale"
+        assert states(sim, "sales") == ["stale"]
+        sim.advance("2h")
+        assert sim.value("sales", "2026-03-04") != old
+        assert (states(sim, "sales"), counts(sim, "sales")) == (["fresh"], (3,))
+
+
 def test_accepting_a_step_of_a_dag_runs_the_steps_after_it():
     calls = []
     with hw.DAG("load") as dag:

@@ -55,6 +55,9 @@ class Reviews:
     def has_unchecked(self, review: Review) -> bool:
         return review.subject in self._unchecked
 
+    def any_unchecked(self) -> bool:
+        return bool(self._unchecked)
+
     def index(self, fact: Checked | Review | Unchecked, *, kept: bool) -> None:
         if isinstance(fact, Review):
             self.all.put(fact, kept)

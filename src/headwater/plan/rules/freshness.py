@@ -127,6 +127,7 @@ class Freshness:
             or (slot.owed is not None and has_old_code(ref[0], slot))
             or self._is_blind(ref)
             or ref[1] in self._relations.holds.withheld.slots(ref[0])
+            or self._relations.holds.is_unchecked(ref)
             or (ref[0].job.cascades and self._relations.cascades.follows_unbuilt(ref))
             or (slot.complete and bool(self._gaps(ref)))
         )

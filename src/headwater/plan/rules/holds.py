@@ -218,6 +218,23 @@ class Holds:
         """Whether a version that would reach a slot is refused, or has yet to pass."""
         return any(ref[1] in each.slots(ref[0]) for each in (self.failed, self.awaited))
 
+    def unchecked_slots(self, node: JobNode) -> list[str]:
+        """The slots that have made a version which waits for its checks, so that theirs is old."""
+        reviews = self._reviews
+        if not reviews.any_unchecked():
+            return []
+        owned = (asset for asset in node.outputs if asset.owner is node)
+        listed = (review for asset in owned for review in reviews.all.of(asset).values())
+        return [review.key for review in listed if reviews.has_unchecked(review)]
+
+    def is_unchecked(self, ref: Ref) -> bool:
+        """Whether a slot is one of those."""
+        node, reviews = ref[0], self._reviews
+        if not reviews.any_unchecked():
+            return False
+        found = (reviews.all.of(a).get(ref[1]) for a in node.outputs if a.owner is node)
+        return any(review and reviews.has_unchecked(review) for review in found)
+
     def review(self, hold: Hold) -> Review:
         return self._reviews.all.of(hold.asset)[hold.key]
 

@@ -70,6 +70,8 @@ class Relations(Adjacency):
             keys.update({key: None for key in book.live if key in keys or self.exists(each, key)})
             held = self.holds.withheld.slots(each)
             keys.update({key: None for key in held if self.state.slot(each, key).complete})
+            unchecked = self.holds.unchecked_slots(each)
+            keys.update({key: None for key in unchecked if self.exists(each, key)})
             exposed = each.reads_outside or self.orphans_read(each)
             if exposed or any(self._changes_without_periods(a) for a in each.inputs):
                 keys.update(dict.fromkeys(self.open_periods(each)))
