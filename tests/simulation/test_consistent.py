@@ -214,6 +214,21 @@ def test_the_assets_that_one_task_writes_count_as_one_ancestor():
         assert all(joined)
 
 
+@pytest.mark.parametrize(("writer", "rebuilt"), [("first", False), ("second", True)])
+def test_a_side_is_rebuilt_for_a_write_beside_it_and_not_for_a_clean_up(writer, rebuilt):
+    def step(name):
+        writes = ["top"] if name == "first" else ["other"] if name == writer else []
+        return hw.task(name=name, writes=writes, expected_duration="30s")(lambda: None)()
+
+    with hw.DAG("load", schedule="manual") as load:
+        step("first") >> step("second") >> step("clean_up")
+    side, join = job("side", "top", seconds=90), job("join", "top", "side", consistent=True)
+    with simulate(load, side, join) as sim:
+        sim.trigger("load")
+        sim.advance("10m")
+        assert counts(sim, "side", "join") == (1 + rebuilt, 1)
+
+
 def warned(*definitions):
     topology = collect(definitions).topology
     found = mixing_joins(topology, lambda node: expected_seconds(node.job.steps[0]), 0.0)
@@ -247,6 +262,19 @@ def test_check_passes_over_what_lies_above_the_fork_and_unrelated_inputs():
     above = job("top"), job("fork", "top", **LAZY), job("other", **LAZY)
     sides = job("left", "fork"), job("right", "fork")
     assert not warned(*above, *sides, job("join", "left", "right", "other"))
+
+
+@pytest.mark.parametrize(
+    ("writers", "options", "why"),
+    [("a", {"per_update": True}, "is written once for each update"), ("ab", {}, "has several")],
+)
+def test_check_points_out_an_ancestor_that_a_consistent_join_cannot_follow(writers, options, why):
+    tasks = [hw.task(name, reads=["top"], writes=["log"], **options)(fail) for name in writers]
+    above = job("top"), *tasks, job("left", "log"), job("right", "top")
+    message = warned(*above, job("join", "left", "right", consistent=True))
+    assert f"join is consistent, but can still mix versions of top: log {why}" in message
+    assert not warned(*above, job("join", "left", "log", consistent=True))
+    assert not warned(*above, job("join", hw.Latest("left"), "right", "top", consistent=True))
 
 
 @pytest.mark.parametrize("fork", ["top", "copy"])

@@ -2,13 +2,14 @@
 
 Sides that follow every change, or that are pulled only by the join, move together, unless the
 ancestor changes again while they run. A side with a target or a schedule of its own does not.
+A consistent join can mix only what reaches it through an asset whose ancestry is not followed.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from itertools import combinations
 
 from headwater.model.times import NEVER
-from headwater.model.topology import Arrow, JobNode, Mode, Topology
+from headwater.model.topology import Arrow, AssetNode, JobNode, Mode, Topology
 from headwater.plan.joins.regions import Maker, maker, makers_above, writers
 from headwater.plan.memory.walks import parents_first
 
@@ -55,6 +56,8 @@ class _Join:
         for each, parents in walked:
             self._periods[each] = self._period(each, parents)
         for each, parents in reversed(walked[:-1]):
+            if isinstance(each, AssetNode) and (message := self._hidden(each, ways[each])):
+                yield message
             if len(ways[each]) > 1 and (message := self._trouble(each, ways[each], paths[each])):
                 yield message
             if not isinstance(each, JobNode):
@@ -104,6 +107,26 @@ class _Join:
                 )
         return None
 
+    def _hidden(self, asset: AssetNode, ways: Collection[Arrow]) -> str | None:
+        """An ancestor that comes both through an asset that no job owns, and by another input."""
+        join = self._node
+        if not (join.job.consistent and asset.writers):
+            return None
+        others = [arrow.asset for arrow in join.needs if any(way is not arrow for way in ways)]
+        beside = set(_nearest_assets(others, asset))
+        above = _nearest_assets(_read_for(asset), asset)
+        if (fork := next((each for each in above if each in beside), None)) is None:
+            return None
+        why = "is written once for each update"
+        if not all(writer.job.per_update for writer in asset.writers):
+            several = len(asset.writers) > 1
+            why = "has several writers" if several else "has other partitions than its writer"
+        return (
+            f"{join.name} is consistent, but can still mix versions of {fork.name}: {asset.name} "
+            f"{why}, so it derives from no one version. Build it in an asset of its own, or read "
+            f"it with hw.Latest({asset.name!r}) if it need not agree."
+        )
+
     def _pace(self, side: JobNode, fork: Maker) -> Hashable:
         """What a side keeps to, or None if it has caught up with the fork when the join runs."""
         if side.mode is Mode.CRON:
@@ -130,3 +153,18 @@ class _Join:
         """Whether it has one reader on the way, so that the real fork is further down."""
         readers = [each for each in self._near if fork in makers_above(each)]
         return len(readers) < 2
+
+
+def _read_for(asset: AssetNode) -> list[AssetNode]:
+    return [arrow.asset for writer in asset.writers for arrow in writer.inputs]
+
+
+def _nearest_assets(first: list[AssetNode], avoided: AssetNode) -> list[AssetNode]:
+    """These assets and those above them, the nearest first, by the ways that avoid one."""
+    found, seen = list[AssetNode](), {avoided}
+    for asset in (queue := list(first)):
+        if asset not in seen and len(found) < _NEAREST_ANCESTORS + len(first):
+            seen.add(asset)
+            found.append(asset)
+            queue += _read_for(asset)
+    return found

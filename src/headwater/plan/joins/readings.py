@@ -1,15 +1,15 @@
 """Which version of each input a run has read, where a consistent join may need to know.
 
 A table that is written in place has no old versions, and changes before its update is recorded.
-A run that overlaps a run of its parent has therefore read no version in particular: it is *torn*.
+A run that overlaps its parent's writing has therefore read no version in particular: it is *torn*.
 """
 
 from msgspec.structs import replace
 
 from headwater.model.graph import Step
-from headwater.model.records import Run, RunState, Seen
+from headwater.model.records import Outcome, Run, RunState, Seen
 from headwater.model.topology import JobNode
-from headwater.plan.joins.regions import Edge, Regions, Vertex
+from headwater.plan.joins.regions import Edge, Regions, Vertex, writers
 from headwater.plan.memory.state import Ref, State
 
 
@@ -22,7 +22,7 @@ class Readings:
         """Note what a run reads, and that it tears the runs that are reading what it writes."""
         if not run.ad_hoc and self._regions.arrows[node]:
             self._read(node, run, step, first)
-        for asset in () if run.unpublished else node.outputs:
+        for asset in node.outputs if _is_writing(node, run) and not run.unpublished else ():
             for arrow in asset.readers:
                 if arrow not in self._regions.arrows.get(arrow.reader, ()):
                     continue
@@ -85,8 +85,7 @@ class Readings:
             asset = edge.arrow.asset
             head = state.head(asset, edge.key)
             moved = head is not None and head.id > run.position and (first or asset.name in names)
-            written = any(each.started is not None for each in self.runs_writing(edge.parent))
-            if moved or written or self.was_broken_off(edge.parent):
+            if moved or self._is_being_written(edge.parent) or self.was_broken_off(edge.parent):
                 torn.add(asset.name)
         versions = {_name(edge): self.newest(edge.parent) for edge in edges} if first else {}
         if not first and slot.saw and slot.saw.run == run.id:
@@ -94,11 +93,23 @@ class Readings:
         slot.saw = Seen(run.id, run.position, versions, tuple(sorted(torn)))
         state.save_slot(slot)
 
+    def _is_being_written(self, vertex: Vertex) -> bool:
+        nodes = {node.name: node for node in writers(vertex[0])}
+        return any(_is_writing(nodes[run.job], run) for run in self.runs_writing(vertex))
+
     def _tear(self, ref: Ref, asset: str) -> None:
         slot = self._state.slot(*ref)
         if slot.saw is not None and asset not in slot.saw.torn:
             slot.saw = replace(slot.saw, torn=(*slot.saw.torn, asset))
             self._state.save_slot(slot)
+
+
+def _is_writing(node: JobNode, run: Run) -> bool:
+    """From a run's first step, which may empty a table, until its last write has gone well."""
+    writing = (run.steps.get(s.name) for a in node.outputs for s in node.steps_writing(a.name))
+    return run.started is not None and not all(
+        step and step.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED) for step in writing
+    )
 
 
 def _name(edge: Edge) -> str:
