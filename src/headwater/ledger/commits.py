@@ -28,7 +28,8 @@ _SINCE = Statement("SELECT body FROM commits WHERE id > :after ORDER BY id")
 _FACTS = among_listed("SELECT body FROM facts", "kind", "subject")
 _RUNS = among_listed("SELECT body FROM runs", "CAST(id AS TEXT)", also=IS_LIVE_RUN)
 _REQUESTS = among_listed("SELECT body FROM requests", "CAST(id AS TEXT)", also="live")
-_ATTEMPTS = Statement("SELECT body FROM attempts WHERE live ORDER BY id")
+# Asked to sort these by id, SQLite would walk through every attempt that there ever was.
+_ATTEMPTS = Statement("SELECT body FROM attempts WHERE live")
 
 
 class Difference(NamedTuple):
@@ -88,6 +89,7 @@ def difference(connection: Connection, after: int, also: Touched) -> Difference 
             requests=codec.REQUEST.all(among(_REQUESTS, ([str(id)] for id in touched.requests))),
         )
     rows.runs.sort(key=lambda run: run.id)
+    rows.attempts.sort(key=lambda attempt: attempt.id)
     rows.requests.sort(key=lambda request: request.id)
     return Difference(revision, graph_revision, touched, rows)
 
