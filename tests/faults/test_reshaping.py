@@ -1,6 +1,6 @@
 import pytest
 
-from headwater.plan.changes import forgetting, rewiring
+from headwater.plan.changes import leftovers, rewiring
 from headwater.plan.memory import incidents
 from headwater.plan.rules import gaps
 from tests.faults.harness import run_seed
@@ -15,6 +15,8 @@ def test_what_is_shown_as_fresh_equals_a_rebuild_while_the_graph_changes(first):
 
 
 class SilentIncidents:
+    OF_A_CALL = incidents.OF_A_CALL
+
     @staticmethod
     def end(state, kind, name, key, words=""):
         if incidents.is_open(state, kind, name, key):
@@ -27,7 +29,7 @@ class SilentIncidents:
         (rewiring.Rewiring, "follow", lambda *args: None, "shown as fresh"),
         (rewiring.Rewiring, "overwritten", lambda *args: None, "other code made it"),
         (gaps.Gaps, "left_out", lambda *args: [], "leaves out"),
-        (forgetting, "incidents", SilentIncidents, "never closed"),
+        (leftovers, "incidents", SilentIncidents, "never closed"),
     ],
 )
 def test_a_planted_bug_is_caught(owner, name, planted, complaint, monkeypatch):

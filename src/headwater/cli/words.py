@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from headwater.cli.output import Styled
 from headwater.model.times import format_duration, format_time
+from headwater.model.wording import count as count
+from headwater.model.wording import some as some
 
 if TYPE_CHECKING:
     from headwater.service.views.assets import StatusView
@@ -80,17 +82,8 @@ def when(time: datetime | None) -> str:
     return "" if time is None else f"{instant(time)} ({ago(time)})"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def tally(counts: Mapping[str, int] | None) -> str:
     return ", ".join(f"{number:,} {word}" for word, number in (counts or {}).items() if number)
-
-
-def some(names: list[str], most: int = 4) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def span(first: str | None, last: str | None) -> str:

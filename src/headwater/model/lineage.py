@@ -41,7 +41,7 @@ def declared_reads(job: Job, step: Step) -> frozenset[str]:
     )
 
 
-def standing(job: Job, step_name: str, observation: Observation) -> list[Finding]:
+def open_findings(job: Job, step_name: str, observation: Observation) -> list[Finding]:
     """Return the findings that edits to the declarations since that run have not answered."""
     step = next((each for each in job.steps if each.name == step_name), None)
     if step is None or step.lineage == "off":

@@ -32,7 +32,7 @@ from headwater.plan.running.outcomes import Outcomes
 from headwater.plan.running.runs import Runs
 from headwater.plan.timetable.dispatch import Queue
 from headwater.plan.timetable.targets import Targets
-from headwater.plan.wants.calendar import Calendar
+from headwater.plan.wants.clockwork import Clockwork
 from headwater.plan.wants.cone import Cones
 from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.holding import Holding
@@ -103,9 +103,11 @@ class Parts:
         self.intake = Intake(topology, relations, waking, agenda, versions)
         self.steering = Steering(topology, relations, demand, requests, admission, runs)
         self.launching = Launching(topology, state, demand, requests, self.steering)
-        self.calendar: Calendar = Calendar(relations, waking, demand, requests, deciding=deciding)
+        self.clockwork: Clockwork = Clockwork(
+            relations, waking, demand, requests, deciding=deciding
+        )
         self.freezing: Freezing = Freezing(
-            topology, relations, waking, demand, agenda, self.calendar, runs
+            topology, relations, waking, demand, agenda, self.clockwork, runs
         )
         self.targets = targets = Targets(
             topology, relations, freshness, demand, cones, requests, queue, timers
@@ -123,8 +125,8 @@ class Parts:
             review_targets=targets.review,
         )
         if earlier:
-            self.calendar, self.freezing = earlier.calendar, earlier.freezing
-            self.calendar.serve(topology, waking, demand, requests)
+            self.clockwork, self.freezing = earlier.clockwork, earlier.freezing
+            self.clockwork.serve(topology, waking, demand, requests)
             freshness.horizons.follow_again()
             freshness.staleness.follow_again()
             return
@@ -138,13 +140,13 @@ class Parts:
         self.checkers.load()
         #: Whether the stored rows were of this graph already, so that only time has changed any.
         self.as_stored = not changes and state.edition == edition
-        self.calendar.start(topology)
+        self.clockwork.start(topology)
 
     def look_again(self, nodes: list[JobNode], assets: list[AssetNode], ticks: list[Tick]) -> None:
         """Set the timers of some whose rows were replaced, and apply what those rows lack."""
         nodes = sorted(nodes, key=lambda node: (node.level, node.name))
         self.freezing.start(nodes)
-        self.calendar.look_again(nodes, assets, ticks)
+        self.clockwork.look_again(nodes, assets, ticks)
 
     def restore(self) -> None:
         """Take up the wakes, requests and runs that the ledger holds."""

@@ -84,15 +84,7 @@ class Planner:
         if self._parts is None:
             return NEVER
         return min(
-            self._parts.timers.next_time, self._parts.calendar.next_time, self._orphans_expire
-        )
-
-    @property
-    def idle(self) -> bool:
-        """Whether nothing is running and nothing that people asked for can move."""
-        orders = self._parts.demand.orders.values() if self._parts else ()
-        return not self.state.attempts and not any(
-            order.request.asked and (order.unblocked_wants or order.live_runs) for order in orders
+            self._parts.timers.next_time, self._parts.clockwork.next_time, self._orphans_expire
         )
 
     def set_time(self, now: float) -> None:
@@ -105,14 +97,14 @@ class Planner:
         if now < before - JUMP_SECONDS:
             self._orphans_expire -= before - now
             self.load(self.topology)  # which mends the stored times, and sets every timer anew
-        self._parts.calendar.fire()
+        self._parts.clockwork.fire()
 
     def load(self, topology: Topology) -> None:
         stops = self._parts.runs.stops if self._parts else []
         self._parts = Parts(topology, self.state, deciding=True)
         self._parts.restore()
         self._parts.runs.stops += stops
-        self._parts.calendar.fire()
+        self._parts.clockwork.fire()
 
     def recode(self, versions: Mapping[str, str]) -> None:
         """A load that changes only these jobs' `code_version`, at a cost of only these jobs."""

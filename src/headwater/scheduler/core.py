@@ -79,11 +79,6 @@ class Scheduler:
         """How many attempts are under way."""
         return len(self.planner.state.attempts)
 
-    @property
-    def idle(self) -> bool:
-        """Whether nothing is running and nothing that people asked for can move."""
-        return self._items.empty() and not self._inbox_due and self.planner.idle
-
     def renames(self, graph: Graph) -> Renames:
         """Raises `DefinitionError` if the ledger cannot follow them. For the loop's thread."""
         if not declared_renames(graph):

@@ -20,6 +20,7 @@ from headwater.model.errors import DefinitionError, HeadwaterError
 from headwater.model.facts import HELPER_TOPIC
 from headwater.model.graph import Origin
 from headwater.model.storage import Changes
+from headwater.model.wording import count
 from headwater.processes.pulse import Backoff
 from headwater.scheduler.projects.lineup import GATHER_SECONDS, Lineup, Paths, joined
 from headwater.scheduler.settings import Settings
@@ -271,7 +272,7 @@ class Daemon:
             self._sleep(LOCK_POLL_SECONDS)
 
     def _lead(self, ledger: "Ledger", term: "Term", lineup: Lineup) -> None:
-        from headwater.scheduler.serving import Serving, count
+        from headwater.scheduler.serving import Serving
         from headwater.scheduler.takeover import report_takeover
         from headwater.scheduler.upkeep import collecting
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from headwater.ledger import Ledger
 from headwater.model.commands import Reload
 from headwater.model.graph import Remark
+from headwater.model.wording import count
 from headwater.scheduler.projects.lineup import Lineup, described
 from headwater.scheduler.projects.load import Load
 from headwater.scheduler.projects.roster import Change
@@ -91,7 +92,3 @@ class Serving:
                 level = logging.WARNING if each.warns else logging.INFO
                 log.log(level, "%s%s", where, each.message)
         self._remarked = set(remarks)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

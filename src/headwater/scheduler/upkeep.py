@@ -161,7 +161,7 @@ def collecting(settings: Settings) -> Iterator[None]:
         pause_seconds = FIRST_PASS_SECONDS
         wall, steady = time.time(), time.monotonic()
         while not wait([over], pause_seconds).done:
-            # A clock that has leapt ahead is believed only if it still has at the next pass.
+            # After the clock leaps ahead, it is believed only if it is still ahead next time.
             not_after = wall + time.monotonic() - steady
             wall, steady = time.time(), time.monotonic()
             order = settings.db_url, settings.store_url, keep_seconds, not_after

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from headwater.model.facts import Fact, Observed
-from headwater.model.lineage import FindingKind, standing
+from headwater.model.lineage import FindingKind, open_findings
 from headwater.model.topology import JobNode, Topology, reach
 
 
@@ -128,7 +128,7 @@ def _observed(topology: Topology, facts: Iterable[Fact]) -> list[Observed]:
 
 def _findings(topology: Topology, observed: list[Observed]) -> Iterator[FindingRow]:
     for fact in observed:
-        for finding in standing(topology.jobs[fact.job].job, fact.step, fact.observation):
+        for finding in open_findings(topology.jobs[fact.job].job, fact.step, fact.observation):
             if finding.asset in topology.assets:
                 yield FindingRow(
                     job=fact.job,

@@ -23,7 +23,7 @@ from headwater.service.proposals import unpacked
 from headwater.service.timetable import timetable_view
 from headwater.service.views.forecasts import ForecastView
 from headwater.service.views.timetable import TimetableView
-from headwater.web.standing import Prospect, Standings
+from headwater.web.prospects import Prospect, Prospects
 from headwater.web.wire import Refusal, status_of
 
 MAX_RUNS = 20_000
@@ -54,7 +54,7 @@ class Forecaster:
         self._settings = settings
         self._turn = asyncio.Lock()
         self._waiting = 0
-        self.standings = Standings(self._prospect)
+        self.prospects = Prospects(self._prospect)
 
     async def forecast(
         self, span: str, workers: int | None, selection: Sequence[str]

@@ -19,6 +19,7 @@ from starlette.responses import HTMLResponse, Response
 from headwater.model.printing import printed, size
 from headwater.model.reasons import Reason, Why, label
 from headwater.model.times import format_duration, format_time
+from headwater.model.wording import count
 from headwater.service import Service
 from headwater.service.views.common import ReasonView
 from headwater.web import permits, static_files, zones
@@ -146,10 +147,6 @@ def duration(seconds: float, units: int = 2) -> str:
     return "\N{NO-BREAK SPACE}".join(_TERM.findall(format_duration(seconds))[:units])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def clipped(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:
     return text if len(text) <= limit else f"{text[:limit]}\N{HORIZONTAL ELLIPSIS}"
 
@@ -183,10 +180,11 @@ def _environment() -> "jinja2.Environment":
         bytecode_cache=TemplateCache(syntax),
         **syntax,
     )
-    filters = (clipped, counted, duration, percent, relative, sentence, shown, size, stamp)
+    filters = (clipped, duration, percent, relative, sentence, shown, size, stamp)
     environment.filters |= {each.__name__: each for each in (*filters, dated, local, zone_name)}
     for each in (breakable, in_own_zone, printed, form_fields):
         environment.filters[each.__name__] = each
+    environment.filters["counted"] = count
     environment.filters["number"] = "{:,}".format
     environment.globals.update(link=link, static=static_files.url, version=static_files.version())
     # The macros of every file in `parts` are `ui.NAME` to all templates, and to each other.

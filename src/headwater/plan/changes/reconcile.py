@@ -13,7 +13,7 @@ from headwater.model.periods import Periods
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import RunState, Slot
 from headwater.model.topology import JobNode, Mode, Topology
-from headwater.plan.changes.forgetting import forget
+from headwater.plan.changes.leftovers import clear_leftovers
 from headwater.plan.changes.names import note_renames
 from headwater.plan.changes.orphans import note_orphans
 from headwater.plan.changes.pasts import follow_other_past
@@ -55,7 +55,7 @@ def reconcile(topology: Topology, relations: Relations, waking: Waking) -> None:
             _report_scheme(state, node, earlier)
         loader.load(node, stored is None, earlier)
     holiday_edits.apply(waking)
-    forget(state, topology, replaced)
+    clear_leftovers(state, topology, replaced)
     loader.reopen_failures()
 
 

@@ -23,7 +23,7 @@ from headwater.plan.rules.freshness import old_code_reasons
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.runs import Runs
-from headwater.plan.wants.calendar import Calendar
+from headwater.plan.wants.clockwork import Clockwork
 from headwater.plan.wants.demand import Demand
 
 
@@ -35,7 +35,7 @@ class Freezing:
         waking: Waking,
         demand: Demand,
         agenda: Agenda,
-        calendar: Calendar,
+        clockwork: Clockwork,
         runs: Runs,
     ) -> None:
         self._topology = topology
@@ -44,7 +44,7 @@ class Freezing:
         self._waking = waking
         self._demand = demand
         self._agenda = agenda
-        self._calendar = calendar
+        self._clockwork = clockwork
         self._runs = runs
         self._stops_work = False  # only a scheduler does, and only once it has taken up its runs
 
@@ -115,7 +115,7 @@ class Freezing:
                 aged = max((n for n in (aged, before.aged) if n is not None), default=None)
             following = periods.following(periods.first - 1 if aged is None else aged)
             time = NEVER if following is None else periods.falls_due(following) + after
-            self._calendar.at(("freeze", node), time, partial(self._age, node))
+            self._clockwork.at(("freeze", node), time, partial(self._age, node))
         if (before.after_seconds, before.aged) == (after, aged):
             return
         freezes = replace(before, after_seconds=after, aged=aged)

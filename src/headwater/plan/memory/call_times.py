@@ -34,9 +34,9 @@ def startup_seconds(topology: Topology, state: State, node: JobNode) -> float:
 def added_seconds(topology: Topology, state: State, node: JobNode) -> float:
     """How much longer than its own duration a slot may take for being in a batch."""
     if node.job.group:
-        # Beside its own call, another may just have begun that has the group, the worker or one
-        # of its parents. As much again is kept for pulls that are made early to share a call. And
-        # members who wait for a job outside miss the call that the rest make.
+        # Three start-ups: its own call's, that of a call which has just taken the group, the worker
+        # or a parent, and one for pulls that are made early to share a call. Members that wait for
+        # a job outside the group miss the call of the rest, and need more.
         calls = 3 + _waits_outside(topology, node.job.group)
         return calls * startup_seconds(topology, state, node)
     size = min(max(len(state.book(node).pending), 1), node.job.batch)

@@ -11,7 +11,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from headwater.model.facts import Observed, Sighting
-from headwater.model.lineage import Finding, Observation, standing
+from headwater.model.lineage import Finding, Observation, open_findings
 from headwater.model.records import Run
 from headwater.model.topology import JobNode, Topology
 from headwater.plan.memory import incidents
@@ -96,7 +96,7 @@ def _tell(state: State, topology: Topology, node: JobNode, run: int | None) -> N
         finding
         for seen in state.observed[node.name].values()
         if seen.observation.findings
-        for finding in standing(node.job, seen.step, seen.observation)
+        for finding in open_findings(node.job, seen.step, seen.observation)
         if finding.asset in topology.assets
     )
     if told := [f"{each.message} {each.fix}" for each in islice(found, _FINDINGS_TOLD)]:

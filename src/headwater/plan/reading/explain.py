@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from headwater.model.errors import UsageError
-from headwater.model.lineage import standing as standing_findings
+from headwater.model.lineage import open_findings
 from headwater.model.reasons import Reason, Why, sentence
 from headwater.model.records import RequestState, RunState, Slot
 from headwater.model.status import Explanation, SlotState, Status
@@ -22,7 +22,7 @@ from headwater.plan.reading.steps import of_steps
 from headwater.plan.rules import conditions, frozen
 from headwater.plan.rules.freshness import has_old_code, old_code_reasons
 from headwater.plan.rules.inputs import Inputs, is_missing_or_failed
-from headwater.plan.wants.calendar import overdue_reason
+from headwater.plan.wants.clockwork import overdue_reason
 from headwater.plan.wants.demand import paused_reason
 from headwater.plan.wants.kinds import KINDS
 
@@ -55,14 +55,14 @@ class Explainer:
         status = self._statuses.status(name, subject, key)
         if key and subject.partitions.is_retired(key):
             return Explanation(status, (retired_reason(self._state, subject, key),))
-        reasons = _summary(status, subject) + self._parts.calendar.expiries.reasons(subject.name)
+        reasons = _summary(status, subject) + self._parts.clockwork.expiries.reasons(subject.name)
         if isinstance(subject, AssetNode):
             reasons += self._of_asset(subject, key)
             if (writer := self._writer(subject)) is None:
                 return self._of_writers(status, subject, reasons, forecasts)
             if writer.name != name:
                 reasons.append(Reason(Why.FOCUS, writer.name))
-                reasons += self._parts.calendar.expiries.reasons(writer.name)
+                reasons += self._parts.clockwork.expiries.reasons(writer.name)
             subject, key = writer, None if writer.scheme else ""
         focus = self._focus(subject) if key is None else key
         ref = subject, focus or ""
@@ -81,7 +81,7 @@ class Explainer:
         if self._state.is_paused(subject.name):
             reasons.append(paused_reason(self._state.paused, subject.name))
         for seen in self._state.observed.get(subject.name, {}).values():
-            for finding in standing_findings(subject.job, seen.step, seen.observation):
+            for finding in open_findings(subject.job, seen.step, seen.observation):
                 detail = f"{finding.message} {finding.fix}"
                 reasons.append(Reason(Why.LINEAGE, finding.asset, detail=detail))
         coming: list[Reason] = []

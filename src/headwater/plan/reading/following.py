@@ -83,7 +83,7 @@ class FollowingOutlook(Outlook):
     @property
     def next_time(self) -> float:
         """From when `advance` is not enough, and it has to `follow`, if only the clock."""
-        return min(self._parts.calendar.next_time, self._period_ends.next_time)
+        return min(self._parts.clockwork.next_time, self._period_ends.next_time)
 
     def own_rows(self) -> Touched | None:
         """The rows that `follow` needs beside the ledger's changes. None if it cannot follow."""

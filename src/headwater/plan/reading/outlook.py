@@ -80,7 +80,7 @@ class Outlook:
         if self._forecasts and now > self._forecasts.made + _REHEARSAL_KEEPS_SECONDS:
             self._forecasts = None
         self._state.now = now
-        self._parts.calendar.fire()
+        self._parts.clockwork.fire()
 
     def statuses(self) -> list[Status]:
         """Every asset, upstream first, then each job that is not an `@asset`."""

@@ -28,8 +28,8 @@ from headwater.web.pages import (
     runs,
     timetable,
 )
+from headwater.web.prospects import Basis, Prospect
 from headwater.web.render import render
-from headwater.web.standing import Basis, Prospect
 from headwater.web.wire import read_query, status_of
 
 Page = Callable[[Service, Any], dict[str, Any]]
@@ -79,7 +79,7 @@ def routes(backend: Backend) -> list[GuardedRoute]:
     def route_ahead(path: str, page: PageAhead) -> GuardedRoute:
         async def answer(request: Request) -> Response:
             query = read_query(request, page.__annotations__["query"])
-            shown = backend.forecaster.standings.get(query.span, await backend.query(Basis.read))
+            shown = backend.forecaster.prospects.get(query.span, await backend.query(Basis.read))
 
             def show(service: Service) -> Response:
                 context = _frame(service) | {"query": query, "shown": shown}

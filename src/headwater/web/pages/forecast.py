@@ -12,7 +12,7 @@ from headwater.service import Service
 from headwater.service.paging import by_offset
 from headwater.service.views.forecasts import JobForecastView
 from headwater.web.pages.axis import Axis
-from headwater.web.standing import Prospect
+from headwater.web.prospects import Prospect
 
 JOB_ROWS = 40
 RUN_ROWS = 100

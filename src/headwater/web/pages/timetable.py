@@ -12,7 +12,7 @@ from headwater.service.paging import by_offset
 from headwater.service.views.timetable import LimitView, StintView
 from headwater.web.pages.axis import Axis
 from headwater.web.pages.forecast import Span, name_filter
-from headwater.web.standing import Prospect
+from headwater.web.prospects import Prospect
 
 LATE_ROWS = 8
 LIMIT_ROWS = 12

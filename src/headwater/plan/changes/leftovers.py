@@ -14,7 +14,7 @@ _REMOVED = "has been removed from the definitions"
 _OUTSIDE = "is no longer among the partitions"
 
 
-def forget(state: State, topology: Topology, replaced: dict[str, Progress]) -> None:
+def clear_leftovers(state: State, topology: Topology, replaced: dict[str, Progress]) -> None:
     """`replaced` has the jobs that have just left, or changed their scheme."""
     for name, watchers in state.watchers.items():
         ids = watcher_ids(topology.assets[name].asset) if name in topology.assets else []

@@ -80,7 +80,7 @@ class Shown(NamedTuple):
 
 
 @dataclass
-class _Standing:
+class _Kept:
     prospect: Prospect | None = None
     problem: str = ""
     basis: Basis | None = None
@@ -89,30 +89,30 @@ class _Standing:
     renewal: asyncio.Task[None] | None = None
 
 
-class Standings:
+class Prospects:
     def __init__(self, make: Callable[[str], Awaitable[Prospect]]) -> None:
         self._make = make
-        self._by_span: dict[str, _Standing] = {}
+        self._by_span: dict[str, _Kept] = {}
 
     def get(self, span: str, basis: Basis) -> Shown:
         """`basis` is read before the forecast starts, so a command between the two outdates it."""
-        standing = self._by_span.setdefault(span, _Standing())
-        old = standing.basis
+        kept = self._by_span.setdefault(span, _Kept())
+        old = kept.basis
         change = basis.change_since(old) if old else ""
         moved = old is not None and old.revision != basis.revision
-        rest_seconds = max(_REST_FACTOR * standing.cost_seconds, 0 if moved else KEEP_SECONDS)
-        age_seconds = time.monotonic() - standing.made
-        if standing.renewal is None and (old is None or change or age_seconds > rest_seconds):
-            standing.renewal = asyncio.create_task(self._renew(standing, span, basis))
-        renewing = standing.renewal is not None
-        return Shown(standing.prospect, standing.problem, change, moved, renewing)
+        rest_seconds = max(_REST_FACTOR * kept.cost_seconds, 0 if moved else KEEP_SECONDS)
+        age_seconds = time.monotonic() - kept.made
+        if kept.renewal is None and (old is None or change or age_seconds > rest_seconds):
+            kept.renewal = asyncio.create_task(self._renew(kept, span, basis))
+        renewing = kept.renewal is not None
+        return Shown(kept.prospect, kept.problem, change, moved, renewing)
 
-    async def _renew(self, standing: _Standing, span: str, basis: Basis) -> None:
+    async def _renew(self, kept: _Kept, span: str, basis: Basis) -> None:
         began = time.monotonic()
         try:
-            standing.prospect, standing.problem = await self._make(span), ""
+            kept.prospect, kept.problem = await self._make(span), ""
         except HeadwaterError as error:
-            standing.prospect, standing.problem = None, str(error)
+            kept.prospect, kept.problem = None, str(error)
         finally:
-            standing.basis, standing.made, standing.renewal = basis, time.monotonic(), None
-            standing.cost_seconds = standing.made - began
+            kept.basis, kept.made, kept.renewal = basis, time.monotonic(), None
+            kept.cost_seconds = kept.made - began

@@ -38,7 +38,7 @@ _NOTICE_SECONDS = 86400.0
 _OnTick = Callable[[Tick, float, float], None]  # with the first and the last tick that passed
 
 
-class Calendar:
+class Clockwork:
     def __init__(
         self,
         relations: Relations,
