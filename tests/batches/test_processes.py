@@ -70,3 +70,16 @@ def test_strict_lineage_fails_a_range_before_it_records_what_it_read_undeclared(
     project.run("run", expect=1)
     runs = {run["partition"]: run["error"] for run in project.json("runs", "list")}
     assert runs["a"] is None and "Strict lineage" in runs["b"] and runs["b"] == runs["c"]
+
+
+def test_a_call_that_fails_after_its_last_result_is_told_of_by_a_command_and_a_server(project):
+    source = """
+        @hw.asset(partitions=hw.Keys(["eu", "us"]), batch=2)
+        def {name}(context):
+            yield from (hw.Output(partition=each) for each in context.partitions)
+            raise ValueError("no grants on {name}")
+    """
+    project.write(source.format(name="sales"))
+    assert "no grants on sales" in project.run("run").stderr
+    project.write(source.format(name="returns"))
+    project.serve().says("no grants on returns")

@@ -24,7 +24,7 @@ from headwater.cli.options import (
     Workers,
     json_object,
 )
-from headwater.cli.output import INTERRUPTED, emit_json, note, say
+from headwater.cli.output import INTERRUPTED, emit_json, note, say, warn
 from headwater.model.reasons import Why
 
 if TYPE_CHECKING:
@@ -93,6 +93,11 @@ def conclude(
             request = client.cancel_request(request.id)
         print_failures(client, request)
     runs = client.runs(request=request.id, limit=_MAX_LISTED_RUNS)[::-1]
+    # A call that fails after its last result fails no run, so only its alert tells of that.
+    batched = {run.id for run in runs if run.batch and run.state != "failed"}
+    for alert in client.alerts(kind="failed") if followed and batched else ():
+        if alert.run in batched:
+            warn(alert.message)
     if json:
         emit_json({**asdict(request), "runs": runs})
     elif (followed and not interrupted) or not request.live:

@@ -82,7 +82,10 @@ def log_commit(changes: Changes, *, each_run: bool) -> None:
     for fact in changes.facts:
         if isinstance(fact, Notice) and fact.topic.startswith(CALENDAR_TOPIC):
             log.warning("%s", fact.message)
+    told = (
+        {run.id for run in changes.runs if run.state is RunState.FAILED} if changes.alerts else ()
+    )
     for alert in changes.alerts:
-        if alert.kind != "failed":
+        if alert.kind != "failed" or alert.run not in told:
             level = logging.INFO if alert.kind == "recovered" else logging.WARNING
             log.log(level, "%s", alert.message)

@@ -81,7 +81,7 @@ class BatchRun:
         except BaseException as error:
             result = self.fail(assignment, error)
             if not self._unsent and (failure := result.failure):
-                heading = "The call raised after its last partition was recorded:"
+                heading = "The call raised after its last result was recorded:"
                 print(heading, failure.traceback or failure.message, sep="\n", file=sys.stderr)
         finally:
             self._close_logs(list(self._logs))
