@@ -6,6 +6,19 @@ import headwater as hw
 from tests.support.simulated import counts, fail, job, keys, simulate
 
 
+@pytest.mark.parametrize(("when", "state"), [("30s", "cancelled"), ("90s", "succeeded")])
+def test_a_run_whose_job_is_removed_succeeds_only_if_all_its_steps_ran(when, state):
+    with hw.DAG("load", schedule="manual") as load:
+        first, last = (hw.task(name, expected_duration="1m")(lambda: None)() for name in "ab")
+        first >> last
+    with simulate(load) as sim:
+        sim.trigger("load")
+        sim.advance(when)
+        sim.reload([job("other", schedule="manual")])
+        sim.advance("1h")
+        assert [run.state for run in sim.runs()] == [state]
+
+
 def test_a_start_moved_from_the_future_into_the_past_builds_only_the_newest():
     with simulate(job("a", partitions=hw.Daily("2026-04-01"))) as sim:
         sim.advance("1m")

@@ -286,6 +286,7 @@ class Run(Struct, omit_defaults=True):
     error: str = ""
     actor: Actor | None = None  # who made its request
     overtook: tuple[int, ...] = ()  # backfills with `only` that still owe its slot their params
+    later_steps: int = 0  # how many its job had beside the first, as its latest attempt began
 
     @property
     def live(self) -> bool:

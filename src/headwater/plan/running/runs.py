@@ -10,9 +10,11 @@ from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Topology
 from headwater.model.work import Result
 from headwater.plan.agenda import Agenda
+from headwater.plan.changes.withholding import withhold_unabsorbed
 from headwater.plan.memory.rows import copied
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
+from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.retries import retry_delay
 from headwater.plan.running.items import note_length, note_success
 from headwater.plan.running.losses import count_loss, must_wait_its_turn
@@ -196,7 +198,7 @@ class Runs:
         if first := run.started is None:
             self.bind(run, node)
         progress = run.steps.setdefault(name, StepProgress())
-        run.state = RunState.RUNNING
+        run.state, run.later_steps = RunState.RUNNING, len(node.job.steps) - 1
         attempt = Attempt(state.next("attempt"), run.id, name, progress.begin(), state.now)
         attempt.lease_seconds, attempt.batch = lease_seconds, batch
         state.save_attempt(attempt)
@@ -305,6 +307,8 @@ class Runs:
         for want in self._demand.on(ref):
             want.run = None
         give_back(self._state, run)
+        if is_frozen(state, *ref):
+            withhold_unabsorbed(state, ref)
         self._agenda.woken.setdefault(ref, run.root)
         self._demand.refresh(ref)
         self._agenda.look_at(ref)

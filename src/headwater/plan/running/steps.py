@@ -94,7 +94,9 @@ class Steps:
             deciding = {self._outcome(s.name) for s in node.job.steps if (s.flow or PLAIN).decides}
         if not FAILURES.isdisjoint(deciding):
             return RunState.CANCELLED if run.cancelling else RunState.FAILED
-        whole = (names or node) and None not in outcomes
+        # With its job gone, only their number tells of the steps that never had their turn.
+        known = node or sum(not is_item(run, name) for name in names) > run.later_steps
+        whole = known and None not in outcomes
         return RunState.SUCCEEDED if whole else RunState.CANCELLED
 
     def outline(self) -> dict[str, tuple[str, ...]] | None:
