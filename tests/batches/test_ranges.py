@@ -220,6 +220,37 @@ def test_previous_is_the_period_before_the_range_and_a_correction_cascades_by_ra
         assert set(sim.grid("balance").values()) == {"fresh"}
 
 
+@pytest.mark.parametrize(("news", "broken"), [(False, 0), (True, 0), (True, 3)])
+def test_a_period_that_freezes_in_mid_call_lacks_only_what_the_call_did_not_give_it(news, broken):
+    amounts = dict.fromkeys(range(1, 21), 1)
+    reads = {"before": hw.Previous(), "rates": "rates"}
+
+    @hw.asset(partitions=DAYS, batch=8, reads=reads, expected_duration="80s")
+    def balance(context, before, rates):
+        for each in context.partitions:
+            before = (before or 0) + amounts[each.start.day]
+            yield hw.Output(before, partition=each.key)
+
+    with simulate(hw.Asset("rates", partitions=DAYS), balance, start=START) as sim:
+        for number in amounts:
+            sim.update("rates", day(number))
+        sim.advance("1h")
+        amounts[2] = 2
+        amounts.pop(broken, None)
+        sim.trigger("balance", day(2))
+        sim.advance("1s")
+        sim.freeze("balance", day(4), day(4))
+        if news:
+            sim.update("rates", day(4))
+        sim.advance("1h")
+        assert sim.value("balance", day(4)) == (4 if broken else 5)
+        assert ("frozen" in [alert.kind for alert in sim.alerts()]) == news
+        made = len(sim.runs("balance", day(4)))
+        sim.thaw("balance", day(4), day(4))
+        sim.advance("1h")
+        assert len(sim.runs("balance", day(4))) == made + news
+
+
 def test_with_depends_on_past_nothing_after_a_failed_period_is_recorded():
     sales = Ranged(body=one_by_one, depends_on_past=True)
     check = hw.check("sales", name="not_three")(lambda sales: sales != 3)

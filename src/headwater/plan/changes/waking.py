@@ -162,10 +162,12 @@ class Waking:
 
     def fall_behind(self, ref: Ref, reason: Reason, change: Change) -> None:
         """An input of a slot has changed."""
-        if is_frozen(self._state, *ref):
+        run = self._state.live(*ref)
+        # A member of a batch that began before the freeze is still given its parents' results.
+        if is_frozen(self._state, *ref) and not (run and run.after):
             withhold_input(self._state, ref, reason)
             return
-        slot, run = self._state.slot(*ref), self._state.live(*ref)
+        slot = self._state.slot(*ref)
         if change.time < earliest(slot.behind, None):
             if not change.known or self._relations.is_history(ref[0], slot):
                 self._agenda.lagging[ref] = change.time
