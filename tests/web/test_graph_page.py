@@ -124,6 +124,14 @@ def test_the_keys_search_every_name_and_expand_a_hub_without_a_click(laptop, war
     expect(box(page, mart.reads[0])).to_have_count(0)
 
 
+def test_a_forecast_says_that_it_counts_on_failing_jobs(warehouse):
+    def page():
+        return warehouse.get("/forecast?for=1h").text
+
+    warehouse.until(lambda: 'id="totals"' in page())
+    assert f"{len(BROKEN)} jobs are failing now" in page()
+
+
 def test_a_search_may_be_a_selection_and_a_slip_gets_a_suggestion(warehouse):
     def drawn(**query):
         return set(re.findall(r'data-name="(.*?)"', warehouse.get("/graph", params=query).text))
