@@ -179,3 +179,16 @@ def test_an_asset_takes_over_no_partition_that_has_no_value():
         sim.reload([job("d", partitions=hw.Daily("2026-03-03"))])
         sim.advance("1h")
         assert states(sim, "d") == "missing missing missing fresh"
+
+
+def test_a_pull_keeps_its_deadline_when_a_load_takes_its_target_away():
+    above = [hw.Asset("feed"), job("orders", "feed", seconds=60, max_lag="downstream")]
+    with simulate(*above, job("board", "orders", seconds=60, max_lag="10m")) as sim:
+        sim.update("feed")
+        sim.advance("20m")
+        sim.update("feed")
+        while len(sim.runs("orders")) < 2:
+            sim.advance("30s")
+        sim.reload([*above, job("board", "orders", seconds=60, schedule="0 12 * * *")])
+        sim.advance("70s")
+        assert "needs it by 2026-03-07 00:30:00 UTC" in sim.status("board").why

@@ -289,7 +289,9 @@ class Requests:
         for top in tops:
             # If another pull is still on its way, this one is for the deadline after that one's.
             deadline = self._freshness.deadline_at(top.ref, top.horizon)
-            deadline = max(deadline, order.request.deadline or deadline)
+            asked = order.request.deadline or deadline
+            # A load may have taken its target away since the pull was made.
+            deadline = asked if deadline == NEVER else max(deadline, asked)
             claims[top] = deadline, Reason(Why.TARGET, top.ref[0].name, top.ref[1], deadline)
         for member, feeders in reversed(below(tops, threshold)):
             ends_by, cause = claims[member]
