@@ -23,6 +23,7 @@ class CheckedModel(Model):
         self.accepted = set()  # places
         self.failing = set()  # places
         self.triggers = set()
+        self.begun = set()  # runs. One that goes on after a wait counts no new attempt
         self.turned_away = set()  # receipts
 
     def committed(self, changes):
@@ -126,7 +127,8 @@ class Checking(Harness):
             for part in given.parts.values() if given.asset in model.checked else ():
                 assert part is None or identity(part) in model.cleared, f"{given} is unchecked"
         run = self.scheduler.planner.state.runs[assignment.run]
-        first = sum(step.attempts for step in run.steps.values()) == 1
+        first = run.id not in model.begun and sum(s.attempts for s in run.steps.values()) == 1
+        model.begun.add(run.id)
         if first and not assignment.after and not (run.asked and model.triggers):
             hold = model.held_by(run.job, assignment.partition or "")
             assert hold is None, f"run {run.id} of {run.job} passed the hold on {hold}"

@@ -63,7 +63,8 @@ class FrozenModel(Model):
 
     def may_be_frozen(self, name, key):
         self.latest = max(self.latest, self.clock())
-        aged = self.is_aged(name, key, self.latest) and (name, key) in self.heads
+        built = (name, key) in self.heads or (name, key) in self.last_success
+        aged = self.is_aged(name, key, self.latest) and built
         by_hand = self.by_hand.get((name, key))
         return aged if by_hand is None else by_hand
 

@@ -328,6 +328,21 @@ def test_a_consistent_join_is_held_and_can_be_triggered():
         assert counts(sim, "both") == (2,)
 
 
+def test_a_trigger_of_a_side_does_not_take_its_join_past_a_hold():
+    shop = Shop()
+    side = job("side", "orders", "other", schedule="*/5 * * * *")
+    both = job("both", "side", "other", consistent=True)
+    with simulate(*shop.all, hw.Asset("other", present=True), side, both) as sim:
+        sim.advance("6m")
+        shop.deliver(sim, 0)
+        before = len(sim.runs("both"))
+        assert before
+        sim.trigger("side")
+        sim.advance("1m")
+        assert sim.runs("side")[-1].state == "succeeded"
+        assert counts(sim, "both") == (before,)
+
+
 def test_a_failed_run_of_checks_can_be_retried():
     answers = [False, True]
     check = hw.check(hw.Asset("drop", partitions=DAYS), name="flaky")(lambda: answers.pop(0))
@@ -419,6 +434,38 @@ def test_a_slot_is_stale_while_the_value_that_it_made_waits_for_a_new_check(seve
         sim.advance("2h")
         assert sim.value("sales", "2026-03-04") != old
         assert (states(sim, "sales"), counts(sim, "sales")) == (["fresh"], (3,))
+
+
+def test_a_partition_that_freezes_gets_the_value_that_was_waiting_for_a_new_check():
+    sales = job("sales", partitions=DAYS, seconds=60, body=lambda _: 7, freeze_after="1d")
+    with simulate(sales) as sim:
+        sim.backfill("sales", "2026-03-03", "2026-03-03")
+        sim.advance("10s")
+        sim.reload([sales, hw.check("sales", name="good")(lambda sales: True)])
+        sim.advance("50.5s")
+        assert [run.state for run in sim.runs("sales")] == ["succeeded"] * 2
+        assert sim.status("sales", "2026-03-03").state == "stale"
+        assert "2 missing, 2 stale" in sim.status("sales").why
+        sim.advance("1m")
+        assert sim.status("sales", "2026-03-03").state == "fresh"
+        assert sim.value("sales", "2026-03-03") == 7
+
+
+def test_a_frozen_partition_says_that_it_lacks_the_version_that_a_relaxed_check_passed():
+    amount, day = [1], "2026-03-06"
+    sales = job("sales", partitions=DAYS, body=lambda _: amount[0])
+    with simulate(sales, hw.check("sales", name="good")(lambda sales: sales == 1)) as sim:
+        sim.advance("1m")
+        amount[0] = 2
+        sim.trigger("sales", day)
+        sim.advance("1m")
+        sim.freeze("sales", day, day)
+        sim.reload([sales, hw.check("sales", name="good")(lambda sales: sales > 0)])
+        sim.advance("1m")
+        assert (sim.value("sales", day), sim.status("sales", day).outdated) == (1, True)
+        sim.thaw("sales", day, day)
+        sim.advance("1m")
+        assert (sim.value("sales", day), sim.status("sales", day).state) == (2, "fresh")
 
 
 def test_accepting_a_step_of_a_dag_runs_the_steps_after_it():

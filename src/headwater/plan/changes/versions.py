@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from headwater.model.facts import Review, Unchecked
+from headwater.model.reasons import Reason, Why
 from headwater.model.records import CheckRecord, Run, Update, Verdict
 from headwater.model.topology import AssetNode
 from headwater.model.work import Produced
 from headwater.plan.agenda import Agenda
 from headwater.plan.changes import check_alerts
 from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.changes.withholding import withhold_input
 from headwater.plan.memory import incidents
 from headwater.plan.rules.freshness import earliest
 from headwater.plan.rules.frozen import is_frozen
@@ -174,6 +176,11 @@ class Versions:
         state, key = self._state, review.key
         before = self.review(asset, key)
         since = before.since if before.blocks else min((u.time for u in version), default=state.now)
+        if not review.blocks and self._keeps_value(asset, before):
+            assert asset.owner is not None
+            made = Reason(Why.UPDATED, asset.name, key, before.refused[-1].time)
+            withhold_input(state, (asset.owner, key), made)
+            version = [update for update in version if update not in before.refused]
         for update in () if review.blocks else version:
             self._publish(asset, update, min(since, update.time))
         refused = tuple(version) if review.blocks else ()
@@ -185,12 +192,22 @@ class Versions:
         elif before.blocks:
             self.on_released(asset, key, version)
 
+    def _keeps_value(self, asset: AssetNode, review: Review) -> bool:
+        """Whether a freeze keeps out the version that checks had refused.
+
+        It does not keep out one that has only waited for them, as a run that is under way ends as
+        it would have. Nor one whose run was the first success, without which there is no value.
+        """
+        state, node, key = self._state, asset.owner, review.key
+        if node is None or not any(update.run for update in review.refused):
+            return False
+        first = state.slot(node, key).complete and state.head(asset, key) is None
+        return is_frozen(state, node, key) and not first
+
     def _publish(self, asset: AssetNode, update: Update, time: float) -> None:
         """It takes a new position, as the runs that began while it waited have not read it."""
         state, head = self._state, self._state.head(asset, update.key)
         incidents.end(state, "overdue", asset.name, update.key)
-        if update.run and asset.owner and is_frozen(state, asset.owner, update.key):
-            return
         if not (head and update.data_version and update.data_version == head.data_version):
             update = replace(update, id=state.new_root(), time=state.now)
             self._waking.publish(asset, update, Change(time, update.id))

@@ -136,6 +136,7 @@ class Freshness:
         slot = self._state.slot(*ref)
         # One that was stale when it froze stays so, though it spreads that no further.
         behind = slot.complete and slot.behind is not None
+        behind = behind or self._relations.holds.is_unchecked(ref)
         return behind or has_old_code(ref[0], slot) or self.spreads_staleness(ref)
 
     def _gaps(self, ref: Ref) -> list[Gap]:

@@ -6,7 +6,7 @@ from functools import cache
 from headwater.model.facts import Review
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Request
-from headwater.model.topology import AssetNode, JobNode, Topology
+from headwater.model.topology import AssetNode, JobNode, Topology, reach
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.holds import Hold
@@ -22,9 +22,10 @@ class Holding:
         self._inputs = Inputs(relations)
         self._demand = demand
         self._compared = cache(_awaited_for_checks)
+        self._below = cache(_names_below)
 
     def obstacle(self, want: Want) -> Obstacle | None:
-        if found := self._held(want.ref, _tolerance(want)):
+        if found := self._held(want.ref, self._tolerance(want)):
             want.waits_up_to = 0  # once it is free, it also waits for what the release sets off
             return found
         node, key = want.ref
@@ -38,9 +39,17 @@ class Holding:
 
     def against_start(self, ref: Ref) -> Reason | None:
         """What has come between a queued run's admission and its turn for a worker."""
-        wishes = map(_tolerance, self._demand.on(ref))
+        wishes = map(self._tolerance, self._demand.on(ref))
         found = self._held(ref, max(wishes, key=lambda each: each.last_good, default=STRICT))
         return found.reason if found else None
+
+    def _tolerance(self, want: Want) -> Tolerance:
+        """Only whoever triggers has chosen the last good value. Whoever retries has not."""
+        cause = want.cause
+        # The sides of a join that was triggered, but not a join that follows a triggered side.
+        if cause.kind is Why.ALIGNED and want.asked and cause.name in self._below(want.ref[0]):
+            return KINDS["trigger"].tolerance
+        return STRICT if cause.kind is Why.RETRIED else want.kind.tolerance
 
     def _held(self, ref: Ref, tolerance: Tolerance) -> Obstacle | None:
         holds = self._holds
@@ -84,11 +93,8 @@ def _named_reviews(
                     yield asset, review
 
 
-def _tolerance(want: Want) -> Tolerance:
-    """A retry is a trigger in all else, but whoever retries has not chosen the last good value."""
-    if want.cause.kind is Why.ALIGNED and want.asked:  # the sides of a join that was triggered
-        return KINDS["trigger"].tolerance
-    return STRICT if want.cause.kind is Why.RETRIED else want.kind.tolerance
+def _names_below(node: JobNode) -> set[str]:
+    return {each.name for each in reach([node], upstream=False)}
 
 
 def _compared_with(node: JobNode) -> list[JobNode]:
