@@ -13,6 +13,11 @@ def test_features_that_are_mixed_at_random_keep_every_invariant():
     assert sum(run_seed(seed, kind=mix_of(seed)) for seed in SEEDS) > 0
 
 
+def test_a_target_gives_up_a_head_start_that_it_no_longer_needs():
+    """With one longer than its lag it would be pulled without a break, and starve other work."""
+    run_seed(90, kind=mix_of(90))
+
+
 def test_every_two_features_meet_in_a_soak():
     mixes = [set(mix_of(seed).feature.split("+")) for seed in range(100)]
     names = FEATURES.keys() - {"reshaping"}

@@ -82,6 +82,8 @@ class Timetable:
         moved = self._file(ref, needed) or (before and before.deadline) != (pull and pull.deadline)
         if pull is not None and before is not None and self._workload.can_bind:
             start = pull.deadline - (before.deadline - before.start)
+            # Only a plan takes a head start back, and none covers a target that is out of reach.
+            start = max(start, min(needed, pull.deadline) - self._workload.reach_seconds)
             pull = before._replace(
                 deadline=pull.deadline, start=min(pull.start, start), pressed=False, at_once=False
             )
