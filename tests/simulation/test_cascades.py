@@ -352,3 +352,24 @@ def test_random_histories_match_a_plain_rebuild(seed):
         sim.advance("3h")
         assert sim.value("overview") == rebuilt(rows, frozen=frozen)
         assert sim.status("overview").state == "fresh"
+
+
+@pytest.mark.parametrize("arrived", [6, 9])
+def test_a_correction_is_on_time_though_the_newest_periods_await_their_data(arrived):
+    @hw.asset(
+        partitions=days,
+        reads={"before": hw.Previous(), "payments": hw.Asset("payments", partitions=days)},
+        max_lag="20m",
+        expected_duration="1m",
+    )
+    def balance(context, before, payments):
+        return context.run_id
+
+    with hw.Simulation([balance], START) as sim:
+        for key in DAYS[:arrived]:
+            sim.update("payments", key)
+        sim.advance("15m")
+        sim.update("payments", DAYS[1])
+        sim.advance("1h")
+        assert keys(sim, "balance", arrived) == DAYS[1:arrived]
+        assert not {alert.partition for alert in sim.alerts()} & {*DAYS[:arrived]}

@@ -103,12 +103,24 @@ class Cascades:
         return ((ref[0], key) for key in self._keys(ref, self.reach(ref)))
 
     def last_reached(self, ref: Ref) -> list[Ref]:
-        """The slot at the end of `reach`, unless that is the one given."""
-        node, periods = ref[0], ref[0].partitions.periods
-        number = periods.before(self.reach(ref) + 1) if periods else None
-        if periods is None or number is None or number <= node.partitions.number(ref[1]):
-            return []
-        return [(node, node.partitions.join(periods.key(number), node.partitions.split(ref[1])[1]))]
+        """The last built slot within `reach`, unless that is the one given.
+
+        Periods are built in order, so it is searched for from the end, in steps that double.
+        """
+        (node, key), periods = ref, ref[0].partitions.periods
+        assert periods is not None
+        name, found = node.partitions.split(key)[1], []
+        built, unbuilt, step = node.partitions.number(key), self.reach(ref) + 1, 1
+        while unbuilt - built > 1:
+            tried = max(unbuilt - step, (built + unbuilt) // 2)
+            number = periods.before(tried + 1)
+            if number is None or number <= built:  # only days off lie between
+                built = tried
+            elif self._state.slot(*(later := (node, _key(node, number, name)))).complete:
+                built, found = tried, [later]
+            else:
+                unbuilt, step = number, 2 * step
+        return found
 
     def unsettle(self, node: JobNode, keys: Iterable[str]) -> list[str]:
         """Take note of a job's unsettled slots, and return the later ones that they unsettle."""
