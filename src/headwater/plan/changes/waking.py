@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from headwater.model.commands import MAX_RANGE_SLOTS
+from headwater.model.periods import Periods
 from headwater.model.reasons import Reason, Why, label
 from headwater.model.records import Slot, Update
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
@@ -159,6 +160,13 @@ class Waking:
             for each in dict.fromkeys(r for k in keys for r in self._relations.readers(arrow, k)):
                 if state.slot(reader, each).complete or state.live(reader, each):
                     self.fall_behind((reader, each), Reason(Why.NEW_DUE, arrow.asset.name), change)
+
+    def superseded(self, node: JobNode, periods: Periods, newest: int) -> None:
+        """A period is the newest no more, so it stops lagging behind inputs with no periods."""
+        looked_back = node.job.lookback if node.job.news_looks_back else 0
+        numbers = periods.between(periods.shift(newest, -looked_back), newest)
+        for key in node.partitions.keys(numbers, self._state.names(node.name)):
+            self._agenda.eased[node, key] = None
 
     def fall_behind(self, ref: Ref, reason: Reason, change: Change) -> None:
         """An input of a slot has changed."""

@@ -173,6 +173,8 @@ class Clockwork:
         self._dues.set(node, following, partial(self._job_due, node, periods))
         if not numbers:
             return
+        if progress.due is not None and node.feeds_target:
+            self._waking.superseded(node, periods, progress.due)
         progress.due = due = numbers[-1]
         if early := tuple(k for k in progress.built_early if partitions.number(k) <= due):
             progress.built_early = tuple(
