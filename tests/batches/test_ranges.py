@@ -365,3 +365,12 @@ def test_a_call_that_fails_after_its_last_partition_alerts_once_until_one_ends_w
         sim.backfill("sales", day(17), day(18))
         sim.advance("1h")
         assert sorted(alert.kind for alert in sim.alerts()) == ["failed", "recovered"]
+
+
+def test_the_room_that_one_backfill_frees_by_sharing_a_call_goes_to_another_at_once():
+    single = job("single", partitions=DAYS, seconds=60, schedule="manual")
+    with simulate(Ranged(schedule="manual").job, single, start=START, workers=4) as sim:
+        sim.backfill("sales", day(1), day(2))
+        sim.backfill("single", day(1), day(4))
+        sim.advance("1s")
+        assert [run.state for run in sim.runs("single")] == ["running"] * 2

@@ -163,7 +163,8 @@ def _lines(parts: Parts) -> Iterator[_Check]:
     waiting = {waiter for line in lines.lines.values() for waiter in line.members}
     for run in state.runs.values():
         placed = run.id in lines.admitted or run.id in waiting or parts.demand.is_held(run)
-        yield f"whether run {run.id} is admitted, in line or paused", placed, True
+        placed = placed or parts.runs.kept(run) is not None  # it lines up once the join is over
+        yield f"whether run {run.id} is admitted, in line or held", placed, True
     for gate, line in lines.lines.items():
         yield "members of a line", line.members, {entry[2] for entry in line.heap}
         yield "whether a line waits though there is room", lines.has_room(gate), False

@@ -90,16 +90,11 @@ class Lines:
         """A run has ended, or rests. `node` is the job of its name, and `order` what started it."""
         if self.admitted.pop(run.id, None) is not None:
             self.admitted_of[run.job] -= 1
-        if node in self.lines:
-            self._agenda.gates[node] = None
-        if order is not None and order.kind.bulk:
-            self._agenda.gates[order] = None
+        self._free_room(node, order)
 
     def make_way(self, node: JobNode, request: int | None) -> None:
         """Runs of a job and a request have joined a batch, where they take one place together."""
-        for gate in (node, self._demand.orders.get(request or 0)):
-            if gate in self.lines:
-                self._agenda.gates[gate] = None
+        self._free_room(node, self._demand.orders.get(request or 0))
 
     def reopen_all(self) -> None:
         """The number of workers has changed, and with it the limits that follow from it."""
@@ -139,6 +134,12 @@ class Lines:
         return self._backfills_have_room() and (
             self._shares is None or self._shares.is_next(gate, rivals)
         )
+
+    def _free_room(self, node: JobNode | None, order: Order | None) -> None:
+        if node in self.lines:
+            self._agenda.gates[node] = None
+        if order is not None and order.kind.bulk:  # with or without a line: backfills share room
+            self._agenda.gates[order] = None
 
     def _has_own_room(self, order: Order) -> bool:
         request = order.request
