@@ -105,7 +105,7 @@ class Targets:
             if self._workload.ran(node):
                 self.timetable.changed(node)
             self.timetable.progressed(node)
-        for ref in self._cones.waiting.pop(place, ()):
+        for ref in (*self._cones.waiting.pop(place, ()), *self._cones.held_otherwise(*place)):
             self._state.note_change(ref[0].name)
             self._changed.update(dict.fromkeys(self._cones.targets_below(ref, set())))
 

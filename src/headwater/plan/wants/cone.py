@@ -20,6 +20,7 @@ from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import Freshness, due_by_alone, earliest
 from headwater.plan.rules.frozen import is_frozen
+from headwater.plan.rules.holds import Hold
 from headwater.plan.rules.inputs import Inputs, Place
 from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.retries import retry_delay
@@ -128,34 +129,44 @@ class Cones:
         self._lacking: dict[Ref, list[Ref] | None] = {}  # between the two; None if it is stuck
         #: The members that are stuck or backing off, by the places where that may end.
         self.waiting: defaultdict[Place, dict[Ref, None]] = defaultdict(dict)
-        # Periods that lack an input with no periods, whose changes reach only the newest one.
-        self._needy: defaultdict[JobNode, dict[str, None]] = defaultdict(dict)
+        # What a slot must wait for though it inherits no lag from it, as an old period waits for
+        # an input with no periods; and the same from the other side.
+        self._aside: dict[Ref, list[Ref]] = {}
+        self._needy: defaultdict[Ref, dict[Ref, None]] = defaultdict(dict)
+        self._held: dict[Ref, Hold] = {}  # for stuck members, the first of perhaps several
 
     def of(self, ref: Ref) -> Member:
         return self.members.of(ref)
 
     def targets_below(self, ref: Ref, seen: set[Ref]) -> list[Ref]:
-        """The targets that inherit a slot's lag, but for those at or below one already `seen`."""
+        """The targets whose cones have a slot, but for those at or below one already `seen`."""
         found, frontier = [], [ref]
         while frontier:
             node, key = each = frontier.pop()
-            if each in seen or not node.feeds_target:
+            if each in seen or not (node.feeds_target or each in self._needy):
                 continue
             seen.add(each)
             if node.targeted:
                 found.append(each)
             if node.boundary and each != ref:
                 continue
+            frontier += self._needy.get(each, ())
             if node.job.cascades and not node.boundary:
                 frontier += self._relations.cascades.last_reached(each)
             for asset in node.outputs:
                 for arrow in asset.readers if asset.owner or not asset.scheme else ():
                     if arrow.reader.feeds_target and arrow.reader.has_slots:
                         keys = self._relations.readers(arrow, key if asset.owner else "")
-                        if not asset.partitions.periods and self._needy.get(arrow.reader):
-                            keys = [*keys, *self._needy[arrow.reader]]
                         frontier += [(arrow.reader, child) for child in keys]
         return found
+
+    def held_otherwise(self, name: str, key: str) -> list[Ref]:
+        """The stuck members whose hold is now another, if a pull could lift one at this place."""
+        asset, failed = self._topology.assets.get(name), self._relations.holds.failed
+        if not (self._held and asset and asset.owner and key in failed.listed(asset)):
+            return []
+        held = () if asset.owner.boundary else self._held.items()
+        return [ref for ref, hold in held if failed.above(ref) != hold]
 
     @cached_property
     def tightest_lags(self) -> dict[JobNode, float]:
@@ -182,6 +193,10 @@ class Cones:
 
     def _parents(self, ref: Ref) -> list[Ref]:
         node, key = ref
+        for need in self._aside.pop(ref, ()):
+            del self._needy[need][ref]
+            if not self._needy[need]:
+                del self._needy[need]
         if self._state.holds_back(node.name) or not self._relations.is_due(node, key):
             return self._stick(ref, [])
         if is_frozen(self._state, node, key):
@@ -208,7 +223,11 @@ class Cones:
             self._lacking.pop(ref, None)
             return parents
         self._lacking[ref] = lacking
-        return list(dict.fromkeys(parents + lacking))
+        inherited_from = set(parents)
+        self._aside[ref] = [need for need in dict.fromkeys(lacking) if need not in inherited_from]
+        for need in self._aside[ref]:
+            self._needy[need][ref] = None
+        return parents + self._aside[ref]
 
     def _stick(self, ref: Ref, places: list[Place]) -> list[Ref]:
         self._lacking[ref] = None
@@ -224,15 +243,13 @@ class Cones:
         if lacking:
             refs = set(lacking)
             member.needs = {parent for parent in member.parents if parent.ref in refs}
-        if ref[0].partitions.periods:
-            if any(not need.ref[0].partitions.periods for need in member.needs):
-                self._needy[ref[0]][ref[1]] = None
-            else:
-                self._needy[ref[0]].pop(ref[1], None)
         member.stuck = lacking is None or any(need.stuck for need in member.needs)
+        self._held.pop(ref, None)
         if not member.stuck:
             self._find_horizons(member)
             self._find_path(member)
+        elif hold := self._relations.holds.failed.above(ref):
+            self._held[ref] = hold
         return member
 
     def _find_horizons(self, member: Member) -> None:
@@ -241,9 +258,12 @@ class Cones:
         if run is not None and run.backfills and self._demand.is_held(run):
             run = None  # it brings nothing until a pull asks for it
         inherited = promised = NEVER
+        aside = set(self._aside.get(ref, ()))
+        # A refused version is lag to all that it would reach, even beyond a boundary.
+        refused = bool(aside) and self._relations.holds.since(ref) < NEVER
         for parent in member.parents:
-            if parent.ref[0] is node and not node.job.cascades:
-                continue  # a failed period before it must be built first, but passes on no lag
+            if parent.ref in aside and (parent.ref[0] is node or not refused):
+                continue  # it must be built first, but passes on no lag
             inherited, promised = min(inherited, parent.horizon), min(promised, parent.promised)
             member.expected = min(member.expected, parent.expected)
         for boundary in member.boundaries:
