@@ -46,7 +46,10 @@ class FlowModel(Model):
         for run in (each for each in changes.runs if "fan" in (each.outline or ())):
             ends = self.last.get(run.id, {})
             if run.state is not RunState.CANCELLED:
-                assert max(ends.values(), key=lambda a: a.id).step == "clean_up", "no clean-up"
+                last = max(ends.values(), key=lambda a: a.id)
+                # A run whose job is gone starts no further step, and so must not succeed.
+                cut_off = run.state is RunState.FAILED and not any(run.outline.values())
+                assert last.step == "clean_up" or cut_off, "no clean-up"
                 failed = any(each.outcome is Outcome.FAILED for each in ends.values())
                 assert failed == (run.state is RunState.FAILED), "a failure was hidden"
         super().committed(changes)

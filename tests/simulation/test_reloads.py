@@ -192,3 +192,13 @@ def test_a_pull_keeps_its_deadline_when_a_load_takes_its_target_away():
         sim.reload([*above, job("board", "orders", seconds=60, schedule="0 12 * * *")])
         sim.advance("70s")
         assert "needs it by 2026-03-07 00:30:00 UTC" in sim.status("board").why
+
+
+def test_an_attempt_keeps_its_place_in_a_pool_when_its_job_gets_other_partitions():
+    pool = hw.Pool("db", 1)
+    with simulate(job("a", pool=pool, seconds=60)) as sim:
+        sim.advance("10s")
+        sim.reload([job("a", pool=pool, seconds=60, partitions=hw.Keys(["x"]))])
+        sim.advance("5m")
+        old, new = sim.runs("a")
+        assert new.started == old.ended

@@ -68,7 +68,8 @@ class Runs:
         under_way: dict[int, dict[str, int]] = {id: {} for id in state.runs}
         for attempt in state.attempts.values():
             under_way[attempt.run][attempt.step] = attempt.id
-            node = self.node_of(state.runs[attempt.run])
+            # An attempt holds its limits until it ends, even if its key or scheme has gone.
+            node = self._topology.jobs.get(state.runs[attempt.run].job)
             if step := node and node.step(attempt.step):
                 self._queue.occupy(attempt, step)
         runs = list(state.runs.values())
@@ -310,6 +311,7 @@ class Runs:
         if is_frozen(state, *ref):
             withhold_unabsorbed(state, ref)
         self._agenda.woken.setdefault(ref, run.root)
+        self._agenda.touched[node.name, run.key] = None  # a target may have counted on the run
         self._demand.refresh(ref)
         self._agenda.look_at(ref)
 
