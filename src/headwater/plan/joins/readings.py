@@ -50,6 +50,14 @@ class Readings:
             return (run := self._state.run(slot.run)) is not None and run.started is not None
         return slot.outcome is RunState.FAILED
 
+    def carried_from(self, ref: Ref) -> Ref | None:
+        """The period before a slot, if a cascade has come from there and has yet to run it."""
+        node, key = ref
+        if node.boundary or not (node.job.cascades and self._state.slot(*ref).carried):
+            return None
+        earlier = node.partitions.previous(key)
+        return (node, earlier) if earlier and self._state.slot(*ref).woken else None
+
     def newest(self, vertex: Vertex) -> int:
         """The present version. All the assets that one run writes count as one."""
         each, key = vertex

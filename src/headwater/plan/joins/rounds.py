@@ -9,6 +9,7 @@ Nothing is stored: the rounds follow from the live runs.
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from headwater.model.graph import Step
 from headwater.model.reasons import Reason, Why
@@ -20,6 +21,7 @@ from headwater.plan.joins.readings import Readings
 from headwater.plan.joins.regions import Region, Regions, Vertex, maker, writers
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.frozen import is_frozen
+from headwater.plan.rules.inputs import Place
 from headwater.plan.rules.relations import Relations
 from headwater.plan.wants.demand import Demand, Obstacle, Want
 from headwater.plan.wants.kinds import ALIGNING
@@ -155,10 +157,11 @@ class Rounds:
             turns.kept[run.id] = Reason(Why.WORKERS_BUSY)
 
     def _judged_lately(self, run: Run) -> tuple[Region, Alignment] | None:
-        """A large round is judged again only when most of what was ready has run."""
+        """A large round is judged again when most of what was ready has run, or none can."""
         if (known := self._large.get(run.id)) is not None:
             ready, work = known[1].ready, self._demand.work
-            if 2 * sum(key in work.get(node, ()) for node, key in ready) > len(ready):
+            left = sum(key in work.get(node, ()) for node, key in ready)
+            if 2 * left > len(ready) and self._is_moving(known[1]):
                 return known
             del self._large[run.id]
         return None
@@ -196,7 +199,7 @@ class Rounds:
 
     def _hindrance(self, region: Region, alignment: Alignment, asked: bool) -> Obstacle | None:
         """What keeps an outdated side from being rebuilt. Lasting obstacles come first."""
-        state, found = self._state, None
+        state, found, own = self._state, None, self._own_work(alignment)
         *_, join = region
         read = [(e.parent[0], e.key) for ref in (*alignment.outdated, join) for e in region[ref]]
         tops = [(n, k) for n, k in read if isinstance(n, JobNode) and not region[n, k]]
@@ -216,10 +219,10 @@ class Rounds:
                 elif node.boundary:
                     reason = Reason(Why.OWN_PACE, node.name, key, detail=top_above(region, ref))
                 elif obstacle := self._obstacles.find(aligning(ref, join[0].name, 0, asked)):
-                    if obstacle.temporary:
-                        found = found or (obstacle if ref in alignment.ready else None)
-                    else:
+                    if not obstacle.temporary:
                         return self._lasting(join, obstacle.reason, obstacle)
+                    if own.isdisjoint(obstacle.places) and ref in alignment.ready:
+                        found = found or obstacle
             if reason is not None:
                 return self._lasting(join, reason, Obstacle(reason, False))
         for run in alignment.first:
@@ -227,6 +230,20 @@ class Rounds:
                 reason = Reason(Why.PAUSED, detail=run.job)
                 return self._lasting(join, reason, Obstacle(reason, False))
         return found
+
+    def _own_work(self, alignment: Alignment) -> set[Place]:
+        """Where a side may wait for the round itself, as a period does for the one before it."""
+        if not self._is_moving(alignment):
+            return set()
+        rebuilt = ((node.name, key) for node, key in alignment.outdated)
+        return {*rebuilt, *((run.job, run.key) for run in alignment.first)}
+
+    def _is_moving(self, alignment: Alignment) -> bool:
+        """Whether a round has a run that will end even if it holds all others back."""
+        runs = chain(alignment.first, (self._state.live(*side) for side in alignment.ready))
+        jobs, joins = self._topology.jobs, self.regions.scopes
+        live = (run for run in runs if run and run.live)
+        return any(run.started is not None or jobs[run.job] not in joins for run in live)
 
     def _lasting(self, join: Vertex, reason: Reason, cause: Obstacle) -> Obstacle:
         """A change anywhere in the region may end it, if only by making the inputs agree."""

@@ -21,6 +21,7 @@ class Awaits(Enum):
     """Which work of others, caused before it, a want lets finish first."""
 
     NOTHING = auto()
+    CASCADES = auto()  # only that of parents which read `Previous()`
     PARENTS = auto()
     ARRIVING = auto()  # also work further up that will come down through eager jobs
     ANCESTORS = auto()  # any work upstream
@@ -51,6 +52,7 @@ WAKE = Kind(Upstream.MISSING, Awaits.ARRIVING, STRICT, outlasts_repair=False)
 FOLLOWER = Kind(Upstream.NOTHING, Awaits.PARENTS, STRICT, bulk=True, outlasts_repair=False)
 
 #: Wants of the slots that a consistent join has rebuilt. Its round decides their order.
+#: They await nothing, since what they awaited might be a run that the round holds back.
 ALIGNING = Kind(Upstream.NOTHING, Awaits.NOTHING, ON_SCHEDULE, outlasts_repair=False)
 
 KINDS: dict[RequestKind, Kind] = {
@@ -67,9 +69,9 @@ KINDS: dict[RequestKind, Kind] = {
     "backfill": Kind(Upstream.NEEDED, Awaits.PARENTS, ON_SCHEDULE, bulk=True),
     "tick": Kind(Upstream.PULLED, Awaits.ARRIVING, ON_SCHEDULE, from_cron=True),
     "schedule": Kind(Upstream.NOTHING, Awaits.ANCESTORS, ON_SCHEDULE, from_cron=True),
-    # A target has pulled all that it needs and has no time for the rest. If a pull comes to
-    # nothing, the target plans another.
+    # A target has pulled all that it needs and has no time for the rest, but it cannot know how far
+    # a cascade will go. If a pull comes to nothing, the target plans another.
     "target": Kind(
-        Upstream.PULLED, Awaits.NOTHING, STRICT, fails_when_blocked=True, outlasts_repair=False
+        Upstream.PULLED, Awaits.CASCADES, STRICT, fails_when_blocked=True, outlasts_repair=False
     ),
 }

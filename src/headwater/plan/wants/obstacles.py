@@ -156,8 +156,8 @@ class Obstacles:
         """Whether a want waits for the work under way in an upstream slot."""
         if want.order is not None and (peer := want.order.wants.get(ref)) and peer.unblocked:
             return True
-        # A pull cannot know how far a cascade will go, so even a target waits for that.
-        if want.kind.awaits is Awaits.NOTHING and not ref[0].job.cascades:
+        awaits = want.kind.awaits
+        if awaits is Awaits.NOTHING or (awaits is Awaits.CASCADES and not ref[0].job.cascades):
             return False
         if (work.root if want.filling else work.live_root) > want.waits_up_to:
             return False
