@@ -319,3 +319,40 @@ def test_more_keys_than_are_prepared_at_once_neither_mix_nor_starve(keyed_top):
         sim.advance("4m")
         assert len(sim.runs("top")) > 2
     assert all(len(joined[name]) > 1 and all(joined[name]) for name in names)
+
+
+@pytest.mark.parametrize("schedule", ["manual", "* * * * *"])
+def test_a_running_total_among_the_sides_is_rebuilt_through_to_its_last_period(schedule):
+    days, joined = hw.Daily("2026-03-01"), []
+
+    @hw.asset(partitions=days, reads={"before": hw.Previous()}, expected_duration="20s")
+    def balance(rate, before):
+        return [*(before or ()), rate]
+
+    @hw.asset(consistent=True)
+    def report(total, rate):
+        joined.append({each for rates in total.values() for each in rates} == {rate})
+
+    rate = job("rate", schedule=schedule, seconds=5, body=lambda context: context.run_id)
+    with simulate(rate, balance, hw.asset("total")(lambda balance: balance), report) as sim:
+        for _ in range(2):
+            sim.trigger("rate")
+            sim.advance("5m")
+    assert joined[:2] == [True, True]
+    assert all(joined)
+
+
+def test_a_join_need_not_agree_on_an_ancestor_that_only_a_join_above_it_shares():
+    jobs = [
+        job("prices", "rates"),
+        job("inner", "orders", "rates", "prices", consistent=True),
+        job("notes", "rates", schedule="manual"),
+        job("side", "inner", "notes"),
+        job("outer", "side", "orders", consistent=True),
+    ]
+    with simulate(hw.Asset("orders", present=True), hw.Asset("rates", present=True), *jobs) as sim:
+        sim.trigger("notes")
+        sim.advance("1m")
+        sim.update("rates")
+        sim.advance("5m")
+        assert counts(sim, "notes", "inner", "outer") == (1, 2, 2)

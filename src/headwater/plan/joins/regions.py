@@ -114,16 +114,16 @@ class Regions:
                 # Several slots of one reader may read the same partition.
                 ways[maker(arrow)] += bool(arrow.reader.scheme) and not arrow.mapping.identical
         found: set[Maker] = set()
-        inner: set[Maker] = set()
-        # The second time round takes in the forks of the consistent joins that the first found.
-        for _ in range(2):
-            for each, parents in walked[:-1]:
-                is_fork = (ways[each] > 1 and len(inputs[each]) > 1) or each in inner
-                if is_fork or not found.isdisjoint(parents):
-                    found.add(each)
-                    inner.update(self.scopes.get(each, ()) if isinstance(each, JobNode) else ())
+        for each, parents in walked[:-1]:
+            if (ways[each] > 1 and len(inputs[each]) > 1) or not found.isdisjoint(parents):
+                found.add(each)
         if not found:
             return
+        # To rebuild a consistent join among these takes its own scope too. Whatever else reads the
+        # forks of that has no part in it.
+        scopes = (self.scopes.get(each, ()) for each in found if isinstance(each, JobNode))
+        inner = set[Maker]().union(*scopes)
+        found |= inner
         self.scopes[join] = scope = {each: None for each, _ in walked if each in found}
         self._of_inner_joins[join] = inner
         for node in dict.fromkeys(w for each in (*scope, join) for w in writers(each)):
