@@ -295,7 +295,7 @@ class Harness:
             for key in (
                 keys if design.mode in ("manual", "all", "any", "cron") or design.past else ()
             ):
-                if design.code or (design.name, key) not in self.model.heads:
+                if self.was_edited(design) or (design.name, key) not in self.model.heads:
                     self.send(commands.Trigger(design.name, key or None))
             self.advance(150)
             if left := self.left_by_cancels(design, keys):
@@ -303,6 +303,9 @@ class Harness:
                     self.send(commands.Trigger(design.name, key or None))
                 self.advance(150)
         self.settle()
+
+    def was_edited(self, design):
+        return bool(design.code)
 
     def left_by_cancels(self, design, keys):
         """The slots that only a cancelled backfill had woken, which wait for a person."""
