@@ -153,3 +153,26 @@ def test_a_sum_leaves_out_the_days_that_were_built_early_until_they_fall_due(res
         sim.advance("2d")
         assert (sim.status("total").state, sim.value("total")) == ("fresh", days + 2)
         assert len(sim.runs("total")) == before + 2
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("news", ["update", "code"])
+def test_the_period_that_is_the_newest_again_gets_what_came_during_a_jump(restart, news):
+    days = hw.Daily("2026-03-01")
+    with simulate(job("daily", "rates", partitions=days, code_version="1")) as sim:
+        sim.update("rates")
+        sim.advance("1m")
+        shift_clock(sim, MONTH)
+        sim.advance("1m")
+        if news == "update":
+            sim.update("rates")
+        else:
+            sim.reload([job("daily", "rates", partitions=days, code_version="2")])
+        sim.advance("1m")
+        shift_clock(sim, -MONTH)
+        if restart:
+            sim.outage("1s")
+        before = len(sim.runs("daily"))
+        sim.advance("1m")
+        assert sim.status("daily", "2026-03-06").state == "fresh"
+        assert keys(sim, "daily", after=before) == ["2026-03-06"]

@@ -9,7 +9,7 @@ from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.plan.agenda import Agenda, Reactions
 from headwater.plan.batches.calls import Calls
 from headwater.plan.batches.forming import Means
-from headwater.plan.changes.clock import mend_future
+from headwater.plan.changes.clock import mend_future, take_up_newest
 from headwater.plan.changes.intake import Intake
 from headwater.plan.changes.reconcile import recode, reconcile
 from headwater.plan.changes.retiring import drop_from_requests, without_retired
@@ -133,6 +133,7 @@ class Parts:
         reconcile(topology, relations, waking)
         for node, keys in built_early.items():
             waking.due_ones_changed(node, keys)
+            take_up_newest(relations, waking, node)
         drop_from_requests(topology, state)
         changes = state.edition - edition
         self.freezing.start(topology.order)

@@ -13,9 +13,12 @@ from headwater.model.reasons import label
 from headwater.model.records import Run, Slot
 from headwater.model.times import format_duration, format_time
 from headwater.model.topology import AssetNode, JobNode, Topology
+from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.memory import incidents
 from headwater.plan.memory.durations import JUMP_SECONDS, forget_jump
 from headwater.plan.memory.state import State
+from headwater.plan.rules.freshness import old_code_reasons
+from headwater.plan.rules.relations import Relations
 from headwater.plan.rules.retries import LONGEST_RETRY_DELAY_SECONDS
 from headwater.plan.rules.sizes import tell
 
@@ -26,8 +29,8 @@ _RUN_TIMES = "created", "run_after", "start_by", "started", "absorbs", "behind",
 def mend_future(topology: Topology, state: State) -> dict[JobNode, tuple[str, ...]]:
     """Bring each stored time that lies ahead back to the last moment known to be true.
 
-    That is never later than what the clock should have read, so no lag is hidden. Returns the
-    partitions that it has found to be built before they were due.
+    That is never later than what the clock should have read, so no lag is hidden. Returns the jobs
+    whose periods had fallen due too soon, each with the partitions that were built.
     """
     times, now = list(_stored_times(state, topology.order, topology.assets.values())), state.now
     if (furthest := max(times, default=now)) <= now + JUMP_SECONDS:
@@ -47,6 +50,19 @@ def mend_future(topology: Topology, state: State) -> dict[JobNode, tuple[str, ..
     )
     tell(state, "clock", message)
     return mender.built_early
+
+
+def take_up_newest(relations: Relations, waking: Waking, node: JobNode) -> None:
+    """New code, and updates with no period, went to a period that is not the newest after all."""
+    state = relations.state
+    change = Change(state.now, state.new_root())
+    arrows = [arrow for arrow in node.inputs if not arrow.asset.partitions.periods]
+    for key in relations.open_periods(node):
+        ref, slot, run = (node, key), state.slot(node, key), state.live(node, key)
+        if position := run.position if run else slot.tried:
+            waking.catch_up(ref, arrows, position, change)
+        if slot.owed is None and (reasons := old_code_reasons(node, slot)):
+            waking.owe(ref, reasons[-1], change)
 
 
 def reads_ahead(state: State, nodes: Iterable[JobNode], assets: Iterable[AssetNode]) -> bool:
@@ -129,6 +145,9 @@ class _Mender:
             progress.built_early = tuple(k for k in built if partitions.falls_due(k) > state.now)
             if progress.built_early:
                 self.built_early[node] = progress.built_early
+        periods, due = partitions.periods, progress.due if progress else None
+        if periods and due is not None and periods.falls_due(due) > state.now:
+            self.built_early.setdefault(node, ())
         for slot in list(slots.values()):
             if slot.pending and partitions.falls_due(slot.key) > state.now:
                 self._withdraw(slot)
