@@ -18,8 +18,9 @@ import headwater as hw
 from headwater.execute.fingerprint import fingerprint
 from headwater.execute.store import Store, StoreError, StoreUnavailable
 from tests.execute import frames
+from tests.support.effort import effort
 
-SEEDS = int(os.environ.get("VALUE_SEEDS", 250))
+SEEDS = effort(100, 1000)
 LIBRARIES = {
     "pandas": (frames.PANDAS_COLUMNS, frames.pandas_frame),
     "polars": (frames.POLARS, frames.polars_frame),

@@ -117,6 +117,6 @@ def use(seed):
     return all(a.ended <= b.started for each in by_slot.values() for a, b in pairwise(each))
 
 
-@pytest.mark.parametrize("seed", range(effort(15, 40)))
+@pytest.mark.parametrize("seed", range(effort(6, 40)))
 def test_no_legal_use_breaks_the_scheduler_or_runs_a_partition_twice_at_once(seed):
     assert use(seed)

@@ -3,11 +3,12 @@ import pytest
 from headwater.plan.batches import calls
 from tests.faults.batches import Batching, seen
 from tests.faults.harness import run_seed
+from tests.support.effort import effort
 
 
 def test_batches_keep_every_invariant_under_faults():
     seen.clear()
-    assert sum(run_seed(seed, kind=Batching) for seed in range(16)) > 0
+    assert sum(run_seed(seed, kind=Batching) for seed in range(effort(6, 16))) > 0
     assert seen["died in mid-call"] and seen["released"] and seen["fed"]
 
 

@@ -57,7 +57,7 @@ def ask_everything(outlook, snapshot, topology):
     return answers
 
 
-@pytest.mark.parametrize("seed", range(effort(4, 10)))
+@pytest.mark.parametrize("seed", range(effort(2, 10)))
 def test_questions_write_nothing_and_leave_their_rows_as_they_were(seed):
     random = Random(seed)
     with hw.Simulation(random_definitions(random), start="2026-03-08T03:00:00Z", workers=2) as sim:

@@ -5,11 +5,12 @@ from headwater.plan.memory import incidents
 from headwater.plan.rules import gaps
 from tests.faults.harness import run_seed
 from tests.faults.reshaping import Reshaping
+from tests.support.effort import effort
 
 BATCH = 10
 
 
-@pytest.mark.parametrize("first", range(0, 20, BATCH))
+@pytest.mark.parametrize("first", range(0, effort(10, 20), BATCH))
 def test_what_is_shown_as_fresh_equals_a_rebuild_while_the_graph_changes(first):
     assert sum(run_seed(seed, kind=Reshaping) for seed in range(first, first + BATCH)) > 0
 

@@ -4,7 +4,7 @@ from headwater.ledger import LedgerError
 from headwater.plan import planner
 from headwater.plan.changes import waking
 from headwater.plan.memory import state
-from headwater.plan.rules import relations
+from headwater.plan.rules import adjacency
 from headwater.plan.running import outcomes, runs
 from headwater.plan.wants import demand, lines, obstacles
 from tests.faults.harness import run_seed
@@ -13,20 +13,20 @@ from tests.support.effort import effort
 BATCH = 25
 
 
-@pytest.mark.parametrize("first", range(0, effort(75, 300), BATCH))
+@pytest.mark.parametrize("first", range(0, effort(25, 300), BATCH))
 def test_invariants_hold_under_faults_and_everything_converges(first):
     assert sum(map(run_seed, range(first, first + BATCH))) > 0
 
 
 def test_with_no_faults_every_value_equals_a_rebuild_from_scratch():
-    assert not any(run_seed(seed, faults=False) for seed in range(1000, effort(1020, 1050)))
+    assert not any(run_seed(seed, faults=False) for seed in range(1000, effort(1008, 1050)))
 
 
 def test_invariants_hold_when_searches_resume_and_rows_are_forgotten_at_any_size(monkeypatch):
     monkeypatch.setattr(obstacles, "_LONG_SEARCH", -1)
-    monkeypatch.setattr(relations, "_FEW_PARENTS", 0)
+    monkeypatch.setattr(adjacency, "_FEW_PARENTS", 0)
     monkeypatch.setattr(state, "_CACHED_ROWS", 5)
-    assert sum(map(run_seed, range(2000, effort(2015, 2030)))) > 0
+    assert sum(map(run_seed, range(2000, effort(2010, 2030)))) > 0
 
 
 def forget_changes_during_a_run(patch):

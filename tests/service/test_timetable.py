@@ -11,6 +11,7 @@ from headwater.model.commands import SetPaused
 from headwater.service.forecast import forecast
 from headwater.service.timetable import timetable
 from tests.service.conftest import START
+from tests.support.effort import effort
 
 HOUR = 3600
 
@@ -33,7 +34,7 @@ def assert_alike(happened, told):
         assert (name, time) == (other, pytest.approx(moment.timestamp(), abs=2))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(effort(2, 6)))
 def test_the_picture_is_what_then_happens(bench, seed):
     chance, pool = random.Random(seed), hw.Pool("db", 1)
     jobs, pooled = [], set()

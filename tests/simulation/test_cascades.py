@@ -8,6 +8,7 @@ import pytest
 import headwater as hw
 from headwater.plan.validation import validate
 from tests.support.counting import growth
+from tests.support.effort import effort
 from tests.support.simulated import job, keys
 
 START = "2026-01-11T06:00:00Z"
@@ -319,7 +320,7 @@ def test_cost_grows_with_the_cascade(reader):
     assert growth(cascade, 12) <= 12
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(effort(3, 6)))
 def test_random_histories_match_a_plain_rebuild(seed):
     rng, frozen = random.Random(seed), {}
     rows = {key: rng.choice([SKIP, 1, 5, -7]) for key in rng.sample(DAYS, 6)}

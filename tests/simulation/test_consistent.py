@@ -10,6 +10,7 @@ from headwater.plan.joins.mixing import mixing_joins
 from headwater.plan.memory.durations import expected_seconds
 from tests.simulation.diamonds import START, Diamond
 from tests.support.counting import growth
+from tests.support.effort import effort
 from tests.support.simulated import counts, fail, job, simulate
 
 
@@ -24,14 +25,14 @@ def played(seed, minutes=45, **options):
     return diamond, late, set(queued) & set(stuck)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(effort(5, 12)))
 def test_random_diamonds_never_mix_starve_or_miss_a_target(seed):
     diamond, late, stuck = played(seed)
     assert (diamond.mixed(), late, stuck) == ([], [], set())
     assert all(len(diamond.began[name]) > 1 for name in diamond.joins if name in diamond.lags)
 
 
-@pytest.mark.parametrize("seed", [*range(12), 61])
+@pytest.mark.parametrize("seed", [*range(effort(4, 12)), 61])
 def test_random_diamonds_never_mix_through_failures_restarts_and_people(seed):
     diamond, _, stuck = played(seed, troubled=True)
     assert (diamond.mixed(), stuck) == ([], set())

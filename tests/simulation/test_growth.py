@@ -36,10 +36,15 @@ def test_calls_grow_with_the_work(shape):
 @pytest.mark.parametrize(
     "shape",
     [
-        shapes.targets_on_one_source,
         shapes.separate_targets,
         *effort(
-            [], [shapes.chain_of_targets, shapes.target_over_keys, shapes.target_over_a_history]
+            [],
+            [
+                shapes.targets_on_one_source,
+                shapes.chain_of_targets,
+                shapes.target_over_keys,
+                shapes.target_over_a_history,
+            ],
         ),
     ],
 )

@@ -9,6 +9,7 @@ import pytest
 import headwater as hw
 from headwater.model.commands import Backfill
 from headwater.plan.validation import validate
+from tests.support.effort import effort
 from tests.support.simulated import counts, fail, job, simulate
 
 DAYS = hw.Daily("2026-01-01")
@@ -57,7 +58,7 @@ def shape(rng):
     return jobs
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(effort(10, 25)))
 def test_random_shapes(seed):
     rng = random.Random(seed)
     jobs = shape(rng)

@@ -2,11 +2,12 @@
 
 import pytest
 
+from tests.support.effort import effort
 from tests.timetable.driver import play
 from tests.timetable.judge import faults, promises, summary
 from tests.timetable.shapes import scenario
 
-SEEDS, BATCH = 200, 20
+SEEDS, BATCH = effort(40, 200), 10
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))

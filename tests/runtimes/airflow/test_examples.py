@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.runtimes.airflow.rig import HERE, Api, airflow_project, python, task_states
+from tests.support.effort import effort
 from tests.support.environments import environment
 
 NEVER_RUN = {
@@ -83,6 +84,9 @@ def test_tasks_end_as_under_airflow(project, api):
         for file, message in remarks(api, "taken_over")
         if file not in LEFT_OUT
     ]
+    assert len(dags) > 100
+    # Airflow's own runs of them all take minutes, so `make test` compares a quarter.
+    dags = sorted(dags)[:: effort(4, 1)]
     started = {dag: api.start(dag) for dag in dags}
     ours = {dag: api.ended(run) for dag, run in started.items()}
 
@@ -96,7 +100,6 @@ def test_tasks_end_as_under_airflow(project, api):
     )
     assert judged.returncode == 0, judged.stderr[-3000:]
     theirs = json.loads(verdicts.read_text())
-    assert len(theirs) > 100
     assert {
         dag: {"state": run["state"].replace("succeeded", "success"), "tasks": task_states(run)}
         for dag, run in ours.items()
