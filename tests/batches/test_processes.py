@@ -29,7 +29,7 @@ def test_a_crash_in_mid_call_keeps_what_was_reported_and_every_front_end_names_t
     server = project.serve()
     first, *_, last = crash_in_mid_call(project, server)
     assert f"{last['batch']}, one call for 7 runs" in project.run("runs", "show", last["id"]).stdout
-    assert "one call for 10 runs" in server.get(f"/runs/{first['id']}").text
+    assert "One call for 10 runs" in server.get(f"/runs/{first['id']}").text
     logs = project.run("runs", "logs", last["id"]).stdout
     assert "for 10 days" in logs and "for 7 days" in logs
     attempts = server.get(f"/api/v1/runs/{last['id']}").json()["steps"][0]["attempts"]

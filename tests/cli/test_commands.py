@@ -134,7 +134,7 @@ def test_assets_show_who_writes_who_reads_and_with_what(shop):
     assert orders["last_update"]["extra"] == {"rows": 2, "by": "Zoë"}
     text = shop("assets", "show", "orders").out
     assert "Every order." in text
-    assert '"by":"Zoë"' in text
+    assert '"by": "Zoë"' in text
     assert "Zoë" in shop("assets", "list-updates", "orders").out
     listed = {row["name"]: row["consumers"] for row in shop.json("assets", "list")}
     assert listed["landing"] == ["imported"]

@@ -70,7 +70,7 @@ def check_served(project, *options, while_waiting=None, once_failed=None):
     assert (project.folder / "submitted").read_text() == "once"
     assert found["fetch"]["items"] == {"succeeded": 23, "failed": 1}
     assert (found["reuse"]["state"], found["total"]["upstream_failed"]) == ("skipped", True)
-    assert "23 of 24 items succeeded" in page and "fetch[22]" in page
+    assert all(words in page for words in ("Of 24 items", "23 succeeded", "fetch[22]"))
     assert (log(1, "fetch[3]"), log(1, "clean_up")) == ("fetching 3\n", "failed: ['fetch']\n")
 
     (project.folder / "mended").touch()

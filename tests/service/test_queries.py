@@ -229,3 +229,13 @@ def test_a_forecast_changes_nothing_that_is_shown(bench):
     assert found.workers == 2
     assert service.assets.why("left") == before
     assert service.operations.upcoming()[0].time == found.planned[0].start
+
+
+def test_a_failure_does_not_move_the_time_of_the_last_update(bench):
+    bench = bench(landing, cleaned)
+    for failing, state in (((), "fresh"), (("cleaned",), "failed")):
+        bench.failing = set(failing)
+        bench.service.operations.record([NewUpdate("landing")])
+        bench.advance(60)
+        (row,) = [each for each in bench.service.assets.statuses().items if each.name == "cleaned"]
+        assert (row.state, row.updated.timestamp()) == (state, START + 10)

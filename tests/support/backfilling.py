@@ -43,8 +43,9 @@ def assert_a_backfill_owns_its_consumers(project, *serve_options):
     assert [run.job for run in started_once_at_rest()] == ["clean", "raw"]
     server.stop()
     server = project.serve(*serve_options)
-    shown = ask(f"requests/{id}/resume")
+    shown = server.get(f"/api/v1/requests/{id}").json()
     assert (shown["done"], shown["total"]) == (2, 18)
+    ask(f"requests/{id}/resume")
     server.until(lambda: len(told(project.folder, "cleaning")) == 2)
     ask(f"requests/{id}/cancel")
     runs = started_once_at_rest()

@@ -135,6 +135,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
     empty: bool = False
     position: int = 0  # it consumed every update up to here
     started: float = 0.0
+    made: float = 0.0  # when it ended, which 0.1.0 did not keep beside a later failure
     code_version: str = ""
     results: dict[str, Value] | None = None  # by step, for `context.previous` of tasks
     # The last run that ended, in any way.

@@ -34,6 +34,7 @@ MAX_SHOWN_CHARACTERS = 2000
 _NAME = "\0"
 # Templates write their links from the root, and a server under a path moves them all at once.
 # Users' text cannot match, because its quotes are escaped.
+_COMMAND = re.compile(r"`([^`]+)`")
 _OWN_URL = re.compile(r'(\s(?:href|src|action|data-(?:post|then|page|source|root))=")/')
 _TERM = re.compile(r"[\d.]+[a-z]+")
 _STORED_TIME = re.compile(r"(?<= )(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")
@@ -98,6 +99,7 @@ def sentence(reason: ReasonView) -> Markup:
     moment = reason.time.timestamp() if reason.time else None
     blank = Reason(Why(reason.kind), _NAME, "", moment, reason.id or 0, reason.detail or "")
     html = str(escape(clipped(str(blank))))
+    html = _COMMAND.sub(r"<code>\1</code>", html)
     if reason.time:
         html = html.replace(format_time(reason.time.timestamp()), dated(reason.time), 1)
     if reason.kind in (Why.TICK, Why.NEXT_TICK) and reason.detail:

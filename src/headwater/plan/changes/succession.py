@@ -35,7 +35,7 @@ class Succession:
             if old.outcome is RunState.SUCCEEDED and self._has_outputs(node, old):
                 complete(state, node, slot, old.code_version, old.empty)
                 slot.position, slot.tried = old.position, old.tried
-                slot.started, slot.ended = old.started, old.ended
+                slot.started, slot.made, slot.ended = old.started, old.made, old.ended
                 state.save_slot(slot)
             reason, wanted = old.reason or Reason(Why.MISSING), old.woken or key in live
             if old.behind is not None:

@@ -63,7 +63,9 @@ class Makers:
             return
         if slot.outcome is RunState.FAILED and slot.error.startswith(REFUSAL):
             if slot.complete:
+                made = state.now if published else slot.made
                 complete(state, node, slot, slot.code_version, slot.empty and not published)
+                slot.made = made
             else:
                 slot.outcome, slot.error, slot.failing_since = None, "", None
             state.save_slot(slot)

@@ -18,7 +18,7 @@ def complete(state: State, node: JobNode, slot: Slot, code_version: str, empty: 
     state.save(progress)
     slot.complete, slot.empty, slot.code_version = True, empty, code_version
     slot.outcome, slot.failures, slot.error = RunState.SUCCEEDED, 0, ""
-    slot.failing_since = None
+    slot.made, slot.failing_since = state.now, None
     end_failure(state, node, slot.key)
 
 

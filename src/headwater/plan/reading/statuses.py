@@ -388,4 +388,4 @@ def _absent(asset: AssetNode) -> SlotState:
 def _updated(slot: Slot) -> float | None:
     if not slot.complete:
         return None
-    return slot.ended if slot.outcome is RunState.SUCCEEDED else slot.started
+    return slot.made or (slot.ended if slot.outcome is RunState.SUCCEEDED else slot.started)
