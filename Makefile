@@ -4,10 +4,15 @@ BIN := $(VENV)/bin
 SEEDS ?= 5000
 KILLS ?= 30
 
-.PHONY: test lint demo dev bench soak clean
+.PHONY: test quick lint demo dev bench soak clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 4 --dist worksteal
+
+# The model, the definitions and the planner's named cases, with no server and no outside tool.
+quick: $(VENV)/.dev
+	$(BIN)/pytest -n 2 --dist worksteal -q tests/model tests/define tests/imports tests/simulation \
+		-k 'not (test_growth or test_least_work or test_consistent or test_periods or test_sizes)'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -29,8 +34,8 @@ soak: $(VENV)/.dev
 	$(BIN)/python -m tests.flow.test_model $(SEEDS)
 	$(BIN)/python -m tests.timetable.soak $(SEEDS)
 	SEEDS=20 $(BIN)/pytest tests/dbt/test_any_project.py
-	SEEDS=10 $(BIN)/pytest tests/runtimes/airflow/test_examples.py tests/runtimes/airflow/test_schedules.py --timeout 0
-	SOAK=1 $(BIN)/pytest tests/faults tests/simulation/test_growth.py tests/simulation/test_least_work.py
+	SOAK=1 SEEDS=10 $(BIN)/pytest tests/runtimes/airflow/test_examples.py tests/runtimes/airflow/test_schedules.py --timeout 0
+	SOAK=1 $(BIN)/pytest tests/faults tests/simulation tests/timetable tests/service tests/execute/test_values.py --timeout 0
 	KILLS=$(KILLS) $(BIN)/pytest tests/daemon/test_faults.py --timeout 0
 	DAGSTER_SEEDS=200 $(BIN)/pytest tests/runtimes/dagster/test_cases.py
 
