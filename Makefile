@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SEEDS ?= 5000
-KILLS ?= 30
+KILLS ?= 40
 
 .PHONY: test quick lint demo dev bench soak clean
 

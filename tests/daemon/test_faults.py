@@ -1,6 +1,7 @@
 """Real faults under load. Set KILLS to have more of them."""
 
 import contextlib
+import math
 import os
 import random
 import signal
@@ -13,10 +14,15 @@ from headwater.model.commands import Reload
 from headwater.model.records import Outcome
 from headwater.scheduler.upkeep import gc
 from tests.daemon.workload import DEFINITIONS, KEYS, Load, assert_nothing_left, await_slow, notes
+from tests.support.dask import Cluster
 from tests.support.waiting import eventually
 from tests.support.workspaces import write_team, write_workspace
 
-KILLS = int(os.environ.get("KILLS", 3))
+# SQLite, PostgreSQL, a workspace and Dask share them. A step that is lost ten times fails, so
+# they come in rounds, each on a new ledger.
+_EACH = max(int(os.environ.get("KILLS", 0)) // 4, 2)
+KILLS = min(_EACH, 5)
+in_rounds = pytest.mark.parametrize("seed", range(math.ceil(_EACH / KILLS)))
 
 
 def busy_server(project):
@@ -35,9 +41,9 @@ def assert_survived(project, load, *others):
     assert_nothing_left(project)
 
 
-@pytest.mark.timeout(180 + 20 * KILLS)
-def test_kill_9_loses_nothing(project, on_each_database):
-    moments = random.Random(9)
+@in_rounds
+def test_kill_9_loses_nothing(project, on_each_database, seed):
+    moments = random.Random(seed)
     with Load(project, busy_server(project)) as load:
         for kills in range(1, KILLS + 1):
             load.server.signal(signal.SIGHUP)
@@ -51,18 +57,18 @@ def test_kill_9_loses_nothing(project, on_each_database):
     assert (set(lost), last) == ({Outcome.LOST}, Outcome.SUCCEEDED)
 
 
-@pytest.mark.timeout(180 + 20 * KILLS)
-def test_kill_9_amid_reloads_of_single_projects_loses_nothing(project):
+@in_rounds
+def test_kill_9_amid_reloads_of_single_projects_loses_nothing(project, seed):
     def deploy(name, number):
         marked = f"@hw.asset(schedule='manual')\ndef {name}_{number}(): ...\n"
         write_team(project, *((".", DEFINITIONS + marked) if name == "busy" else (name, marked)))
         return project.ledger.send([Reload(name)])[0]
 
-    moments, rounds = random.Random(9), max(KILLS - 1, 1)
+    moments = random.Random(seed)
     write_workspace(project.folder, busy={"path": "."}, other={})
     write_team(project, "other", "@hw.asset(schedule='manual')\ndef other_0(): ...")
     with Load(project, busy_server(project)) as load:
-        for kills in range(1, rounds + 1):
+        for kills in range(1, KILLS + 1):
             answered = deploy("busy", kills)
             assert project.ledger.replies([answered], 60)[answered].error is None
             load.flows(moments.randint(1, 6))
@@ -74,7 +80,31 @@ def test_kill_9_amid_reloads_of_single_projects_loses_nothing(project):
             assert any(job.endswith(f"late_{kills}") for job in project.ledger.topology().jobs)
             await_slow(project, load.server, kills + 1)
         assert_survived(project, load)
-    assert len(notes(project, "slow")) == rounds + 1, "no reload started the long step again"
+    assert len(notes(project, "slow")) == KILLS + 1, "no reload started the long step again"
+
+
+@in_rounds
+def test_kill_9_of_the_scheduler_or_a_dask_worker_loses_nothing(project, tmp_path_factory, seed):
+    moments = random.Random(seed)
+    project.env["HEADWATER_LEASE"] = "5s"
+    # A Dask worker would otherwise leave its notes in its own copy of the project.
+    project.write(f"{DEFINITIONS}\nos.chdir({str(project.folder)!r})\n")
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        worker = cluster.add_worker("first", threads=3)
+        server = project.serve("--executor", cluster.url)
+        project.run("trigger", "slow")
+        await_slow(project, server, 1)
+        with Load(project, server) as load:
+            for kills in range(1, KILLS + 1):
+                load.flows(moments.randint(2, 12))
+                if kills % 2:
+                    load.server.kill()
+                    load.server = project.serve("--executor", cluster.url)
+                else:
+                    cluster.kill(worker)
+                    worker = cluster.add_worker(f"after-{kills}", threads=3)
+                await_slow(project, load.server, kills + 1)
+            assert_survived(project, load)
 
 
 def test_a_frozen_scheduler_on_sqlite_keeps_its_lock_and_carries_on(project):
