@@ -194,11 +194,12 @@ def test_a_pull_keeps_its_deadline_when_a_load_takes_its_target_away():
         assert "needs it by 2026-03-07 00:30:00 UTC" in sim.status("board").why
 
 
-def test_an_attempt_keeps_its_place_in_a_pool_when_its_job_gets_other_partitions():
+@pytest.mark.parametrize("name", ["a", "other"])
+def test_an_attempt_keeps_its_place_in_a_pool_when_its_job_or_its_scheme_goes(name):
     pool = hw.Pool("db", 1)
     with simulate(job("a", pool=pool, seconds=60)) as sim:
         sim.advance("10s")
-        sim.reload([job("a", pool=pool, seconds=60, partitions=hw.Keys(["x"]))])
+        sim.reload([job(name, pool=pool, seconds=60, partitions=hw.Keys(["x"]))])
         sim.advance("5m")
-        old, new = sim.runs("a")
+        old, new = sim.runs()
         assert new.started == old.ended

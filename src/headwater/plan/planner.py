@@ -100,10 +100,11 @@ class Planner:
         self._parts.clockwork.fire()
 
     def load(self, topology: Topology) -> None:
-        stops = self._parts.runs.stops if self._parts else []
-        self._parts = Parts(topology, self.state, deciding=True)
+        before, self._parts = self._parts, Parts(topology, self.state, deciding=True)
         self._parts.restore()
-        self._parts.runs.stops += stops
+        if before is not None:
+            self._parts.runs.stops += before.runs.stops
+            self._parts.queue.take_over(before.queue)
         self._parts.clockwork.fire()
 
     def recode(self, versions: Mapping[str, str]) -> None:

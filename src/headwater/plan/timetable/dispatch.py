@@ -141,6 +141,16 @@ class Queue:
                 held[limit] = max(amount, held.get(limit, 0.0))
             self.occupied[holder] = tuple(held.items())
 
+    def take_over(self, before: "Queue") -> None:
+        """After a load, go on counting the attempts whose steps have left the definitions."""
+        state = self._state
+        for holder, needs in before.occupied.items():
+            is_live = holder in state.attempts or holder in state.seats.batches
+            if is_live and holder not in self.occupied:
+                self.occupied[holder] = needs
+                for limit, amount in needs:
+                    self.use[limit] += amount
+
     def release(self, attempt: int) -> None:
         for limit, amount in self.occupied.pop(attempt, ()):
             self.use[limit] -= amount
