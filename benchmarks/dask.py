@@ -16,4 +16,4 @@ def measure() -> list[Figure]:
             cluster.add_worker(name, threads=4)
         with distributed.Client(cluster.address, set_as_default=False) as client:
             client.wait_for_workers(2)
-        return [backfill_rate(" on Dask", 2000, "--executor", cluster.url)]
+        return [backfill_rate(" on Dask", 2000, "--executor", cluster.url, goal=500)]

@@ -43,7 +43,7 @@ def measure() -> list[Figure]:
         busy, memory = (cpu_seconds() - before) / IDLE_SECONDS, memory_megabytes()
     python = sys.executable, "-c"
     return [
-        Figure("Start to first page", median(first_page_seconds() for _ in range(5)), "s", 1),
+        Figure("Start to first page", median(first_page_seconds() for _ in range(5)), "s", 0.5),
         Figure("Idle with two workers: summed PSS", memory, "MB", 120),
         Figure("Idle with two workers: CPU", 100 * busy, "% of a core", 0.2),
         Figure("import headwater", milliseconds(*python, "import headwater"), "ms", 80),

@@ -38,6 +38,6 @@ def measure() -> list[Figure]:
     for returned, what in (("None", ""), ("number", ", passing a stored value")):
         hops = hops_milliseconds(returned)
         workload = f"One run's end to the next one's start{what}"
-        figures.append(Figure(f"{workload}: median", median(hops), "ms", 5))
+        figures.append(Figure(f"{workload}: median", median(hops), "ms", None if what else 1.5))
         figures.append(Figure(f"{workload}: p99", quantiles(hops, n=100)[-1], "ms", 25))
     return figures

@@ -65,7 +65,7 @@ def measure() -> list[Figure]:
             seconds, memory = time.perf_counter() - began, memory_megabytes()
     small, large = decision_milliseconds(1000), decision_milliseconds(100_000)
     return [
-        Figure("100,000 assets: load and start", seconds, "s", 15),
+        Figure("100,000 assets: load and start", seconds, "s", 10),
         Figure("100,000 assets: summed PSS", memory, "MB", 1000),
         Figure("Decision for one update among 1,000 assets", small, "ms"),
         Figure("Decision for one update among 100,000 assets", large, "ms", min(1, 2 * small)),

@@ -36,8 +36,11 @@ def time_on_target(seed: int) -> float:
 
 
 def measure(seeds: int = SEEDS, shapes: int = SHAPES) -> list[Figure]:
-    late = sum(sum(late_seconds(scenario(seed))) for seed in range(seeds))
-    figures = [Figure(f"Late time in {seeds:,} random shapes that can be met", late, "s", 0)]
+    late = [sum(late_seconds(scenario(seed))) for seed in range(seeds)]
+    figures = [
+        Figure(f"Of {seeds:,} that can be met, ever late", sum(map(bool, late)), "shapes", 0),
+        Figure("Their late time", sum(late), "s", 0),
+    ]
     for feature, words in (("pool", "pools"), ("few_workers", "few workers")):
         ratios = [work_over_bound(seed, feature) for seed in range(shapes)]
         figures += [

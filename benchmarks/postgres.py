@@ -12,4 +12,4 @@ def measure() -> list[Figure]:
         print("PostgreSQL's server is not installed, so it is not measured.", file=sys.stderr)
         return []
     with running_server(durable=True) as server:
-        return [backfill_rate(" on PostgreSQL", 5000, db_url=server.new_database())]
+        return [backfill_rate(" on PostgreSQL", 5000, db_url=server.new_database(), goal=1000)]
