@@ -66,22 +66,29 @@ class CheckedModel(Model):
         return {place for place in self.failing if not self.is_retired(*place)}
 
     def held_by(self, name, key):
-        """A failing partition from which a slot derives, if there is one."""
-        frontier, seen = [(name, key)], set()
+        """A failing partition from which a slot derives, if there is one.
+
+        A read of all periods is held only by those that a refused version would reach.
+        """
+        frontier, seen = [(name, key, False)], set()
         while frontier:
-            name, key = frontier.pop()
+            name, key, among_all = frontier.pop()
             if self.may_be_frozen(name, key):
                 continue
             design = self.designs[name]
             parents = self.parents(design, key)
             for read in () if design.scheme else design.reads:
                 parents += [place for place in self.holds() if place[0] == read]
+            if among_all and key != plans.due_keys(design.scheme, self.clock())[-1]:
+                parents = [parent for parent in parents if parent[1]]
             for parent in parents:
                 if parent in self.failing:
                     return parent
-                if parent[0] in self.designs and parent not in seen:
-                    seen.add(parent)
-                    frontier.append(parent)
+                daily = plans.scheme_of(self.designs, parent[0]) == "daily"
+                step = *parent, daily and (among_all or not design.scheme)
+                if parent[0] in self.designs and step not in seen:
+                    seen.add(step)
+                    frontier.append(step)
         return None
 
 
