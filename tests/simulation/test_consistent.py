@@ -343,6 +343,61 @@ def test_a_running_total_among_the_sides_is_rebuilt_through_to_its_last_period(s
     assert all(joined)
 
 
+def totalled(joined, amounts, **options):
+    """A report that compares payments with their running total, once all of it is built."""
+    days = hw.Daily("2026-03-01")
+
+    @hw.asset(partitions=days, schedule="manual")
+    def paid(context):
+        return amounts.get(context.partition.key, 0)
+
+    @hw.asset(partitions=days, reads={"before": hw.Previous()}, expected_duration="20s", **options)
+    def balance(paid, before):
+        return (before or 0) + paid
+
+    @hw.asset(consistent=True)
+    def report(balance, paid):
+        joined.append((sum(paid.values()), balance[max(balance)]))
+
+    sim = simulate(paid, balance, report, start="2026-03-07T06:01:00Z")
+    sim.backfill([paid, balance])
+    sim.advance("10m")
+    joined.clear()
+    amounts["2026-03-02"] = 5
+    return sim
+
+
+def test_a_join_waits_for_the_cascade_through_a_total_with_a_schedule():
+    with totalled(joined := [], {}, schedule="0 * * * *") as sim:
+        sim.trigger("paid", "2026-03-02")
+        sim.advance("1h")
+        assert (joined, sim.status("report").state) == ([(5, 5)], "fresh")
+
+
+def test_a_join_carries_on_a_correction_that_woke_nobody():
+    with totalled(joined := [], {}) as sim:
+        sim.backfill(["paid", "balance"], "2026-03-02", "2026-03-02", force=True, quiet=True)
+        sim.advance("5m")
+        sim.trigger("report")
+        sim.advance("5m")
+        assert joined == [(5, 5)]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_join_waits_for_a_cascade_that_only_a_person_can_take_further(frozen):
+    with totalled(joined := [], {}, **({} if frozen else {"schedule": "manual"})) as sim:
+        if frozen:
+            sim.freeze("balance", "2026-03-03", "2026-03-03")
+        sim.trigger("paid", "2026-03-02")
+        sim.trigger("balance", "2026-03-02")
+        sim.advance("10m")
+        assert not joined
+        assert "different versions of paid[2026-03-02]" in sim.status("report").why
+        sim.thaw("balance") if frozen else sim.backfill("balance", "2026-03-03")
+        sim.advance("10m")
+        assert (joined, sim.status("report").state) == ([(5, 5)], "fresh")
+
+
 def test_a_join_need_not_agree_on_an_ancestor_that_only_a_join_above_it_shares():
     jobs = [
         job("prices", "rates"),

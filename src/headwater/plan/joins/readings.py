@@ -10,12 +10,14 @@ from headwater.model.graph import Step
 from headwater.model.records import Outcome, Run, RunState, Seen
 from headwater.model.topology import JobNode
 from headwater.plan.joins.regions import Edge, Regions, Vertex, writers
-from headwater.plan.memory.state import Ref, State
+from headwater.plan.memory.state import Ref
+from headwater.plan.rules.relations import Relations
 
 
 class Readings:
-    def __init__(self, state: State, regions: Regions) -> None:
-        self._state = state
+    def __init__(self, relations: Relations, regions: Regions) -> None:
+        self._state = relations.state
+        self._cascades = relations.cascades
         self._regions = regions
 
     def attempt_began(self, node: JobNode, run: Run, step: Step, *, first: bool) -> None:
@@ -51,12 +53,16 @@ class Readings:
         return slot.outcome is RunState.FAILED
 
     def carried_from(self, ref: Ref) -> Ref | None:
-        """The period before a slot, if a cascade has come from there and has yet to run it."""
-        node, key = ref
-        if node.boundary or not (node.job.cascades and self._state.slot(*ref).carried):
+        """The period that a slot reads as `Previous()`, if it has yet to absorb a change there."""
+        node, state = ref[0], self._state
+        slot = state.slot(*ref)
+        if not (node.job.cascades and (slot.behind is not None or slot.outdated)):
             return None
-        earlier = node.partitions.previous(key)
-        return (node, earlier) if earlier and self._state.slot(*ref).woken else None
+        if (earlier := self._cascades.source(ref)) is None:
+            return None
+        # A change that wakes nobody is not carried, and is known by its version alone.
+        changed = slot.carried or self.newest((node, earlier)) > slot.position
+        return (node, earlier) if changed else None
 
     def newest(self, vertex: Vertex) -> int:
         """The present version. All the assets that one run writes count as one."""

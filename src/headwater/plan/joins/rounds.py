@@ -13,9 +13,10 @@ from itertools import chain
 
 from headwater.model.graph import Step
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import Run, RunState
+from headwater.model.records import Run, RunState, Slot
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Topology
+from headwater.plan.changes.waking import runs_when_woken
 from headwater.plan.joins.alignment import Alignment, align, top_above
 from headwater.plan.joins.readings import Readings
 from headwater.plan.joins.regions import Region, Regions, Vertex, maker, writers
@@ -52,7 +53,7 @@ class Rounds:
         self._demand = demand
         self._obstacles = Obstacles(relations, demand)
         self.regions = Regions(topology, relations)
-        self._readings = Readings(self._state, self.regions)
+        self._readings = Readings(relations, self.regions)
         self._large: dict[int, tuple[Region, Alignment]] = {}  # by run
         self._following: dict[tuple[int, JobNode, str], None] = {}  # a side's run, a join's slot
 
@@ -214,10 +215,12 @@ class Rounds:
                     kind = Why.PARENT_FAILED if failed else Why.CANCELLED
                     reason = Reason(kind, node.name, key, id=0 if failed else slot.run)
             if reason is None and ref in alignment.outdated:
+                earlier = self._readings.carried_from(ref)
+                top = top_above(region, earlier if earlier and earlier in region else ref)
                 if is_frozen(state, node, key):
-                    reason = Reason(Why.FROZEN_SIDE, node.name, key, detail=top_above(region, ref))
-                elif node.boundary:
-                    reason = Reason(Why.OWN_PACE, node.name, key, detail=top_above(region, ref))
+                    reason = Reason(Why.FROZEN_SIDE, node.name, key, detail=top)
+                elif node.boundary and not _cascade_runs(node, slot):
+                    reason = Reason(Why.OWN_PACE, node.name, key, detail=top)
                 elif obstacle := self._obstacles.find(aligning(ref, join[0].name, 0, asked)):
                     if not obstacle.temporary:
                         return self._lasting(join, obstacle.reason, obstacle)
@@ -284,6 +287,11 @@ class Rounds:
             number = periods.newest_due(self._relations.clock(join))
             name = "" if number is None else partitions.join(periods.key(number), name)
         return [name] if name and partitions.has(name) else []
+
+
+def _cascade_runs(node: JobNode, slot: Slot) -> bool:
+    """Whether a cascade has come to a slot, and will run it without waiting for its schedule."""
+    return slot.carried and slot.woken > 0 and runs_when_woken(node, slot)
 
 
 def aligning(ref: Ref, needed_by: str, root: int, asked: bool, start_by: float = NEVER) -> Want:
