@@ -50,6 +50,11 @@ class FrozenModel(Model):
     def __init__(self, *given):
         super().__init__(*given)
         self.by_hand = {}  # by slot. None: it was thawed when it may or may not have aged
+        self.empty = set()  # the slots that have been complete with no data, which takes no run
+
+    def committed(self, changes):
+        self.empty.update((s.job, s.key) for s in changes.slots if s.empty)
+        super().committed(changes)
 
     def is_aged(self, name, key, now):
         design = self.designs.get(name)
@@ -63,7 +68,7 @@ class FrozenModel(Model):
 
     def may_be_frozen(self, name, key):
         self.latest = max(self.latest, self.clock())
-        built = (name, key) in self.heads or (name, key) in self.last_success
+        built = any((name, key) in each for each in (self.heads, self.last_success, self.empty))
         aged = self.is_aged(name, key, self.latest) and built
         by_hand = self.by_hand.get((name, key))
         return aged if by_hand is None else by_hand
