@@ -148,6 +148,31 @@ def test_a_job_that_stops_being_per_update_is_given_only_what_it_has_not_handled
         assert seen == ["a"] * 3 + ["aa"] * bool(waiting) + ["a"]
 
 
+def test_a_resumed_retry_of_an_old_update_leaves_nothing_to_do():
+    seen, failures = [], [ValueError("no rows")]
+
+    def definition(**options):
+        with hw.DAG("job", schedule=[A], max_lag="10m", **options) as dag:
+
+            @hw.task
+            def load(context):
+                if failures:
+                    raise failures.pop()
+                seen.append(len(context.events))
+
+            hw.task(name="fetch")(lambda: None) >> load
+        return dag
+
+    with simulate(definition(per_update=True)) as sim:
+        send(sim, "aa")
+        sim.retry(sim.runs("job")[0])
+        sim.advance("1h")
+        assert (sim.status("job").state, sim.status("job").late) == ("fresh", False)
+        sim.reload([definition()])
+        send(sim, "a")
+        assert seen == [1, 1, 1]
+
+
 def test_a_job_that_becomes_per_update_is_given_the_updates_that_were_waiting():
     seen = []
     with simulate(consumer(seen, reads=["a", "b"])) as sim:

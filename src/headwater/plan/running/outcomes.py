@@ -56,7 +56,7 @@ class Outcomes:
         if any(step.takes_context for step in node.job.steps):
             run.missing = self._relations.gaps.by_asset((node, run.key)) or None
         if run.position:  # resumed, on the inputs of an earlier run
-            news = (self._relations.has_news(a, run.key, run.position) for a in node.inputs)
+            news = (self._relations.has_news(a, run.key, run.position) for a in node.needs)
             if slot.carried or any(news):
                 run.behind = slot.behind
                 return
