@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 import msgspec
 
+from headwater.model import commands
 from headwater.model.reasons import Why
 from headwater.model.records import Outcome, RunState, Value
 from tests.faults.designs import KEYS, day, day_number, due_keys, scheme_of
@@ -41,6 +42,7 @@ class Model:
         self.succeeded = {}  # the result that workers gave, by attempt
         self.finished = {}  # each run that has ended, as it was then
         self.failed = set()  # the slots whose last run that was not cancelled failed
+        self.given_up_updates = set()  # slots whose run was cancelled after it had ended
         self.open_alerts = Counter()
         self.excused = Counter()  # by job: how often an edit has given it a reason to run again
         self.excuses_used = {}  # by slot, as of the start of its last run
@@ -69,6 +71,7 @@ class Model:
         for row, reply in changes.replies.items():
             if reply.error is None:
                 self.obeyed(self.sent[row])
+                self._note_giving_up(self.sent[row], changes)
         for attempt in changes.attempts:
             assert attempt.id not in self.ended_attempts, f"attempt {attempt.id} ended twice"
             if attempt.outcome is not None:
@@ -93,6 +96,13 @@ class Model:
             self.runs[run.id] = run.state, run.started is not None, run.job, run.key
             if run.state is RunState.SUCCEEDED:
                 self.last_success[run.job, run.key] = run.position, run.code_version
+
+    def _note_giving_up(self, command, changes):
+        """To cancel a `per_update` run that has ended, if only just, gives up its update."""
+        if isinstance(command, commands.CancelRun):
+            just_failed = (run.id for run in changes.runs if run.state is RunState.FAILED)
+            if command.run in self.finished or command.run in just_failed:
+                self.given_up_updates.add(self.runs[command.run][2:])
 
     def _finish(self, run):
         self.finished[run.id] = msgspec.json.encode(run)
@@ -181,6 +191,7 @@ class Model:
             if design.mode in ("any", "each"):
                 sent = {update.id for update in self.updates if update.asset in design.reads}
                 lost = sent - given[design.name].keys() - self.may_be_dropped()
+                lost = {id for id in lost if (design.name, str(id)) not in self.given_up_updates}
                 assert not lost, f"{design.name} lost an update"
                 assert given[design.name].keys() <= sent, f"{design.name} got another's update"
 
