@@ -343,6 +343,20 @@ def test_a_running_total_among_the_sides_is_rebuilt_through_to_its_last_period(s
     assert all(joined)
 
 
+def test_a_target_is_not_pulled_without_a_break_for_a_round_that_is_longer_than_its_lag():
+    jobs = [
+        job("source", seconds=10),
+        job("side", "source", "feed", max_lag="downstream", seconds=10),
+        job("slow", "side", max_lag="downstream", seconds=320),
+        job("join", "slow", "feed", consistent=True, max_lag="1d"),
+        job("tight", "side", max_lag="10m", seconds=10),
+    ]
+    with simulate(hw.Asset("feed", present=True), *jobs) as sim:
+        sim.advance("1h")
+        assert len(sim.runs("source")) < 40
+        assert not sim.alerts()
+
+
 def totalled(joined, amounts, **options):
     """A report that compares payments with their running total, once all of it is built."""
     days = hw.Daily("2026-03-01")

@@ -77,7 +77,9 @@ class Member:
 
     @property
     def margin_seconds(self) -> float:
-        allowed = MIN_MARGIN_SECONDS + self.held_seconds + self.call_seconds
+        held, lag = self.held_seconds, self.ref[0].job.max_lag_seconds or NEVER
+        # No head start covers a hold longer than the lag. To try would pull without a break.
+        allowed = MIN_MARGIN_SECONDS + (held if held < lag else 0.75 * lag) + self.call_seconds
         return allowed + _JITTERS_OF_PATH * math.sqrt(self.variance)
 
     def feeders(self, threshold: float) -> list["Member"]:
