@@ -162,6 +162,8 @@ class Calls:
         state = self._state
         run.started, run.code_version = state.now, node.job.code_version
         run.position, run.consumed = state.counters.position, state.slot(node, run.key).position
+        if node.targeted:  # it may bring less than its want promised
+            self._agenda.touched[node.name, run.key] = None
         if node.job.steps[0].takes_context:
             run.missing = self._means.relations.gaps.by_asset((node, run.key)) or None
 

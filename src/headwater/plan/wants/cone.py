@@ -263,9 +263,10 @@ class Cones:
         aside = set(self._aside.get(ref, ()))
         # A refused version is lag to all that it would reach, even beyond a boundary.
         refused = bool(aside) and self._relations.holds.since(ref) < NEVER
-        for parent in member.parents:
-            if parent.ref in aside and (parent.ref[0] is node or not refused):
-                continue  # it must be built first, but passes on no lag
+        passing = [
+            p for p in member.parents if p.ref not in aside or (refused and p.ref[0] is not node)
+        ]
+        for parent in passing:
             inherited, promised = min(inherited, parent.horizon), min(promised, parent.promised)
             member.expected = min(member.expected, parent.expected)
         for boundary in member.boundaries:
@@ -274,7 +275,7 @@ class Cones:
         own, outside = self._freshness.direct(node, slot), self._freshness.reads_outside(*ref)
         member.horizon = min(own, inherited)
         if run is not None and run.after:  # it will read what its parents in the batch make
-            inherited = min(map(partial(self._as_read_by, run), member.parents), default=NEVER)
+            inherited = min(map(partial(self._as_read_by, run), passing), default=NEVER)
         if run is not None and run.started is not None:
             own = earliest(run.behind, run.owed)
             own = min(own, run.started + JUST_AFTER) if outside else own
