@@ -549,6 +549,36 @@ def test_a_frozen_partition_is_not_held_and_cannot_be_accepted():
             sim.accept("sales", "2026-03-06")
 
 
+@pytest.mark.parametrize("options", [{}, {"max_lag": "10m"}])
+@pytest.mark.parametrize("has_news", [False, True])
+def test_freezing_a_partition_frees_those_that_were_held_through_it(options, has_news):
+    good, day = [True], "2026-03-06"
+    jobs = [
+        hw.Asset("rates"),
+        job("sales", partitions=DAYS, body=lambda _: good[0]),
+        hw.check("sales", name="good")(lambda sales: sales),
+        job("books", "sales", partitions=DAYS, schedule="manual"),
+        job("report", "books", "rates", partitions=DAYS, **options),
+    ]
+    with simulate(*jobs) as sim:
+        sim.update("rates")
+        sim.trigger("books", day)
+        sim.advance("1h")
+        good[0] = False
+        sim.trigger("sales", day)
+        sim.advance("1m")
+        sim.pause("sales")
+        if has_news:
+            sim.update("rates")
+        sim.advance("1h")
+        assert len(sim.runs("report")) == 1
+        sim.freeze("books", day, day)
+        sim.advance("1m")
+        assert len(sim.runs("report")) == 1 + has_news
+        told = [alert.kind for alert in sim.alerts() if alert.asset == "report"]
+        assert told == (["late", "recovered"] if options else [])
+
+
 def test_a_refused_partition_that_freezes_keeps_its_job_failed_while_it_holds_readers():
     good = [True]
     jobs = [

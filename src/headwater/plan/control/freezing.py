@@ -96,11 +96,18 @@ class Freezing:
         return self._state.progress[node.name, node.scheme].freezes
 
     def _store(self, node: JobNode, freezes: Freezes) -> None:
-        progress = self._state.progress[node.name, node.scheme]
+        progress, holds = self._state.progress[node.name, node.scheme], self._relations.holds
+        lagged = holds.withheld.all_slots(node)
         in_use = freezes.after_seconds is not None or any(freezes.spans.values())
         progress.freezes = freezes if in_use else None
         self._state.save(progress)
-        self._relations.holds.forget()
+        holds.forget()
+        # A frozen slot stops a hold, so those below it may be free to run, or be held again.
+        for asset, key in (*holds.failed.through(node), *holds.awaited.through(node)):
+            for name in (asset.name, *(writer.name for writer in asset.writers)):
+                self._agenda.touched[name, key] = None
+        for ref in dict.fromkeys((*lagged, *holds.withheld.all_slots(node))):
+            self._agenda.eased[ref] = None
 
     def _age(self, node: JobNode) -> None:
         """Move the line that `freeze_after` draws. It goes back only if that was changed."""

@@ -77,6 +77,16 @@ class Spread:
             return {}
         return self._reached().partitions.get(asset, {})
 
+    def through(self, node: JobNode) -> list[Hold]:
+        """The holds that may pass through the slots of a job."""
+        sources = self._sources if self._concerns(node) else ()
+        return [Hold(asset, key) for asset in sources for key in self._listing.of(asset)]
+
+    def all_slots(self, node: JobNode) -> list[Ref]:
+        """The slots that those holds reach, in any job."""
+        found = self._reached().slots if self._concerns(node) else {}
+        return [(each, key) for each, keys in found.items() for key in keys]
+
     def reached_from(self, hold: Hold) -> list[Ref]:
         found = self._walk([hold], NEVER).slots
         return [(node, key) for node, keys in found.items() for key in keys]
