@@ -83,6 +83,7 @@ class Calls:
         watch = self._watches.get(batch.id)  # none if an earlier planner started the call
         if run.after or result.released:
             self._release(node, run, attempt)
+            self._agenda.touched.update({(each.job, each.key): None for each in waiting})
         else:
             if result.seconds is not None and not (batch.size == 1 and node and not node.job.group):
                 attempt.started = max(attempt.started, state.now - result.seconds)
