@@ -374,3 +374,28 @@ def test_a_correction_is_on_time_though_the_newest_periods_await_their_data(arri
         sim.advance("1h")
         assert keys(sim, "balance", arrived) == DAYS[1:arrived]
         assert not {alert.partition for alert in sim.alerts()} & {*DAYS[:arrived]}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_readers_of_a_cascade_are_on_time_though_their_newest_periods_await_other_data(restart):
+    payments, rates = (hw.Asset(name, partitions=days) for name in ("payments", "rates"))
+    reads = {"before": hw.Previous(), "payments": payments}
+
+    @hw.asset(partitions=days, reads=reads, max_lag="downstream", expected_duration="1m")
+    def balance(context, before, payments):
+        return context.run_id
+
+    report = job("report", balance, rates, partitions=days, max_lag="20m", catchup=True)
+    with hw.Simulation([balance, report], START) as sim:
+        for key in DAYS:
+            sim.update("payments", key)
+        for key in DAYS[:8]:
+            sim.update("rates", key)
+        sim.backfill("balance")
+        sim.advance("15m")
+        sim.update("payments", DAYS[1])
+        if restart:
+            sim.outage("1s")
+        sim.advance("1h")
+        assert sorted(keys(sim, "report", 8)) == DAYS[1:8]
+        assert {alert.partition for alert in sim.alerts()} == {*DAYS[8:]}

@@ -15,10 +15,11 @@ from headwater.model.times import NEVER
 from headwater.plan.memory.answers import Answers
 from headwater.plan.memory.rows import copied
 from headwater.plan.memory.seats import Seats
+from headwater.plan.memory.state import Ref
 from headwater.plan.parts import Parts
 from headwater.plan.running.steps import Steps
 from headwater.plan.timetable.limits import Limit
-from headwater.plan.wants.cone import Member
+from headwater.plan.wants.cone import Member, below
 from headwater.plan.wants.demand import Order, Want
 
 T = TypeVar("T")
@@ -209,16 +210,29 @@ def _timetable(parts: Parts) -> Iterator[_Check]:
     for node in parts.topology.order if parts.targets.active else ():
         for key in parts.relations.unsettled(node) if node.targeted else ():
             ref, name = (node, key), f"{node.name}[{key}]"
-            pull = timetable.planning.alone(parts.cones.of(ref))
-            # The last period that a cascade may reach takes those before it along.
-            last = parts.relations.cascades.last_reached(ref) if node.job.cascades else []
-            pulls = [timetable.pulls[each] for each in (ref, *last) if each in timetable.pulls]
-            planned = min((each.deadline for each in pulls), default=NEVER)
-            yield (
-                f"whether {name} is planned in time",
-                pull is None or planned <= pull.deadline,
-                True,
-            )
+            yield f"whether {name} is planned in time", _is_planned(parts, ref), True
+
+
+def _is_planned(parts: Parts, ref: Ref) -> bool:
+    timetable, cones = parts.targets.timetable, parts.cones
+    if (pull := timetable.planning.alone(top := cones.of(ref))) is None:
+        return True
+
+    def in_time(each: Ref) -> bool:
+        return each in timetable.pulls and timetable.pulls[each].deadline <= pull.deadline
+
+    def takes_along(each: Ref) -> bool:
+        later = cones.of(each)
+        return in_time(each) or later.horizon <= top.promised < later.promised
+
+    # The last period that a cascade may reach is pulled for those before it, and so is its reader.
+    return in_time(ref) or any(
+        takes_along(each)
+        for member, _ in below([top], NEVER)
+        if member.ref[0].job.cascades
+        for each in cones.targets_below(member.ref, set())
+        if each[0] is ref[0] and each[1] > ref[1]
+    )
 
 
 def _name(want: Want) -> str:

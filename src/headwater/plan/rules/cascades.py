@@ -103,14 +103,21 @@ class Cascades:
         return ((ref[0], key) for key in self._keys(ref, self.reach(ref)))
 
     def last_reached(self, ref: Ref) -> list[Ref]:
-        """The last built slot within `reach`, unless that is the one given.
+        """The last built slot within `reach`, unless that is the one given."""
+        return self._last_built(ref, ref[0].partitions.number(ref[1]), self.reach(ref) + 1)
 
-        Periods are built in order, so it is searched for from the end, in steps that double.
-        """
+    def built_before(self, ref: Ref) -> list[Ref]:
+        """For a period that is unbuilt, and so inherits nothing, the last built one before it."""
+        partitions = ref[0].partitions
+        if partitions.periods is None or self._state.slot(*ref).complete:
+            return []
+        return self._last_built(ref, partitions.periods.first - 1, partitions.number(ref[1]))
+
+    def _last_built(self, ref: Ref, built: int, unbuilt: int) -> list[Ref]:
+        """Periods are mostly built in order, so search from the end, in steps that double."""
         (node, key), periods = ref, ref[0].partitions.periods
         assert periods is not None
-        name, found = node.partitions.split(key)[1], []
-        built, unbuilt, step = node.partitions.number(key), self.reach(ref) + 1, 1
+        name, found, step = node.partitions.split(key)[1], [], 1
         while unbuilt - built > 1:
             tried = max(unbuilt - step, (built + unbuilt) // 2)
             number = periods.before(tried + 1)

@@ -59,6 +59,11 @@ class Targets:
             for key in dict.fromkeys((*self._relations.unsettled(node), *late)):
                 if self._counts(node, key):
                     self._changed[node, key] = self._lateness.to_check[node, key] = None
+        seen: set[Ref] = set()
+        for node in (n for n in self._topology.order if n.job.cascades and n.feeds_target):
+            for key in self._relations.unsettled(node):
+                below = self._cones.targets_below((node, key), seen)
+                self._changed.update({ref: None for ref in below if self._counts(*ref)})
         self._queue.on_held = self._hurry
         self.restaffed()
 
