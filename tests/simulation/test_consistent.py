@@ -426,3 +426,20 @@ def test_a_join_need_not_agree_on_an_ancestor_that_only_a_join_above_it_shares()
         sim.update("rates")
         sim.advance("5m")
         assert counts(sim, "notes", "inner", "outer") == (1, 2, 2)
+
+
+def test_a_frozen_join_does_not_follow_a_scheduled_side():
+    keys = hw.Keys(["eu", "us"])
+    jobs = [
+        job("top", schedule="manual"),
+        job("hourly", "top", schedule="@hourly"),
+        job("join", "top", "hourly", partitions=keys, consistent=True),
+    ]
+    with simulate(*jobs) as sim:
+        sim.build("join")
+        sim.advance("10m")
+        sim.freeze("join", "eu", "eu")
+        before = len(sim.runs("join"))
+        sim.trigger("top")
+        sim.advance("1h")
+        assert {run.partition for run in sim.runs("join")[before:]} == {"us"}

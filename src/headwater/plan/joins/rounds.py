@@ -271,7 +271,7 @@ class Rounds:
                 for join in (each for each in joins if not each.boundary):
                     for key in self._sharing_key(join, side, run.key):
                         slot, pair = state.slot(join, key), (run.id, join, key)
-                        if not slot.complete or slot.failures:
+                        if not slot.complete or slot.failures or is_frozen(state, join, key):
                             continue
                         if pair in known or regions.of((join, key)).get((side, run.key)):
                             self._following[pair] = None
