@@ -138,6 +138,24 @@ def test_a_run_that_is_queued_when_the_check_fails_does_not_start():
         assert [run.state for run in sim.runs("board")][1:] == ["succeeded"]
 
 
+def test_a_trigger_that_still_waits_takes_no_queued_run_past_a_hold():
+    shop = Shop(priority=5)
+    jobs = [
+        job("board", "orders", "other", "slow", priority=1),
+        job("hog", "other", seconds=60, priority=2),
+        job("slow", schedule="manual", seconds=60),
+    ]
+    with simulate(*shop.all, *jobs, workers=1) as sim:
+        sim.trigger("slow")
+        sim.advance("2m")
+        sim.update("other")
+        sim.advance("1s")
+        sim.trigger("slow")
+        sim.trigger("board")
+        shop.deliver(sim, 0, "10m")
+        assert [run.state for run in sim.runs("board")] == ["cancelled", "succeeded"]
+
+
 def test_accepting_publishes_the_refused_value_with_no_rerun():
     shop = Shop()
     with simulate(*shop.all, job("report", "orders")) as sim:

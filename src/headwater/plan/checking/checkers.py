@@ -113,7 +113,7 @@ class Checkers:
     def against_start(self, node: JobNode, run: Run) -> Reason | None:
         if run.ad_hoc or not self._topology.checked:
             return None
-        return self._holding.against_start((node, run.key))
+        return self._holding.against_start((node, run.key), asked=run.asked)
 
     def refusal(self, node: JobNode, outputs: Iterable[Produced]) -> Failure | None:
         """The failure that an attempt's verdicts amount to."""

@@ -37,9 +37,10 @@ class Holding:
                     return Obstacle(reason, True, ((other.name, each),))
         return None
 
-    def against_start(self, ref: Ref) -> Reason | None:
+    def against_start(self, ref: Ref, *, asked: bool) -> Reason | None:
         """What has come between a queued run's admission and its turn for a worker."""
-        wishes = map(self._tolerance, self._demand.on(ref))
+        # A trigger that waits for its parents has not taken up the run, so cannot excuse it.
+        wishes = map(self._tolerance, self._demand.on(ref) if asked else ())
         found = self._held(ref, max(wishes, key=lambda each: each.last_good, default=STRICT))
         return found.reason if found else None
 
