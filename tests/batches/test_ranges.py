@@ -220,6 +220,33 @@ def test_previous_is_the_period_before_the_range_and_a_correction_cascades_by_ra
         assert set(sim.grid("balance").values()) == {"fresh"}
 
 
+def test_a_period_that_is_retried_does_not_build_on_a_refused_one_in_its_call():
+    amounts, failures = dict.fromkeys(range(1, 21), 1), []
+    options = {"retries": 1, "retry_delay": "1s", "expected_duration": "10s"}
+
+    @hw.asset(partitions=DAYS, batch=8, reads={"before": hw.Previous()}, **options)
+    def balance(context, before):
+        if failures:
+            raise failures.pop()
+        for each in context.partitions:
+            before = (before or 0) + amounts[each.start.day]
+            yield hw.Output(before, partition=each.key)
+
+    check = hw.check(balance, name="positive")(lambda balance: balance > 0)
+    hog = job("hog", schedule="manual", seconds=600, priority=1)
+    with simulate(balance, check, hog, start=START, workers=1) as sim:
+        sim.advance("1h")
+        failures.append(OSError("no connection"))
+        sim.trigger("balance", day(20))
+        sim.advance("1s")
+        sim.trigger("hog")
+        sim.advance("1m")
+        amounts[19], amounts[20] = -100, 1000
+        sim.trigger("balance", day(19))
+        sim.advance("1h")
+        assert [sim.value("balance", day(n)) for n in (19, 20)] == [19, 1019]
+
+
 @pytest.mark.parametrize(("news", "broken"), [(False, 0), (True, 0), (True, 3)])
 def test_a_period_that_freezes_in_mid_call_lacks_only_what_the_call_did_not_give_it(news, broken):
     amounts = dict.fromkeys(range(1, 21), 1)

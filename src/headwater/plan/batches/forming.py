@@ -17,6 +17,7 @@ from headwater.plan.joins.regions import Regions, Vertex
 from headwater.plan.joins.rounds import Rounds
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.frozen import is_frozen
+from headwater.plan.rules.inputs import awaited_past
 from headwater.plan.rules.relations import Relations
 from headwater.plan.running.losses import is_suspect
 from headwater.plan.running.runs import Runs
@@ -61,6 +62,7 @@ class Forming:
         self._state = means.relations.state
         self._lead, self._node = run, node
         self._seats: dict[Ref, Seat] = {}
+        self._barred: set[Ref] = set()  # the periods that a member must not share a call with
         self.members: Members = {}
         self._within = Within(means.relations, means.demand, self.members)
         self._orders: set[Order | None] = set()  # the requests that have a place in it
@@ -190,12 +192,27 @@ class Forming:
     # One slot.
 
     def _take(self, ref: Ref) -> bool:
-        if (seat := self._find(ref)) is not None:
-            self._seat(ref, seat)
-        return seat is not None
+        if ref in self._barred or (seat := self._find(ref)) is None:
+            return False
+        if self._past_apart(ref, seat) in self._seats:
+            return False
+        self._seat(ref, seat)
+        return True
+
+    def _past_apart(self, ref: Ref, seat: Seat) -> Ref | None:
+        """The period before a slot, if the slot cannot wait for it within a call.
+
+        The call would work on from that period's new value, and keep the result if that failed.
+        """
+        bound = seat.run is not None and seat.run.position
+        if may_wait(self._means.rounds.regions, ref[0]) and not bound:
+            return None
+        return None if (earlier := awaited_past(ref)) is None else (ref[0], earlier)
 
     def _seat(self, ref: Ref, seat: Seat) -> None:
         self._seats[ref] = seat
+        if earlier := self._past_apart(ref, seat):
+            self._barred.add(earlier)
         self.members.setdefault(ref[0], {})[ref[1]] = None
         if seat.run is not None:
             self._orders.add(self._means.demand.orders.get(seat.run.request or 0))
