@@ -286,6 +286,7 @@ class Harness:
             self.send(commands.SteerRequest(request.id, "resume"))
         for design in self.model.designs.values():
             keys = self.model.keys(design)
+            self.let_failures_end(design)
             last = {
                 run.key: run for run in reversed(self.ledger.runs(job=design.name, limit=10**6))
             }
@@ -303,6 +304,15 @@ class Harness:
                     self.send(commands.Trigger(design.name, key or None))
                 self.advance(150)
         self.settle()
+
+    def let_failures_end(self, design):
+        """A run with a step that has failed for good can be retried only once it has ended."""
+        for _ in range(50):
+            runs = self.scheduler.planner.state.runs.values()
+            steps = (step for run in runs if run.job == design.name for step in run.steps.values())
+            if all(step.outcome is not Outcome.FAILED for step in steps):
+                return
+            self.advance(20)
 
     def was_edited(self, design):
         return bool(design.code)
