@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 import headwater as hw
+from tests.support.simulated import job
 
 START = "2026-01-11T06:00:00Z"
 DAYS = [f"2026-01-{day:02}" for day in range(1, 11)]
@@ -250,3 +251,19 @@ def test_random_histories_match_a_plain_rebuild(seed):
         assert sim.value("total") == sum(rows.values())
         kinds = Counter(alert.kind for alert in sim.alerts())
         assert kinds["frozen"] + kinds["late"] == kinds["recovered"]
+
+
+@pytest.mark.parametrize("version", [None, "2"])
+def test_a_thaw_does_not_repeat_the_run_that_the_freeze_let_finish(version):
+    def load(**options):
+        return job("load", "feed", partitions=hw.Keys(["eu"]), seconds=60, **options)
+
+    with hw.Simulation([hw.Asset("feed", present=True), load()]) as sim:
+        if version:
+            sim.advance("5m")
+            sim.reload([hw.Asset("feed", present=True), load(code_version=version)])
+        sim.advance("10s")
+        sim.freeze("load")
+        sim.thaw("load")
+        sim.advance("1h")
+        assert (len(sim.runs("load")), sim.status("load").state) == (2 if version else 1, "fresh")

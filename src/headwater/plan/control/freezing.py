@@ -175,7 +175,10 @@ class Freezing:
                 waking.owe(ref, withheld, change)
             elif slot.pending and slot.outcome is not RunState.FAILED:
                 waking.wake(ref, change)
-            if node.job.catchup or self._relations.is_newest(node, key):
+            # A run that the freeze let finish brings the first value, and the code that it has.
+            run = state.live(node, key)
+            brings = run and run.position and run.code_version == node.job.code_version
+            if not brings and (node.job.catchup or self._relations.is_newest(node, key)):
                 if reasons := old_code_reasons(node, slot):
                     waking.owe(ref, reasons[-1], change)
                 elif not (slot.complete or slot.outcome or node.mode is Mode.MANUAL):
