@@ -19,6 +19,19 @@ def test_a_run_whose_job_is_removed_succeeds_only_if_all_its_steps_ran(when, sta
         assert [run.state for run in sim.runs()] == [state]
 
 
+@pytest.mark.parametrize("name", ["other", "load"])
+def test_a_job_or_scheme_that_was_away_when_its_run_ended_is_not_left_stale(name):
+    load = job("load", "feed", seconds=60)
+    with simulate(load) as sim:
+        for wait in ("5m", "10s"):
+            sim.update("feed")
+            sim.advance(wait)
+        for definition in (job(name, "feed", partitions=hw.Keys(["eu"])), load):
+            sim.reload([definition])
+            sim.advance("5m")
+        assert sim.status("load").state == "fresh"
+
+
 def test_a_start_moved_from_the_future_into_the_past_builds_only_the_newest():
     with simulate(job("a", partitions=hw.Daily("2026-04-01"))) as sim:
         sim.advance("1m")

@@ -480,8 +480,9 @@ class Runs:
         damaged = self._damaged.pop(run.id, None)
         repairing = damaged is not None and self._outcomes.repair(*damaged, run.error)
         if node is None:
-            if not run.ad_hoc and run.job not in self._topology.jobs:
-                give_back(self._state, run)
+            present = self._topology.jobs.get(run.job)
+            if not run.ad_hoc and (present is None or present.scheme != run.scheme):
+                give_back(self._state, run, other_scheme=present is not None)
             return
         self._outcomes.ended(node, run)
         self.checkers.ended(node, run)

@@ -121,13 +121,16 @@ def take_up(state: State, ref: Ref) -> None:
         state.save_slot(slot)
 
 
-def give_back(state: State, run: Run) -> None:
-    """The run's job has left the definitions, so its work is still to do if it returns."""
+def give_back(state: State, run: Run, *, other_scheme: bool = False) -> None:
+    """The run's job has left the definitions, so its work is still to do if it returns.
+
+    Requests wait for a job to return, and not for a scheme, so then only a wake can do the work.
+    """
     slot = state.slots(run.job, run.scheme).get(run.key)
     if slot is None or run.cancelling or run.started is None:
         return
-    if run.backfills:
+    if run.backfills and not other_scheme:
         slot.backfills = tuple(id for id in run.backfills if id in state.requests)
-    elif run.request is None or run.woken:
+    elif slot.pending if other_scheme else run.request is None or run.woken:
         slot.woken = slot.woken or state.last_root
     state.save_slot(slot)
