@@ -72,9 +72,11 @@ class Retiring(Harness):
             super().disturb()
 
     def was_edited(self, design):
-        """A job with a condition takes up other keys as it does new code: at its next run."""
+        """A boundary takes up other keys as it does new code: at its next run."""
         lost_a_key = any(name in design.reads for name, _ in self.model.ever_retired)
-        return super().was_edited(design) or (lost_a_key and design.mode in ("all", "any"))
+        return super().was_edited(design) or (
+            lost_a_key and design.mode in ("all", "any", "manual")
+        )
 
     def check_start(self, assignment):
         super().check_start(assignment)
