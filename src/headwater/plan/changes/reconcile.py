@@ -240,6 +240,8 @@ class _Loader:
             if slot.complete:
                 # What it was behind on when it left is still up to whoever was to run it.
                 seen = slot.position if slot.behind is None else max(slot.position, left)
+                if run := self._state.live(node, slot.key):
+                    seen = max(seen, run.position)
                 self._waking.catch_up((node, slot.key), node.needs, seen, self._change)
         for arrow in node.inputs if left and not node.has_slots else ():
             for update in self._state.updates_after(arrow.asset, left):
