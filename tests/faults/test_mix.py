@@ -23,6 +23,14 @@ def test_a_target_is_planned_again_after_a_failure_a_hold_or_a_withdrawn_run(see
     run_seed(seed, kind=mix_of(seed))
 
 
+def test_a_key_that_returns_before_its_run_has_stopped_is_not_run_again():
+    run_seed(6771, kind=mix_of(6771))
+
+
+def test_a_join_waits_for_a_side_that_was_running_when_a_key_of_its_input_was_retired():
+    run_seed(7177, kind=mix_of(7177))
+
+
 def test_every_two_features_meet_in_a_soak():
     mixes = [set(mix_of(seed).feature.split("+")) for seed in range(100)]
     names = FEATURES.keys() - {"reshaping"}

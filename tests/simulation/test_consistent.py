@@ -357,6 +357,33 @@ def test_a_target_is_not_pulled_without_a_break_for_a_round_that_is_longer_than_
         assert not sim.alerts()
 
 
+def test_a_side_that_still_has_a_retired_key_in_it_is_rebuilt_for_the_join():
+    joined = []
+
+    @hw.asset(partitions=hw.Keys(["eu", "us"]), schedule="manual")
+    def prices(rate):
+        return rate
+
+    @hw.asset(max_lag="1d")
+    def total(prices):
+        return sorted(set(prices.values()))
+
+    @hw.asset(consistent=True, schedule="manual")
+    def report(total, rate):
+        joined.append(total == [rate])
+
+    rate = job("rate", schedule="manual", body=lambda context: context.run_id)
+    with simulate(rate, prices, total, report) as sim:
+        for slot in [("prices", "eu"), ("rate",), ("prices", "us"), ("total",)]:
+            sim.trigger(*slot)
+            sim.advance("1m")
+        assert len(sim.value("total")) == 2
+        sim.retire("prices", "eu")
+        sim.trigger("report")
+        sim.advance("5m")
+    assert joined == [True]
+
+
 def totalled(joined, amounts, **options):
     """A report that compares payments with their running total, once all of it is built."""
     days = hw.Daily("2026-03-01")

@@ -28,7 +28,9 @@ class Alignment(NamedTuple):
 def align(region: Region, readings: Readings, goes_first: Callable[[Run], bool]) -> Alignment:
     """`goes_first` says whether a run that has not started is let ahead of the join."""
     *others, join = region
-    sides = [(node, key) for node, key in others if isinstance(node, JobNode) and region[node, key]]
+    lost = {vertex for vertex in others if readings.has_lost_parent(vertex, join)}
+    slots = ((node, key) for node, key in others if isinstance(node, JobNode))
+    sides = [ref for ref in slots if region[ref] or ref in lost]
     readers: defaultdict[Vertex, list[tuple[Ref, Edge]]] = defaultdict(list)
     for ref in sides:
         for edge in region[ref]:
@@ -43,7 +45,7 @@ def align(region: Region, readings: Readings, goes_first: Callable[[Run], bool])
     outdated = {
         ref
         for ref in sides
-        if ref not in running and (ref in ahead or readings.was_broken_off(ref))
+        if ref not in running and (ref in ahead or ref in lost or readings.was_broken_off(ref))
     }
     still: dict[Vertex, None] = dict.fromkeys(sides)
     # A cascade from one side to the next is part of the round. One that comes from outside is not,
@@ -56,7 +58,7 @@ def align(region: Region, readings: Readings, goes_first: Callable[[Run], bool])
         for vertex in others:
             versions = [readings.version_read(*reader) for reader in readers[vertex]]
             refs = [ref for ref, _ in readers[vertex]]
-            if not region[vertex] and vertex not in direct:
+            if not (region[vertex] or vertex in direct or vertex in lost):
                 agreed = None not in versions and len(set(versions)) == 1
                 if agreed and outdated.isdisjoint(refs):
                     if vertex not in ahead and not running.isdisjoint(refs):

@@ -52,6 +52,9 @@ class Readings:
             return (run := self._state.run(slot.run)) is not None and run.started is not None
         return slot.outcome is RunState.FAILED
 
+    def has_lost_parent(self, vertex: Vertex, join: Vertex) -> bool:
+        return self._regions.has_lost_parent(vertex, join[0])
+
     def carried_from(self, ref: Ref) -> Ref | None:
         """The period that a slot reads as `Previous()`, if it has yet to absorb a change there."""
         node, state = ref[0], self._state
@@ -86,7 +89,7 @@ class Readings:
         head = self._state.head(edge.arrow.asset, edge.key)
         if head is None or head.id <= position:
             return self.newest(edge.parent)
-        return saw.versions.get(_name(edge)) if saw else None
+        return saw.versions.get(edge.name) if saw else None
 
     def _read(self, node: JobNode, run: Run, step: Step, first: bool) -> None:
         state, slot = self._state, self._state.slot(node, run.key)
@@ -101,7 +104,7 @@ class Readings:
             moved = head is not None and head.id > run.position and (first or asset.name in names)
             if moved or self._is_being_written(edge.parent) or self.was_broken_off(edge.parent):
                 torn.add(asset.name)
-        versions = {_name(edge): self.newest(edge.parent) for edge in edges} if first else {}
+        versions = {edge.name: self.newest(edge.parent) for edge in edges} if first else {}
         if not first and slot.saw and slot.saw.run == run.id:
             versions = slot.saw.versions
         slot.saw = Seen(run.id, run.position, versions, tuple(sorted(torn)))
@@ -124,7 +127,3 @@ def _is_writing(node: JobNode, run: Run) -> bool:
     return run.started is not None and not all(
         step and step.outcome in (Outcome.SUCCEEDED, Outcome.SKIPPED) for step in writing
     )
-
-
-def _name(edge: Edge) -> str:
-    return f"{edge.arrow.asset.name}|{edge.key}"

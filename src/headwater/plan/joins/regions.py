@@ -7,9 +7,11 @@ A *fork* is a partition from which several ways lead down to different inputs of
 from collections import Counter
 from typing import NamedTuple
 
+from headwater.model.records import RunState
 from headwater.model.topology import Arrow, AssetNode, JobNode, Topology
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.walks import parents_first
+from headwater.plan.rules.freshness import OTHER_INPUTS
 from headwater.plan.rules.relations import Relations
 
 Maker = JobNode | AssetNode  # an asset that no single job owns is known by its updates alone
@@ -25,6 +27,11 @@ class Edge(NamedTuple):
     @property
     def parent(self) -> Vertex:
         return maker(self.arrow), self.key
+
+    @property
+    def name(self) -> str:
+        """As `Seen.versions` has it."""
+        return f"{self.arrow.asset.name}|{self.key}"
 
 
 #: Parents first and the join last, each with its readings of the others. A top has none.
@@ -83,9 +90,30 @@ class Regions:
         for vertex, _ in walked:
             within = [edge for edge in edges[vertex] if edge.parent in region]
             is_fork = children[vertex] > 1 and (len(inputs[vertex]) > 1 or vertex[0] in inner)
-            if within or is_fork or vertex == ref:
+            if within or is_fork or vertex == ref or self.has_lost_parent(vertex, ref[0]):
                 region[vertex] = within
         return region
+
+    def has_lost_parent(self, vertex: Vertex, join: Maker) -> bool:
+        """Whether a value may derive from a partition that it reads no more, such as a retired key.
+
+        No edge shows which versions came that way, so it cannot be known to agree with anything.
+        """
+        node, key = vertex
+        if not (isinstance(node, JobNode) and isinstance(join, JobNode)):
+            return False
+        slot = self._state.slot(node, key)
+        # A run that was under way when the inputs changed leaves its slot behind, and untagged.
+        rewired = self._state.progress[node.name, node.scheme].rewired
+        since = slot.behind is not None and rewired > slot.position
+        if not (since or OTHER_INPUTS in slot.code_version) or (saw := slot.saw) is None:
+            return False
+        arrows = [arrow for arrow in node.needs if maker(arrow) in self.scopes[join]]
+        if saw.run != slot.run or slot.outcome is not RunState.SUCCEEDED:
+            return bool(arrows)  # a later run has replaced the record of what it read
+        read = tuple(f"{arrow.asset.name}|" for arrow in arrows)
+        present = {edge.name for arrow in arrows for edge in self.edges(arrow, key)}
+        return any(name.startswith(read) and name not in present for name in saw.versions)
 
     def edges(self, arrow: Arrow, key: str) -> list[Edge]:
         """What a slot reads of one input, leaving out what has never been made."""
