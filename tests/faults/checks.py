@@ -65,6 +65,10 @@ class CheckedModel(Model):
     def holds(self):
         return {place for place in self.failing if not self.is_retired(*place)}
 
+    def newest(self, design):
+        """A clock that is set back makes no period the newest again."""
+        return plans.due_keys(design.scheme, max(self.clock(), self.latest))[-1]
+
     def held_by(self, name, key):
         """A failing partition from which a slot derives, if there is one.
 
@@ -79,7 +83,7 @@ class CheckedModel(Model):
             parents = self.parents(design, key)
             for read in () if design.scheme else design.reads:
                 parents += [place for place in self.holds() if place[0] == read]
-            if among_all and key != plans.due_keys(design.scheme, self.clock())[-1]:
+            if among_all and key != self.newest(design):
                 parents = [parent for parent in parents if parent[1]]
             for parent in parents:
                 if parent in self.failing:
@@ -182,7 +186,7 @@ class Checking(Harness):
         for name, key in self.model.holds():
             assert outlook.status(name, key or None).state not in ("fresh", "empty")
         for design in self.model.designs.values():
-            key = plans.due_keys(design.scheme, self.now)[-1]
+            key = self.model.newest(design)
             if self.model.is_retired(design.name, key):
                 continue
             if hold := self.model.held_by(design.name, key):

@@ -301,7 +301,10 @@ class Harness:
             self.advance(150)
             if left := self.left_by_cancels(design, keys):
                 for key in left:
-                    self.send(commands.Trigger(design.name, key or None))
+                    if design.mode == "each":  # a trigger would bring no update
+                        self.send(commands.Build((design.name,)))
+                    else:
+                        self.send(commands.Trigger(design.name, key or None))
                 self.advance(150)
         self.settle()
 
@@ -324,10 +327,11 @@ class Harness:
             for request in self.ledger.requests("backfill")
             if request.state is RequestState.CANCELLED
         ]
-        if design.mode != "eager" or not spans:
+        if design.mode not in ("eager", "each") or not spans:
             return []
         planner = self.scheduler.planner
         node = planner.parts.topology.jobs[design.name]
+        keys = list(planner.state.book(node).pending) if design.mode == "each" else keys
         slots = (planner.state.slot(node, key) for key in keys)
         return [
             slot.key
