@@ -384,6 +384,28 @@ def test_a_side_that_still_has_a_retired_key_in_it_is_rebuilt_for_the_join():
     assert joined == [True]
 
 
+def test_a_failed_partition_that_the_join_does_not_share_has_no_side_rebuilt_for_ever():
+    regions, broken = hw.Keys(["eu", "us"]), []
+
+    def load(context):
+        assert context.partition.key not in broken
+
+    jobs = [
+        job("sales", partitions=regions, schedule="manual", body=load),
+        job("total", "sales", seconds=10),
+        job("share", "sales", "total", partitions=regions, consistent=True),
+    ]
+    with simulate(*jobs) as sim:
+        sim.backfill("sales")
+        sim.advance("5m")
+        broken.append("us")
+        for key in ("us", "eu"):
+            sim.trigger("sales", key)
+            sim.advance("10m")
+        assert len(sim.runs("total")) < 5
+        assert sim.runs("share", "eu")[-1].state == "succeeded"
+
+
 def totalled(joined, amounts, **options):
     """A report that compares payments with their running total, once all of it is built."""
     days = hw.Daily("2026-03-01")

@@ -91,7 +91,7 @@ class Seen(Struct, frozen=True, array_like=True):
     run: int
     position: int
     versions: dict[str, int]  # by asset and key
-    torn: tuple[str, ...]  # the assets that were being rewritten while it ran
+    torn: tuple[str, ...]  # assets being rewritten while it ran, and partitions left half written
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):

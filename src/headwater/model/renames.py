@@ -90,9 +90,8 @@ class Renames(Struct, frozen=True):
             case Observed() if row.job in self.steps:
                 return {"step": self.steps.get(row.step, row.step)}
             case Seen():
-                places = ((*place.partition("|"), id) for place, id in row.versions.items())
-                versions = {f"{assets.get(name, name)}|{key}": id for name, _, key, id in places}
-                return {"versions": versions, "torn": _each(row.torn, assets)}
+                versions = {_place(place, assets): id for place, id in row.versions.items()}
+                return {"versions": versions, "torn": tuple(_place(p, assets) for p in row.torn)}
             case WatcherHealth():
                 return {"watcher": self.watchers.get(row.watcher, row.watcher)}
             case Bookings():
@@ -102,6 +101,12 @@ class Renames(Struct, frozen=True):
 
 def _each(names: Sequence[str], renames: dict[str, str]) -> tuple[str, ...]:
     return tuple(renames.get(name, name) for name in names)
+
+
+def _place(place: str, renames: dict[str, str]) -> str:
+    """An asset's name, which a bar and a key may follow."""
+    name, bar, key = place.partition("|")
+    return renames.get(name, name) + bar + key
 
 
 def _rekeyed(values: dict[str, Any] | None, renames: dict[str, str]) -> dict[str, Any] | None:

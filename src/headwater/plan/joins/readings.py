@@ -84,7 +84,7 @@ class Readings:
             saw, position = saw if saw and saw.run == run.id else None, run.position
         elif saw and (slot.empty or (saw.run, saw.position) != (slot.run, position)):
             saw = None  # it has since become complete with no run
-        if saw and edge.arrow.asset.name in saw.torn:
+        if saw and (edge.arrow.asset.name in saw.torn or edge.name in saw.torn):
             return None
         head = self._state.head(edge.arrow.asset, edge.key)
         if head is None or head.id <= position:
@@ -102,8 +102,11 @@ class Readings:
             asset = edge.arrow.asset
             head = state.head(asset, edge.key)
             moved = head is not None and head.id > run.position and (first or asset.name in names)
-            if moved or self._is_being_written(edge.parent) or self.was_broken_off(edge.parent):
+            if moved or self._is_being_written(edge.parent):
                 torn.add(asset.name)
+            elif self.was_broken_off(edge.parent):
+                # That lasts, so to blame the whole asset would have a round rebuild it for ever.
+                torn.add(edge.name)
         versions = {edge.name: self.newest(edge.parent) for edge in edges} if first else {}
         if not first and slot.saw and slot.saw.run == run.id:
             versions = slot.saw.versions
