@@ -87,6 +87,8 @@ class Model:
             self.open_alerts[subject] += -1 if alert.kind == "recovered" else 1
             assert self.open_alerts[subject] >= 0, f"{alert.message} But no alert was open."
         for run in changes.runs:
+            if (last := run.steps.get("last")) and last.carried_from in self.seen:
+                self.seen[run.id] = self.seen[last.carried_from]  # a retry has kept that step
             if not run.live:
                 self._finish(run)
             before = self.runs.get(run.id)
