@@ -77,10 +77,13 @@ class Member:
 
     @property
     def margin_seconds(self) -> float:
-        held, lag = self.held_seconds, self.ref[0].job.max_lag_seconds or NEVER
-        # No head start covers a hold longer than the lag. To try would pull without a break.
-        allowed = MIN_MARGIN_SECONDS + (held if held < lag else 0.75 * lag) + self.call_seconds
-        return allowed + _JITTERS_OF_PATH * math.sqrt(self.variance)
+        margin = MIN_MARGIN_SECONDS + self.call_seconds
+        margin += _JITTERS_OF_PATH * math.sqrt(self.variance)
+        if held := self.held_seconds:
+            lag, unheld = self.ref[0].job.max_lag_seconds or NEVER, self.path_seconds + margin
+            # No head start covers a hold that outlasts the lag. To try would pull without a break.
+            margin += held if unheld + held < lag else min(held, max(0.75 * lag - unheld, 0.0))
+        return margin
 
     def feeders(self, threshold: float) -> list["Member"]:
         """The parents that must run, or finish running, for it to reach a threshold."""
