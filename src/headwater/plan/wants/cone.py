@@ -293,7 +293,8 @@ class Cones:
             if want.threshold is not None:
                 threshold = max(threshold, want.threshold)
             if want.run is None and (want.is_wake or want.force or want.threshold is None):
-                since = want.order.request.created if want.order else slot.woken_at
+                asked = want.order.request.created if want.order else slot.woken_at
+                since = asked if since is None else max(since, asked)
         if since is not None:
             own = max(own, since + JUST_AFTER) if outside else NEVER
         if node.mode is Mode.EAGER and not member.needs and not node.job.debounce:
