@@ -18,7 +18,7 @@ def test_a_target_gives_up_a_head_start_that_it_no_longer_needs():
     run_seed(90, kind=mix_of(90))
 
 
-@pytest.mark.parametrize("seed", [36, 528, 836, 1799, 2784, 3737, 7554])
+@pytest.mark.parametrize("seed", [36, 528, 836, 1799, 2784, 3737, 7554, 8682])
 def test_a_target_is_planned_again_after_a_failure_a_hold_or_a_withdrawn_run(seed):
     run_seed(seed, kind=mix_of(seed))
 

@@ -209,7 +209,8 @@ class Outcomes:
         slot = per_update.keeper_of_success(state, node, slot)
         change = self._change(node, run, slot.owed, own=True)
         complete(state, node, slot, run.code_version, skipped and (slot.empty or not slot.complete))
-        if node.reads_outside and run.started is not None and run.started < slot.started:
+        lag_began = progress.since if first else slot.started
+        if node.reads_outside and run.started is not None and run.started < lag_began:
             self._agenda.lagging[node, run.key] = run.started  # the clock was set back a little
         slot.position, slot.started = run.position, run.started or state.now
         slot.behind, slot.owed = run.behind, run.owed
