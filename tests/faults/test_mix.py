@@ -31,6 +31,10 @@ def test_a_join_waits_for_a_side_that_was_running_when_a_key_of_its_input_was_re
     run_seed(7177, kind=mix_of(7177))
 
 
+def test_a_paused_backfill_gives_up_its_room_when_a_step_ends_and_its_run_does_not():
+    run_seed(9407, kind=mix_of(9407))
+
+
 def test_every_two_features_meet_in_a_soak():
     mixes = [set(mix_of(seed).feature.split("+")) for seed in range(100)]
     names = FEATURES.keys() - {"reshaping"}

@@ -242,6 +242,7 @@ class Runs:
         attempt.failure, attempt.worker = failure, result.worker
         state.save_attempt(attempt)
         self._queue.release(attempt.id)
+        self._lines.attempt_ended(run)
         while self._put_off:
             self.advance(self._put_off.popitem()[1])
         note_attempt(progress, attempt, result, state.now)

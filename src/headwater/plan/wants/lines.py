@@ -92,6 +92,12 @@ class Lines:
             self.admitted_of[run.job] -= 1
         self._free_room(node, order)
 
+    def attempt_ended(self, run: Run) -> None:
+        """The runs of a paused backfill take room from the others only while they have a worker."""
+        order = self._demand.orders.get(run.request or 0)
+        if order is not None and order.request.state is RequestState.PAUSED:
+            self._free_room(None, order)
+
     def make_way(self, node: JobNode, request: int | None) -> None:
         """Runs of a job and a request have joined a batch, where they take one place together."""
         self._free_room(node, self._demand.orders.get(request or 0))
