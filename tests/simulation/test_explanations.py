@@ -174,3 +174,13 @@ def test_a_fresh_job_names_the_history_that_earlier_code_built():
         sim.backfill("a", only="stale")
         sim.advance("1h")
         assert "past partition" not in sim.status("a").why
+
+
+def test_a_large_backfill_is_named_by_the_partitions_in_its_range_alone():
+    hours = hw.Hourly("2025-01-01")
+    jobs = [job(name, partitions=hours, schedule="manual", seconds=60) for name in "ab"]
+    with simulate(*jobs) as sim:
+        id = sim.backfill(["a", "b"], "2025-02-01", "2025-12-31", concurrency=1)
+        for name in "ab":
+            assert f"ackfill {id}" in sim.status(name, "2025-06-01T00:00+00:00").why
+            assert f"ackfill {id}" not in sim.status(name, "2025-01-15T00:00+00:00").why

@@ -253,10 +253,7 @@ class Explainer:
             with suppress(KeyError, UsageError):
                 if ref[0] not in reach({jobs[name] for name in request.jobs}, upstream=True):
                     continue
-                refs = scope.named(request)
-                if len(refs) <= _WALKED_SLOTS:
-                    refs = scope.of_request(request, refs).refs
-                if ref in refs:
+                if scope.takes_in(request, ref, _WALKED_SLOTS):
                     reasons.append(request.cause)
                     if request.state is RequestState.PAUSED:
                         reasons.append(Reason(Why.PAUSED, detail=f"Backfill {request.id}"))

@@ -58,6 +58,21 @@ class Scope:
             )
         ]
 
+    def takes_in(self, request: Request, ref: Ref, most_walked: int) -> bool:
+        """Whether a backfill is to build a slot. Past so many slots, only those named count."""
+        if request.keys is None and request.only is None:
+            # The slot's own job goes first, so that a large selection need not be listed whole.
+            nodes = [self._topology.jobs[name] for name in request.jobs]
+            size, is_named = 0, ref[0] in nodes
+            for node in sorted(nodes, key=lambda node: node is not ref[0]):
+                if node.partitions:
+                    keys = self._range_of(node, request, [n for n in nodes if n is not node])
+                    is_named = ref[1] in keys if node is ref[0] else is_named
+                    if (size := size + len(keys)) > most_walked:
+                        return is_named
+        refs = self.named(request)
+        return ref in (refs if len(refs) > most_walked else self.of_request(request, refs).refs)
+
     def check_size(self, request: Request, named: list[Ref]) -> None:
         """Raise `UsageError` if a person's request would take in too much."""
         bulk = KINDS[request.kind].bulk
@@ -274,6 +289,8 @@ class Scope:
         for node in nodes:
             if node.partitions:
                 keys = self._range_of(node, request, [n for n in nodes if n is not node])
+                if len(keys) > 100:
+                    self._state.slots(node.name, node.scheme)  # one read in place of many
                 refs += [(node, key) for key in keys]
             elif node.has_slots:
                 refs.append((node, ""))
@@ -307,8 +324,6 @@ class Scope:
                 n for n in periods.between(touched[0], touched[-1]) if periods.falls_due(n) <= now
             ]
             keys = node.partitions.keys(due, names)
-        if len(keys) > 100:
-            self._state.slots(node.name, node.scheme)  # one read in place of many
         return keys
 
     def _passes_filter(self, ref: Ref, request: Request) -> bool:
