@@ -16,6 +16,9 @@ def test_every_link_leads_to_a_page_and_no_page_holds_users_markup(site):
         url = waiting.pop()
         answer = site.get(url)
         assert answer.status_code == 200, url
+        if answer.headers["content-type"] == "application/octet-stream":
+            assert answer.headers["x-content-type-options"] == "nosniff"  # a file, never a page
+            continue
         assert "<img src=x" not in answer.text and "<b>" not in answer.text, url
         assert not re.search(r'(?:href|src|action)="(?:\w+:|//)', answer.text), url
         for found in re.findall(r'(?:href|src)="(/[^"]*)"', answer.text):

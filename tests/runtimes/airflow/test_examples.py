@@ -86,7 +86,8 @@ def test_tasks_end_as_under_airflow(project, api):
     ]
     assert len(dags) > 100
     # Airflow's own runs of them all take minutes, so `make test` compares a quarter.
-    dags = sorted(dags)[:: effort(4, 1)]
+    # The DAG that another triggers must be known to Airflow either way.
+    dags = sorted({*sorted(dags)[:: effort(4, 1)], "example_trigger_target_dag"})
     started = {dag: api.start(dag) for dag in dags}
     ours = {dag: api.ended(run) for dag, run in started.items()}
 
