@@ -261,6 +261,62 @@ def test_a_step_of_a_dag_reads_its_own_result():
         assert seen == rebuilt(rows)
 
 
+def ledger_dag(rows, mishaps, when="all_succeeded"):
+    """add >> post >> tidy, of which the first reads `Previous()` and the second publishes."""
+
+    @hw.task
+    def add(context, before):
+        if rows[context.partition.key] == SKIP:
+            raise hw.Skip
+        return step(before, rows[context.partition.key])
+
+    @hw.task(writes="total")
+    def post(total):
+        return total
+
+    @hw.task(when=when, expected_duration="5m")
+    def tidy():
+        if mishaps:
+            raise ValueError(mishaps.pop())
+
+    with hw.DAG("books", partitions=days) as books:
+        post(add(hw.Previous())) >> tidy()
+    return books
+
+
+@pytest.mark.parametrize(
+    ("end", "was"), [("cancel", SKIP), ("cancel after an outage", 1), ("mark", 1), ("freeze", 1)]
+)
+def test_the_next_period_builds_on_what_a_run_published_though_it_did_not_succeed(end, was):
+    rows, mishaps = dict.fromkeys(DAYS, 1) | {DAYS[6]: was}, []
+    with hw.Simulation([ledger_dag(rows, mishaps)], start=START) as sim:
+        sim.advance("2h")
+        rows[DAYS[6]] = 50
+        mishaps += [] if "cancel" in end else ["the clean-up fails"]
+        sim.trigger("books", DAYS[6])
+        sim.advance("4m")
+        assert sim.value("total", DAYS[6]) == 56
+        if "outage" in end:
+            sim.outage("1s")
+        if "cancel" in end:
+            sim.cancel(sim.runs("books", DAYS[6])[-1])
+        else:
+            sim.advance("5m")
+            getattr(sim, end)("books", DAYS[6], DAYS[6])
+        sim.advance("2h")
+        assert {key: sim.value("total", key) for key in DAYS} == rebuilt(rows)
+
+
+def test_a_step_that_skips_leaves_its_period_unchanged_though_another_step_ran():
+    rows = dict.fromkeys(DAYS, 1)
+    with hw.Simulation([ledger_dag(rows, [], "all_done")], start=START) as sim:
+        sim.advance("2h")
+        rows[DAYS[6]] = SKIP
+        sim.trigger("books", DAYS[6])
+        sim.advance("1h")
+        assert (sim.value("total", DAYS[-1]), keys(sim, "books")) == (10, [*DAYS, DAYS[6]])
+
+
 def test_data_that_is_kept_elsewhere_is_never_taken_as_unchanged():
     given = {}
 

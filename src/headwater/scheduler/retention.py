@@ -9,6 +9,7 @@ from headwater.model.partitions import PER_UPDATE_SCHEME
 from headwater.model.records import Run, Update
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, Topology
+from headwater.plan.memory.results import follows_updates
 
 # However short the history is kept, a sender may repeat itself and an alert may still be sent.
 GRACE_SECONDS = 86400.0
@@ -83,7 +84,8 @@ class Retention:
     def _judge_runs(self) -> None:
         verdict = self._verdict
         results: set[str] = set()
-        rebuilt: set[tuple[str, str]] = set()  # a live run may hold their `context.previous`
+        # A live run may hold their `context.previous`. One that has published may have replaced it.
+        rebuilt = {(run.job, run.key) for run in self._survey.snapshot.runs if self._chains(run)}
         for slot in self._survey.slots():
             results.update(value.path for value in (slot.results or {}).values())
             if slot.results and slot.ended >= self._busy_since.get(slot.job, NEVER):
@@ -110,6 +112,10 @@ class Retention:
         verdict.kept_values |= results
         ended = self._survey.requests_ended_before(self._cutoff)
         verdict.requests = [id for id in ended if id not in wanted_requests]
+
+    def _chains(self, run: Run) -> bool:
+        node = self._topology.jobs.get(run.job)
+        return node is not None and follows_updates(node)
 
     def _is_recent(self, run: Run) -> bool:
         return (

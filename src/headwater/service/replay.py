@@ -16,6 +16,7 @@ from headwater.model.records import Attempt, Outcome, Run, RunState, Slot, Updat
 from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.model.work import Assignment
 from headwater.plan import Planner
+from headwater.plan.memory.results import Results, after_success, after_update, follows_updates
 from headwater.plan.memory.rows import copied
 from headwater.plan.memory.state import State
 from headwater.plan.running.steps import Steps
@@ -122,7 +123,9 @@ class _Past(State):
     """Once wound back, it answers as of then all that an assignment asks."""
 
     def __init__(self, ledger: Ledger, now: float) -> None:
-        snapshot = replace(ledger.snapshot(), runs=[], attempts=[], requests=[])
+        snapshot = ledger.snapshot()
+        self._live = {(run.job, run.key) for run in snapshot.runs}
+        snapshot = replace(snapshot, runs=[], attempts=[], requests=[])
         self._ledger = ledger
         self._position: int | None = None
         super().__init__(snapshot, ledger.archive, now, asked_only=True)
@@ -145,16 +148,38 @@ class _Past(State):
 
     def slot(self, node: JobNode, key: str) -> Slot:
         slot = super().slot(node, key)
-        if self._position is None or slot.ended <= self.now:
+        if self._position is None:
             return slot
-        slot = copy(slot)
-        slot.position, slot.results = 0, None
-        for run in self._successes(node, key):
-            slot.position = slot.position or run.position
-            if any(step.outcome is Outcome.SUCCEEDED for step in run.steps.values()):
-                slot.results = {name: step.value for name, step in run.steps.items() if step.value}
-                break
+        if follows_updates(node) and (slot.ended > self.now or (node.name, key) in self._live):
+            slot = replace(slot, results=self._handed_on(node, key))
+        if slot.ended <= self.now:
+            return slot
+        slot, successes = copy(slot), self._successes(node, key)
+        slot.position = next((run.position for run in successes if run.position), 0)
+        if not follows_updates(node):
+            last = next(filter(_did_work, self._successes(node, key)), None)
+            slot.results = after_success(node, last, None) if last else None
         return slot
+
+    def _handed_on(self, node: JobNode, key: str) -> Results:
+        """Go through the successes and the updates of a period up to then, as the planner did."""
+        events: list[tuple[float, int, Run, str]] = [
+            (run.ended or 0, run.id, run, "")
+            for run in self._successes(node, key)
+            if _did_work(run)
+        ]
+        for asset in node.outputs:
+            part = key if asset.scheme == node.scheme else None
+            for update in self._ledger.updates(asset.name, key=part):
+                run = self.run(update.run) if update.run and update.time <= self.now else None
+                if run and not run.ad_hoc and (run.job, run.key) == (node.name, key):
+                    events.append((update.time, run.id, run, asset.name))
+        found: Results = None
+        for _, _, run, name in sorted(events, key=lambda each: (*each[:2], not each[3])):
+            found = (
+                after_update(node, run, name, found) if name else after_success(node, run, found)
+            )
+        return found
 
     def _successes(self, node: JobNode, key: str) -> Iterator[Run]:
         """Yield the runs of a slot that had succeeded by then, newest first."""
@@ -162,3 +187,7 @@ class _Past(State):
         while page := self._ledger.runs(job=node.name, key=key, states=states, before=before):
             yield from (run for run in page if not run.ad_hoc and (run.ended or 0) <= self.now)
             before = page[-1].id
+
+
+def _did_work(run: Run) -> bool:
+    return any(step.outcome is Outcome.SUCCEEDED for step in run.steps.values())

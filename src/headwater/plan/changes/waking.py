@@ -9,7 +9,8 @@ from headwater.model.records import Slot, Update
 from headwater.model.topology import Arrow, AssetNode, JobNode, Mode
 from headwater.plan.agenda import Agenda
 from headwater.plan.changes.withholding import withhold_input, withhold_own
-from headwater.plan.memory import per_update
+from headwater.plan.memory import per_update, results
+from headwater.plan.memory.completion import end_emptiness
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules import conditions
 from headwater.plan.rules.freshness import earliest
@@ -50,6 +51,9 @@ class Waking:
         fills_gap = change.backfills and self._state.head(asset, update.key) is None
         self._state.save_update(asset, update)
         self._agenda.touched[asset.name, update.key] = None
+        for writer in asset.writers:
+            if update.run and results.follows_updates(writer):
+                self._hand_on(writer, update, change)
         if asset.owner is not None and asset.owner.job.cascades:
             self.carry_on((asset.owner, update.key), None if update.history else change)
         if update.history or asset.partitions.is_retired(update.key):
@@ -255,6 +259,20 @@ class Waking:
         for key in skip_missed(self._relations, node):
             self._agenda.woken.setdefault((node, key), 0)  # so that its wake is withdrawn
             self._agenda.eased[node, key] = None
+
+    def _hand_on(self, node: JobNode, update: Update, change: Change) -> None:
+        """Keep the results behind an update for the next period, as its run may never succeed."""
+        state = self._state
+        run = state.run(update.run or 0)
+        if run is None or run.ad_hoc or (run.job, run.scheme) != (node.name, node.scheme):
+            return
+        slot = state.slot(node, run.key)
+        before, was_empty = slot.results, slot.empty
+        slot.results = results.after_update(node, run, update.asset, before)
+        end_emptiness(state, node, slot)
+        state.save_slot(slot)
+        if node.job.cascades and (was_empty or not results.are_alike(before, slot.results)):
+            self.carry_on((node, run.key), change)
 
     def _take_over_wakes(self, arrow: Arrow, key: str) -> None:
         """A first run that had no input until a backfill built one is that backfill's doing.

@@ -36,6 +36,14 @@ def complete_unrun(state: State, node: JobNode, slot: Slot, *, empty: bool) -> N
     state.save_slot(slot)
 
 
+def end_emptiness(state: State, node: JobNode, slot: Slot) -> None:
+    """A slot that was complete with no data has some, though its run has yet to succeed."""
+    if slot.empty:
+        progress = state.progress[node.name, node.scheme]
+        slot.empty, progress.empty = False, progress.empty - 1
+        state.save(progress)
+
+
 def end_failure(state: State, node: JobNode, key: str, words: str = "") -> None:
     # The updates of a `per_update` job share one incident, which lasts while any has failed.
     is_open = state.incidents and incidents.is_open(state, "failed", node.name, key)

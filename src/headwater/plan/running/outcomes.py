@@ -1,9 +1,8 @@
 """What the start, the writes and the end of a run do to its slot and to those that read it."""
 
-from headwater.model.flow import is_item
 from headwater.model.lineage import Observation
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import Outcome, Run, RunState, Slot, Update, Value
+from headwater.model.records import Outcome, Run, RunState, Slot, Update
 from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode, Mode, Topology
 from headwater.model.work import Produced
@@ -11,7 +10,7 @@ from headwater.plan.agenda import Agenda
 from headwater.plan.changes.versions import Versions
 from headwater.plan.changes.waking import Change, Waking
 from headwater.plan.changes.withholding import withhold_input, withhold_own, withhold_unabsorbed
-from headwater.plan.memory import durations, findings, incidents, per_update
+from headwater.plan.memory import durations, findings, incidents, per_update, results
 from headwater.plan.memory.completion import complete, complete_unrun, end_failure
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.freshness import Freshness
@@ -208,7 +207,8 @@ class Outcomes:
             durations.measure(progress, node.job, run)
         slot = per_update.keeper_of_success(state, node, slot)
         change = self._change(node, run, slot.owed, own=True)
-        complete(state, node, slot, run.code_version, skipped and (slot.empty or not slot.complete))
+        had_data = not slot.empty if slot.complete else slot.results is not None
+        complete(state, node, slot, run.code_version, skipped and not had_data)
         lag_began = progress.since if first else slot.started
         if node.reads_outside and run.started is not None and run.started < lag_began:
             self._agenda.lagging[node, run.key] = run.started  # the clock was set back a little
@@ -218,8 +218,7 @@ class Outcomes:
             slot.reason = None
         if node.job.kind != "asset" and not skipped:
             before = slot.results
-            results = {n: s.value for n, s in run.steps.items() if s.value and not is_item(run, n)}
-            slot.results = results or None
+            slot.results = results.after_success(node, run, before)
             if node.job.cascades and not _same_results(node, before, slot.results):
                 self._waking.carry_on((node, run.key), change)
         state.save_slot(slot)
@@ -250,14 +249,11 @@ class Outcomes:
         return Change(time, run.root, not run.filling, run.quiet, known, run.backfills, within)
 
 
-def _same_results(
-    node: JobNode, before: dict[str, Value] | None, after: dict[str, Value] | None
-) -> bool:
+def _same_results(node: JobNode, before: results.Results, after: results.Results) -> bool:
     """Whether a task or DAG is known to have come out as before, its updates apart."""
     if not (node.outputs or (after and any(step.previous for step in node.job.steps))):
         return False  # it works elsewhere, and shows nothing that could be compared
-    old, new = ({n: v.checksum for n, v in (each or {}).items()} for each in (before, after))
-    return old == new
+    return results.are_alike(before, after)
 
 
 def _told_by_check(node: JobNode, run: Run) -> bool:
