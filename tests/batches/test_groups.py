@@ -104,6 +104,25 @@ def test_news_from_outside_during_the_call_is_not_taken_as_absorbed():
         assert states(sim, "b") == ["fresh"]
 
 
+@pytest.mark.parametrize("news", ["update", "trigger"])
+def test_a_retry_reads_what_its_parent_made_though_news_came_during_the_call(news):
+    def read(member):
+        given.append(member.arguments()["a"])
+        member.fail("no table") if len(given) == 1 else member.succeed()
+
+    tool, given = Tool(), []
+    b = hw.asset(name="b", reads=["side"], retries=1)(lambda a: None)
+    with built(tool, hw.Asset("side"), tool.job("a", "raw"), tool.group.add(b)) as sim:
+        sim.update("side")
+        sim.advance("1m")
+        tool.acts = {"a": lambda member: member.succeed(hw.Output("new")), "b": read}
+        sim.update("raw")
+        sim.advance("2s")
+        sim.update("side") if news == "update" else sim.trigger("b")
+        sim.advance("5m")
+        assert given == ["new", "new"] and states(sim, "b") == ["fresh"]
+
+
 def test_paused_and_manual_descendants_stay_out():
     tool = Tool()
     with built(tool, *chain(tool), tool.job("by_hand", "a", schedule="manual")) as sim:

@@ -284,6 +284,7 @@ class Run(Struct, omit_defaults=True):
     mistimed: bool = False  # the clock jumped while it ran, so its durations teach nothing
     batch: int = 0  # that of its last attempt
     after: tuple[int, ...] = ()  # the runs of that batch whose results it has yet to be given
+    read_ahead: bool = False  # it has been given those results, which came after its `position`
     error: str = ""
     actor: Actor | None = None  # who made its request
     overtook: tuple[int, ...] = ()  # backfills with `only` that still owe its slot their params

@@ -89,6 +89,8 @@ class Calls:
                 attempt.started = max(attempt.started, state.now - result.seconds)
             unabsorbed = [each.behind for each in waiting] if waiting else []
             self._runs.finish(result, outage=outage)
+            if run.read_ahead and run.live and not run.cancelling and node is not None:
+                self._bind_for_retry(node, run)
             if watch is not None and node is not None:
                 watch.reported(node, run, result)
             passed = run.state is RunState.SUCCEEDED
@@ -195,18 +197,30 @@ class Calls:
         ref, demand = (node, run.key), self._means.demand
         forced = any(want.force and want.run is not run for want in demand.on(ref))
         if run.behind is None and run.owed is None and not forced:
-            kept = run.started, run.code_version
-            run.position = 0
-            self._runs.bind(run, node)
-            run.started, run.code_version = kept
+            version = run.code_version
+            self._bind_anew(node, run)
+            run.code_version = version
         else:
             # The worker may have begun it before that came, so its wake is left standing.
+            run.read_ahead = True
             behind = self._state.slot(*ref).behind
             run.absorbs = behind if behind is not None and behind < (run.behind or NEVER) else None
             for want in demand.on(ref):
                 want.run = None if want.is_wake else want.run
         self._agenda.woken.setdefault(ref, run.root)
         self._agenda.look_at(ref)
+
+    def _bind_for_retry(self, node: JobNode, run: Run) -> None:
+        """At the position that it reserved, the next attempt would miss its parents' results."""
+        run.read_ahead, run.behind, run.owed = False, None, None
+        self._bind_anew(node, run)
+        self._state.save_run(run)
+        self._agenda.look_at((node, run.key))
+
+    def _bind_anew(self, node: JobNode, run: Run) -> None:
+        started, run.position = run.started, 0
+        self._runs.bind(run, node)
+        run.started = started
 
     def _release(self, node: JobNode | None, run: Run, attempt: Attempt) -> None:
         state = self._state
