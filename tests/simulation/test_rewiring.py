@@ -129,6 +129,34 @@ def test_a_writer_that_returns_does_not_pass_off_the_work_of_another():
         assert sim.value("b") == {"a": "first"}
 
 
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_first_run_does_not_pass_off_what_another_job_wrote_after_its_own_write(fails):
+    failures = [ValueError("locked")] * fails
+
+    @hw.task(expected_duration="5m")
+    def tidy(written):
+        if failures:
+            raise failures.pop()
+
+    with hw.DAG("load", partitions=DAYS, schedule="manual") as load:
+        tidy(hw.task(name="write", writes=["a"])(lambda: "own")())
+
+    a = hw.Asset("a", partitions=DAYS)
+    other = hw.task(name="other", writes=["a"], partitions=DAYS, schedule="manual")(lambda: "other")
+    with hw.Simulation([a, load, other], START) as sim:
+        sim.trigger("load", OLD)
+        sim.advance("10m" if fails else "2m")
+        sim.trigger("other", OLD)
+        sim.advance("1m")
+        settle(sim, [a, load])
+        if fails:
+            sim.retry(sim.runs("load")[0])
+            sim.advance("10m")
+        assert (sim.value("a", OLD), sim.grid("a")[OLD]) == (
+            ("own", "fresh") if fails else ("other", "stale")
+        )
+
+
 def test_a_writer_that_is_absent_for_one_load_costs_its_reader_no_run():
     a, b = constant("a", 1, partitions=DAYS), reader([hw.Asset("a")], partitions=DAYS)
     with hw.Simulation([a, b], START) as sim:

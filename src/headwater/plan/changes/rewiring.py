@@ -14,9 +14,10 @@ from headwater.model.graph import Read
 from headwater.model.mapping import Mapping
 from headwater.model.partitions import Partitions
 from headwater.model.reasons import Reason, Why
-from headwater.model.records import RunState, Slot
+from headwater.model.records import RunState, Slot, Update
 from headwater.model.topology import AssetNode, JobNode, Topology
 from headwater.plan.changes.waking import Change, Waking
+from headwater.plan.memory.state import State
 from headwater.plan.rules.freshness import OTHER_INPUTS, has_old_code
 from headwater.plan.rules.relations import Relations
 
@@ -32,6 +33,14 @@ def wires_of(topology: Topology, node: JobNode) -> tuple[Wire, ...]:
             same = partitions is node.partitions or partitions == node.partitions
             wires[read] = Wire(read, None if same else partitions)
     return tuple(wires.values())
+
+
+def is_anothers(state: State, node: JobNode, head: Update | None, since: int) -> bool:
+    """Whether a run of another job has made this version, after a position."""
+    if head is None or not head.run or head.id <= since:
+        return False
+    maker = state.run(head.run)
+    return maker is None or maker.job != node.name
 
 
 class Rewiring:
@@ -75,13 +84,14 @@ class Rewiring:
         state = self._state
         for asset in (each for each in node.outputs if each.owner is node):
             for head in state.heads(asset):
-                slot = state.slot(node, head.key)
-                later = head.run != slot.run and head.id > slot.position
-                if slot.complete and slot.run and head.run and later:
-                    maker = state.run(head.run)
-                    if maker is None or maker.job != node.name:
-                        newest = self._relations.is_newest(node, slot.key)
-                        self._outdate(node, slot, "", newest, change)
+                slot, run = state.slot(node, head.key), state.live(node, head.key)
+                if slot.complete and slot.run and head.run != slot.run:
+                    since = slot.position
+                else:
+                    since = run.position if run else 0  # it may have done its writing already
+                if since and is_anothers(state, node, head, since):
+                    newest = self._relations.is_newest(node, slot.key)
+                    self._outdate(node, slot, "", newest, change)
 
     def _outdate(self, node: JobNode, slot: Slot, digest: str, rerun: bool, change: Change) -> None:
         ref, reason = (node, slot.key), Reason(Why.REWIRED, node.name)

@@ -8,6 +8,7 @@ from headwater.model.flow import item_name
 from headwater.model.reasons import Why
 from headwater.model.records import Outcome, Run, RunState, StepProgress
 from headwater.model.topology import JobNode
+from headwater.plan.changes.rewiring import is_anothers
 from headwater.plan.memory.state import State
 
 
@@ -37,6 +38,8 @@ def resumption(state: State, node: JobNode, asked: Run) -> Resumption:
         cause = "the code_version has changed"
     elif state.progress[node.name, node.scheme].rewired > source.position:
         cause = "what the job reads has changed"
+    elif slot is not None and _was_overwritten(state, node, source):
+        cause = "another job has since written its asset"
     elif not _steps_fit(node, source):
         cause = "the steps have changed"
     else:
@@ -98,6 +101,11 @@ def _kept(node: JobNode, run: Run, accepted: bool = False) -> dict[str, StepProg
 
 def _finished(node: JobNode, run: Run) -> set[str]:
     return {name for name, step in _kept(node, run).items() if step.outcome}
+
+
+def _was_overwritten(state: State, node: JobNode, run: Run) -> bool:
+    heads = (state.head(asset, run.key) for asset in node.outputs if asset.owner is node)
+    return any(is_anothers(state, node, head, run.position) for head in heads)
 
 
 def _steps_fit(node: JobNode, run: Run) -> bool:
