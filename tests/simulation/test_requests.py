@@ -167,3 +167,14 @@ def test_catching_up_past_the_limit_runs_only_the_newest_period():
         assert len(sim._ledger.snapshot().slots) == 1000
         sim.outage("30d")
         assert len(sim._ledger.snapshot().slots) == 2000
+
+
+@pytest.mark.parametrize("ask", ["trigger", "build", "backfill"])
+def test_a_run_that_is_cancelled_as_the_scheduler_comes_back_is_not_repeated(ask):
+    with simulate(job("report", schedule="manual", seconds=600, partitions=hw.Keys(["eu"]))) as sim:
+        getattr(sim, ask)("report", **({"partition": "eu"} if ask == "trigger" else {}))
+        sim.advance("1m")
+        sim.outage("1s")
+        sim.cancel(sim.runs("report")[0])
+        sim.advance("1h")
+        assert [run.state for run in sim.runs("report")] == ["cancelled"]

@@ -466,6 +466,9 @@ class Runs:
         if run.state is RunState.SUCCEEDED:
             run.error = ""  # of a step whose failure does not decide
         if node is not None and not run.ad_hoc and (node, run.key) in self._demand.wants:
+            # A load makes every want anew, and the run may end before they have been looked at.
+            if order is not None and (own := order.wants.get((node, run.key))) is not None:
+                own.run = run
             run.overtook = overtaken_by(run, self._demand.on((node, run.key)))
         run.outline = steps.outline()
         self._state.save_run(run)
