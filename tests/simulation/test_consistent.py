@@ -384,6 +384,35 @@ def test_a_side_that_still_has_a_retired_key_in_it_is_rebuilt_for_the_join():
     assert joined == [True]
 
 
+@pytest.mark.parametrize("change", ["key", "input"])
+def test_a_join_that_gains_an_input_between_two_attempts_starts_again(change):
+    regions, joined, failures = hw.Keys(["eu", "us"]), [], [ValueError("no rows")]
+    rate = job("rate", partitions=regions, schedule="manual", body=lambda context: context.run_id)
+    prices = hw.asset(name="prices", partitions=regions, max_lag="1d")(lambda rate: rate)
+
+    def report(*names):
+        def join(**given):
+            if failures:
+                raise failures.pop()
+            joined.append(given["prices"] == given["rate"])
+
+        options = {"consistent": True, "schedule": "manual", "retries": 1, "retry_delay": "5m"}
+        return hw.asset(name="report", reads={name: name for name in names}, **options)(join)
+
+    whole = report("rate", "prices")
+    with simulate(rate, prices, whole if change == "key" else report("rate")) as sim:
+        for key in ("eu", "us", "us"):
+            sim.trigger("rate", key)
+            sim.advance("1m")
+        if change == "key":
+            sim.retire("rate", "us")
+        sim.trigger("report")
+        sim.advance("1m")
+        sim.reinstate("rate", "us") if change == "key" else sim.reload([rate, prices, whole])
+        sim.advance("10m")
+    assert joined == [True]
+
+
 def test_a_failed_partition_that_the_join_does_not_share_has_no_side_rebuilt_for_ever():
     regions, broken = hw.Keys(["eu", "us"]), []
 

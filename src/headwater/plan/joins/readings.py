@@ -91,6 +91,15 @@ class Readings:
             return self.newest(edge.parent)
         return saw.versions.get(edge.name) if saw else None
 
+    def has_moved(self, ref: Ref, run: Run, edge: Edge) -> bool:
+        """Whether an input of a running join is not what its round agreed on.
+
+        No round has seen one that it has gained since, as by an edit or the return of a key.
+        """
+        saw, newest = self._state.slot(*ref).saw, self.newest(edge.parent)
+        agreed = saw is not None and saw.run == run.id and edge.name in saw.versions
+        return self.version_read(ref, edge) != newest or (newest > 0 and not agreed)
+
     def _read(self, node: JobNode, run: Run, step: Step, first: bool) -> None:
         state, slot = self._state, self._state.slot(node, run.key)
         edges = [e for a in self._regions.arrows[node] for e in self._regions.edges(a, run.key)]

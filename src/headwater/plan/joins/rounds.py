@@ -187,7 +187,7 @@ class Rounds:
         to_read = {read.asset for step in unfinished for read in step.reads}
         for edge in region[ref]:
             self._keep(edge.parent, run, turns)
-            moved = self._readings.version_read(ref, edge) != self._readings.newest(edge.parent)
+            moved = self._readings.has_moved(ref, run, edge)
             if moved and edge.arrow.asset.name in to_read and not run.cancelling:
                 turns.kept[run.id] = Reason(Why.OVERTAKEN, edge.arrow.asset.name, edge.key)
         if run.id in turns.kept and not under_way:
