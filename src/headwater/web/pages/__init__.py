@@ -62,39 +62,28 @@ _PAGES_AHEAD: dict[str, PageAhead] = {
 
 
 def routes(backend: Backend) -> list[GuardedRoute]:
-    def route(path: str, page: Page) -> GuardedRoute:
-        async def answer(request: Request) -> Response:
-            query = read_query(request, page.__annotations__["query"])
-            template = f"{page.__name__}.html"
-            by = Signature(actor_of(request))  # what a backfill would run depends on who asks
+    return [_route(backend, path, page) for path, page in (_PAGES | _PAGES_AHEAD).items()]
 
-            def show(service: Service) -> Response:
-                context = _frame(service) | {"query": query} | page(service.signed(by), query)
-                return render(request, template, context, service=service)
 
-            return await backend.query(show)
-
-        return GuardedRoute(path, answer, "viewer")
-
-    def route_ahead(path: str, page: PageAhead) -> GuardedRoute:
-        async def answer(request: Request) -> Response:
-            query = read_query(request, page.__annotations__["query"])
+def _route(backend: Backend, path: str, page: Callable[..., dict[str, Any]]) -> GuardedRoute:
+    async def answer(request: Request) -> Response:
+        query = read_query(request, page.__annotations__["query"])
+        by = Signature(actor_of(request))  # what a backfill would run depends on who asks
+        shown = None
+        if path in _PAGES_AHEAD:
             shown = backend.forecaster.prospects.get(query.span, await backend.query(Basis.read))
 
-            def show(service: Service) -> Response:
-                context = _frame(service) | {"query": query, "shown": shown}
-                if shown.prospect is not None:
-                    context |= page(service, query, shown.prospect)
-                return render(request, f"{page.__name__}.html", context, service=service)
+        def show(service: Service) -> Response:
+            context = _frame(service) | {"query": query, "shown": shown}
+            if shown is None:
+                context |= page(service.signed(by), query)
+            elif shown.prospect is not None:
+                context |= page(service.signed(by), query, shown.prospect)
+            return render(request, f"{page.__name__}.html", context, service=service)
 
-            return await backend.query(show)
+        return await backend.query(show)
 
-        return GuardedRoute(path, answer, "viewer")
-
-    return [
-        *(route(*each) for each in _PAGES.items()),
-        *(route_ahead(*each) for each in _PAGES_AHEAD.items()),
-    ]
+    return GuardedRoute(path, answer, "viewer")
 
 
 async def error_page(backend: Backend, request: Request, error: HeadwaterError) -> Response:
