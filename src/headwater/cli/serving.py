@@ -87,8 +87,8 @@ def _serve(
         )
         daemon.begin_loading()
         # Imported before the fork, so that both processes share the time and the memory.
-        import headwater.ledger
-        import headwater.plan  # noqa: F401
+        import headwater.plan
+        import headwater.scheduler.upkeep  # noqa: F401  and with it the ledger and the store
 
         web.start(partial(daemon.report, "web"))
         with printing():
