@@ -1,6 +1,6 @@
 """The slots that a person's request, or a wake, calls for: those named and what they need."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from headwater.model.commands import MAX_RANGE_SLOTS
@@ -63,13 +63,11 @@ class Scope:
         if request.keys is None and request.only is None:
             # The slot's own job goes first, so that a large selection need not be listed whole.
             nodes = [self._topology.jobs[name] for name in request.jobs]
-            size, is_named = 0, ref[0] in nodes
-            for node in sorted(nodes, key=lambda node: node is not ref[0]):
-                if node.partitions:
-                    keys = self._range_of(node, request, [n for n in nodes if n is not node])
-                    is_named = ref[1] in keys if node is ref[0] else is_named
-                    if (size := size + len(keys)) > most_walked:
-                        return is_named
+            size, is_named = 0, False
+            for node, keys in self._ranges(request, sorted(nodes, key=lambda n: n is not ref[0])):
+                is_named |= node is ref[0] and ref[1] in keys
+                if (size := size + len(keys)) > most_walked:
+                    return is_named
         refs = self.named(request)
         return ref in (refs if len(refs) > most_walked else self.of_request(request, refs).refs)
 
@@ -286,45 +284,40 @@ class Scope:
 
     def _in_range(self, request: Request, nodes: list[JobNode]) -> list[Ref]:
         refs: list[Ref] = []
-        for node in nodes:
-            if node.partitions:
-                keys = self._range_of(node, request, [n for n in nodes if n is not node])
-                if len(keys) > 100:
-                    self._state.slots(node.name, node.scheme)  # one read in place of many
-                refs += [(node, key) for key in keys]
-            elif node.has_slots:
-                refs.append((node, ""))
+        for node, keys in self._ranges(request, nodes):
+            if len(keys) > 100:
+                self._state.slots(node.name, node.scheme)  # one read in place of many
+            refs += [(node, key) for key in keys]
             if len(refs) > MAX_RANGE_SLOTS:
                 raise UsageError(
                     f"The backfill covers more than {MAX_RANGE_SLOTS:,} slots. Split it.", "to"
                 )
         return [ref for ref in refs if self._passes_filter(ref, request)]
 
-    def _range_of(self, node: JobNode, request: Request, others: list[JobNode]) -> list[str]:
-        """Return a job's keys in the range.
+    def _ranges(
+        self, request: Request, nodes: list[JobNode]
+    ) -> Iterator[tuple[JobNode, list[str]]]:
+        """Each job with its keys in the range.
 
         When the range suits another job of the selection, as days do beside a monthly roll-up
         whose month is not over, take the due periods that it touches. A job with keys alone takes
         them all.
         """
         # As of when it was made, so that a restart does not add the periods due since.
-        now, names = request.created, self._relations.names(node)
-        ends = request.first, request.last
-        try:
-            keys = parse_range(node.partitions, *ends, now, names, limit=MAX_RANGE_SLOTS)
-        except UsageError:
-            periods = node.partitions.periods
-            spans = (_span(other, *ends, now) for other in others)
-            if (span := next(filter(None, spans), None)) is None:
-                raise
-            if periods is None:
-                return node.partitions.keys((), names)
-            touched = periods.overlapping(*span)
-            due = [
-                n for n in periods.between(touched[0], touched[-1]) if periods.falls_due(n) <= now
-            ]
-            keys = node.partitions.keys(due, names)
-        return keys
+        now, ends, span = request.created, (request.first, request.last), None
+        spans = (_span(self._topology.jobs[name], *ends, now) for name in request.jobs)
+        for node in nodes:
+            if not node.partitions:
+                yield node, [""] if node.has_slots else []
+                continue
+            names = self._relations.names(node)
+            try:
+                keys = parse_range(node.partitions, *ends, now, names, limit=MAX_RANGE_SLOTS)
+            except UsageError:
+                if (span := span or next(filter(None, spans), None)) is None:
+                    raise
+                keys = node.partitions.keys(_touched(node, span, now), names)
+            yield node, keys
 
     def _passes_filter(self, ref: Ref, request: Request) -> bool:
         if (only := request.only) is None:
@@ -353,3 +346,11 @@ def _span(
         return None
     numbers = partitions.number(keys[0]), partitions.number(keys[-1])
     return partitions.periods.starts(numbers[0]), partitions.periods.ends(numbers[1])
+
+
+def _touched(node: JobNode, span: tuple[float, float], now: float) -> list[int]:
+    """The numbers of a job's due periods that overlap a span of time."""
+    if (periods := node.partitions.periods) is None:
+        return []
+    touched = periods.overlapping(*span)
+    return [n for n in periods.between(touched[0], touched[-1]) if periods.falls_due(n) <= now]
