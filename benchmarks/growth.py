@@ -175,6 +175,28 @@ def open_backfills(size: int) -> None:
         assert len(sim.runs()) == 3 * size
 
 
+def backfill_of_many_jobs(size: int) -> None:
+    schemes = hw.Keys(["only"]), hw.Daily(start=DAY)
+    jobs = [
+        asset(name, partitions=schemes[2 * number >= size], schedule="manual")
+        for number, name in enumerate(names(size))
+    ]
+    with simulate(*jobs) as sim:
+        sim.backfill(names(size), DAY, DAY)
+        sim.advance("20h")
+        assert len(sim.runs()) == size
+
+
+def joins_of_two_sides(size: int) -> None:
+    sides = asset("top"), asset("left", "top"), asset("right", "top")
+    joins = [asset(name, "left", "right", consistent=True) for name in names(size)]
+    with simulate(*sides, *joins) as sim:
+        sim.advance("10h")
+        sim.trigger("top")
+        sim.advance("10h")
+        assert len(sim.runs()) == 2 * (size + 3)
+
+
 def triggers_of_one_job(size: int) -> None:
     with simulate(asset("job", schedule="manual")) as sim:
         for number in range(size):
@@ -240,6 +262,8 @@ SHAPES: dict[Callable[[int], None], int] = {
     many_keys: 1000,
     long_window: 100,
     open_backfills: 100,
+    backfill_of_many_jobs: 100,
+    joins_of_two_sides: 100,
     triggers_of_one_job: 100,
     ad_hoc_runs: 100,
 }

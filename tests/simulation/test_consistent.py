@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 import headwater as hw
+from benchmarks.growth import joins_of_two_sides
 from headwater.define.loading import collect
 from headwater.plan.joins.mixing import mixing_joins
 from headwater.plan.memory.durations import expected_seconds
@@ -521,3 +522,28 @@ def test_a_frozen_join_does_not_follow_a_scheduled_side():
         sim.trigger("top")
         sim.advance("1h")
         assert {run.partition for run in sim.runs("join")[before:]} == {"us"}
+
+
+def test_joins_of_many_jobs_that_wait_for_workers_cost_in_proportion():
+    assert growth(joins_of_two_sides, 25) <= 15
+
+
+def test_joins_of_many_jobs_neither_mix_nor_starve_while_their_ancestor_moves():
+    read, versions = {}, iter(range(10_000))
+
+    def join(name):
+        return hw.asset(name=name, consistent=True, expected_duration="1m")(
+            lambda left, right: read.setdefault(name, []).append((left, right))
+        )
+
+    jobs = [
+        hw.asset(name="top", schedule="*/5 * * * *")(lambda: next(versions)),
+        hw.asset(name="left", expected_duration="1m")(lambda top: top),
+        hw.asset(name="right", expected_duration="3m")(lambda top: top),
+        *(join(f"join_{number}") for number in range(24)),
+    ]
+    with hw.Simulation(jobs, START, 2) as sim:
+        sim.advance("2h")
+    assert len(read) == 24
+    assert all(left == right for pairs in read.values() for left, right in pairs)
+    assert min(len(set(pairs)) for pairs in read.values()) >= 3

@@ -24,6 +24,7 @@ from tests.support.simulated import job, simulate
         shapes.many_keys,
         shapes.long_window,
         shapes.open_backfills,
+        shapes.backfill_of_many_jobs,
         shapes.triggers_of_one_job,
         shapes.ad_hoc_runs,
     ],

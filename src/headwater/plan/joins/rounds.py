@@ -8,10 +8,10 @@ Nothing is stored: the rounds follow from the live runs.
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import chain
 
-from headwater.model.graph import Step
+from headwater.model.graph import Job, Step
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Run, RunState, Slot
 from headwater.model.times import NEVER
@@ -54,6 +54,8 @@ class Rounds:
         self._obstacles = Obstacles(relations, demand)
         self.regions = Regions(topology, relations)
         self._readings = Readings(relations, self.regions)
+        joins = (node.job for node in self.regions.scopes)
+        self._unlimited = {job.name: job.project for job in joins if _needs_only_a_worker(job)}
         self._large: dict[int, tuple[Region, Alignment]] = {}  # by run
         self._following: dict[tuple[int, JobNode, str], None] = {}  # a side's run, a join's slot
 
@@ -104,16 +106,26 @@ class Rounds:
                 continue
             done.add(id)
             run = state.runs[id]
-            line = run.job, run.filling, run.asked, run.priority
-            if played[line] >= most and id not in turns.cleared:
+            line, queue = (run.job, run.filling, run.asked, run.priority), self._queue_of(run)
+            if max(played[line], played[queue]) >= most and id not in turns.cleared:
                 turns.kept[id] = _IN_LINE
                 continue
             for needed in self._play(run, age, turns):
                 if self._topology.jobs[needed.job] in self.regions.scopes:
                     heapq.heappush(waiting, (age, needed.id))
             played[line] += id in turns.cleared and id not in turns.hindered
+            played[queue] += queue is not None and id not in turns.kept
         self._follow_boundaries(turns)
         return turns
+
+    def _queue_of(self, run: Run) -> Hashable:
+        """What a run has in common with those that would get a worker before it, by age alone.
+
+        While enough of those are ready, its round need not be played. A pull goes by its deadline.
+        """
+        if run.start_by is not None or (project := self._unlimited.get(run.job)) is None:
+            return None
+        return project, (run.filling, run.asked, run.priority)
 
     def _for_new_run(self, ref: Ref) -> tuple[Region, Alignment]:
         region = self.regions.of(ref)
@@ -287,6 +299,13 @@ class Rounds:
             number = periods.newest_due(self._relations.clock(join))
             name = "" if number is None else partitions.join(periods.key(number), name)
         return [name] if name and partitions.has(name) else []
+
+
+def _needs_only_a_worker(job: Job) -> bool:
+    """The runs of any other job may be ready, and still wait beside idle workers."""
+    if job.batch or job.group or job.max_active_runs:
+        return False
+    return not any(step.pool or step.requires or step.exclusive for step in job.steps)
 
 
 def _cascade_runs(node: JobNode, slot: Slot) -> bool:
