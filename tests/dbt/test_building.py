@@ -1,5 +1,7 @@
 """What dbt is asked to build, and what its results mean. The warehouse is the witness."""
 
+import shutil
+
 import psycopg
 
 import headwater as hw
@@ -246,6 +248,27 @@ def test_a_view_that_passes_a_change_on_is_put_back_if_it_was_dropped(shop, post
                 sim.advance("5m")
             assert [len(sim.runs(name)) for name in ("kept", "glance", "pairs")] == [2, 1, 2]
         assert db.execute("select * from marts.pairs").fetchall() == [(1,)]
+
+
+def test_models_are_fresh_only_in_the_duckdb_file_that_they_were_built_in(shop, tmp_path):
+    shop.write({"models/mart.sql": TABLE + "select 1 as id"})
+
+    def after_loading(folder):
+        sim.reload([hw.dbt.Project(folder, executable=executable)])
+        return states(sim, "mart")
+
+    executable = shutil.copy(shop.executable, tmp_path)
+    with hw.Simulation([shop.project()], start=START) as sim:
+        sim.advance("5m")
+        sim.pause()
+        empty = shutil.ignore_patterns("*.duckdb")
+        assert after_loading(shutil.copytree(shop.folder, tmp_path / "2", ignore=empty)) == "stale"
+        assert after_loading(shutil.copytree(shop.folder, tmp_path / "copy")) == "stale"
+        moved = shop.folder.rename(tmp_path / "moved")
+        shop.folder.mkdir()  # for the count of dbt's starts
+        assert after_loading(moved) == "fresh"
+        (moved / "shop.duckdb").unlink()
+        assert after_loading(moved) == "stale"
 
 
 def test_a_failed_hook_alerts_until_dbt_next_runs_it_well(shop):

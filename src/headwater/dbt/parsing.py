@@ -29,7 +29,9 @@ class Parsed:
         setting = inputs.of_setting()
         self._folder = settings.workshop() / "parsed"
         self._partial = self._folder / f"{setting}.msgpack"
-        self._key = digest(setting, inputs.of_files, _own_code())
+        # A load settles the place. Models must not count as edited if it changes under a build.
+        self._place: str = known._place if known else self.profile.place()
+        self._key = digest(setting, self._place, inputs.of_files, _own_code())
         self.outline: Outline = (
             known.outline if known and known._key == self._key else self._outline(inputs)
         )
@@ -66,7 +68,7 @@ class Parsed:
         if invocation.status:
             raise invocation.failure()
         manifest = read_manifest(invocation.folder / "manifest.json")
-        versions = Versions(manifest, settings, inputs, self.profile.place)
+        versions = Versions(manifest, settings, inputs, self._place)
         outline = outline_of(manifest, versions, listed if selects else None)
         if settings.select and not any(node.kind == "built" for node in outline.nodes.values()):
             raise DbtError(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from headwater.dbt.database import identity
 from headwater.dbt.settings import PROJECT_FILE, Settings, mapping, read_yaml, variable
 from headwater.model.names import SECRET_WORD, redact, redact_prose
 
@@ -29,14 +30,14 @@ class Profile:
         self.target = settings.rendered(target)
         output = mapping(mapping(profile.get("outputs")).get(self.target))
         place = {key: settings.rendered(output[key]) for key in _PLACE_KEYS if key in output}
-        #: Tells one warehouse from another, so that a change of target rebuilds everything.
-        self.place = redact(" ".join([self.target, *place.values()]))
+        self._place = place
         self.adapter = place.get("type", "")
         #: The DuckDB file, which only one process can have open.
         self.file: Path | None = None
-        path = place.get("path", ":memory:")
+        path = os.path.expanduser(place.get("path", ":memory:"))
+        self._is_relative = not os.path.isabs(path)
         if self.adapter == "duckdb" and ":" not in path:
-            self.file = Path(os.path.realpath(settings.folder / os.path.expanduser(path)))
+            self.file = Path(os.path.realpath(settings.folder / path))
         secrets = set(self._secrets(profiles, False) if profiles else self._secrets_by_line())
         # A password that is also the user's name, as "postgres" often is, is an ordinary word.
         secrets -= {"", "None", settings.rendered(output.get("user", ""))}
@@ -47,6 +48,13 @@ class Profile:
             )
             or r"(?!)"
         )
+
+    def place(self) -> str:
+        """Return what tells one warehouse from another, so that a change rebuilds everything."""
+        place = dict(self._place)
+        if self.file is not None:
+            place["path"] = identity(self.file) if self._is_relative else str(self.file)
+        return redact(" ".join([self.target, *place.values()]))
 
     def scrub(self, text: str) -> str:
         return redact_prose(self._hidden.sub("***", text))
@@ -59,7 +67,11 @@ class Profile:
             return
         with self.file.with_name(f".{self.file.name}.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            yield (lock.fileno(),)
+            self.place()  # notes that the file has gone, before it is made anew
+            try:
+                yield (lock.fileno(),)
+            finally:
+                self.place()  # and that it has been made
 
     def _secrets(self, value: object, is_secret: bool) -> Iterator[str]:
         if isinstance(value, Mapping):
