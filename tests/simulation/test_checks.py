@@ -397,6 +397,39 @@ def test_a_new_or_changed_check_runs_on_the_current_version():
         assert sim.alerts()[-1].message == "orders no longer has the check that it failed."
 
 
+@pytest.mark.parametrize("passes", [True, False])
+def test_a_target_lags_until_the_value_that_waits_for_a_changed_check_is_published(passes):
+    def definitions(version, verdict):
+        return [
+            hw.Asset("feed", present=True),
+            job("orders", "feed", max_lag="5m", seconds=60),
+            hw.check("orders", name="whole", code_version=version)(lambda: verdict),
+            job("report", "orders", max_lag="1d"),
+            job("hog", schedule="manual", seconds=3600, priority=100),
+        ]
+
+    def lags():
+        return [sim.status(name).lag for name in ("orders", "report")]
+
+    with simulate(*definitions("1", True), workers=1) as sim:
+        sim.advance("10m")
+        sim.update("feed")
+        changed = sim.now
+        while sim.status("orders").state != "running":
+            sim.advance("10s")
+        sim.reload(definitions("2", passes))
+        sim.trigger("hog")
+        sim.advance("10m")
+        assert (lags(), kinds(sim)) == ([sim.now - changed] * 2, [("late", "orders")])
+        sim.advance("1h")
+        if not passes:
+            assert (lags(), sim.status("orders").late) == ([sim.now - changed] * 2, True)
+            sim.accept("orders", reason="It is right.")
+            sim.advance("1s")
+        assert lags() == [timedelta(0), sim.now - changed]
+        assert [kind for kind, _ in kinds(sim)].count("recovered") == (1 if passes else 2)
+
+
 def test_a_build_waits_for_a_new_check_and_rebuilds_nothing():
     shop = Shop()
     with simulate(shop.feed, shop.orders) as sim:

@@ -20,7 +20,7 @@ from headwater.plan.changes.withholding import withhold_input
 from headwater.plan.memory import incidents
 from headwater.plan.rules.freshness import earliest
 from headwater.plan.rules.frozen import is_frozen
-from headwater.plan.rules.holds import Hold
+from headwater.plan.rules.holds import Hold, absorbed_since
 from headwater.plan.rules.relations import Relations
 
 # Updates that keep coming faster than they are checked make readers wait for no longer than this.
@@ -150,6 +150,8 @@ class Versions:
         elif review.key in self._reviews.all.of(asset):
             state.drop(review)
         self._agenda.touched[asset.name, review.key] = None
+        if asset.owner is not None:  # whose lag and staleness follow from the review
+            state.note_change(asset.owner.name)
         if review.opened is not None and not busy:  # a build may have waited for this
             builds = (r.id for r in state.requests.values() if r.kind == "build")
             self._agenda.requests.update(dict.fromkeys(builds))
@@ -185,6 +187,8 @@ class Versions:
             self._publish(asset, update, min(since, update.time))
         refused = tuple(version) if review.blocks else ()
         self.save(asset, replace(review, since=since, refused=refused, run=None, taken=()))
+        if (version or before.refused) and asset.owner and asset.owner.feeds_target:
+            self._agenda.eased[asset.owner, key] = None
         if not asset.partitions.is_retired(review.key):
             check_alerts.report(state, before, review, run, words)
         if review.blocks:
@@ -209,6 +213,8 @@ class Versions:
         state, head = self._state, self._state.head(asset, update.key)
         incidents.end(state, "overdue", asset.name, update.key)
         if not (head and update.data_version and update.data_version == head.data_version):
+            if asset.owner is not None and not asset.owner.boundary:
+                time = min(time, absorbed_since(state, asset.owner, update))
             update = replace(update, id=state.new_root(), time=state.now)
             self._waking.publish(asset, update, Change(time, update.id))
 

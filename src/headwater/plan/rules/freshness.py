@@ -61,11 +61,11 @@ class Freshness:
         return min(oldest, self._state.progress[node.name, node.scheme].since)
 
     def outside(self, ref: Ref) -> float:
-        """The oldest change that is held up at a boundary, by a failing watcher or in a gap."""
+        """The oldest change that a boundary, a failing watcher, a gap or a check holds up."""
         node, key = ref
         relations = self._relations
         oldest = min((gap.since for gap in self._gaps(ref)), default=NEVER)
-        oldest = min(oldest, relations.holds.since(ref))
+        oldest = min(oldest, relations.holds.since(ref), relations.holds.unpublished_since(ref))
         for arrow in node.inputs:
             asset = arrow.asset
             if asset.owner is not None:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from headwater.model.facts import Review
 from headwater.model.reasons import Reason, Why
+from headwater.model.records import Update
 from headwater.model.times import NEVER
 from headwater.model.topology import Arrow, AssetNode, JobNode, Topology, reach
 from headwater.plan.memory.reviews import Listing
-from headwater.plan.memory.state import Ref
+from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.walks import derive
 from headwater.plan.rules.adjacency import Adjacency
 from headwater.plan.rules.frozen import is_frozen
@@ -211,6 +212,7 @@ class Spread:
 
 class Holds:
     def __init__(self, adjacency: Adjacency) -> None:
+        self._state = adjacency.state
         self._reviews = reviews = adjacency.state.reviews
         self.failed = Spread(adjacency, reviews.blocking)
         self.awaited = Spread(adjacency, reviews.awaited)
@@ -245,6 +247,15 @@ class Holds:
         found = (reviews.all.of(a).get(ref[1]) for a in node.outputs if a.owner is node)
         return any(review and reviews.has_unchecked(review) for review in found)
 
+    def unpublished_since(self, ref: Ref) -> float:
+        """The oldest change that a slot has absorbed only into versions that checks keep back."""
+        (node, key), reviews = ref, self._reviews
+        if not reviews.all.by_asset:
+            return NEVER
+        found = (reviews.all.of(a).get(key) for a in node.outputs if a.owner is node)
+        kept = (u for r in found if r for u in (*r.refused, *reviews.unchecked(r)))
+        return min((absorbed_since(self._state, node, each) for each in kept), default=NEVER)
+
     def review(self, hold: Hold) -> Review:
         return self._reviews.all.of(hold.asset)[hold.key]
 
@@ -257,6 +268,14 @@ class Holds:
         failed = ", ".join(each.check for each in self.review(hold).failed if each.blocks)
         kind = Why.CHECK_HOLDS if failed else Why.AWAITS_CHECKS
         return Reason(kind, hold.asset.name, hold.key, detail=failed)
+
+
+def absorbed_since(state: State, node: JobNode, update: Update) -> float:
+    """The oldest change that a job took in to make a version of the slot that it ran for."""
+    run = state.run(update.run) if update.run else None
+    if run is None or run.absorbs is None or (run.job, run.key) != (node.name, update.key):
+        return NEVER
+    return run.absorbs
 
 
 def _chained(node: JobNode) -> bool:
