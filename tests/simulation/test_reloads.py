@@ -1,5 +1,7 @@
 """Definitions that change while there is state."""
 
+from datetime import timedelta
+
 import pytest
 
 import headwater as hw
@@ -216,3 +218,16 @@ def test_an_attempt_keeps_its_place_in_a_pool_when_its_job_or_its_scheme_goes(na
         sim.advance("5m")
         old, new = sim.runs()
         assert new.started == old.ended
+
+
+@pytest.mark.parametrize("rest", [[], [job("a", seconds=60)]], ids=["removed", "unpooled"])
+def test_an_attempt_that_may_outlive_its_scheduler_keeps_the_pool_that_it_took(monkeypatch, rest):
+    monkeypatch.setattr("headwater.simulate.world.World.lease_seconds", 30.0)  # as on Dask
+    pool = hw.Pool("db", 1)
+    with simulate(job("a", pool=pool, seconds=60)) as sim:
+        sim.advance("10s")
+        sim.reload([job("b", pool=pool), *rest])
+        sim.outage("1s")
+        expires = sim.now + timedelta(seconds=30)
+        sim.advance("5m")
+        assert sim.runs("b")[0].started == expires

@@ -327,6 +327,7 @@ class Attempt(Struct, omit_defaults=True):
     lease_seconds: float = 0.0  # how long it may go on once its scheduler is gone
     excused: bool = False  # its scheduler was told to stop, so losing it is not its fault
     batch: Batch | None = None
+    holds: tuple[tuple[str, str, float], ...] = ()  # the kind, name and amount of each limit
 
 
 class Request(Struct, omit_defaults=True):

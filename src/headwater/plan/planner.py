@@ -104,7 +104,6 @@ class Planner:
         self._parts.restore()
         if before is not None:
             self._parts.runs.stops += before.runs.stops
-            self._parts.queue.take_over(before.queue)
         self._parts.clockwork.fire()
 
     def recode(self, versions: Mapping[str, str]) -> None:

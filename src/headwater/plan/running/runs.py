@@ -68,10 +68,9 @@ class Runs:
         under_way: dict[int, dict[str, int]] = {id: {} for id in state.runs}
         for attempt in state.attempts.values():
             under_way[attempt.run][attempt.step] = attempt.id
-            # An attempt holds its limits until it ends, even if its key or scheme has gone.
+            # An attempt holds its limits until it ends, even if its job, key or scheme has gone.
             node = self._topology.jobs.get(state.runs[attempt.run].job)
-            if step := node and node.step(attempt.step):
-                self._queue.occupy(attempt, step)
+            self._queue.occupy(attempt, node.step(attempt.step) if node else None)
         runs = list(state.runs.values())
         for run in runs:
             node = self.node_of(run)
@@ -202,11 +201,11 @@ class Runs:
         run.state, run.later_steps = RunState.RUNNING, len(node.job.steps) - 1
         attempt = Attempt(state.next("attempt"), run.id, name, progress.begin(), state.now)
         attempt.lease_seconds, attempt.batch = lease_seconds, batch
+        if step := node.step(name):
+            self._queue.begin(attempt, step)
         state.save_attempt(attempt)
         state.save_run(run)
         self.steps[run.id].began(name, attempt.id)
-        if step := node.step(name):
-            self._queue.occupy(attempt, step)
         if step and self.on_attempt:
             self.on_attempt(node, run, step, first)
         if run.backfills and not first and self._demand.is_held(run):

@@ -20,6 +20,7 @@ from headwater.plan.timetable.limits import (
     Limit,
     Limits,
     Needs,
+    held_by,
     needs_beside_worker,
     needs_of,
 )
@@ -129,27 +130,28 @@ class Queue:
     def is_pool_full(self, pool: str | None) -> bool:
         return pool is not None and self._is_full(Limit("pool", pool), 1.0)
 
-    def occupy(self, attempt: Attempt, step: Step) -> None:
-        """The members of a batch hold together as much of each limit as any one of them needs."""
+    def occupy(self, attempt: Attempt, step: Step | None) -> None:
+        """Count an attempt under the limits that it started with, and those of its step today.
+
+        The members of a batch hold together as much of each limit as any one of them needs.
+        """
         project = self._project(self._state.runs[attempt.run])
-        if project or step.pool or step.requires or step.exclusive:
+        today = needs_beside_worker(project, step, step.exclusive) if step else ()
+        if needs := held_by(attempt) + today:
             self._served[project] = max(attempt.id, self._served.get(project, 0))
             holder = attempt.batch.id if attempt.batch else attempt.id
             held = dict(self.occupied.get(holder, ()))
-            for limit, amount in needs_beside_worker(project, step, step.exclusive):
+            for limit, amount in needs:
                 self.use[limit] += max(amount - held.get(limit, 0.0), 0.0)
                 held[limit] = max(amount, held.get(limit, 0.0))
             self.occupied[holder] = tuple(held.items())
 
-    def take_over(self, before: "Queue") -> None:
-        """After a load, go on counting the attempts whose steps have left the definitions."""
-        state = self._state
-        for holder, needs in before.occupied.items():
-            is_live = holder in state.attempts or holder in state.seats.batches
-            if is_live and holder not in self.occupied:
-                self.occupied[holder] = needs
-                for limit, amount in needs:
-                    self.use[limit] += amount
+    def begin(self, attempt: Attempt, step: Step) -> None:
+        """A new attempt records its limits, since a load may take away the step that names them."""
+        project = self._project(self._state.runs[attempt.run])
+        if needs := needs_beside_worker(project, step, step.exclusive):
+            attempt.holds = tuple((*limit, amount) for limit, amount in needs)
+            self.occupy(attempt, None)
 
     def release(self, attempt: int) -> None:
         for limit, amount in self.occupied.pop(attempt, ()):

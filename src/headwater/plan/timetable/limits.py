@@ -4,6 +4,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from headwater.model.graph import Step
+from headwater.model.records import Attempt
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Topology
 from headwater.plan.memory.state import State
@@ -31,6 +32,11 @@ def needs_beside_worker(project: str, step: Step, group: str) -> Needs:
     needs += [(Limit("pool", step.pool), 1.0)] if step.pool else []
     needs += [(Limit("group", group), 1.0)] if group else []
     return tuple(needs)
+
+
+def held_by(attempt: Attempt) -> Needs:
+    """What an attempt took when it started, apart from its worker."""
+    return tuple((Limit._make((kind, name)), amount) for kind, name, amount in attempt.holds)
 
 
 def needs_of(node: JobNode, step: Step) -> Needs:
