@@ -169,5 +169,7 @@ def test_a_trigger_that_cannot_run_says_why_and_a_failed_update_is_given_up(tmp_
         assert "It waits for the first update to drops[2020-01-01]" in refused.out
         cli("assets", "update", "inbox")
         eventually(lambda: "Updates: 1 failed" in cli("why", "handle").out)
+        kept = cli("runs", "cancel", 1, "--keep-update", code=2)
+        assert "has already ended: it is failed. Its update waits" in kept.err
         assert "Gave up the update of run 1" in cli("runs", "cancel", 1).out
         assert "failed" not in cli("why", "handle").out

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 import headwater as hw
-from headwater.model.commands import NewUpdate
+from headwater.model.commands import NewUpdate, Trigger
 from tests.support.effort import effort
 from tests.support.simulated import job
 
@@ -29,6 +29,42 @@ def test_a_source_that_keeps_failing_is_in_sight_at_every_moment(bench, retries)
     bench.failing.clear()
     bench.world.run_until(bench.world.now + 7200, lambda: assets.summary().on_time)
     assert (assets.summary().failed, assets.summary().on_time) == (0, 1)
+
+
+def test_a_step_that_has_failed_for_good_is_in_sight_while_the_others_go_on(bench):
+    with hw.DAG("load", schedule="manual") as load:
+        hw.task("quick", writes=["a"], expected_duration="10s")(lambda: None)()
+        hw.task("slow", expected_duration="1h")(lambda: None)()
+    bench = bench(load)
+    bench.failing.add("quick")
+    assets = bench.service.assets
+    bench.world.apply(Trigger("load"))
+    assert assets.summary().failed == 0
+    bench.world.run_until(bench.world.now + 60)
+    status, (trouble,) = assets.status("load"), assets.troubles()
+    assert (status.state, status.failing, status.retrying) == ("running", 1, 0)
+    assert "and the others go on: ValueError: no rows" in trouble.cause.text
+    meanwhile = assets.summary().failed
+    bench.world.run_until(bench.world.now + 3600)
+    assert (assets.status("load").state, assets.summary().failed) == ("failed", meanwhile)
+
+
+def test_a_cancel_that_comes_just_after_the_failure_does_not_give_up_the_update(bench):
+    each = hw.task(name="each", reads=["feed"], per_update=True, expected_duration="1m")
+    bench = bench(each(lambda: None))
+    bench.failing.add("each")
+    bench.service.operations.record([NewUpdate("feed")])
+    bench.advance(30)
+
+    def deliver_late(*sent):
+        bench.world.run_until(bench.world.now + 60)
+        return bench.world.apply(*sent)
+
+    with pytest.raises(hw.UsageError, match="already ended: it is failed"):
+        bench.another_service(deliver=deliver_late).runs.cancel(1)
+    assert bench.service.assets.summary().failed == 1
+    bench.service.runs.cancel(1)
+    assert bench.service.assets.summary().failed == 0
 
 
 @pytest.mark.parametrize("seed", range(effort(5, 100)))

@@ -134,6 +134,27 @@ def test_a_poison_update_can_be_given_up():
             sim.retry(failed)
 
 
+def test_why_names_what_handles_an_update_that_a_cancel_has_left():
+    source = job("a", partitions=hw.Keys(["x", "y"]), schedule="manual", seconds=60)
+    each = hw.task(name="each", reads=["a"], per_update=True, expected_duration="5m")(lambda: None)
+    with simulate(source, each, workers=1) as sim:
+        backfill = sim.backfill("a")
+        sim.advance("90s")
+        sim.steer(backfill, "pause")
+        assert "Nothing will start" not in sim.status("each").why
+        sim.steer(backfill, "cancel")
+        sim.advance("1h")
+        assert sim.status("each").why.endswith("`headwater run each` handles it.")
+        sim.build("each")
+        sim.advance("1m")
+        sim.cancel(sim.runs("each")[-1])
+        sim.advance("1m")
+        assert "new input" not in sim.status("each").why
+        sim.build("each")
+        sim.advance("1h")
+        assert sim.status("each").state == "fresh"
+
+
 @pytest.mark.parametrize("waiting", [0, 2])
 def test_a_job_that_stops_being_per_update_is_given_only_what_it_has_not_handled(waiting):
     seen = []

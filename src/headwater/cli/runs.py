@@ -27,8 +27,9 @@ from headwater.cli.options import (
     Until,
     Wait,
     Workers,
+    Yes,
 )
-from headwater.cli.output import Styled, emit_json, fields, note, say, table
+from headwater.cli.output import Styled, confirm, emit_json, fields, note, say, table
 from headwater.cli.steps import step_rows
 from headwater.model.errors import NotFoundError, UsageError
 from headwater.model.reasons import label
@@ -207,11 +208,28 @@ def debug(
 
 
 @app.command
-def cancel(id: RunId, /, *, json: Json = False, source: Act = NO_ACT) -> None:
+def cancel(
+    id: RunId,
+    /,
+    *,
+    keep_update: Annotated[
+        bool, Parameter(help="Only stop the run. If it has ended, do not give up its update.")
+    ] = False,
+    yes: Yes = False,
+    json: Json = False,
+    source: Act = NO_ACT,
+) -> int:
     """Stop a run, or give up the update that a run of a per_update job failed on."""
     with session_for(source, "runs cancel", stored=True) as session:
-        had_ended = session.client.show_run(id).state not in LIVE
-        run = session.client.cancel_run(id)
+        run = session.client.show_run(id)
+        had_ended = run.state not in LIVE
+        # It may have been running when the person last looked.
+        if had_ended and run.update is not None and run.state != "succeeded":
+            question = f"Run {id} has ended: it is {run.state}. Give up its update for good?"
+            if not (keep_update or yes or confirm(question)):
+                note("Nothing was changed.")
+                return 1
+        run = session.client.cancel_run(id, keep_update=keep_update or not had_ended)
         deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
         while run.state in LIVE and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
@@ -223,6 +241,7 @@ def cancel(id: RunId, /, *, json: Json = False, source: Act = NO_ACT) -> None:
     else:
         word = "being cancelled" if run.state in LIVE else run.state
         say(f"Run {id} of {label(run.job, run.partition)}: ", words.state(word))
+    return 0
 
 
 @app.command

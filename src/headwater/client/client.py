@@ -165,9 +165,11 @@ class Client(Looking):
         """Start a backfill of what failed in this one and is still failed."""
         return self._act(api.rerun_failed, shapes.ActOnId(id), reason)
 
-    def cancel_run(self, id: int, *, reason: str | None = None) -> RunDetail:
-        """Stop a run."""
-        return self._act(api.cancel_run, shapes.ActOnId(id), reason)
+    def cancel_run(
+        self, id: int, *, keep_update: bool = False, reason: str | None = None
+    ) -> RunDetail:
+        """Stop a run. Unless `keep_update`, a failed `per_update` run has its update given up."""
+        return self._act(api.cancel_run, shapes.CancelBody(id, keep_update), reason)
 
     def retry_run(self, id: int, *, reason: str | None = None) -> RequestView:
         """Run a failed or cancelled run again, from the step at which it stopped."""

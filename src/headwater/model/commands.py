@@ -89,6 +89,7 @@ class SteerRequest(Signed, frozen=True, tag="steer"):
 
 class CancelRun(Signed, frozen=True, tag="cancel"):
     run: int
+    keep_update: bool = False  # it is meant to stop the run, so one that has ended gives up nothing
 
 
 class RetryRun(Signed, frozen=True, tag="retry"):

@@ -49,7 +49,9 @@ class Why(StrEnum):
     NOT_DUE = "not_due"
     FAILED = "failed"
     STEP_FAILED = "step_failed"
+    FAILING = "failing"
     CANCELLED = "cancelled"
+    UPDATE_CANCELLED = "update_cancelled"
     QUEUED = "queued"
     RUNNING = "running"
     LEAVES_OUT = "leaves_out"
@@ -129,6 +131,7 @@ class Why(StrEnum):
     ONLY_ASKED = "only_asked"
     HELD = "held"
     UPDATE_HELD = "update_held"
+    UPDATE_LEFT = "update_left"
     PASSED_OVER = "passed_over"
 
 
@@ -178,7 +181,9 @@ _SENTENCES = {
     Why.NOT_DUE: "{name} does not fall due until {time}.",
     Why.FAILED: "Run {id} of {name} failed: {detail}",
     Why.STEP_FAILED: "Run {id} of {name} tries a step again, which failed: {detail}",
+    Why.FAILING: "A step of run {id} of {name} has failed, and the others go on: {detail}",
     Why.CANCELLED: "Run {id} of {name} was cancelled; it waits for new input or a person.",
+    Why.UPDATE_CANCELLED: "Run {id} of {name} was cancelled.",
     Why.QUEUED: "Run {id} is queued.",
     Why.RUNNING: "Run {id} has been running since {time}.",
     Why.LEAVES_OUT: "It leaves out {name}, {detail}.",
@@ -254,6 +259,8 @@ _SENTENCES = {
     Why.HELD: "It stays failed until new input, new code or `headwater runs retry {id}`.",
     Why.UPDATE_HELD: "Its update waits for new code or `headwater runs retry {id}`. "
     "`headwater runs cancel {id}` gives it up.",
+    Why.UPDATE_LEFT: "Nothing will start a run for that update, as after a cancelled backfill, "
+    "and later updates do not take it along. `headwater run {name}` handles it.",
     Why.PASSED_OVER: "Those updates came after a newer period fell due, and wake only that one. "
     "A backfill builds this one.",
 }

@@ -39,6 +39,7 @@ class Status(Struct, frozen=True):
     frozen: bool = False
     outdated: bool = False  # it, or a partition of it, is frozen and an input has changed
     retrying: int = 0  # how many of its runs are under way after a failure
+    failing: int = 0  # how many of its runs go on after a step has failed for good
     check_failing: bool = False  # a check, of any severity, fails on it or on a partition of it
     shown_counts: dict[str, int] | None = None  # `counts`, by how each partition is `shown`
     horizon: float = NEVER  # its lag is the age of this
@@ -53,7 +54,7 @@ class Status(Struct, frozen=True):
     def failed(self) -> bool:
         """A job reads as running while any partition runs, which must not hide a failure."""
         partitions = (self.counts or {}).get(SlotState.FAILED)
-        return self.state is SlotState.FAILED or bool(partitions or self.retrying)
+        return self.state is SlotState.FAILED or bool(partitions or self.retrying or self.failing)
 
     @property
     def troubled(self) -> bool:

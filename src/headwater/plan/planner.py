@@ -216,7 +216,7 @@ class Planner:
             case SteerRequest():
                 return self._steer(command)
             case CancelRun():
-                return steering.cancel(command.run)
+                return steering.cancel(command)
             case RetryRun():
                 return steering.retry(command)
             case Reload():

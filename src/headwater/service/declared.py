@@ -120,6 +120,7 @@ def status_view(topology: Topology, status: Status) -> StatusView:
         shown=status.shown,
         shown_counts=status.shown_counts,
         retrying=status.retrying,
+        failing=status.failing,
         check_failing=status.check_failing,
     )
 

@@ -167,8 +167,10 @@ class Runs:
             id, attempt or chosen.id, chosen.step, chosen.number, text, next_offset, live
         )
 
-    def cancel(self, id: int) -> RunDetail:
-        self._send(CancelRun(self.get(id).id))
+    def cancel(self, id: int, keep_update: bool = False) -> RunDetail:
+        """A run that is live now may have failed when the scheduler reads this."""
+        run = self.get(id)
+        self._send(CancelRun(run.id, keep_update or run.live))
         return self.show(id)
 
     def _filter(

@@ -13,8 +13,8 @@ from headwater.service.views.common import Place, ReasonView
 
 #: What makes a root a cause. Without one of these, it is only where the waiting starts.
 FAULTS = (
-    Why.FAILED, Why.STEP_FAILED, Why.CHECK_FAILED, Why.OVERDUE, Why.WATCHER_FAILING,
-    Why.LOST_WRITER, Why.CANCELLED, Why.PAUSED, Why.NO_UPDATE,
+    Why.FAILED, Why.FAILING, Why.STEP_FAILED, Why.CHECK_FAILED, Why.OVERDUE, Why.WATCHER_FAILING,
+    Why.LOST_WRITER, Why.CANCELLED, Why.UPDATE_CANCELLED, Why.PAUSED, Why.NO_UPDATE,
 )  # fmt: skip
 _WAITS = (
     Why.WORKERS_BUSY, Why.POOL_FULL, Why.LIMIT, Why.GROUP_BUSY, Why.WAITING, Why.LISTENING,

@@ -18,6 +18,7 @@ MOST_EXPLAINED = 200  # of the late jobs, soonest first. Each takes a walk upstr
 _STUCK = (
     Why.PAUSED, Why.FAILED, Why.CANCELLED, Why.AWAITS_UPDATE, Why.CHECK_HOLDS, Why.NO_WORKER,
     Why.ONLY_ASKED, Why.PARENT_FAILED, Why.PARENT_MISSING, Why.CONDITION_OPEN, Why.TOO_LARGE,
+    Why.UPDATE_CANCELLED,
 )  # fmt: skip
 _LIMIT_WORDS = {
     "workers": "the number of workers",

@@ -287,9 +287,9 @@ def read_log(service: Service, given: shapes.LogPart) -> LogView:
 
 
 @_on("POST", "/runs/{id}/cancel", "operator")
-def cancel_run(service: Service, given: shapes.ActOnId) -> RunDetail:
+def cancel_run(service: Service, given: shapes.CancelBody) -> RunDetail:
     """Cancel a run."""
-    return service.runs.cancel(given.id)
+    return service.runs.cancel(given.id, given.keep_update)
 
 
 @_on("POST", "/runs/{id}/retry", "operator")

@@ -45,6 +45,12 @@ class ActOnId(Act):
     id: int
 
 
+class CancelBody(ActOnId):
+    keep_update: Annotated[
+        bool, Meta(description="Only stop the run. If it has ended, do not give up its update.")
+    ] = False
+
+
 class ActOnName(Act):
     name: Name
 

@@ -9,6 +9,7 @@ from headwater.model.commands import (
     MAX_EXTRA_BYTES,
     Backfill,
     Build,
+    CancelRun,
     Reply,
     RetryRun,
     SteerRequest,
@@ -187,15 +188,18 @@ class Steering:
             self._demand.reconsider(order)
         return Reply(request=request.id)
 
-    def cancel(self, id: int) -> Reply:
-        run = self._run(id)
+    def cancel(self, command: CancelRun) -> Reply:
+        run = self._run(command.run)
         node = self._topology.jobs.get(run.job)
+        ended = f"Run {run.id} has already ended: it is {run.state}."
         if run.live:
             self._runs.cancel(run)
-        elif node is not None and per_update.is_last_try(self._state, node, run):
-            self._runs.give_up((node, run.key))
+        elif node is None or not per_update.is_last_try(self._state, node, run):
+            raise UsageError(ended, "run")
+        elif command.keep_update:
+            raise UsageError(f"{ended} {Reason(Why.UPDATE_HELD, id=run.id)}", "run")
         else:
-            raise UsageError(f"Run {id} has already ended: it is {run.state}.", "run")
+            self._runs.give_up((node, run.key))
         return Reply()
 
     def _cancel_unless_wanted(self, run: Run) -> None:

@@ -142,7 +142,7 @@ class Explainer:
             late, idle = self._freshness.is_late((node, key)), not self._state.live(node, key)
             if frozen.is_frozen(self._state, node, key):
                 state, settled = SlotState.FRESH, True
-            failing = state == "failed" or self._statuses.is_retried((node, key))
+            failing = state == "failed" or self._runs_after_failure((node, key))
             return not failing, not late, settled, horizon, idle
 
         return min(keys, key=concern, default=None)
@@ -163,6 +163,9 @@ class Explainer:
             told = list(of_steps(run, self._parts.runs.steps[run.id]))
             waiting = (forecasts or self._parts.runs).waiting(run)
             reasons += told if waiting is None or waiting in told else [*told, waiting]
+            if self._statuses.is_failing(ref):
+                detail = sentence(run.error)
+                reasons.append(Reason(Why.FAILING, node.name, shown, id=run.id, detail=detail))
             if slot.outcome is RunState.FAILED and slot.failures:  # and that is not over yet
                 reasons.append(_failure(node, slot))
         elif (
@@ -172,7 +175,9 @@ class Explainer:
         elif slot.outcome is RunState.FAILED:
             reasons.append(_failure(node, slot))
         elif slot.outcome is RunState.CANCELLED and not slot.woken:
-            reasons.append(Reason(Why.CANCELLED, node.name, shown, id=slot.run))
+            # New input makes another slot of a `per_update` job, and leaves this one as it is.
+            kind = Why.UPDATE_CANCELLED if per_update.update_id(node, key) else Why.CANCELLED
+            reasons.append(Reason(kind, node.name, shown, id=slot.run))
         if run is None and slot.outcome is not RunState.FAILED:
             reasons += self._of_record(ref)
         if frozen.is_frozen(state, node, key):
@@ -322,7 +327,7 @@ class Explainer:
         freshness, slot = self._freshness, self._state.slot(*ref)
         if frozen.is_frozen(self._state, *ref):
             return None
-        if (slot.outcome is RunState.FAILED and not slot.woken) or self._statuses.is_retried(ref):
+        if (slot.outcome is RunState.FAILED and not slot.woken) or self._runs_after_failure(ref):
             return None
         live = self._state.live(*ref) is not None
         if not live and (hold := self._relations.holds.withheld.slots(ref[0]).get(ref[1])):
@@ -372,7 +377,10 @@ class Explainer:
     def _is_failing(self, ref: Ref) -> bool:
         if frozen.is_frozen(self._state, *ref):
             return False
-        return self._state.slot(*ref).outcome is RunState.FAILED or self._statuses.is_retried(ref)
+        return self._state.slot(*ref).outcome is RunState.FAILED or self._runs_after_failure(ref)
+
+    def _runs_after_failure(self, ref: Ref) -> bool:
+        return self._statuses.is_retried(ref) or self._statuses.is_failing(ref)
 
     def _holding_up(self, ref: Ref) -> list[Ref]:
         """The parents that are failing, or whose lag a slot inherits."""

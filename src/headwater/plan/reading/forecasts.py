@@ -213,6 +213,8 @@ class Forecasts:
             return None
         if node.job.per_update and slot.key and slot.failures:
             return Reason(Why.UPDATE_HELD, id=slot.run)
+        if node.job.per_update and slot.key and slot.pending and not slot.woken:
+            return None if slot.backfills else Reason(Why.UPDATE_LEFT, node.name)
         if slot.outcome is RunState.FAILED:
             return Reason(Why.HELD, id=slot.run)
         if node.job.condition is not None and not node.job.per_update:

@@ -5,7 +5,7 @@ from collections import Counter
 from headwater.model.commands import MAX_RANGE_SLOTS
 from headwater.model.keys import parse_key, parse_range
 from headwater.model.partitions import Partitions
-from headwater.model.records import RunState, Slot
+from headwater.model.records import Outcome, RunState, Slot
 from headwater.model.status import SlotState, Status, lag_at, shown_as
 from headwater.model.times import NEVER
 from headwater.model.topology import AssetNode, JobNode
@@ -81,6 +81,7 @@ class Statuses:
             frozen=is_frozen(self._state, *ref),
             outdated=slot.outdated,
             retrying=int(self.is_retried(ref)),
+            failing=int(self.is_failing(ref)),
             check_failing=self._fails_a_check(name, key),
             horizon=horizon,
             turns_late=self._turns_late(ref),
@@ -144,6 +145,11 @@ class Statuses:
         if slot.outcome is RunState.FAILED or slot.failures:
             return True
         return any(step.failures and step.outcome is None for step in run.steps.values())
+
+    def is_failing(self, ref: Ref) -> bool:
+        """Whether its run goes on after a step has failed for good."""
+        run = self._state.live(*ref)
+        return run is not None and any(s.outcome is Outcome.FAILED for s in run.steps.values())
 
     def _fails_a_check(self, name: str, key: str | None) -> bool:
         reviews = self._state.reviews.all
@@ -235,6 +241,7 @@ class Statuses:
             frozen=bool(newest) and all(is_frozen(state, node, key) for key in newest),
             outdated=bool(state.incidents.get(("frozen", node.name))),
             retrying=moved["retrying"],
+            failing=sum(self.is_failing((node, key)) for key in state.book(node).live),
             check_failing=self._fails_a_check(name, None),
             shown_counts=_shown_counts(counts, moved),
             horizon=horizon,
@@ -310,6 +317,7 @@ class Statuses:
             updated=updated,
             counts=counts,
             retrying=0 if key else sum(writer.retrying for writer in writers),
+            failing=0 if key else sum(writer.failing for writer in writers),
             check_failing=self._fails_a_check(asset.name, key),
             shown_counts=shown_counts,
             horizon=horizon,

@@ -38,6 +38,7 @@ class StatusView(Struct, frozen=True):
     shown: str
     shown_counts: dict[str, int] | None  # of the due partitions, by how each is shown
     retrying: int  # how many of its runs are under way after a failure
+    failing: int  # how many of its runs go on after a step has failed for good
     check_failing: bool  # a check, of any severity, fails on it or on a partition of it
 
 

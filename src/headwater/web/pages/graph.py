@@ -100,7 +100,7 @@ def _read(service: Service) -> tuple[Links, dict[str, Status]]:
 def _marks(status: Status) -> list[str]:
     """All that is to be said of a box, worst first. One with a flaw is never called fresh."""
     flags = {
-        "failed": (status.counts or {}).get(SlotState.FAILED),
+        "failed": (status.counts or {}).get(SlotState.FAILED) or status.failing,
         "retrying": status.retrying,
         "overdue": status.overdue,
         "late": status.late,
