@@ -1,6 +1,7 @@
 """Assets as users name them, and the ways to read one."""
 
 import os
+import sys
 from collections.abc import Iterable
 from typing import Literal, Never
 
@@ -88,7 +89,7 @@ def parse_uri(value: object) -> str:
 
 def identify(given: object, uri: str | None) -> tuple[str, str | None]:
     """Return the canonical name, and the URI. A name that is a URI serves as both."""
-    name = arguments.name(given)
+    name = sys.intern(arguments.name(given))
     return (canonical(name), uri or name) if "://" in name else (name, uri)
 
 
@@ -113,7 +114,7 @@ def reference(value: object) -> Reference:
             f"{arguments.shown(value)} is not an asset. "
             "Use a name, a URI, hw.Asset(...) or a function decorated with @hw.asset."
         )
-    return arguments.name(value)
+    return sys.intern(arguments.name(value))  # a large graph mentions each name several times
 
 
 _LATEST_OR_COMPLETE = "Latest never waits and Complete always does. Keep one of the two."

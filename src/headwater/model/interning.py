@@ -2,16 +2,17 @@
 
 from msgspec.structs import force_setattr
 
-from headwater.model.graph import Graph
+from headwater.model.graph import Graph, Read
 
 
 def intern_texts(graph: Graph) -> None:
-    """Make equal texts one object. No value changes, so it is safe though the parts are frozen.
+    """Make equal texts and reads one object. No value changes, so the parts may be frozen.
 
     That frees a third of the graph's memory, and a look-up by name then compares no letters.
     """
     known: dict[str, str] = {}
     one = known.setdefault
+    reads: dict[Read, Read] = {}
     for asset in graph.assets:
         known[asset.name] = asset.name
         force_setattr(asset, "location", one(asset.location, asset.location))
@@ -22,5 +23,6 @@ def intern_texts(graph: Graph) -> None:
             force_setattr(step, "name", one(step.name, step.name))
             force_setattr(step, "location", one(step.location, step.location))
             force_setattr(step, "writes", tuple(map(one, step.writes, step.writes)))
-            for read in step.reads:
-                force_setattr(read, "asset", one(read.asset, read.asset))
+            force_setattr(step, "reads", tuple(map(reads.setdefault, step.reads, step.reads)))
+    for read in reads:
+        force_setattr(read, "asset", one(read.asset, read.asset))

@@ -47,7 +47,7 @@ class AssetNode:
         self.scheme = asset.partitions.scheme
         self.writers: list[JobNode] = []
         self.readers: list[Arrow] = []  # without `Latest` reads
-        self.latest: list[Arrow] = []  # those, and its own writers' reads of it
+        self.latest: Sequence[Arrow] = ()  # those, and its own writers' reads of it
         self.compared: Sequence[AssetNode] = ()  # what its checks read beside it
         #: The one job whose slots are this asset's partitions. Without one, the asset is a
         #: boundary: it is known by its updates alone.
@@ -86,7 +86,7 @@ class JobNode:
         self.has_slots = not job.per_update
         self.needs = self.inputs if self.has_slots else []  # the inputs that a slot waits for
         self.condition = job.condition if self.has_slots else None  # what a slot needs to wake
-        self.latest: list[Arrow] = []  # `Latest` reads, and reads of what it writes itself
+        self.latest: Sequence[Arrow] = ()  # `Latest` reads, and reads of what it writes itself
         self.outputs: list[AssetNode] = []
         self.schedules: tuple[Schedule, ...] = ()
         self.checks: AssetNode | None = None  # set if it is that asset's checker
@@ -299,14 +299,21 @@ class Topology:
                 mapping = _WHOLE if whole else self.mapping(node, read)
                 arrow = arrows[way] = Arrow(asset, node, mapping)
                 if aside:
-                    node.latest.append(arrow)
-                    asset.latest.append(arrow)
+                    node.latest = _appended(node.latest, arrow)
+                    asset.latest = _appended(asset.latest, arrow)
                 else:
                     arrow.in_condition = read.asset in awaited
                     node.inputs.append(arrow)
                     asset.readers.append(arrow)
             if read.complete and not aside:
                 arrow.complete = True
+
+
+def _appended(arrows: Sequence[Arrow], arrow: Arrow) -> list[Arrow]:
+    """Most nodes have none, and an empty list for each adds up in a large graph."""
+    grown = arrows if isinstance(arrows, list) else []
+    grown.append(arrow)
+    return grown
 
 
 def _all_reads(job: Job) -> tuple[Read, ...]:
