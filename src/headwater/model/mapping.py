@@ -133,6 +133,26 @@ class Mapping:
         last = newest if beyond else min(mine.shift(touched[-1], ahead), newest)
         return self._child_keys(mine.between(first, last), parent, known_names)
 
+    def children_between(self, first: int, last: int, newest: int) -> tuple[int, int]:
+        """The reader's first and last period, up to `newest`, that may read a row of periods."""
+        mine, theirs = self.reader.periods, self.asset.periods
+        assert mine
+        assert theirs
+        if not self._aligned:
+            touched = mine.overlapping(theirs.starts(first), theirs.ends(last))
+            first, last = touched[0], touched[-1]
+        if self.window:
+            first, ahead = mine.shift(first, -self.window[1]), -self.window[0]
+            last = newest if ahead >= max(newest - last, 0) else mine.shift(last, ahead)
+        return first, min(last, newest)
+
+    def reads_between(self, key: str, first: int, last: int) -> bool:
+        """Whether a slot reads any of a row of periods."""
+        mine, theirs = self.reader.periods, self.asset.periods
+        assert mine
+        assert theirs
+        return any(first <= number <= last for number in self._parent_periods(mine, theirs, key))
+
     def _child_keys(self, numbers: Iterable[int], parent: str, known: Iterable[str]) -> list[str]:
         reader = self.reader
         if not (reader.keyed and self.asset.keyed):

@@ -78,6 +78,11 @@ class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
     def falls_due(self, key: str) -> float:
         return self.periods.falls_due(self.number(key)) if self.periods else 0.0
 
+    def key_of(self, number: int, name: str) -> str:
+        """The key of a period, crossed with a name if there are any."""
+        assert self.periods is not None
+        return self.join(self.periods.key(number), name)
+
     def previous(self, key: str) -> str | None:
         """Return the partition one period earlier, with the same name part."""
         if not self.periods or (number := self.periods.before(self.number(key))) is None:

@@ -16,7 +16,9 @@ from headwater.plan.memory.answers import Answers
 from headwater.plan.memory.rows import copied
 from headwater.plan.memory.seats import Seats
 from headwater.plan.memory.state import Ref
+from headwater.plan.memory.walks import parents_first
 from headwater.plan.parts import Parts
+from headwater.plan.rules.relations import Relations
 from headwater.plan.running.steps import Steps
 from headwater.plan.timetable.limits import Limit
 from headwater.plan.wants.cone import Member, below
@@ -207,13 +209,32 @@ def _timetable(parts: Parts) -> Iterator[_Check]:
     timetable = parts.targets.timetable
     filed = sorted((time, node.name, key) for (node, key), time in timetable.needed.items())
     yield "targets in order", timetable.order, filed
+    # The planner lets one slot stand for many of a cascade. This lists them all.
+    whole = Relations(parts.state, deciding=False)
+    whole.holds.follow(parts.topology)
     for node in parts.topology.order if parts.targets.active else ():
-        for key in parts.relations.unsettled(node) if node.targeted else ():
+        for key in whole.unsettled(node) if node.targeted else ():
             ref, name = (node, key), f"{node.name}[{key}]"
-            yield f"whether {name} is planned in time", _is_planned(parts, ref), True
+            yield f"whether {name} is planned in time", _is_planned(parts, whole, ref), True
+            if not node.partitions.periods:
+                kept, right = (_cascades_above(each, ref) for each in (parts.relations, whole))
+                yield f"the cascades above {name}", kept, right
 
 
-def _is_planned(parts: Parts, ref: Ref) -> bool:
+def _cascades_above(relations: Relations, ref: Ref) -> set[tuple[str, str]]:
+    """The periods with a change to hand on, from which a slot inherits lag."""
+
+    def parents(each: Ref) -> list[Ref]:
+        return [parent for parent in relations.upstream(each) if not parent[0].boundary]
+
+    return {
+        (node.name, key)
+        for (node, key), _ in parents_first([ref], parents)
+        if node.job.cascades and relations.state.slot(node, key).behind is not None
+    }
+
+
+def _is_planned(parts: Parts, whole: Relations, ref: Ref) -> bool:
     timetable, cones = parts.targets.timetable, parts.cones
     if (pull := timetable.planning.alone(top := cones.of(ref))) is None:
         return True
@@ -223,16 +244,16 @@ def _is_planned(parts: Parts, ref: Ref) -> bool:
 
     def takes_along(each: Ref) -> bool:
         later = cones.of(each)
-        return in_time(each) or later.horizon <= top.promised < later.promised
+        pulled = in_time(each) or later.horizon <= top.promised < later.promised
+        return pulled and bool(cascading(top) & cascading(later))
 
-    # The last period that a cascade may reach is pulled for those before it, and so is its reader.
-    return in_time(ref) or any(
-        takes_along(each)
-        for member, _ in below([top], NEVER)
-        if member.ref[0].job.cascades
-        for each in cones.targets_below(member.ref, set())
-        if each[0] is ref[0] and each[1] > ref[1]
-    )
+    def cascading(member: Member) -> set[Ref]:
+        return {each.ref for each, _ in below([member], NEVER) if each.ref[0].job.cascades}
+
+    # A later period that the same cascade may reach is pulled for those before it.
+    node, order = ref[0], ref[0].partitions.order
+    later_keys = (key for key in whole.unsettled(node) if order(key) > order(ref[1]))
+    return in_time(ref) or any(takes_along((node, key)) for key in later_keys)
 
 
 def _name(want: Want) -> str:

@@ -11,21 +11,17 @@ from headwater.model.topology import JobNode
 from headwater.plan.memory.state import Ref
 from headwater.plan.rules.adjacency import Adjacency
 from headwater.plan.rules.frozen import is_frozen
+from headwater.plan.rules.spans import Span
 
 _FETCHED_TOGETHER = 500
 
 
 class Cascades:
-    """With `brief`, the last period that a change may reach stands for all that it may."""
-
-    def __init__(
-        self, adjacency: Adjacency, find_unsettled: Callable[[JobNode], object], *, brief: bool
-    ) -> None:
+    def __init__(self, adjacency: Adjacency, find_unsettled: Callable[[JobNode], object]) -> None:
         """`find_unsettled` is `Relations.unsettled`, which calls `unsettle` for each cascade."""
         self._find_unsettled = find_unsettled
         self._adjacency = adjacency
         self._state = adjacency.state
-        self._brief = brief
         # By job, and by the name that the periods are crossed with: those that are unsettled for
         # a cause of their own, and not through an earlier period, in order.
         self._origins: dict[JobNode, dict[str, list[int]]] = {}
@@ -102,35 +98,28 @@ class Cascades:
         """The slots that follow one, as far as its `reach`."""
         return ((ref[0], key) for key in self._keys(ref, self.reach(ref)))
 
-    def last_reached(self, ref: Ref) -> list[Ref]:
-        """The last built slot within `reach`, unless that is the one given."""
-        return self._last_built(ref, ref[0].partitions.number(ref[1]), self.reach(ref) + 1)
+    def span(self, ref: Ref) -> Span | None:
+        """The built periods after a slot's, within its `reach`.
 
-    def built_before(self, ref: Ref) -> list[Ref]:
-        """For a period that is unbuilt, and so inherits nothing, the last built one before it."""
-        partitions = ref[0].partitions
-        if partitions.periods is None or self._state.slot(*ref).complete:
-            return []
-        return self._last_built(ref, partitions.periods.first - 1, partitions.number(ref[1]))
-
-    def _last_built(self, ref: Ref, built: int, unbuilt: int) -> list[Ref]:
-        """Periods are mostly built in order, so search from the end, in steps that double."""
+        A cascade is mostly built in order, so search from the end, in steps that double.
+        """
         (node, key), periods = ref, ref[0].partitions.periods
         assert periods is not None
-        name, found, step = node.partitions.split(key)[1], [], 1
+        own, name = node.partitions.number(key), node.partitions.split(key)[1]
+        built, unbuilt, found, step = own, self.reach(ref) + 1, None, 1
         while unbuilt - built > 1:
             tried = max(unbuilt - step, (built + unbuilt) // 2)
             number = periods.before(tried + 1)
             if number is None or number <= built:  # only days off lie between
                 built = tried
-            elif self._state.slot(*(later := (node, _key(node, number, name)))).complete:
-                built, found = tried, [later]
+            elif self._state.slot(node, node.partitions.key_of(number, name)).complete:
+                built, found = tried, Span(node, name, own + 1, number)
             else:
                 unbuilt, step = number, 2 * step
         return found
 
-    def unsettle(self, node: JobNode, keys: Iterable[str]) -> list[str]:
-        """Take note of a job's unsettled slots, and return the later ones that they unsettle."""
+    def unsettle(self, node: JobNode, keys: Iterable[str]) -> None:
+        """Take note of a job's unsettled slots, from which the later ones inherit."""
         origins = self._origins[node] = {}
         for key in keys:
             if self._is_origin(node, key):
@@ -138,14 +127,23 @@ class Cascades:
                 origins.setdefault(name, []).append(node.partitions.number(key))
         for numbers in origins.values():
             numbers.sort()
-        return self._reached(node, brief=self._brief)
+
+    def spans(self, node: JobNode) -> list[Span]:
+        """What the slots that `unsettle` was given may come to, in brief."""
+        return [span for ref, _ in self._starts(node) if (span := self.span(ref))]
+
+    def reached(self, node: JobNode) -> list[str]:
+        """The same, period by period."""
+        found = [key for ref, last in self._starts(node) for key in self._keys(ref, last)]
+        self._state.fetch_slots((node, key) for key in found)
+        return [key for key in found if self._state.slot(node, key).complete]
 
     def all_reached(self, node: JobNode) -> list[str]:
         """Every built period that a change may yet come to."""
         if not node.job.cascades:
             return []
         self._find_unsettled(node)
-        return self._reached(node, brief=False)
+        return self.reached(node)
 
     def upstream(self, ref: Ref) -> list[Ref]:
         """The earlier period from which a built slot inherits staleness and lag, if any."""
@@ -160,25 +158,22 @@ class Cascades:
         numbers = self._origins[node].get(name, [])
         if not (place := bisect_left(numbers, number)):
             return []
-        origin = node, _key(node, numbers[place - 1], name)
+        origin = node, node.partitions.key_of(numbers[place - 1], name)
         return [origin] if self.reach(origin) >= number else []
 
     def follows_unbuilt(self, ref: Ref) -> bool:
         """Whether a slot was built without an earlier period that has since been called for."""
         return any(not self._state.slot(*origin).complete for origin in self.upstream(ref))
 
-    def _reached(self, node: JobNode, *, brief: bool) -> list[str]:
-        found: list[str] = []
+    def _starts(self, node: JobNode) -> Iterator[tuple[Ref, int]]:
+        """The unsettled slots that no earlier one may come to, each with its `reach`."""
         for name, numbers in self._origins[node].items():
             covered = numbers[0] - 1
             for number in numbers:
                 if number > covered:
-                    ref = node, _key(node, number, name)
+                    ref = node, node.partitions.key_of(number, name)
                     covered = self.reach(ref)
-                    last = (key for _, key in self.last_reached(ref))
-                    found += last if brief else self._keys(ref, covered)
-        self._state.fetch_slots((node, key) for key in found)
-        return [key for key in found if self._state.slot(node, key).complete]
+                    yield ref, covered
 
     def _is_origin(self, node: JobNode, key: str) -> bool:
         slot = self._state.slot(node, key)
@@ -201,9 +196,4 @@ class Cascades:
         partitions, name = ref[0].partitions, ref[0].partitions.split(ref[1])[1]
         assert partitions.periods is not None
         numbers = partitions.periods.between(partitions.number(ref[1]) + 1, last)
-        return (_key(ref[0], number, name) for number in numbers)
-
-
-def _key(node: JobNode, number: int, name: str) -> str:
-    assert node.partitions.periods is not None
-    return node.partitions.join(node.partitions.periods.key(number), name)
+        return (partitions.key_of(number, name) for number in numbers)

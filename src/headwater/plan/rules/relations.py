@@ -8,6 +8,7 @@ from headwater.plan.rules.cascades import Cascades
 from headwater.plan.rules.frozen import is_frozen
 from headwater.plan.rules.gaps import Gaps, may_go_without
 from headwater.plan.rules.holds import Holds
+from headwater.plan.rules.spans import Span, Spans, merged
 
 
 class Relations(Adjacency):
@@ -16,13 +17,17 @@ class Relations(Adjacency):
         self._unsettled: dict[JobNode, list[str]] = {}
         self._edition = -1
         self.gaps = Gaps(self)
-        self.cascades = Cascades(self, self.unsettled, brief=deciding)
+        self._brief = deciding
+        self._spans_of: dict[JobNode, list[Span]] = {}  # as of `_unsettled`
+        self.cascades = Cascades(self, self.unsettled)
+        self.spans = Spans(self)
         self.holds = Holds(self)
 
     def forget(self) -> None:
         """Rows were replaced from outside, so what is remembered of them may be wrong."""
         self._edition = -1
         self.cascades.forget()
+        self.spans.forget()
         self.holds.forget()
 
     def owner_slots(self, arrow: Arrow, key: str) -> list[Ref]:
@@ -57,11 +62,14 @@ class Relations(Adjacency):
         return found
 
     def unsettled(self, node: JobNode) -> list[str]:
-        """The slots of a job that may be stale, lagging or under way. All others are at rest."""
+        """The slots of a job that may be stale, lagging or under way. All others are at rest.
+
+        For one who decides, the end of a span stands for all that a cascade may yet come to.
+        """
         if not node.scheme:
             return WHOLE
         if self._edition != self.state.edition:
-            self._unsettled, self._edition = {}, self.state.edition
+            self._unsettled, self._spans_of, self._edition = {}, {}, self.state.edition
         known = self._unsettled
         for each, _ in parents_first([node], _partitioned_owners, known):
             book = self.state.book(each)
@@ -81,10 +89,25 @@ class Relations(Adjacency):
                     for key in self.readers(arrow, parent):
                         if key not in keys and self.state.slot(each, key).complete:
                             keys[key] = None
-            if each.job.cascades:
-                keys.update(dict.fromkeys(self.cascades.unsettle(each, keys)))
+            if each.job.cascades or self._spans_of:
+                self._add_cascades(each, keys)
             known[each] = list(keys)
         return known[node]
+
+    def _add_cascades(self, node: JobNode, keys: dict[str, None]) -> None:
+        spans: list[Span] = []
+        for arrow in node.inputs:
+            if above := self._spans_of.get(arrow.asset.owner or node):
+                spans += self.spans.across(arrow, above)
+        keys.update({span.end[1]: None for span in spans})
+        if node.job.cascades:
+            self.cascades.unsettle(node, keys)
+            own = self.cascades.spans(node) if self._brief else []
+            keys.update({span.end[1]: None for span in own})
+            keys.update(dict.fromkeys(() if self._brief else self.cascades.reached(node)))
+            spans += own
+        if spans:
+            self._spans_of[node] = merged(spans)
 
     def _changes_without_periods(self, arrow: Arrow) -> bool:
         return not arrow.asset.scheme or self.is_unheard(arrow.asset)

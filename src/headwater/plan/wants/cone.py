@@ -145,7 +145,7 @@ class Cones:
 
     def targets_below(self, ref: Ref, seen: set[Ref]) -> list[Ref]:
         """The targets whose cones have a slot, but for those at or below one already `seen`."""
-        found, frontier, cascades, cascading = [], [ref], self._relations.cascades, False
+        found, frontier, cascades = [], [ref], self._relations.cascades
         while frontier:
             node, key = each = frontier.pop()
             if each in seen or not (node.feeds_target or each in self._needy):
@@ -156,16 +156,14 @@ class Cones:
             if node.boundary and each != ref:
                 continue
             frontier += self._needy.get(each, ())
-            if node.job.cascades and not node.boundary and (last := cascades.last_reached(each)):
-                frontier, cascading = frontier + last, True
+            if node.job.cascades and not node.boundary and (span := cascades.span(each)):
+                frontier += self._relations.spans.pulled_below(span)
             for asset in node.outputs:
                 for arrow in asset.readers if asset.owner or not asset.scheme else ():
                     if arrow.reader.feeds_target and arrow.reader.has_slots:
                         keys = self._relations.readers(arrow, key if asset.owner else "")
                         frontier += [(arrow.reader, child) for child in keys]
-        # The readers of a cascade's last period stand for all, unless they still await other data.
-        earlier = [each for target in found if cascading for each in cascades.built_before(target)]
-        return found + earlier
+        return found
 
     def held_otherwise(self, name: str, key: str) -> list[Ref]:
         """The stuck members whose hold is now another, if a pull could lift one at this place."""
