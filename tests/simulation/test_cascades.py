@@ -455,3 +455,42 @@ def test_readers_of_a_cascade_are_on_time_though_their_newest_periods_await_othe
         sim.advance("1h")
         assert sorted(keys(sim, "report", 8)) == DAYS[1:8]
         assert {alert.partition for alert in sim.alerts()} == {*DAYS[8:]}
+
+
+@pytest.mark.parametrize(
+    ("built", "frozen", "pulled_by"),
+    [
+        (DAYS, [], {"max_lag": "20m"}),
+        (DAYS[4:8], [], {"max_lag": "20m"}),
+        (DAYS[3:4], [], {"max_lag": "20m"}),
+        (DAYS[3:], DAYS[8:], {"max_lag": "20m"}),
+        (DAYS[4:8], [], {"schedule": "5 7 * * *"}),
+    ],
+)
+def test_one_pull_takes_in_each_reader_that_a_cascade_comes_to(built, frozen, pulled_by):
+    payments, rates = (hw.Asset(name, partitions=days) for name in ("payments", "rates"))
+    pulled = {"partitions": days, "max_lag": "downstream"}
+
+    @hw.asset(reads=[payments, {"before": hw.Previous()}], expected_duration="1m", **pulled)
+    def balance(context, before):
+        return context.run_id
+
+    report = job("report", balance, rates, **pulled)
+    with hw.Simulation([balance, report, job("overview", report, **pulled_by)], START) as sim:
+        for key in DAYS:
+            sim.update("payments", key)
+        for key in built:
+            sim.update("rates", key)
+        sim.backfill("balance")
+        sim.backfill("report", built[0], built[-1])
+        sim.advance("1h")
+        for key in frozen:
+            sim.freeze("report", key, key)
+        before = len(sim.runs("overview"))
+        sim.update("payments", DAYS[1])
+        sim.advance("1s")
+        validate(sim._world.scheduler.planner.parts)
+        sim.advance("19m59s")
+        assert keys(sim, "report", len(built)) == sorted({*built} - {DAYS[0], *frozen})
+        [overview] = sim.runs("overview")[before:]
+        assert sim.runs("report")[-1].ended <= overview.started < overview.ended

@@ -197,6 +197,8 @@ class Parts:
         self.state.note_change(place[0])
         self._admission.touched(place)
         self.targets.touched(place)
+        if (node := self.topology.jobs.get(place[0])) and node.job.cascades:
+            self.requests.cascade_moved(node)
         if self.topology.checked:
             self.checkers.touched(place)
 

@@ -12,7 +12,7 @@ from headwater.model.params import takers
 from headwater.model.reasons import Reason, Why, label
 from headwater.model.records import Request, RequestKind, RequestState, RunState
 from headwater.model.times import NEVER
-from headwater.model.topology import Mode, Topology
+from headwater.model.topology import JobNode, Mode, Topology
 from headwater.plan.agenda import Agenda
 from headwater.plan.memory.state import JUST_AFTER, Ref
 from headwater.plan.memory.timers import Timers
@@ -30,6 +30,7 @@ from headwater.plan.wants.scope import Scope
 from headwater.plan.wants.turns import Turns
 
 _MISSING = Reason(Why.MISSING)
+_WANTS_FOR_EACH_MOVE = 32  # a larger pull is dear to expand, so it lets a cascade move further
 
 
 class Requests:
@@ -54,6 +55,8 @@ class Requests:
         self._agenda = agenda
         self._cones = cones
         self._turns = Turns()
+        # By cascading job: the pulls that follow it, and how often it has moved since they looked.
+        self._following: dict[JobNode, dict[Order, int]] = {}
 
     def draft(
         self, kind: RequestKind, cause: Reason, jobs: tuple[str, ...], **details: Any
@@ -130,6 +133,8 @@ class Requests:
             self._pull_for_targets(order, named)
         else:
             self._expand_asked(order, named)
+        if order.kind.upstream is Upstream.PULLED:
+            self._follow_cascades(order)
         if order.kind.bulk:
             self.ownership.expand(order)
         request.total = request.done + request.failed + len(order.wants)
@@ -157,6 +162,18 @@ class Requests:
             self._demand.refresh(ref)
         if want.cause.kind is Why.MISSING and slot.complete:
             want.cause = cause
+
+    def cascade_moved(self, node: JobNode) -> None:
+        """A pull knows a cascade by its two ends. It takes in the readers between as they lag."""
+        following = self._following.get(node, {})
+        for order in list(following):
+            following[order] += 1
+            if not order.request.live:
+                del following[order]
+            elif following[order] * _WANTS_FOR_EACH_MOVE >= len(order.wants):
+                del following[order]
+                again = partial(self.restore, order.request)
+                self._timers.set(("expand", order.request.id), self._state.now, again)
 
     def pull_missing(self, wake: Want) -> None:
         """Ask for the parents that a woken slot lacks and that nothing else would build."""
@@ -253,6 +270,12 @@ class Requests:
         for ref in untried:
             want = order.wants.get(ref) or self._add(order, ref, request.cause)
             want.force, want.cause = True, request.cause
+
+    def _follow_cascades(self, order: Order) -> None:
+        periodic = {node for node, _ in order.wants if node.partitions.periods}
+        for node in periodic if len(periodic) > 1 else ():
+            if node.job.cascades:
+                self._following.setdefault(node, {})[order] = 0
 
     def _may_pull(self, ref: Ref) -> bool:
         if excess := self.scope.excess_of_pull(ref):
