@@ -7,6 +7,7 @@ import pytest
 
 import headwater as hw
 from headwater.plan.validation import validate
+from headwater.service.replay import replay
 from tests.support.counting import growth
 from tests.support.effort import effort
 from tests.support.simulated import job, keys
@@ -305,6 +306,24 @@ def test_the_next_period_builds_on_what_a_run_published_though_it_did_not_succee
             getattr(sim, end)("books", DAYS[6], DAYS[6])
         sim.advance("2h")
         assert {key: sim.value("total", key) for key in DAYS} == rebuilt(rows)
+
+
+def test_debugging_an_old_run_gives_it_the_result_that_a_cancelled_run_had_published():
+    rows = dict.fromkeys(DAYS, 1)
+    with hw.Simulation([ledger_dag(rows, [])], start=START) as sim:
+        sim.advance("2h")
+        for amount in (50, 70):
+            rows[DAYS[8]] = amount
+            sim.trigger("books", DAYS[8])
+            sim.advance("4m")
+            sim.cancel(sim.runs("books", DAYS[8])[-1])
+            sim.advance("1h")
+        ledger, topology, given = sim._ledger, sim._definitions.topology, []
+        for run in ledger.runs(job="books", key=DAYS[9]):
+            first = next(each for each in ledger.attempts(run.id) if each.step == "add")
+            again = replay(ledger, topology, run, first, sim.now.timestamp()).assignment
+            given.append(sim._store.get(again.previous["add"]))
+        assert given == [78, 58, 9]
 
 
 def test_a_step_that_skips_leaves_its_period_unchanged_though_another_step_ran():
