@@ -12,10 +12,10 @@ def orders(): return 1
 def report(orders): return orders
 """
 LIBRARIES = (
-    "alembic", "apprise", "authlib", "boto3", "click", "confluent_kafka", "cronsim", "deltalake",
+    "alembic", "apprise", "authlib", "boto3", "confluent_kafka", "cronsim", "deltalake",
     "distributed", "dotenv", "duckdb", "fast_sugiyama", "fsspec", "httpx", "httpx2", "numpy",
     "openlineage", "pandas", "polars", "psycopg", "pyarrow", "pyiceberg", "rich", "sqlalchemy",
-    "sqlglot", "watchfiles", "yaml",
+    "sqlglot", "yaml",
 )  # fmt: skip
 FEATURES = (
     "compat.airflow", "compat.dagster", "dbt", "execute.dask", "ledger.postgres",

@@ -15,7 +15,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 from headwater.model.errors import UsageError
@@ -111,20 +110,9 @@ def _serve(listener: socket.socket, connection: socket.socket) -> None:
     # Signals to all of the service are the scheduler's: pages stay up while it drains.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    _leave_out_uvicorn_command()
     from headwater.web.server import serve
 
     serve(listener, connection)
-
-
-def _leave_out_uvicorn_command() -> None:
-    """Any import of uvicorn brings its command line, with click, multiprocessing and watchfiles.
-
-    That is a twentieth of the time to the first page, and nothing in this process calls it.
-    """
-    blank = ModuleType("uvicorn.main")
-    vars(blank)["__getattr__"] = lambda name: None
-    sys.modules.setdefault(blank.__name__, blank)
 
 
 def _had_token(settings: Settings) -> bool:

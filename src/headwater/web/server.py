@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
 
-from uvicorn.config import Config
-from uvicorn.server import Server
+import uvicorn
 
 from headwater.processes.channel import PING, attend, to_parent
 from headwater.scheduler.settings import Settings
@@ -48,8 +47,8 @@ class _Parent:
         time.sleep(2 * GRACE_SECONDS)  # a query that hangs must not keep the process alive
 
 
-class _Server(Server):
-    def __init__(self, config: Config, parent: _Parent, on_end: Callable[[], None]) -> None:
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, parent: _Parent, on_end: Callable[[], None]) -> None:
         super().__init__(config)
         self._parent = parent
         self._on_end = on_end
@@ -76,7 +75,7 @@ def serve(listener: socket.socket, connection: socket.socket) -> None:
         wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(_OPEN_FILES, most)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
     backend = Backend(settings)
-    config = Config(
+    config = uvicorn.Config(
         create_app(backend, Policy.from_environment(settings.token, host, loopback=loopback)),
         ws="none",
         lifespan="off",
