@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks.figures import Figure
 from benchmarks.rig import memory_megabytes, project
-from benchmarks.served import served
+from benchmarks.served import get, served
 from headwater.define.loading import load
 from headwater.model.commands import NewUpdate, RecordUpdates
 from headwater.model.graph import Origin
@@ -61,12 +61,15 @@ def decision_milliseconds(size: int) -> float:
 def measure() -> list[Figure]:
     with project(DEFINITIONS.format(size=100_000, layers=LAYERS)) as folder:
         began = time.perf_counter()
-        with served(folder):
-            seconds, memory = time.perf_counter() - began, memory_megabytes()
+        with served(folder) as port:
+            seconds = time.perf_counter() - began
+            assert get(port, "/")[0] == 200  # or the web server may not hold the graph yet
+            first_page, memory = time.perf_counter() - began, memory_megabytes()
     small, large = decision_milliseconds(1000), decision_milliseconds(100_000)
     return [
         Figure("100,000 assets: load and start", seconds, "s", 10),
-        Figure("100,000 assets: summed PSS", memory, "MB", 1000),
+        Figure("The same, to the first page", first_page, "s"),
+        Figure("Summed PSS after that page", memory, "MB", 1000),
         Figure("Decision for one update among 1,000 assets", small, "ms"),
         Figure("Decision for one update among 100,000 assets", large, "ms", min(1, 2 * small)),
     ]
