@@ -68,6 +68,25 @@ def target_over_a_history(size: int) -> None:
         assert successes(sim, "total") >= 1
 
 
+def join_over_a_running_total(size: int) -> None:
+    """A consistent join has a correction of the first day carried through all the others."""
+    first = (date.fromisoformat(DAY) - timedelta(days=size)).isoformat()
+    days = hw.Daily(start=first)
+    total = hw.asset(name="total", partitions=days, reads={"before": hw.Previous()})
+    with simulate(
+        asset("paid", partitions=days, schedule="manual"),
+        total(lambda paid, before: None),
+        asset("report", "paid", "total", consistent=True),
+    ) as sim:
+        sim.backfill(["paid", "total"])
+        sim.advance("10h")
+        sim.backfill("paid", first, first, force=True, quiet=True)
+        sim.advance("1m")
+        sim.trigger("report")
+        sim.advance("10h")
+        assert (successes(sim, "total"), successes(sim, "report")) == (2 * (size + 1), 2)
+
+
 def _waves(*definitions: object, last: str) -> None:
     """Send two updates of `x` through eager jobs."""
     with simulate(*definitions) as sim:
@@ -250,6 +269,7 @@ SHAPES: dict[Callable[[int], None], int] = {
     chain_of_targets: 100,
     target_over_keys: 300,
     target_over_a_history: 300,
+    join_over_a_running_total: 100,
     fan_in: 1000,
     fan_in_of_chains: 300,
     fan_in_of_externals: 1000,

@@ -491,6 +491,58 @@ def test_a_join_waits_for_a_cascade_that_only_a_person_can_take_further(frozen):
         assert (joined, sim.status("report").state) == ([(5, 5)], "fresh")
 
 
+@pytest.mark.parametrize("mishap", ["fails", "frozen", "paused", "corrected", "absorbed"])
+def test_a_long_cascade_that_a_join_carries_on_goes_no_further_than_it_can_or_must(mishap):
+    days, first, middle = hw.Daily("2026-02-01"), "2026-02-01", "2026-02-11"
+    amounts, broken, joined = {}, [], []
+
+    @hw.asset(partitions=days, schedule="manual")
+    def paid(context):
+        return amounts.get(context.partition.key, 0)
+
+    @hw.asset(partitions=days, reads={"before": hw.Previous()}, expected_duration="20s")
+    def balance(context, paid, before):
+        assert context.partition.key not in broken
+        total = (before or 0) + paid
+        return hw.Output(total, data_version=str(total))
+
+    @hw.asset(consistent=True, schedule="manual")
+    def report(balance, paid):
+        joined.append((sum(paid.values()), balance[max(balance)]))
+
+    def correct(day, amount):
+        amounts[day] = amount
+        sim.backfill("paid", day, day, force=True, quiet=True)
+
+    with simulate(paid, balance, report) as sim:
+        sim.backfill([paid, balance])
+        sim.advance("1h")
+        built = len(sim.runs("balance"))
+        correct(first, 5)
+        if mishap == "absorbed":
+            correct(middle, -5)
+        sim.advance("1m")
+        sim.trigger("report")
+        sim.advance("190s")  # the day before the middle one is running
+        if mishap == "fails":
+            broken.append(middle)
+        elif mishap == "frozen":
+            sim.freeze("balance", middle, middle)
+        elif mishap == "paused":
+            sim.cancel(sim.runs("report")[-1])
+            sim.pause("balance")
+        elif mishap == "corrected":
+            correct(first, 7)  # it waits for the join
+        sim.advance("1h")
+        runs = len(sim.runs("balance")) - built
+        assert (runs, joined) == {
+            "fails": (11, []),
+            "corrected": (built, [(5, 5)]),
+            "absorbed": (11, [(0, 0)]),
+        }.get(mishap, (10, []))
+        assert sim.runs("report")[-1].state == ("succeeded" if joined else "cancelled")
+
+
 def test_a_join_need_not_agree_on_an_ancestor_that_only_a_join_above_it_shares():
     jobs = [
         job("prices", "rates"),

@@ -23,6 +23,7 @@ from tests.support.simulated import job, simulate
         shapes.keys_crossed_with_hours,
         shapes.many_keys,
         shapes.long_window,
+        shapes.join_over_a_running_total,
         shapes.open_backfills,
         shapes.backfill_of_many_jobs,
         shapes.triggers_of_one_job,

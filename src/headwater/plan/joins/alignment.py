@@ -85,7 +85,7 @@ def align(region: Region, readings: Readings, goes_first: Callable[[Run], bool])
         ready = together
     awaited = next((v for v in others if v in ahead and v in running), None)
     awaited = awaited or next((v for v in others if v in unready), None)
-    return Alignment(awaited and _reason(region, awaited), rebuilt, ready, list(still), first)
+    return Alignment(awaited and awaiting(region, awaited), rebuilt, ready, list(still), first)
 
 
 def top_above(region: Region, vertex: Vertex) -> str:
@@ -110,5 +110,5 @@ def _together(
     return [ref for ref in ready if unready.isdisjoint(edge.parent for edge in region[ref])]
 
 
-def _reason(region: Region, vertex: Vertex) -> Reason:
+def awaiting(region: Region, vertex: Vertex) -> Reason:
     return Reason(Why.ALIGNING, vertex[0].name, vertex[1], detail=top_above(region, vertex))

@@ -48,6 +48,7 @@ class Keeper:
 
     def look(self) -> None:
         """For one who only explains."""
+        self._rounds.forget_courses()
         self._turns = self._rounds.turns()
 
     def review(self) -> bool:

@@ -8,7 +8,8 @@ Nothing is stored: the rounds follow from the live runs.
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from itertools import chain
 
 from headwater.model.graph import Job, Step
@@ -18,6 +19,7 @@ from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Topology
 from headwater.plan.changes.waking import runs_when_woken
 from headwater.plan.joins.alignment import Alignment, align, top_above
+from headwater.plan.joins.courses import Course
 from headwater.plan.joins.readings import Readings
 from headwater.plan.joins.regions import Region, Regions, Vertex, maker, writers
 from headwater.plan.memory.state import Ref
@@ -57,6 +59,7 @@ class Rounds:
         joins = (node.job for node in self.regions.scopes)
         self._unlimited = {job.name: job.project for job in joins if _needs_only_a_worker(job)}
         self._large: dict[int, tuple[Region, Alignment]] = {}  # by run
+        self._courses: dict[int, Course] = {}  # by run
         self._following: dict[tuple[int, JobNode, str], None] = {}  # a side's run, a join's slot
 
     def attempt_began(self, node: JobNode, run: Run, step: Step, first: bool) -> None:
@@ -83,6 +86,9 @@ class Rounds:
         slots = [(n, key) for n, key in region if isinstance(n, JobNode) and not n.boundary]
         return [each for each in slots if each != ref and self._readings.was_broken_off(each)]
 
+    def forget_courses(self) -> None:
+        self._courses.clear()
+
     def turns(self) -> Turns:
         """Play each round in order of age. A run that a round needs counts as old as the round."""
         state, turns, done = self._state, Turns(), set()
@@ -97,6 +103,7 @@ class Rounds:
                 elif not (run.cancelling or self._demand.is_held(run)):
                     waiting.append((run.id, run.id))
         self._large = {id: self._large[id] for _, id in waiting if id in self._large}
+        self._courses = {id: self._courses[id] for _, id in waiting if id in self._courses}
         heapq.heapify(waiting)
         played = Counter[object]()
         most = max(_LEAST_ROUNDS, _ROUNDS_PER_WORKER * state.capacity)
@@ -138,12 +145,13 @@ class Rounds:
         def goes_first(other: Run) -> bool:
             return (other.id < age or other.id in turns.cleared) and not self._demand.is_held(other)
 
-        region, alignment = self._judged_lately(run) or (self.regions.of(ref), None)
+        known = self._followed(run, goes_first) or self._judged_lately(run)
+        region, alignment = known or (self.regions.of(ref), None)
         fresh = alignment is None
         alignment = alignment or align(region, self._readings, goes_first)
-        if len(alignment.ready) > _LARGE_ROUND and fresh:
-            self._large[run.id] = region, alignment
         hindrance = self._hindrance(region, alignment, run.asked) if fresh else None
+        if fresh:
+            alignment = self._remember(run, region, alignment, hindrance)
         if hindrance is not None:
             turns.kept[run.id] = hindrance.reason
             turns.hindered.add(run.id)
@@ -155,7 +163,7 @@ class Rounds:
         for side in alignment.ready:
             live = state.live(*side)
             let_start += [live] if live else []
-            if fresh or live or any(want.kind is ALIGNING for want in self._demand.on(side)):
+            if fresh or run.id in self._courses or self._is_asked(side):
                 turns.wanted.setdefault(side, run)
         for other in let_start:
             if other.started is None and other.id not in turns.kept:
@@ -168,6 +176,39 @@ class Rounds:
             turns.kept.setdefault(run.id, alignment.waits_for)
         elif any(other.id in turns.cleared for other in self._arriving(region, ref)):
             turns.kept[run.id] = Reason(Why.WORKERS_BUSY)
+
+    def _remember(
+        self, run: Run, region: Region, alignment: Alignment, hindrance: Obstacle | None
+    ) -> Alignment:
+        """Keep a judgement that is too dear to repeat in each pass, and return what to act on."""
+        if not hindrance and (course := Course.of(self._state, self._readings, region, alignment)):
+            self._courses[run.id] = course
+            return course.alignment()
+        if len(alignment.ready) > _LARGE_ROUND:
+            self._large[run.id] = region, alignment
+        return alignment
+
+    def _followed(
+        self, run: Run, goes_first: Callable[[Run], bool]
+    ) -> tuple[Region, Alignment] | None:
+        if (course := self._courses.get(run.id)) is not None:
+            asked = all(map(self._is_asked, course.unfinished()))
+            if asked and course.go_on(goes_first, partial(self._can_run, run)):
+                return course.region, course.alignment()
+            del self._courses[run.id]
+        return None
+
+    def _is_asked(self, side: Ref) -> bool:
+        wants = self._demand.on(side)
+        return self._state.live(*side) is not None or any(want.kind is ALIGNING for want in wants)
+
+    def _can_run(self, join: Run, side: Ref) -> bool:
+        """Whether a side plainly goes ahead. For anything else, `_hindrance` has the answer."""
+        if (run := self._state.live(*side)) is not None:
+            return self._will_end(run) and not self._demand.is_held(run)
+        if side[0].boundary or is_frozen(self._state, *side) or self._readings.was_broken_off(side):
+            return False
+        return self._obstacles.find(aligning(side, join.job, 0, join.asked)) is None
 
     def _judged_lately(self, run: Run) -> tuple[Region, Alignment] | None:
         """A large round is judged again when most of what was ready has run, or none can."""
@@ -256,9 +297,10 @@ class Rounds:
     def _is_moving(self, alignment: Alignment) -> bool:
         """Whether a round has a run that will end even if it holds all others back."""
         runs = chain(alignment.first, (self._state.live(*side) for side in alignment.ready))
-        jobs, joins = self._topology.jobs, self.regions.scopes
-        live = (run for run in runs if run and run.live)
-        return any(run.started is not None or jobs[run.job] not in joins for run in live)
+        return any(self._will_end(run) for run in runs if run and run.live)
+
+    def _will_end(self, run: Run) -> bool:
+        return run.started is not None or self._topology.jobs[run.job] not in self.regions.scopes
 
     def _lasting(self, join: Vertex, reason: Reason, cause: Obstacle) -> Obstacle:
         """A change anywhere in the region may end it, if only by making the inputs agree."""
@@ -285,9 +327,14 @@ class Rounds:
                         slot, pair = state.slot(join, key), (run.id, join, key)
                         if not slot.complete or slot.failures or is_frozen(state, join, key):
                             continue
-                        if pair in known or regions.of((join, key)).get((side, run.key)):
+                        if pair in known or self._region_of((join, key)).get((side, run.key)):
                             self._following[pair] = None
                             turns.wanted.setdefault((join, key), run)
+
+    def _region_of(self, ref: Ref) -> Region:
+        run = self._state.live(*ref)
+        course = self._courses.get(run.id) if run else None
+        return course.region if course else self.regions.of(ref)
 
     def _sharing_key(self, join: JobNode, side: JobNode, key: str) -> list[str]:
         """The newest slots of a join that may read one slot of a side."""
