@@ -35,6 +35,10 @@ def test_a_paused_backfill_gives_up_its_room_when_a_step_ends_and_its_run_does_n
     run_seed(9407, kind=mix_of(9407))
 
 
+def test_a_target_that_awaits_its_first_run_is_planned_for_a_cascade_above_it():
+    run_seed(13406, kind=mix_of(13406))
+
+
 def test_every_two_features_meet_in_a_soak():
     mixes = [set(mix_of(seed).feature.split("+")) for seed in range(100)]
     names = FEATURES.keys() - {"reshaping"}

@@ -39,30 +39,50 @@ class Spans:
     def forget(self) -> None:
         self._unbuilt.clear()
 
-    def across(self, arrow: Arrow, spans: Iterable[Span]) -> Iterator[Span]:
+    def across(self, arrow: Arrow, above: Iterable[Span]) -> Iterator[Span]:
         """The spans of a reader that follow from those of the job that it reads."""
-        reader, asset = arrow.reader, arrow.asset
-        if (periods := reader.partitions.periods) is None:
-            return
-        for span in (s for s in spans if s.node is asset.owner and s.node.scheme == asset.scheme):
-            if (newest := periods.newest_due(self._adjacency.clock(reader))) is None:
-                return
-            first, last = arrow.mapping.children_between(span.first, span.last, newest)
-            for name in self._names(reader, span):
-                if found := self._cut(Span(reader, name, first, last), arrow, span):
-                    yield found
+        cuts = (self._cut(span, arrow, each) for each in above for span in self._whole(arrow, each))
+        return filter(None, cuts)
 
     def pulled_below(self, top: Span) -> list[Ref]:
-        """The ends of a span and of those that follow from it, as far as its lag gets."""
-        found, frontier = {top: None}, [top]
+        """The ends of a span and of those that follow from it, as far as its lag gets.
+
+        A period after an end inherits the lag too if it is called for, though nobody can tell here
+        whether it could run.
+        """
+        found, frontier, called_for = {top: None}, [top], list[Ref]()
         while frontier:
-            span = frontier.pop()
-            for asset in () if span.node.boundary else span.node.outputs:
-                for arrow in (each for each in asset.readers if each.reader.feeds_target):
-                    new = [each for each in self.across(arrow, [span]) if each not in found]
-                    found.update(dict.fromkeys(new))
-                    frontier += new
-        return [span.end for span in found]
+            above = frontier.pop()
+            outputs = () if above.node.boundary else above.node.outputs
+            for arrow in (a for asset in outputs for a in asset.readers if a.reader.feeds_target):
+                for span in self._whole(arrow, above):
+                    cut = self._cut(span, arrow, above)
+                    called_for += self._pending(span._replace(first=cut.last + 1) if cut else span)
+                    if cut and cut not in found:
+                        found[cut] = None
+                        frontier.append(cut)
+        return [span.end for span in found] + called_for
+
+    def _whole(self, arrow: Arrow, above: Span) -> list[Span]:
+        """The due periods of a reader that may read a span, built or not."""
+        reader, periods = arrow.reader, arrow.reader.partitions.periods
+        if periods is None or arrow.asset.scheme != above.node.scheme:
+            return []
+        newest = periods.newest_due(self._adjacency.clock(reader))
+        if newest is None or arrow.asset.owner is not above.node:
+            return []
+        first, last = arrow.mapping.children_between(above.first, above.last, newest)
+        return [Span(reader, name, first, last) for name in self._names(reader, above)]
+
+    def _pending(self, span: Span) -> list[Ref]:
+        (node, name, first, last), partitions = span, span.node.partitions
+        pending = self._state.book(node).pending
+        assert partitions.periods is not None
+        if last - first < len(pending):
+            keys = (partitions.key_of(n, name) for n in partitions.periods.between(first, last))
+            return [(node, key) for key in keys if key in pending]
+        named = (key for key in pending if partitions.split(key)[1] == name)
+        return [(node, key) for key in named if first <= partitions.number(key) <= last]
 
     def _names(self, reader: JobNode, span: Span) -> Iterable[str]:
         if not reader.partitions.keyed:
