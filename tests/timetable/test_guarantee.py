@@ -34,6 +34,11 @@ RARE_CASES = {
     1866: "news for an eager parent would take the only worker",
     2204: "a small pull takes a slot that another target needs with newer data",
     2316: "a tick asks again for a source that is running",
+    2532: "a small pull is ready for a slot while a larger one still waits for a parent",
+    2612: "the partitions of a target share runs, and are pulled one after the other",
+    2654: "an eager job is ready just as a pull starts its other parent",
+    3851: "a partition that was pulled early would take the room of one that is due sooner",
+    3943: "a pull that has been made is owed a head start that it can no longer get",
 }
 
 

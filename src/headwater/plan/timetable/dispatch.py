@@ -272,12 +272,20 @@ class Queue:
         request = state.requests.get(run.request or 0) if run.start_by is not None else None
         since = request.created if request else run.started or run.created
         counts = Claim(run, node, own, seconds, since, state.now, self._table).gives_way_to
-        if own is None and run.started is None and not run.ad_hoc:
-            # An eager job that a pull is about to run again would keep its slot from that run.
-            coming = self._table.of_step((node, run.key), node.job.steps[0].name)
+        if run.started is None and not run.ad_hoc:
+            # A run that a pull is about to repeat would keep its slot from that second run.
             end = state.now + planned_seconds(timing(state, node)) - TOUCHING_SECONDS
-            if coming and state.now < kept_from(coming) < end and counts(coming):
-                return coming
+            first = step if own else node.job.steps[0]
+            for coming in self._table.unstarted((node, run.key), first.name):
+                time = kept_from(coming)
+                does_for_both = own is None or (coming.wanted and time <= own.start)
+                if (
+                    coming is not own
+                    and state.now < time < end
+                    and does_for_both
+                    and counts(coming)
+                ):
+                    return coming
         return self._table.in_the_way(
             own,
             needs_of(node, step),
@@ -291,10 +299,21 @@ class Queue:
         """A queued step's booking, unless that is for a run after parents that have yet to run."""
         if not self._table.bookings or run.ad_hoc or work_began(run, step.name) is not None:
             return None
-        booking = self._table.of_step((self._topology.jobs[run.job], run.key), step.name)
-        if booking is None or run.start_by is not None or run.started is not None:
-            return booking
-        return booking if booking.wanted and all(b.started for b in booking.after) else None
+        bookings = self._table.unstarted((self._topology.jobs[run.job], run.key), step.name)
+        if run.started is not None:
+            return next(iter(bookings), None)
+        ready = (each for each in bookings if each.wanted and not self._awaits_parents(each))
+        return next(ready, bookings[0] if bookings and run.start_by is not None else None)
+
+    def _awaits_parents(self, booking: Booking) -> bool:
+        state = self._state
+        if any(not each.started or state.live(*each.ref) for each in booking.after):
+            return True
+        # A parent that was running when the table was planned has no booking.
+        parents = (
+            booking.ref[0].parents() if booking.earliest > state.now + TOUCHING_SECONDS else ()
+        )
+        return any(state.book(parent).live for parent in parents)
 
     def _step_of(self, entry: _Entry) -> tuple[Run, Step]:
         run = self._state.runs[entry.run]

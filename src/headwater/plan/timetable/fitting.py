@@ -40,6 +40,7 @@ class Fitting:
         size = self._limits.size
         self._give_up_unstaffed(goals, bookings)
         crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
+        ends = {goal: goal.ends_by for goal in goals if goal.made}
         if self._make_room_for_repeats(bookings):
             crowded = place(goals, bookings, running, size, Method.GOAL_BY_GOAL)
         if not crowded:
@@ -70,6 +71,11 @@ class Fitting:
             try_out(Method.LONGEST_FIRST)
         # Placing afresh can miss a way that the last timetable had found, and others relied on.
         if slack < -TIMER_SECONDS:
+            try_out(Method.AS_BEFORE)
+        # A pull that has been made can get no more of a head start than it had.
+        if slack < -TIMER_SECONDS and any(goal.ends_by < end for goal, end in ends.items()):
+            for goal, end in ends.items():
+                goal.ends_by = end
             try_out(Method.AS_BEFORE)
         nearly_fits = -_MENDED_BY_ORDER * self._workload.rebuild_seconds < slack < -TIMER_SECONDS
         near = first_stretch(bookings, self._state.now) if nearly_fits else []

@@ -7,6 +7,7 @@ from headwater.model.topology import JobNode
 from headwater.plan.timetable.placement import Booking
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 from headwater.plan.timetable.table import Table
+from headwater.plan.wants.cone import MIN_MARGIN_SECONDS
 
 # Work with no deadline gives way to work that has one for at least this long, and at most a day.
 PATIENCE_SECONDS = 300.0
@@ -37,8 +38,10 @@ class Claim(NamedTuple):
         if priority <= run.priority and (lost or self.table.overloaded):
             return False
         if own is not None and its_turn and priority == run.priority:
-            # If it is overdue, not all can be on time, and the earlier deadline goes first.
-            return own.start < self.now - TOUCHING_SECONDS and goal.deadline < own.goal.deadline
+            # If it is overdue by more than any margin makes up for, not all can be on time, and
+            # the earlier deadline goes first.
+            overdue = self.now - own.start > MIN_MARGIN_SECONDS + TOUCHING_SECONDS
+            return overdue and goal.deadline < own.goal.deadline
         if booking.ref[0] is self.node and self.node.job.max_active_runs:
             return False  # that one waits for this run's room in any case
         if own is not None and run.start_by is not None:

@@ -1,7 +1,7 @@
 """Plans the timetable for some targets: which pulls there are, and when each must be made."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from headwater.model.facts import Booked
@@ -12,7 +12,7 @@ from headwater.plan.rules.freshness import Freshness, due_by_alone
 from headwater.plan.timetable.drafting import Draft, Finish
 from headwater.plan.timetable.fitting import TIMER_SECONDS, Fitting, first_stretch, recall, slack_of
 from headwater.plan.timetable.limits import Limits
-from headwater.plan.timetable.placement import Goal, Running
+from headwater.plan.timetable.placement import Booking, Goal, Running
 from headwater.plan.timetable.table import Table
 from headwater.plan.timetable.workload import Workload
 from headwater.plan.wants.cone import Member
@@ -210,6 +210,9 @@ def _pulls(coming: dict[Goal, Pull], table: Table, now: float) -> dict[Ref, Pull
         if not booking.wanted and booking.goal in starts:
             starts[booking.goal] = min(starts[booking.goal], booking.start)
             work[booking.goal] += booking.seconds
+    for booking, time in _overtaken(bookings) if crowded and not table.overloaded else ():
+        if booking.goal in starts:
+            starts[booking.goal] = min(starts[booking.goal], time)
     if table.pressed and not table.overloaded:
         # Where there is no time for a run that others asked for, a pull must say that it will do
         # without, before that run takes a place in its name.
@@ -232,3 +235,21 @@ def _pulls(coming: dict[Goal, Pull], table: Table, now: float) -> dict[Ref, Pull
         if slacks[goal.rank[0]] < -TIMER_SECONDS:
             pulls[goal.ref] = Pull(goal.deadline, starts[goal], work[goal], True, repeats)
     return pulls
+
+
+def _overtaken(bookings: list[Booking]) -> Iterator[tuple[Booking, float]]:
+    """The runs not yet asked for that must join their job's line early, and by when.
+
+    Room under `max_active_runs` goes to whichever run is in line, even if its place is later.
+    """
+    asked: dict[JobNode, Booking] = {}  # of those with a later place, the first to be ready
+    for booking in reversed(bookings):
+        node = booking.ref[0]
+        if not (node.scheme and node.job.max_active_runs):
+            continue
+        other = asked.get(node)
+        if booking.wanted:
+            if other is None or booking.earliest < other.earliest:
+                asked[node] = booking
+        elif other is not None and other.earliest <= booking.start and other.ref != booking.ref:
+            yield booking, booking.start - other.seconds

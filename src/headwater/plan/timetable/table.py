@@ -33,10 +33,9 @@ class Table:
         self.pressed = pressed  # not all of it fits
         self.overloaded = overloaded  # by more than smaller pulls or another order could mend
 
-    def of_step(self, ref: Ref, step: str) -> Booking | None:
-        """The next booking of a step. That of a run which is asked for comes first."""
-        unstarted = (b for b in self._by_step.get((ref, step), ()) if not b.started)
-        return min(unstarted, key=lambda b: (not b.wanted, b.goal.hopeless), default=None)
+    def unstarted(self, ref: Ref, step: str) -> list[Booking]:
+        """The next bookings of a step. Those of runs which are asked for come first."""
+        return [each for each in self._by_step.get((ref, step), ()) if not each.started]
 
     def begin(self, booking: Booking) -> None:
         booking.started = True
@@ -93,7 +92,7 @@ class Table:
     @cached_property
     def _by_step(self) -> dict[tuple[Ref, str], list[Booking]]:
         found: dict[tuple[Ref, str], list[Booking]] = {}
-        for booking in self.bookings:
+        for booking in sorted(self.bookings, key=lambda b: (not b.wanted, b.goal.hopeless)):
             found.setdefault((booking.ref, booking.step), []).append(booking)
         return found
 

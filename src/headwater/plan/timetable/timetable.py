@@ -60,6 +60,7 @@ class Timetable:
         self._outdated = False
         self._tops: list[Member] = []  # of the targets that the table covers
         self._plan_by = NEVER
+        self._began_with: tuple[float, tuple[Booked, ...]] = -NEVER, ()
         self._crons: list[JobNode] | None = None
         self._ticks: list[tuple[float, str]] = []
 
@@ -204,7 +205,7 @@ class Timetable:
             self._store()
             return
         ticks = self._next_ticks()
-        before = self._places() if self.table.crowded else self._state.bookings.places
+        before = self._places_to_recall()
         self.table, pulls = self.planning.plan(
             tops.values(), self._until, self._running(), ticks, before, not self.table.crowded
         )
@@ -215,6 +216,19 @@ class Timetable:
             self._set(ref, pulls.get(ref) or self.planning.alone(top))
         if ticks and self.table.bookings and self.is_small:
             self._plan_by = ticks[0].time
+
+    def _places_to_recall(self) -> tuple[Booked, ...]:
+        """Pulls that share runs are made one by one, and the tables in between do not fit.
+
+        Those must not erase the order with which this moment began.
+        """
+        now, places = self._state.now, self._state.bookings.places
+        if self.table.pressed and self._began_with[0] == now:
+            return self._began_with[1]
+        places = self._places() if self.table.crowded else places
+        if self._began_with[0] != now:
+            self._began_with = now, places
+        return places
 
     def _places(self) -> tuple[Booked, ...]:
         unstarted = (booking for booking in self.table.bookings if not booking.started)
