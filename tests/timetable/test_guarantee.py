@@ -39,6 +39,7 @@ RARE_CASES = {
     2654: "an eager job is ready just as a pull starts its other parent",
     3851: "a partition that was pulled early would take the room of one that is due sooner",
     3943: "a pull that has been made is owed a head start that it can no longer get",
+    4176: "with no limits, a small pull takes a slot that a pull under way is about to need",
 }
 
 

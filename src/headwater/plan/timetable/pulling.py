@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import le
 
 from headwater.model.reasons import Reason, Why
 from headwater.model.times import NEVER
@@ -21,6 +22,7 @@ from headwater.plan.wants.cone import (
     end_of_pull,
     ends_in_pull,
 )
+from headwater.plan.wants.demand import Demand
 from headwater.plan.wants.requests import Requests
 
 _ON_TIME_SECONDS = MIN_MARGIN_SECONDS / 2  # a real timer fires a little late
@@ -32,6 +34,7 @@ class Pulling:
         topology: Topology,
         state: State,
         freshness: Freshness,
+        demand: Demand,
         cones: Cones,
         requests: Requests,
         workload: Workload,
@@ -40,6 +43,7 @@ class Pulling:
         self._topology = topology
         self._state = state
         self._freshness = freshness
+        self._demand = demand
         self._cones = cones
         self._requests = requests
         self._workload = workload
@@ -134,22 +138,37 @@ class Pulling:
         threshold = choose_threshold(top, now, room, promised, periods)
         if threshold > now:
             return threshold
-        others = [each.suffices for each in self._held_up(top, threshold, promised)]
+        ends = ends_in_pull(top, threshold, now)
+        others = [each.suffices for each in self._held_up(top, ends, threshold, promised)]
+        if not self._workload.can_bind:  # or else the timetable keeps the slot free
+            others += [partial(le, each) for each in self._asked_behind(ends, threshold)]
         if all(suffices(threshold) for suffices in others):
             return threshold
         tests = [room.suffices, *others]
         room = room._replace(suffices=lambda each: all(suffices(each) for suffices in tests))
         return choose_threshold(top, now, room, promised, periods)
 
+    def _asked_behind(self, ends: dict[Member, float], threshold: float) -> Iterator[float]:
+        """The thresholds of pulls under way that would find a slot taken, and could not wait."""
+        for member, end in ends.items():
+            for want in self._demand.on(member.ref) if member.after_run < threshold else ():
+                asked, cannot_wait = want.threshold, (want.start_by or NEVER) < end
+                if asked and cannot_wait and end_of_pull(member, asked, self._state.now) > end:
+                    yield asked
+
     def _held_up(
-        self, top: Member, threshold: float, promised: Callable[[Member], float]
+        self,
+        top: Member,
+        ends: dict[Member, float],
+        threshold: float,
+        promised: Callable[[Member], float],
     ) -> Iterator[Room]:
         """The rooms of the pulls that would find a slot taken, and that newer data would serve."""
         now, pulls = self._state.now, self._timetable.pulls
         # A pull that begins before this time gets to the slot while it is taken.
         taken_until = {
             member: end - (member.path_seconds - member.seconds)
-            for member, end in ends_in_pull(top, threshold, now).items()
+            for member, end in ends.items()
             if promised(member) < threshold
         }
         seen: set[Ref] = set()

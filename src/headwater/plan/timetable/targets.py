@@ -43,7 +43,7 @@ class Targets:
             topology, state, freshness, demand, cones, queue.limits, self._workload, queue.running
         )
         self._pulling = Pulling(
-            topology, state, freshness, cones, requests, self._workload, self.timetable
+            topology, state, freshness, demand, cones, requests, self._workload, self.timetable
         )
         self.active = False  # it has been started, and there are targets
         self._changed: dict[Ref, None] = {}
