@@ -361,14 +361,22 @@ class Harness:
                     if state == "fresh" and key not in frozen:
                         self.model.check_fresh(design, key, key == due[-1])
 
+    def pulls_overlap(self):
+        """Whether a target must begin each pull before its last has ended, to be on time."""
+        return False
+
     def check_converged(self):
         self.model.check_stored(self.ledger)
         validate(self.scheduler.planner.parts)
+        older = set(self.scheduler.planner.state.runs)
         for _ in range(200):  # ticks and pulls go on for ever, so look between them
             if not self.scheduler.planner.state.runs:
                 break
             self.advance(7)
-        assert not self.scheduler.planner.state.runs, "it never came to rest"
+        live = self.scheduler.planner.state.runs
+        assert not live or (self.pulls_overlap() and older.isdisjoint(live)), (
+            "it never came to rest"
+        )
         assert not self.unanswered, "a command was never answered"
         self.check_shown(self.outlook())
         outlook = self.outlook(effort=100)
