@@ -117,6 +117,20 @@ def test_the_preview_and_the_total_count_consumers():
         assert progress(sim, id) == ("succeeded", 117, 0, 117)
 
 
+def test_a_run_that_a_cancel_spares_for_another_backfill_wakes_its_readers_for_that_one():
+    with simulate(*chain()) as sim:
+        sim.advance("5m")
+        day = RANGE[0]
+        first = sim.backfill("raw", day, day)
+        sim.advance("2s")
+        second = sim.backfill("raw", day, day)
+        sim.advance("2s")
+        sim.steer(first, "cancel")
+        sim.advance("5m")
+        assert [len(sim.runs(name, day)) for name in ("raw", "clean", "report")] == [1, 1, 1]
+        assert progress(sim, second) == ("succeeded", 3, 0, 3)
+
+
 def test_what_a_cancel_leaves_is_stale_and_stays_so():
     with simulate(*chain()) as sim:
         sim.backfill("raw", *RANGE)

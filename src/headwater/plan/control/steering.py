@@ -206,8 +206,12 @@ class Steering:
         node = self._topology.jobs.get(run.job)
         wants = self._demand.on((node, run.key)) if node and not run.ad_hoc else ()
         wants = [want for want in wants if want.run is run or want.kind is not FOLLOWER]
-        if not any(want.order is not None or want.run is run for want in wants) and not run.woken:
+        wants = [want for want in wants if want.order is not None or want.run is run]
+        if not (wants or run.woken):
             self._runs.cancel(run)
+        # It goes on for their sake, so what it wakes must not be left to the cancelled one alone.
+        for want in wants:
+            self._runs.share(run, want)
 
     def force(
         self, node: JobNode, key: str | None, cause: Reason, unpublished: bool, **details: Any

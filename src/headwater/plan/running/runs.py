@@ -143,7 +143,7 @@ class Runs:
         """As `serve`, for a run that has a place in a batch and so need not queue."""
         want.run, want.obstacle = run, None
         before = run.root, run.filling
-        self._share(run, want)
+        self.share(run, want)
         run.root = min(run.root, want.root)
         run.woken |= want.is_wake and not want.filling
         run.filling &= want.filling
@@ -157,7 +157,7 @@ class Runs:
     def hasten(self, run: Run, want: Want) -> None:
         """Give a run the urgency of something that waits for it."""
         if run.backfills and self._demand.is_held(run):
-            self._share(run, want)
+            self.share(run, want)
         before = run.asked, run.priority, run.start_by
         run.asked |= want.asked
         run.priority = max(run.priority, want.priority)
@@ -367,7 +367,7 @@ class Runs:
             self._demand.count_runs(order, 1)
         return run
 
-    def _share(self, run: Run, want: Want) -> None:
+    def share(self, run: Run, want: Want) -> None:
         """A run that anything else wants is not for a backfill alone to pause or to answer for."""
         if not run.backfills or run.backfills == (own := want.backfills):
             return
