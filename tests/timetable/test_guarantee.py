@@ -32,6 +32,7 @@ RARE_CASES = {
     1730: "several hours fall due during a failure",
     1751: "a tick pulls its upstream just before a deadline",
     1866: "news for an eager parent would take the only worker",
+    2044: "two pulls with different thresholds ask for what is one run",
     2204: "a small pull takes a slot that another target needs with newer data",
     2316: "a tick asks again for a source that is running",
     2532: "a small pull is ready for a slot while a larger one still waits for a parent",
@@ -40,6 +41,7 @@ RARE_CASES = {
     3851: "a partition that was pulled early would take the room of one that is due sooner",
     3943: "a pull that has been made is owed a head start that it can no longer get",
     4176: "with no limits, a small pull takes a slot that a pull under way is about to need",
+    4414: "a pull is made early to share runs, and must then take their threshold",
 }
 
 

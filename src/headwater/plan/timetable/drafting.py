@@ -43,6 +43,7 @@ class Draft:
         self._running = running  # by run and step
         self._begun: dict[Member, Finish] = {}
         self._wanted: dict[_Asked, Finish] = {}
+        self._runs: dict[tuple[Member, float, frozenset[Booking]], Finish] = {}
         self._coming: dict[Hashable, dict[Member, Finish]] = {}
         self._calls: dict[tuple[JobNode, str, bool], list[str]] = {}  # the range of each slot
 
@@ -57,7 +58,11 @@ class Draft:
                 before.add(self._wanted[feeder])
             for parent in member.feeders(reaches):
                 before.add(self._rest_of_run(parent))
-            self._wanted[each] = self._book(member.ref, before, wanted=True)
+            # Runs of a slot that wait for the same are one run, whatever their thresholds.
+            run = member, before.time, frozenset(before.bookings)
+            if run not in self._runs:
+                self._runs[run] = self._book(member.ref, before, wanted=True)
+            self._wanted[each] = self._runs[run]
         return self._wanted[asked]
 
     def reached_next(self, top: Member, horizon: float) -> float:

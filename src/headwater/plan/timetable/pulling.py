@@ -215,7 +215,8 @@ class Pulling:
         lag = top.ref[0].job.max_lag_seconds or 0.0
         both = 2 * top.path_seconds + top.margin_seconds
         both = max(both, min(2 * rebuild, lag / 2)) if self._timetable.table.crowded else both
-        next_by = max(max(now, pull.start) + both, pull.deadline + JUST_AFTER)
+        begins = now if pull.at_once else max(now, pull.start)
+        next_by = max(begins + both, pull.deadline + JUST_AFTER)
         deadline_at = partial(self._freshness.deadline_at, top.ref)
         return Room(
             ends_by,
