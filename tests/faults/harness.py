@@ -362,7 +362,18 @@ class Harness:
                         self.model.check_fresh(design, key, key == due[-1])
 
     def pulls_overlap(self):
-        """Whether a target must begin each pull before its last has ended, to be on time."""
+        """Whether a target must begin each pull before its last has ended, to be on time.
+
+        A diamond may take up its lag, or durations that were measured during the faults.
+        """
+        parts = self.scheduler.planner.parts
+        for design in (each for each in self.model.designs.values() if each.mode == "target"):
+            for key in self.model.keys(design)[-1:]:
+                top = parts.cones.of((parts.topology.jobs[design.name], key))
+                between = design.lag_seconds - top.path_seconds - top.margin_seconds
+                # The head start for a diamond is given up where it would take all of the lag.
+                if between < top.path_seconds and (between > 0 or not top.held_seconds):
+                    return True
         return False
 
     def check_converged(self):

@@ -121,17 +121,6 @@ class Joining(Harness):
                 f"run {assignment.run} mixes {sorted(versions, key=str)}"
             )
 
-    def pulls_overlap(self):
-        """The head start for a diamond may fit in the lag, and leave less than a pull takes."""
-        parts = self.scheduler.planner.parts
-        for design in (each for each in self.model.designs.values() if each.mode == "target"):
-            for key in self.model.keys(design)[-1:]:
-                top = parts.cones.of((parts.topology.jobs[design.name], key))
-                between = design.lag_seconds - top.path_seconds - top.margin_seconds
-                if top.held_seconds and 0 < between < top.path_seconds:
-                    return True
-        return super().pulls_overlap()
-
     def heal(self):
         """A side with a schedule is never run for a join, so the two may never agree."""
         designs = self.model.designs
