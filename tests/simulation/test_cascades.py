@@ -513,3 +513,19 @@ def test_one_pull_takes_in_each_reader_that_a_cascade_comes_to(built, frozen, pu
         assert keys(sim, "report", len(built)) == sorted({*built} - {DAYS[0], *frozen})
         [overview] = sim.runs("overview")[before:]
         assert sim.runs("report")[-1].ended <= overview.started < overview.ended
+
+
+def test_a_tick_does_not_ask_without_end_for_a_total_that_has_nothing_to_gain():
+    def total(name, parent, **options):
+        reads = [parent, {"before": hw.Previous()}]
+        declare = hw.asset(name=name, reads=reads, partitions=newest, **options)
+        return declare(lambda before: hw.Output(0, data_version="same"))
+
+    newest = hw.Daily(DAYS[-1])
+    source = job("source", max_lag="downstream")
+    report = job("report", "second", partitions=newest, schedule="*/15 * * * *")
+    definitions = [source, total("first", source), total("second", "first"), report]
+    with hw.Simulation(definitions, START) as sim:
+        sim.advance("1h")
+        assert len(sim.runs("second")) == 1 < len(sim.runs("source"))
+        assert sim.status("report").state == "fresh"

@@ -57,6 +57,7 @@ class Requests:
         self._turns = Turns()
         # By cascading job: the pulls that follow it, and how often it has moved since they looked.
         self._following: dict[JobNode, dict[Order, int]] = {}
+        self._moved_at: dict[JobNode, int] = {}  # the position of each one's last move
 
     def draft(
         self, kind: RequestKind, cause: Reason, jobs: tuple[str, ...], **details: Any
@@ -165,6 +166,11 @@ class Requests:
 
     def cascade_moved(self, node: JobNode) -> None:
         """A pull knows a cascade by its two ends. It takes in the readers between as they lag."""
+        # With no new position nothing has come to lag. It may be the pull's own want that was
+        # dismissed, and to ask again for that would never end.
+        if self._moved_at.get(node) == self._state.counters.position:
+            return
+        self._moved_at[node] = self._state.counters.position
         following = self._following.get(node, {})
         for order in list(following):
             following[order] += 1
