@@ -163,6 +163,13 @@ def test_a_trigger_that_cannot_run_says_why_and_a_failed_update_is_given_up(tmp_
 
     @hw.asset(partitions=days)
     def report(drops): ...
+
+    with hw.DAG("export", schedule="manual") as export:
+        @hw.task
+        def send(): raise ValueError("the partner refuses")
+
+        @hw.task
+        def archive(): raise hw.Wait("1h")
     """)
     with started(cli, "serve"):
         refused = cli("trigger", "report", "--partition", "2020-01-01", code=1)
@@ -171,5 +178,14 @@ def test_a_trigger_that_cannot_run_says_why_and_a_failed_update_is_given_up(tmp_
         eventually(lambda: "Updates: 1 failed" in cli("why", "handle").out)
         kept = cli("runs", "cancel", 1, "--keep-update", code=2)
         assert "has already ended: it is failed. Its update waits" in kept.err
-        assert "Gave up the update of run 1" in cli("runs", "cancel", 1).out
+        code, shown = cli.on_terminal("runs", "cancel", 1, typed="\n")
+        assert (code, "Give up its update for good? [y/N]" in shown) == (1, True)
+        assert "Updates: 1 failed" in cli("why", "handle").out
+        code, shown = cli.on_terminal("runs", "cancel", 1, typed="y\n")
+        assert (code, "Gave up the update of run 1" in shown) == (0, True)
+        again = cli("runs", "cancel", 1, code=2)
+        assert "Only the last run of an update that is still unhandled" in again.err
+        cli("trigger", "export")
+        eventually(lambda: "running, a step failed" in cli("status", "export").out)
+        cli("runs", "cancel", 2)
         assert "failed" not in cli("why", "handle").out

@@ -25,6 +25,13 @@ def bank(): raise ValueError("the bank does not answer")
 
 @hw.asset(max_lag="1s")
 def rates(): return 1
+
+with hw.DAG("export", schedule="manual") as export:
+    @hw.task
+    def send(): raise ValueError("the partner refuses")
+
+    @hw.task
+    def archive(): raise hw.Wait("1h")
 """
 FINANCE = """
 @hw.asset(tags=["core"])
@@ -47,7 +54,8 @@ def teams(tmp_path_factory):
             return server.get(f"/api/v1/assets/{name}", params=query).json()
 
         server.post("/api/v1/updates", {"asset": "drops", "partition": "eu"})
-        server.post("/api/v1/build", {"selection": "bank,budget"})
+        server.post("/api/v1/build", {"selection": "bank,budget,export"})
+        server.until(lambda: asset("export")["failing"])
         server.until(lambda: asset("rates")["updated"] and asset("bank")["retrying"])
         server.post("/api/v1/pause", {"selection": "rates"})
         server.until(lambda: asset("closed")["check_failing"] and asset("budget")["updated"])
@@ -62,17 +70,26 @@ def test_the_overview_shows_each_kind_of_trouble(page, teams):
     rows = server.get("/api/v1/assets").json()["items"]
     fresh = [row for row in rows if row["state"] == "fresh" and not row["late"]]
     page.goto(server.url)
-    expect(page.locator(".tile.failed")).to_have_text(re.compile(r"Failed\s*1\s*1 being retried"))
+    expect(page.locator(".tile.failed")).to_have_text(re.compile(r"Failed\s*2\s*1 being retried"))
     expect(page.locator(".tile.broad strong")).to_have_text(f"{len(fresh)} of {len(rows)}")
     expect(page.locator(".trouble", has_text="bank")).to_contain_text("the bank does not answer")
     rates = page.locator(".trouble", has_text="rates")
     expect(rates.locator(".badge")).to_have_text(["Late", "Paused"])
     expect(rates.locator(".cause")).to_have_text("rates is paused.")
+    export = page.locator(".trouble", has_text="export")
+    expect(export.locator(".badge")).to_have_text(["Running", "A step failed"])
     expect(page.locator("#checks")).to_contain_text(re.compile(r"closed eu.*has_rows only 3", re.S))
     expect(page.locator("#outdated li")).to_have_text(re.compile(r"closed\s*eu"))
     expect(page.locator("#running")).to_contain_text("the bank does not answer")
     page.goto(f"{server.url}/runs?state=running")
-    expect(page.locator("#runs tbody tr")).to_have_text([re.compile("bank does not answer")])
+    expect(page.locator("#runs tbody tr")).to_have_count(2)
+    for error in ("bank does not answer", "partner refuses"):
+        expect(page.locator("#runs tbody")).to_contain_text(error)
+    page.goto(f"{server.url}/assets/export")
+    expect(page.locator("main header .badge").first).to_have_text("Running")
+    expect(page.locator("main header .badge", has_text="A step failed")).to_be_visible()
+    page.goto(f"{server.url}/graph?around=export")
+    expect(page.locator('.node[data-name="export"] .state')).to_have_text("Failed, running")
 
 
 def test_an_alert_tells_its_time_in_the_readers_zone(teams):

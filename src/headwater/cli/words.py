@@ -43,6 +43,7 @@ def state(word: str) -> Styled:
 def condition(status: "StatusView") -> Styled:
     """Return a state with what is shown beside it."""
     troubles = {
+        "a step failed": status.failing,
         "late": status.late,
         "overdue": status.overdue,
         "watcher failing": status.watcher_failing,

@@ -194,8 +194,14 @@ class Steering:
         ended = f"Run {run.id} has already ended: it is {run.state}."
         if run.live:
             self._runs.cancel(run)
-        elif node is None or not per_update.is_last_try(self._state, node, run):
+        elif node is None or not node.job.per_update:
             raise UsageError(ended, "run")
+        elif not per_update.is_last_try(self._state, node, run):
+            raise UsageError(
+                f"{ended} Only the last run of an update that is still unhandled can give it up: "
+                f"see `headwater why {run.job}`.",
+                "run",
+            )
         elif command.keep_update:
             raise UsageError(f"{ended} {Reason(Why.UPDATE_HELD, id=run.id)}", "run")
         else:
