@@ -117,6 +117,32 @@ def test_a_key_that_returns_takes_in_what_it_missed():
         assert [len(sim.runs("b", key)) for key in ("eu", "us")] == [2, 2]
 
 
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_first_run_does_not_pass_for_fresh_on_an_input_that_changed_while_its_job_was_away(fails):
+    failures = [ValueError("locked")] * fails
+
+    @hw.task(writes=["b"], expected_duration="5m")
+    def write(read):
+        if failures:
+            raise failures.pop()
+
+    with hw.DAG("load", schedule="manual") as load:
+        write(hw.task(name="read", reads=["a"])(lambda: None)())
+
+    a = hw.Asset("a", present=True)
+    with hw.Simulation([a, load], START) as sim:
+        sim.trigger("load")
+        sim.advance("10m" if fails else "1m")
+        sim.reload([a])
+        sim.update("a")
+        sim.outage("1s")
+        settle(sim, [a, load])
+        if fails:
+            sim.retry(sim.runs("load")[0])
+            sim.advance("10m")
+        assert (sim.runs("load")[-1].state, sim.status("b").state) == ("succeeded", "stale")
+
+
 def test_a_writer_that_returns_does_not_pass_off_the_work_of_another():
     def writing(name):
         return [hw.task(name=name, writes=["a"])(lambda: name), reader({"a": "a"})]

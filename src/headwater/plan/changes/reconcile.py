@@ -237,11 +237,11 @@ class _Loader:
                 self._returned.append((node, slot))
             if slot.withheld is not None:
                 self._take_up_withheld(node, slot, slot.withheld)
-            if slot.complete:
+            run = self._state.live(node, slot.key)
+            bound = run.position if run else 0
+            if slot.complete or (bound and node.has_slots):
                 # What it was behind on when it left is still up to whoever was to run it.
-                seen = slot.position if slot.behind is None else max(slot.position, left)
-                if run := self._state.live(node, slot.key):
-                    seen = max(seen, run.position)
+                seen = max(slot.position, bound, 0 if slot.behind is None else left)
                 self._waking.catch_up((node, slot.key), node.needs, seen, self._change)
         for arrow in node.inputs if left and not node.has_slots else ():
             for update in self._state.updates_after(arrow.asset, left):

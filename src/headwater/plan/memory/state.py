@@ -175,12 +175,17 @@ class State:
     def slots(self, job: str, scheme: str) -> dict[str, Slot]:
         """Return every record of a job, under its present scheme or an earlier one."""
         book = self._books[job, scheme]
-        if scheme and not book.all_fetched:
+        if scheme and book.all_fetched:
+            return book.slots
+        if scheme:
             for slot in self.archive.slots(job, scheme):
                 if slot.key not in book.slots:
                     book.slots[slot.key] = copy(slot)
             book.all_fetched = True
             self._fetched += len(book.slots)
+        # Nothing may be stored yet of a slot in its first run, and a load must find that too.
+        for key in [key for key in book.live if key not in book.slots]:
+            book.slots[key] = Slot(job, scheme, key)
         return book.slots
 
     def fetch_slots(self, refs: Iterable[Ref]) -> None:

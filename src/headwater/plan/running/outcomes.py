@@ -57,6 +57,9 @@ class Outcomes:
         if run.position:  # resumed, on the inputs of an earlier run
             news = (self._relations.has_news(a, run.key, run.position) for a in node.needs)
             if slot.carried or any(news):
+                if slot.behind is None:  # it may have been out of the definitions when that came
+                    change = Change(self._state.now, run.root)
+                    self._waking.catch_up((node, run.key), node.needs, run.position, change)
                 run.behind = slot.behind
                 return
         else:
