@@ -7,6 +7,7 @@ import pytest
 import headwater as hw
 from tests.batches.tool import Tool
 from tests.support.simulated import job, kinds, simulate
+from tests.timetable.driver import Forecasting
 
 
 def live(sim, minutes, every=30):
@@ -63,3 +64,44 @@ def test_a_range_is_planned_as_one_call():
         runs = sim.runs("clean")[before:]
         assert len(runs) == 28 and len({run.batch for run in runs}) == 1
         assert (runs[0].started - began).seconds > 55 * 60 and kinds(sim) == []
+
+
+@pytest.mark.parametrize(
+    ("startup", "calls"),
+    [("2s", [["base", "target"], ["aside"]]), ("20s", [["base", "aside", "target"]])],
+)
+def test_a_call_takes_a_follower_only_if_its_target_has_the_time(startup, calls):
+    tool = Tool(exclusive=True, startup=startup)
+    jobs = [
+        tool.job("base", max_lag="downstream"),
+        tool.job("aside", "base", seconds=30),
+        tool.job("target", "base", max_lag="10m"),
+    ]
+    with simulate(*jobs) as sim:
+        sim.advance("1m")
+        tool.take()
+        sim.advance("10m")
+        assert tool.take() == calls
+        assert kinds(sim) == []
+
+
+def test_a_call_ends_in_time_for_a_target_that_will_wait_for_it():
+    tool = Tool(exclusive=True, startup="2s")
+    models = [tool.job(f"m{number}", "raw", seconds=20) for number in range(6)]
+    with simulate(hw.Asset("raw", present=True), *models, tool.job("target", max_lag="10m")) as sim:
+        sim.advance("9m")
+        tool.take()
+        sim.update("raw")
+        sim.advance("4m")
+        assert tool.take() == [["m0", "m1"], ["target"], ["m2", "m3", "m4", "m5"]]
+        assert kinds(sim) == []
+
+
+def test_a_forecast_in_mid_call_counts_the_work_that_a_member_has_done():
+    tool = Tool(startup="5s")
+    jobs = [tool.job("first", seconds=10), tool.job("second", "first", seconds=60)]
+    with Forecasting(jobs) as sim:
+        began = sim.now.timestamp()
+        sim.advance("45s")
+        ends = {run.job: run.end - began for run in sim.forecast(600).runs}
+        assert ends["second"] == 75

@@ -49,3 +49,16 @@ RARE_CASES = {
 def test_targets_are_met_in_rare_cases(seed):
     made = scenario(seed)
     assert faults(made, play(made, ask=False)) == [], RARE_CASES[seed]
+
+
+CASES_WITH_CALLS = {
+    1: "eager followers would lengthen the call of a target",
+    6: "partitions share calls under `max_active_runs`",
+    36: "pulls with later deadlines are ready to join a call that has no time for them",
+}
+
+
+@pytest.mark.parametrize("seed", CASES_WITH_CALLS)
+def test_targets_over_calls_are_met_and_explanations_come_true(seed):
+    made = scenario(seed, calls=True)
+    assert faults(made, play(made)) == [], CASES_WITH_CALLS[seed]

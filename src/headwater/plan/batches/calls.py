@@ -16,7 +16,7 @@ from headwater.model.topology import JobNode
 from headwater.model.work import Result
 from headwater.plan.agenda import Agenda
 from headwater.plan.batches.aftermath import Aftermath
-from headwater.plan.batches.forming import Forming, Means, Seat, may_wait
+from headwater.plan.batches.forming import Forming, Means, Seat, form, may_wait
 from headwater.plan.batches.within import parents_among
 from headwater.plan.control.admission import leading
 from headwater.plan.memory.call_times import Stopwatch
@@ -57,7 +57,7 @@ class Calls:
         """Start a batch around a run that has a worker. Return its members, parents first."""
         state, members = self._state, {(node, lead.key): lead}
         if not lead.ad_hoc:
-            members = self._enrol(Forming(self._means, node, lead))
+            members = self._enrol(form(self._means, node, lead))
         batch = Batch(state.next("attempt"), next(iter(members.values())).id, len(members))
         self._watches[batch.id] = Stopwatch(state, batch.size)
         started = []
@@ -134,7 +134,7 @@ class Calls:
         return found
 
     def _enrol(self, forming: Forming) -> dict[Ref, Run]:
-        seats, means = forming.seats(), self._means
+        seats, means = forming.seats, self._means
         members: dict[Ref, Run] = {}
         for node in sorted(forming.members, key=lambda node: (node.level, node.name)):
             waits = (node.job.group or node.job.depends_on_past) and may_wait(

@@ -1,7 +1,7 @@
 """Who goes with a run that has been given a worker. Choosing makes no run and starts none."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -54,14 +54,26 @@ class Seat(NamedTuple):
         return self.run or self.foreseen or leading(self.wants)
 
 
-class Forming:
-    """It forms one batch."""
+def form(means: Means, node: JobNode, run: Run) -> "Forming":
+    """All that can go with a run, but for the jobs of a group that there is no time for."""
+    formed = Forming(means, node, run)
+    if len(formed.members) == 1 or means.topology.groups[node.job.group].whole:
+        return formed
+    left_out = means.queue.left_out(run, formed.members)
+    return Forming(means, node, run, left_out) if left_out else formed
 
-    def __init__(self, means: Means, node: JobNode, run: Run) -> None:
+
+class Forming:
+    """It forms one batch, without the jobs that are `left_out`."""
+
+    def __init__(
+        self, means: Means, node: JobNode, run: Run, left_out: Set[JobNode] = frozenset()
+    ) -> None:
+        self._left_out = left_out
         self._means = means
         self._state = means.relations.state
         self._lead, self._node = run, node
-        self._seats: dict[Ref, Seat] = {}
+        self.seats: dict[Ref, Seat] = {}
         self._barred: set[Ref] = set()  # the periods that a member must not share a call with
         self.members: Members = {}
         self._within = Within(means.relations, means.demand, self.members)
@@ -72,15 +84,15 @@ class Forming:
         self._takes_history = bool(run.backfills) or any(
             want.kind.bulk for want in means.demand.on((node, run.key))
         )
+        self._form()
 
-    def seats(self) -> dict[Ref, Seat]:
+    def _form(self) -> None:
         node, key = self._node, self._lead.key
         self._seat((node, key), Seat(self._lead, []))
         if node.scheme:
             self._grow(node, key)
         if node.job.group:
             self._gather_group()
-        return self._seats
 
     # Ranges.
 
@@ -134,7 +146,7 @@ class Forming:
                     heapq.heappush(ahead, (child.level, child.name))
 
     def _take_job(self, node: JobNode) -> bool:
-        if not self._fits(node):
+        if node in self._left_out or not self._fits(node):
             return False
         if not node.scheme:
             return self._take((node, ""))
@@ -148,7 +160,7 @@ class Forming:
             self._orders = orders
             self.members.pop(node, None)
             for key in taken:
-                del self._seats[node, key]
+                del self.seats[node, key]
         return node in self.members
 
     def _open_range(self, node: JobNode) -> bool:
@@ -194,7 +206,7 @@ class Forming:
     def _take(self, ref: Ref) -> bool:
         if ref in self._barred or (seat := self._find(ref)) is None:
             return False
-        if self._past_apart(ref, seat) in self._seats:
+        if self._past_apart(ref, seat) in self.seats:
             return False
         self._seat(ref, seat)
         return True
@@ -210,7 +222,7 @@ class Forming:
         return None if (earlier := awaited_past(ref)) is None else (ref[0], earlier)
 
     def _seat(self, ref: Ref, seat: Seat) -> None:
-        self._seats[ref] = seat
+        self.seats[ref] = seat
         if earlier := self._past_apart(ref, seat):
             self._barred.add(earlier)
         self.members.setdefault(ref[0], {})[ref[1]] = None
@@ -303,7 +315,7 @@ class Forming:
 
     def _wakes(self, parent: Ref, ref: Ref) -> bool:
         """Whether a new version from a member would wake a slot."""
-        source, slot = self._seats[parent].source, self._state.slot(*ref)
+        source, slot = self.seats[parent].source, self._state.slot(*ref)
         if isinstance(source, Run):
             quiet = source.quiet
         else:
@@ -320,7 +332,7 @@ class Forming:
 
     def _foresee(self, ref: Ref, causes: Iterable[Ref]) -> Want:
         (node, key), *_ = causes = list(causes)
-        sources = [self._seats[cause].source for cause in causes]
+        sources = [self.seats[cause].source for cause in causes]
         want = Want(ref, Reason(Why.SAME_BATCH, node.name, key), min(s.root for s in sources))
         want.is_wake, want.filling = True, all(source.filling for source in sources)
         return want

@@ -60,9 +60,17 @@ def member_ends(topology: Topology, state: State, batch: int) -> Iterator[tuple[
         return
     end = first.started + max(startup_seconds(topology, state, node) for node in known)
     if len(attempts) < first.batch.size:
-        end = max(end, state.now)
+        # The next has been at work since the last report, and it is not over yet.
+        since = _last_report(topology, state, known[0].job.group, first.started)
+        end = max(since, state.now - (timing(state, nodes[0]).mean if nodes[0] else 0.0))
     for attempt, node in zip(attempts, nodes, strict=True):
         yield attempt, (end := end + (timing(state, node).mean if node else 0.0))
+
+
+def _last_report(topology: Topology, state: State, group: str, started: float) -> float:
+    """When a call last built an unpartitioned job, or else the present."""
+    slots = (state.slot(node, "") for node in topology.grouped.get(group, ()) if not node.scheme)
+    return max((slot.made for slot in slots if slot.started == started), default=state.now)
 
 
 def calls_for(

@@ -2,14 +2,14 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from headwater.model.graph import Step
 from headwater.model.reasons import Reason, Why
 from headwater.model.records import Attempt, Run
 from headwater.model.times import NEVER
-from headwater.model.topology import Topology
+from headwater.model.topology import JobNode, Topology
 from headwater.plan.memory.durations import step_timing, timing, work_began
 from headwater.plan.memory.state import Ref, State
 from headwater.plan.memory.timers import Timers
@@ -27,6 +27,7 @@ from headwater.plan.timetable.limits import (
 from headwater.plan.timetable.placement import Booking, Running
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 from headwater.plan.timetable.table import Table, kept_from
+from headwater.plan.timetable.trimming import Trimming
 from headwater.plan.wants.cone import planned_seconds
 
 # Behind a step that is held back, this many others of its kind are tried for the gap.
@@ -126,6 +127,18 @@ class Queue:
         """Take a step out of its turn, for a batch that has a worker."""
         if self.queued.pop((run.id, step.name), None) and (booking := self._booking(run, step)):
             self._table.begin(booking)
+
+    def left_out(self, lead: Run, members: Mapping[JobNode, Collection[str]]) -> set[JobNode]:
+        """The jobs that would make a call of a group too long for the timetable."""
+        state, table, node = self._state, self._table, self._topology.jobs[lead.job]
+        if not table.bookings or table.overloaded or (lead.asked and not lead.filling):
+            return set()
+        step = node.job.steps[0]
+        needs = needs_beside_worker(node.job.project, step, step.exclusive)
+        filled = {limit for limit, amount in needs if self._is_full(limit, 2 * amount)}
+        if state.busy_workers + 1 >= state.capacity:
+            filled.add(WORKERS)
+        return Trimming(self._topology, state, table, node, members).left_out(filled)
 
     def is_pool_full(self, pool: str | None) -> bool:
         return pool is not None and self._is_full(Limit("pool", pool), 1.0)

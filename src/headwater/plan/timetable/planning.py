@@ -89,6 +89,7 @@ class Planning:
         slack = slack_of(kept) if crowded else 0.0
         table = Table(
             kept,
+            goals,
             crowded=crowded,
             pressed=slack < -TIMER_SECONDS,
             overloaded=self._fitting.is_overloaded(slack),

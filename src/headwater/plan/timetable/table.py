@@ -13,7 +13,7 @@ from headwater.model.times import NEVER
 from headwater.model.topology import JobNode
 from headwater.plan.memory.state import Ref
 from headwater.plan.timetable.limits import Limit, Needs
-from headwater.plan.timetable.placement import Booking, Running
+from headwater.plan.timetable.placement import Booking, Goal, Running
 from headwater.plan.timetable.skyline import TOUCHING_SECONDS
 
 _Held = tuple[float, float, Booking]  # from when, and how much
@@ -23,12 +23,14 @@ class Table:
     def __init__(
         self,
         bookings: Iterable[Booking] = (),
+        goals: Iterable[Goal] = (),
         *,
         crowded: bool = False,
         pressed: bool = False,
         overloaded: bool = False,
     ) -> None:
         self.bookings = sorted(bookings, key=lambda booking: booking.start)
+        self.goals = list(goals)
         self.crowded = crowded  # a limit has made some step start earlier
         self.pressed = pressed  # not all of it fits
         self.overloaded = overloaded  # by more than smaller pulls or another order could mend
@@ -36,6 +38,11 @@ class Table:
     def unstarted(self, ref: Ref, step: str) -> list[Booking]:
         """The next bookings of a step. Those of runs which are asked for come first."""
         return [each for each in self._by_step.get((ref, step), ()) if not each.started]
+
+    def in_call(self, ref: Ref, step: str, leads: bool) -> list[Booking]:
+        """The booking, if any, that a step uses in a call. One that `leads` may have begun it."""
+        begun = [each for each in self._by_step.get((ref, step), ()) if leads and each.started]
+        return begun[-1:] or self.unstarted(ref, step)[:1]
 
     def begin(self, booking: Booking) -> None:
         booking.started = True

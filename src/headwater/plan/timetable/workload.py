@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from headwater.model.times import NEVER
 from headwater.model.topology import JobNode, Mode, Topology
+from headwater.plan.memory.call_times import added_seconds
 from headwater.plan.memory.durations import step_timing, timing
 from headwater.plan.rules.relations import Relations
 from headwater.plan.timetable.limits import Limit, Limits, booked_needs, needs_of
@@ -102,6 +103,11 @@ class Workload:
                     if lags[node] < NEVER and not node.partitions.periods:
                         period = _PERIOD_OF_LAG * lags[node]
                         shares[limit][period] += taken / period
+        for jobs in self._topology.grouped.values():
+            # A call is one long step, and may be full of jobs that no target needs.
+            unneeded = sum(self._seconds[node] for node in jobs if node not in lags)
+            added = max((added_seconds(self._topology, state, node) for node in jobs), default=0.0)
+            longest = max(longest, unneeded + added)
         self.can_bind = self._can_bind()
         self.periods = {}
         for node in reversed(paths):
