@@ -23,6 +23,10 @@ def test_a_target_is_planned_again_after_a_failure_a_hold_or_a_withdrawn_run(see
     run_seed(seed, kind=mix_of(seed))
 
 
+def test_a_target_is_planned_again_when_a_new_period_follows_a_stopped_cascade():
+    run_seed(961, kind=mix_of(961))
+
+
 def test_a_key_that_returns_before_its_run_has_stopped_is_not_run_again():
     run_seed(6771, kind=mix_of(6771))
 

@@ -229,6 +229,15 @@ class Outcomes:
             self._announce_empty(node, run.key, change)
             if node.reads_outside and node.scheme:
                 self._agenda.lagging[node, run.key] = slot.started
+            if node.job.cascades and node.feeds_target:
+                self._inherit_from_past((node, run.key))
+
+    def _inherit_from_past(self, ref: Ref) -> None:
+        """Once it is built, a period passes on the lag of a cascade that has stopped before it."""
+        if self._relations.cascades.upstream(ref):
+            since = min(self._freshness.horizon(ref), self._agenda.lagging.get(ref, NEVER))
+            if since < NEVER:
+                self._agenda.lagging[ref] = since
 
     def _announce_empty(self, node: JobNode, key: str, change: Change) -> None:
         for asset in node.outputs:
