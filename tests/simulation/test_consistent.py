@@ -279,26 +279,6 @@ def test_check_points_out_an_ancestor_that_a_consistent_join_cannot_follow(write
     assert not warned(*above, job("join", hw.Latest("left"), "right", "top", consistent=True))
 
 
-def test_check_points_out_earlier_periods_that_come_through_a_running_total():
-    def daily(name, *reads, **options):
-        return hw.asset(name, reads=list(reads), partitions=hw.Daily("2026-03-01"), **options)(fail)
-
-    def warning(*reads):
-        totals = daily("sum", "paid", hw.Previous()), daily("count", "paid", hw.Previous())
-        others = daily("paid"), daily("copy", "sum"), daily("recent", week("paid"))
-        return warned(*totals, *others, daily("join", *reads, consistent=True))
-
-    def week(name):
-        return hw.Window(name, -6, 0)
-
-    for other in ("count", "recent", week("paid")):
-        assert "can still mix versions of paid" in warning("copy", other)
-    assert "Read sum with a hw.Window" in warning(week("count"), "sum", "recent")
-    assert not warning("sum", "paid")
-    assert not warning("sum", "copy")
-    assert not warning(week("copy"), week("count"), "recent")
-
-
 @pytest.mark.parametrize("fork", ["top", "copy"])
 def test_check_points_out_eager_sides_that_an_external_ancestor_can_overtake(fork):
     def diamond(seconds):

@@ -48,8 +48,8 @@ def align(region: Region, readings: Readings, goes_first: Callable[[Run], bool])
         if ref not in running and (ref in ahead or ref in lost or readings.was_broken_off(ref))
     }
     still: dict[Vertex, None] = dict.fromkeys(sides)
-    # A cascade from one side to the next is part of the round. One that comes from outside is not,
-    # or a stream of corrections would keep the round from ending.
+    # A cascade from one side to the next is part of the round. One that comes from outside brings
+    # nothing that another input has, and a stream of those would keep the round from ending.
     outdated.update(r for r in sides if r not in running and readings.carried_from(r) in still)
     known = -1
     # Rebuilding a slot for one top moves it to the newest version of the others too.

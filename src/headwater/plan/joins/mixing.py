@@ -2,8 +2,7 @@
 
 Sides that follow every change, or that are pulled only by the join, move together, unless the
 ancestor changes again while they run. A side with a target or a schedule of its own does not.
-A consistent join can mix only what reaches it through an asset whose ancestry is not followed, or
-through the earlier periods of a running total.
+A consistent join can mix only what reaches it through an asset whose ancestry is not followed.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterator
@@ -68,43 +67,6 @@ class _Join:
                 paths[parent] = max(paths[parent], paths[each] + self._seconds_of(each))
                 for arrow, sides in list(ways[each].items())[:_COMPARED_INPUTS]:
                     ways[parent][arrow] = ways[parent].get(arrow, frozenset()) | sides | own
-        if join.job.consistent and join.partitions.periods:
-            yield from self._carried([each for each, _ in reversed(walked[:-1])], ways)
-
-    def _carried(
-        self, upward: list[Maker], ways: dict[Maker, dict[Arrow, frozenset[JobNode]]]
-    ) -> Iterator[str]:
-        """Earlier periods that come by `Previous()` to one input, and in any way to another."""
-        join = self._node
-        wide = {maker(arrow) for arrow in join.needs if not arrow.mapping.identical}
-        # For each ancestor: the totals below it of which the join has a single period, and the
-        # inputs that derive from its earlier periods.
-        totals: dict[Maker, dict[JobNode, None]] = {each: {} for each in upward}
-        back: dict[Maker, set[Arrow]] = {each: set() for each in upward}
-        for arrow in filter(_looks_back, join.needs):
-            back[maker(arrow)].add(arrow)
-        for each in upward:
-            for total in totals[each]:
-                if not back[each] <= ways[total].keys():
-                    yield (
-                        f"{join.name} is consistent, but can still mix versions of {each.name}: a "
-                        f"correction of an earlier period reaches {total.name} by Previous(), "
-                        f"which is not followed. Read {total.name} with a hw.Window over the "
-                        "periods that may be corrected."
-                    )
-            if not isinstance(each, JobNode):
-                continue
-            for arrow in each.needs:
-                if (parent := maker(arrow)) not in totals or not arrow.mapping.asset.periods:
-                    continue
-                totals[parent] |= totals[each]
-                if each.job.cascades and each not in wide:
-                    totals[parent][each] = None
-                back[parent].update(
-                    ways[each] if each.job.cascades or _looks_back(arrow) else back[each]
-                )
-                if each in wide or not arrow.mapping.identical:
-                    wide.add(parent)
 
     def _parents(self, each: Maker) -> list[Maker]:
         return [parent for parent in makers_above(each) if parent in self._near]
@@ -191,10 +153,6 @@ class _Join:
         """Whether it has one reader on the way, so that the real fork is further down."""
         readers = [each for each in self._near if fork in makers_above(each)]
         return len(readers) < 2
-
-
-def _looks_back(arrow: Arrow) -> bool:
-    return arrow.mapping.window is not None and arrow.mapping.window[0] < 0
 
 
 def _read_for(asset: AssetNode) -> list[AssetNode]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from headwater.model.records import RunState
 from headwater.model.topology import Arrow, AssetNode, JobNode, Topology
+from headwater.plan.joins.totals import earlier_periods
 from headwater.plan.memory.state import Ref
 from headwater.plan.memory.walks import parents_first
 from headwater.plan.rules.freshness import OTHER_INPUTS
@@ -69,16 +70,24 @@ class Regions:
     def of(self, ref: Ref) -> Region:
         scope, inner = self.scopes[ref[0]], self._of_inner_joins[ref[0]]
         edges: Region = {}
+        earlier: dict[Vertex, Vertex] = {}
 
         def parents_of(vertex: Vertex) -> list[Vertex]:
             node, key = vertex
-            arrows = node.needs if isinstance(node, JobNode) else ()
-            edges[vertex] = [e for a in arrows if maker(a) in scope for e in self.edges(a, key)]
-            return list(dict.fromkeys(edge.parent for edge in edges[vertex]))
+            if vertex not in edges:
+                arrows = node.needs if isinstance(node, JobNode) else ()
+                # An input with no periods does not reopen a total's past, so nor does a join.
+                arrows = [a for a in arrows if a.asset.partitions.periods] if earlier else arrows
+                edges[vertex] = [e for a in arrows if maker(a) in scope for e in self.edges(a, key)]
+            parents = list(dict.fromkeys(edge.parent for edge in edges[vertex]))
+            return [earlier[vertex], *parents] if vertex in earlier else parents
 
         join: Vertex = ref
         walked = list(parents_first([join], parents_of))
-        children = Counter(parent for _, parents in walked[:-1] for parent in parents)
+        earlier.update(earlier_periods(self._relations, [each for each, _ in walked[:-1]]))
+        if earlier:
+            walked = list(parents_first([join], parents_of))
+        children = Counter(p for each, _ in walked[:-1] for p in {e.parent for e in edges[each]})
         children.update(edge.parent for edge in edges[ref])
         inputs: dict[Vertex, set[Arrow]] = {vertex: set() for vertex, _ in walked}
         for edge in edges[ref]:

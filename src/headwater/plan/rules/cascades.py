@@ -4,7 +4,7 @@ A change is handed on one period at a time, so a correction costs only as much a
 Meanwhile each later period inherits from the nearest unsettled one before it.
 """
 
-from bisect import bisect_left
+from bisect import bisect, bisect_left
 from collections.abc import Callable, Iterable, Iterator
 
 from headwater.model.topology import JobNode
@@ -160,6 +160,16 @@ class Cascades:
             return []
         origin = node, node.partitions.key_of(numbers[place - 1], name)
         return [origin] if self.reach(origin) >= number else []
+
+    def origins(self, ref: Ref) -> list[Ref]:
+        """The built periods, up to a slot's own, from which a change may yet come to it."""
+        (node, key), partitions = ref, ref[0].partitions
+        self._find_unsettled(node)
+        name, number = partitions.split(key)[1], partitions.number(key)
+        numbers = self._origins[node].get(name, [])
+        refs = ((node, partitions.key_of(n, name)) for n in numbers[: bisect(numbers, number)])
+        built = (each for each in refs if self._state.slot(*each).complete)
+        return [each for each in built if each == ref or self.reach(each) >= number]
 
     def follows_unbuilt(self, ref: Ref) -> bool:
         """Whether a slot was built without an earlier period that has since been called for."""
