@@ -54,6 +54,7 @@ def test_targets_are_met_in_rare_cases(seed):
 CASES_WITH_CALLS = {
     1: "eager followers would lengthen the call of a target",
     6: "partitions share calls under `max_active_runs`",
+    28: "a `due_by` would pass over old changes, as another target has just taken its source",
     36: "pulls with later deadlines are ready to join a call that has no time for them",
 }
 

@@ -69,7 +69,7 @@ class Pulling:
         just_ran = top.promised > top.horizon or (
             self._state.slot(*top.ref).started > self._state.now - self._workload.rebuild_seconds
         )
-        recent = top.promised > self._state.now - 2 * self._workload.rebuild_seconds
+        recent = top.promised > pull.deadline - 2 * self._workload.rebuild_seconds
         return pull.start + _ON_TIME_SECONDS < top.promised or (
             pull.pressed and just_ran and recent
         )
