@@ -336,6 +336,18 @@ def test_a_step_that_skips_leaves_its_period_unchanged_though_another_step_ran()
         assert (sim.value("total", DAYS[-1]), keys(sim, "books")) == (10, [*DAYS, DAYS[6]])
 
 
+def test_a_total_goes_on_over_periods_in_which_only_its_own_step_has_always_skipped():
+    rows = dict.fromkeys(DAYS, 1) | dict.fromkeys(DAYS[4:6], SKIP)
+    with hw.Simulation([ledger_dag(rows, [], "all_done")], start=START) as sim:
+        for day, amount in [(0, 1), (1, 50), (4, 7), (0, 3), (5, 2)]:
+            rows[DAYS[day]] = amount
+            sim.trigger("books", DAYS[day])
+            sim.advance("3h")
+            expected = rebuilt(rows)
+            assert {key: sim.value("total", key) for key in expected} == expected
+            sim.outage("1m")
+
+
 def test_data_that_is_kept_elsewhere_is_never_taken_as_unchanged():
     given = {}
 

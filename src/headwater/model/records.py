@@ -138,6 +138,7 @@ class Slot(Struct, omit_defaults=True, gc=False):
     made: float = 0.0  # when it ended, which 0.1.0 did not keep beside a later failure
     code_version: str = ""
     results: dict[str, Value] | None = None  # by step, for `context.previous` of tasks
+    passed_over: tuple[str, ...] = ()  # steps that read `Previous()`, and added nothing to it
     # The last run that ended, in any way.
     run: int = 0
     outcome: RunState | None = None

@@ -86,7 +86,8 @@ class Renames(Struct, frozen=True):
                 steps, outline = _rekeyed(row.steps, self.steps), _rekeyed(row.outline, self.steps)
                 return {"steps": steps, "outline": outline}
             case Slot() if row.job in self.steps:
-                return {"results": _rekeyed(row.results, self.steps)}
+                passed_over = _each(row.passed_over, self.steps)
+                return {"results": _rekeyed(row.results, self.steps), "passed_over": passed_over}
             case Observed() if row.job in self.steps:
                 return {"step": self.steps.get(row.step, row.step)}
             case Seen():

@@ -117,9 +117,20 @@ class Binding:
             return {}
         key = run.key if key is None else key
         if node.job.kind != "asset":
-            return self._state.slot(node, key).results or {}
+            return self._results(key)
         head = self._state.head(node.outputs[0], key)
         return {node.name: head.value} if head and head.value else {}
+
+    def _results(self, key: str) -> dict[str, Value]:
+        """Those of a period, and for each step that it passed over, of the last that did not."""
+        node, slot = self._node, self._state.slot(self._node, key)
+        found = dict(slot.results or {})
+        lacking = set(slot.passed_over) - found.keys()
+        while lacking and (earlier := self._cascades.source((node, slot.key))) is not None:
+            slot = self._state.slot(node, earlier)
+            found |= {name: v for name, v in (slot.results or {}).items() if name in lacking}
+            lacking = lacking.intersection(slot.passed_over) - found.keys()
+        return found
 
     def events(self) -> tuple[Update, ...]:
         node, run = self._node, self._run

@@ -22,11 +22,19 @@ def after_success(node: JobNode, run: Run, before: Results) -> Results:
         sources: set[str] = set()
         for step in reversed(node.job.steps):
             done = run.steps.get(step.name)
-            if done and done.outcome is Outcome.SKIPPED and (step.writes or step.name in sources):
+            lasts = step.writes or step.previous or step.name in sources
+            if done and done.outcome is Outcome.SKIPPED and lasts:
                 sources.update(step.after)
                 if step.name in before:
                     results[step.name] = before[step.name]
     return results or None
+
+
+def passed_over(node: JobNode, run: Run, results: Results) -> tuple[str, ...]:
+    """The steps for which this period is as if empty, though others of its steps have run."""
+    totals = ((step.name, run.steps.get(step.name)) for step in node.job.steps if step.previous)
+    skipped = (name for name, done in totals if not done or done.outcome is Outcome.SKIPPED)
+    return tuple(name for name in skipped if name not in (results or ()))
 
 
 def after_update(node: JobNode, run: Run, asset: str, before: Results) -> Results:

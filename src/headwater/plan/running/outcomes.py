@@ -222,8 +222,12 @@ class Outcomes:
         if node.job.kind != "asset" and not skipped:
             before = slot.results
             slot.results = results.after_success(node, run, before)
-            if node.job.cascades and not _same_results(node, before, slot.results):
-                self._waking.carry_on((node, run.key), change)
+            if node.job.cascades:
+                # The next period reads such a step's result from further back, where it may be new.
+                reads_past = slot.passed_over
+                slot.passed_over = results.passed_over(node, run, slot.results)
+                if reads_past or not _same_results(node, before, slot.results):
+                    self._waking.carry_on((node, run.key), change)
         state.save_slot(slot)
         if first:
             self._announce_empty(node, run.key, change)
