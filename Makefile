@@ -35,7 +35,8 @@ soak: $(VENV)/.dev
 	$(BIN)/python -m tests.timetable.soak $(SEEDS)
 	SEEDS=20 $(BIN)/pytest tests/dbt/test_any_project.py
 	SOAK=1 SEEDS=10 $(BIN)/pytest tests/runtimes/airflow/test_examples.py tests/runtimes/airflow/test_schedules.py --timeout 0
-	SOAK=1 $(BIN)/pytest tests/faults tests/simulation tests/timetable tests/service tests/execute/test_values.py --timeout 0
+	SOAK=1 $(BIN)/pytest tests/faults tests/simulation tests/timetable tests/service tests/execute/test_values.py \
+		tests/cli/test_install.py --timeout 0
 	KILLS=$(KILLS) $(BIN)/pytest tests/daemon/test_faults.py --timeout 0
 	DAGSTER_SEEDS=200 $(BIN)/pytest tests/runtimes/dagster/test_cases.py
 

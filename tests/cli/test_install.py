@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.support.effort import effort
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -46,7 +47,7 @@ def install(requirement, folder):
     return folder / "env" / "bin" / "headwater"
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", *effort([], ["git"])])
 def test_the_installed_command_builds_and_serves(repository, tmp_path, way):
     if way == "wheel":
         call(UV, "build", "--wheel", "--out-dir", tmp_path, cwd=repository)

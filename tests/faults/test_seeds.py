@@ -10,10 +10,10 @@ from headwater.plan.wants import demand, lines, obstacles
 from tests.faults.harness import run_seed
 from tests.support.effort import effort
 
-BATCH = 25
+BATCH = 15
 
 
-@pytest.mark.parametrize("first", range(0, effort(25, 300), BATCH))
+@pytest.mark.parametrize("first", range(0, effort(15, 300), BATCH))
 def test_invariants_hold_under_faults_and_everything_converges(first):
     assert sum(map(run_seed, range(first, first + BATCH))) > 0
 

@@ -7,7 +7,7 @@ from tests.timetable.driver import play
 from tests.timetable.judge import faults, promises, summary
 from tests.timetable.shapes import scenario
 
-SEEDS, BATCH = effort(40, 200), 10
+SEEDS, BATCH = effort(20, 200), 10
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))

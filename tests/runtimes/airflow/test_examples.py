@@ -85,9 +85,9 @@ def test_tasks_end_as_under_airflow(project, api):
         if file not in LEFT_OUT
     ]
     assert len(dags) > 100
-    # Airflow's own runs of them all take minutes, so `make test` compares a quarter.
+    # Airflow's own runs of them all take minutes, so `make test` compares an eighth.
     # The DAG that another triggers must be known to Airflow either way.
-    dags = sorted({*sorted(dags)[:: effort(4, 1)], "example_trigger_target_dag"})
+    dags = sorted({*sorted(dags)[:: effort(8, 1)], "example_trigger_target_dag"})
     started = {dag: api.start(dag) for dag in dags}
     ours = {dag: api.ended(run) for dag, run in started.items()}
 
