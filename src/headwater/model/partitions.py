@@ -87,7 +87,7 @@ class Partitions(Struct, frozen=True, dict=True, omit_defaults=True):
         """Return the partition one period earlier, with the same name part."""
         if not self.periods or (number := self.periods.before(self.number(key))) is None:
             return None
-        return self.join(self.periods.key(number), self.split(key)[1])
+        return self.key_of(number, self.split(key)[1])
 
     def order(self, key: str) -> tuple[int, int, str]:
         """A sort key: oldest first, then as the keys were listed."""

@@ -25,7 +25,7 @@ def beyond(
     name, move = partitions.split(key)[1], periods.following if later else periods.before
     number = move(partitions.number(key))
     while number is not None:
-        yield partitions.join(periods.key(number), name)
+        yield partitions.key_of(number, name)
         number = move(number)
 
 

@@ -82,7 +82,7 @@ def keys_for(
     # Data may arrive ahead of its time, and must then have a key all the same.
     ahead = numbers if start > now else numbers[:1]
     begun = [number for number in numbers if periods.starts(number) <= now]
-    return [partitions.join(periods.key(number), name) for number in begun or ahead]
+    return [partitions.key_of(number, name) for number in begun or ahead]
 
 
 def _numbers(periods: Periods, start: float, end: float, text: str = "") -> list[int]:

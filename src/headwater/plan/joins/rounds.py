@@ -344,7 +344,7 @@ class Rounds:
         name, periods = side.partitions.split(key)[1], partitions.periods
         if periods is not None:
             number = periods.newest_due(self._relations.clock(join))
-            name = "" if number is None else partitions.join(periods.key(number), name)
+            name = "" if number is None else partitions.key_of(number, name)
         return [name] if name and partitions.has(name) else []
 
 

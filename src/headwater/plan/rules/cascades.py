@@ -86,7 +86,7 @@ class Cascades:
             closed = freezes.next_closed(number + 1, name)
             if closed is None or (number := periods.following(closed - 1)) is None:
                 break
-            later = partitions.join(periods.key(number), name)
+            later = partitions.key_of(number, name)
             slot = state.slot(node, later)
             if number > newest or (not slot.complete and not self._lacks_key((node, later))):
                 return min(number - 1, newest)
